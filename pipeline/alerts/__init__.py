@@ -1,0 +1,1 @@
+"""From flagged records to alerts."""

@@ -1,0 +1,40 @@
+"""The `rarepath` command. Verbs import the numerical code only when they run."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from pipeline.errors import RarepathError
+
+VERBS = {
+    "On files": ("demo", "train", "detect", "read", "simulate"),
+    "On Kafka": ("init", "run", "produce", "alerts", "status", "model", "allow", "feedback"),
+    "Research": ("paths", "evaluate"),
+}
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def rarepath() -> None:
+    """Learn how the hosts of a network behave, and alert when one takes an improbable path."""
+
+
+for panel, verbs in VERBS.items():
+    for verb in verbs:
+        if find_spec(f"pipeline.cli.{verb}") is None:
+            continue
+        command = import_module(f"pipeline.cli.{verb}").command
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=verb, rich_help_panel=panel)
+        else:
+            app.command(verb, rich_help_panel=panel)(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (RarepathError, OSError) as error:
+        sys.exit(f"rarepath: {error}")

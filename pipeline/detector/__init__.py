@@ -1,0 +1,1 @@
+"""The stages, the model and the embedded runner."""

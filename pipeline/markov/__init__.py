@@ -1,0 +1,1 @@
+"""The extensible Markov model and its metrics."""

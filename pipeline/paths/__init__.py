@@ -1,0 +1,1 @@
+"""Product-cost path search."""

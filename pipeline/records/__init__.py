@@ -1,0 +1,1 @@
+"""Sensor formats, read into one columnar batch of connections."""

@@ -1,0 +1,51 @@
+"""The columns of a batch of records. A batch is a Polars frame from one kind of sensor."""
+
+import polars as pl
+
+KDD = "kdd"
+BENIGN = "benign"
+
+COMMON_SCHEMA = {
+    "sensor": pl.String(),  # the kind of source: "zeek", "suricata", "kdd", ...
+    "label": pl.String(),  # BENIGN, the name of an attack, or null for no verdict
+    "line": pl.Int64(),  # in its file or message, from 1
+}
+
+FLOW_SCHEMA = pl.Schema(
+    {
+        "ts": pl.Float64(),  # start, in seconds since the epoch
+        "duration": pl.Float64(),  # seconds
+        "src_ip": pl.String(),  # canonical form
+        "src_port": pl.Int32(),  # for ICMP, the type
+        "dst_ip": pl.String(),
+        "dst_port": pl.Int32(),  # for ICMP, the code
+        "proto": pl.String(),  # lower case: "tcp", "udp", "icmp", ...
+        "service": pl.String(),
+        "conn_state": pl.String(),  # the native record's `state`; here that word is pcStream's
+        "src_bytes": pl.Int64(),
+        "dst_bytes": pl.Int64(),
+        "src_packets": pl.Int64(),
+        "dst_packets": pl.Int64(),
+        "id": pl.String(),
+        "src_local": pl.Boolean(),  # as the sensor marked it
+        "dst_local": pl.Boolean(),
+        **COMMON_SCHEMA,
+    }
+)
+
+KDD_CATEGORIES = ("protocol_type", "service", "flag")
+KDD_FEATURES = (
+    "duration", "protocol_type", "service", "flag", "src_bytes", "dst_bytes", "land",
+    "wrong_fragment", "urgent", "hot", "num_failed_logins", "logged_in", "num_compromised",
+    "root_shell", "su_attempted", "num_root", "num_file_creations", "num_shells",
+    "num_access_files", "num_outbound_cmds", "is_host_login", "is_guest_login", "count",
+    "srv_count", "serror_rate", "srv_serror_rate", "rerror_rate", "srv_rerror_rate",
+    "same_srv_rate", "diff_srv_rate", "srv_diff_host_rate", "dst_host_count",
+    "dst_host_srv_count", "dst_host_same_srv_rate", "dst_host_diff_srv_rate",
+    "dst_host_same_src_port_rate", "dst_host_srv_diff_host_rate", "dst_host_serror_rate",
+    "dst_host_srv_serror_rate", "dst_host_rerror_rate", "dst_host_srv_rerror_rate",
+)  # fmt: skip
+KDD_SCHEMA = pl.Schema(
+    {name: pl.String() if name in KDD_CATEGORIES else pl.Float64() for name in KDD_FEATURES}
+    | COMMON_SCHEMA
+)

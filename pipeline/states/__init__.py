@@ -1,0 +1,1 @@
+"""Feature encoding and pcStream: from a record to a state."""

@@ -1,0 +1,29 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets."""
+    folder = os.environ.get("RAREPATH_DATA")
+    if not folder:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("RAREPATH_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def rarepath():
+    """Run the installed command, and return the finished process."""
+
+    def run(*arguments, check=True, **options):
+        command = [Path(sys.executable).with_name("rarepath"), *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    return run
