@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pipeline.hsmm.grouping import group_symbols
 from pipeline.hsmm.model import Floats, Hsmm, Integers, emission_columns
-from pipeline.hsmm.segmentation import Segmentation, segment_joined
+from pipeline.hsmm.segmentation import segment_joined
 
 PSEUDOCOUNT = 0.5  # for each first state, transition, end of a stay and continuation
 TOLERANCE = 1e-4  # nats per symbol; an iteration that gains less is the last
-
-# Training starts twice, from (share of each state's emissions that is common to all, hazard).
-# The sharp start keeps quick alternations; the blurred one reads a stray symbol as noise.
-STARTS = ((0.01, 0.5), (0.3, 0.2))
+BLUR = 0.3  # the share of emissions that all states have in common in the blurred start
+BLURRED_HAZARD = 0.2
 
 
 @dataclass(frozen=True)
@@ -50,52 +49,68 @@ def train(
     follows = np.delete(np.arange(len(columns)), bounds[:-1])
 
     groups = group_symbols(columns, follows, states, np.random.default_rng(seed))
-    grouped = _emission(groups, columns, states, symbols)
+    corpus = _Corpus(columns, bounds, follows, symbols, states, max_duration)
+
+    # Two starts. The sharp one takes each run of a group for a stay, and so keeps quick
+    # alternations. The blurred one reads a stray symbol as noise within a longer stay.
+    sharp = corpus.estimate(groups, _ages(groups, bounds))
     overall = _emission(np.zeros_like(groups), columns, 1, symbols)
-    starts = (
-        Hsmm(
-            initial=np.full(states, 1 / states),
-            transition=_shares(1 - np.eye(states)),
-            hazard=np.full((states, max_duration), hazard),
-            emission=(1 - blur) * grouped + blur * overall,
-        )
-        for blur, hazard in STARTS
+    blurred = Hsmm(
+        initial=np.full(states, 1 / states),
+        transition=_shares(1 - np.eye(states)),
+        hazard=np.full((states, max_duration), BLURRED_HAZARD),
+        emission=(1 - BLUR) * sharp.emission + BLUR * overall,
     )
-    runs = (_improve(start, columns, bounds, follows, iterations) for start in starts)
+    runs = (corpus.improve(start, iterations) for start in (sharp, blurred))
     return max(runs, key=lambda run: run.objective[-1])
 
 
-def _improve(
-    model: Hsmm, columns: Integers, bounds: Integers, follows: Integers, iterations: int
-) -> Training:
-    stays = segment_joined(model, columns, bounds)
-    objective: list[float] = []
-    for _ in range(iterations):
-        model = _estimate(model, stays, columns, bounds, follows)
-        stays = segment_joined(model, columns, bounds)
-        objective.append(stays.log_probability + _log_prior(model))
-        if len(objective) > 1 and objective[-1] - objective[-2] < TOLERANCE * len(columns):
-            return Training(model, tuple(objective), converged=True)
-    return Training(model, tuple(objective), converged=False)
+@dataclass(frozen=True)
+class _Corpus:
+    """The training sequences joined end to end, and the size of the model to fit."""
+
+    columns: Integers
+    bounds: Integers  # sequence s is columns[bounds[s]:bounds[s + 1]]
+    follows: Integers  # the records that have a predecessor in their own sequence
+    symbols: int
+    states: int
+    max_duration: int
+
+    def improve(self, model: Hsmm, iterations: int) -> Training:
+        stays = segment_joined(model, self.columns, self.bounds)
+        least_gain = TOLERANCE * len(self.columns)
+        objective: list[float] = []
+        for _ in range(iterations):
+            model = self.estimate(stays.states, stays.ages)
+            stays = segment_joined(model, self.columns, self.bounds)
+            objective.append(stays.log_probability + _log_prior(model))
+            if len(objective) > 1 and objective[-1] - objective[-2] < least_gain:
+                return Training(model, tuple(objective), converged=True)
+        return Training(model, tuple(objective), converged=False)
+
+    def estimate(self, path: Integers, ages: Integers) -> Hsmm:
+        """The most probable model given these stays. A sequence's end does not end a stay."""
+        states, explicit, follows = self.states, self.max_duration, self.follows
+        source, target = path[follows - 1], path[follows]
+        age = np.minimum(ages[follows - 1], explicit) - 1
+        ended = ages[follows] == 1
+        reached = _count(source, age, states, explicit)
+        ends = _count(source[ended], age[ended], states, explicit)
+        moves = _count(source[ended], target[ended], states, states)
+        return Hsmm(
+            initial=_shares(np.bincount(path[self.bounds[:-1]], minlength=states) + PSEUDOCOUNT),
+            transition=_shares(moves + PSEUDOCOUNT * (1 - np.eye(states))),
+            hazard=(ends + PSEUDOCOUNT) / (reached + 2 * PSEUDOCOUNT),
+            emission=_emission(path, self.columns, states, self.symbols),
+        )
 
 
-def _estimate(
-    like: Hsmm, stays: Segmentation, columns: Integers, bounds: Integers, follows: Integers
-) -> Hsmm:
-    """The most probable model given these stays. A sequence's end does not end its last stay."""
-    states, explicit = like.hazard.shape
-    source, target = stays.states[follows - 1], stays.states[follows]
-    age = np.minimum(stays.ages[follows - 1], explicit) - 1
-    ended = stays.ages[follows] == 1
-    reached = _count(source, age, states, explicit)
-    ends = _count(source[ended], age[ended], states, explicit)
-    moves = _count(source[ended], target[ended], states, states)
-    return Hsmm(
-        initial=_shares(np.bincount(stays.states[bounds[:-1]], minlength=states) + PSEUDOCOUNT),
-        transition=_shares(moves + PSEUDOCOUNT * (1 - np.eye(states))),
-        hazard=(ends + PSEUDOCOUNT) / (reached + 2 * PSEUDOCOUNT),
-        emission=_emission(stays.states, columns, states, like.symbols),
-    )
+def _ages(path: Integers, bounds: Integers) -> Integers:
+    """Each record's place in its run of one state, from 1."""
+    begins = np.diff(path, prepend=-1) != 0
+    begins[bounds[:-1]] = True
+    places = np.arange(len(path))
+    return places + 1 - np.maximum.accumulate(places * begins)
 
 
 def _emission(path: Integers, columns: Integers, states: int, symbols: int) -> Floats:
@@ -115,6 +130,6 @@ def _count(rows: Integers, columns: Integers, height: int, width: int) -> Intege
     return np.bincount(rows * width + columns, minlength=height * width).reshape(height, width)
 
 
-def _shares(counts: Floats) -> Floats:
+def _shares(counts: NDArray[np.floating[Any]]) -> Floats:
     shares: Floats = counts / counts.sum(axis=-1, keepdims=True)
     return shares
