@@ -1,0 +1,90 @@
+"""Reading files for any verb: a progress bar, bad rows, and the counts at the end."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline.errors import RarepathError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+SHOWN_REJECTIONS = 10
+
+Files = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILE...", help="Logs, plain or gzip. - is standard input."),
+]
+Format = Annotated[
+    str | None,
+    typer.Option(
+        "--format",
+        metavar="FORMAT",
+        help="argus, aws-vpc, cicflowmeter, goflow2, kdd, native, nfdump, suricata or zeek. "
+        "By default it is recognised from the header or the keys.",
+    ),
+]
+
+
+@contextmanager
+def reading(
+    files: Sequence[str | Path], format: str | None = None, sensor: str | None = None
+) -> Iterator[Iterator["pl.DataFrame"]]:
+    """Yield the batches of `files`, and tell standard error how the reading goes."""
+    from rich.console import Console
+    from rich.progress import DownloadColumn, Progress
+
+    from pipeline.records import Tally, read_files
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def report(origin: str, line: int, reason: str) -> None:
+        if tally.rejected <= SHOWN_REJECTIONS:
+            console.print(_harmless(f"{origin}, line {line}: {reason}"))
+
+    tally = Tally(report)
+    # A missing file is reported now, not after hours of work on the files before it.
+    sizes = [_size(Path(file)) for file in files]
+    progress = Progress(
+        *Progress.get_default_columns(),
+        DownloadColumn(),
+        console=console,
+        transient=True,
+        disable=not sys.stderr.isatty(),
+        # Results for the same terminal go above the bar; a pipe gets them untouched.
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    task = progress.add_task("Reading", total=sum(sizes) if all(sizes) else None)
+    try:
+        with progress:
+            yield read_files(
+                files,
+                tally,
+                format=format,
+                sensor=sensor,
+                on_bytes=lambda size: progress.advance(task, size),
+            )
+    except RarepathError as error:
+        raise RarepathError(_harmless(str(error))) from None
+    finally:
+        if tally.rejected > SHOWN_REJECTIONS:
+            console.print(f"... and {tally.rejected - SHOWN_REJECTIONS:,} more rejected")
+        if tally.read or tally.skipped or tally.rejected:
+            console.print(_harmless(f"records: {tally}"))
+
+
+def _size(file: Path) -> int:
+    """The size in bytes, or 0 for a pipe."""
+    try:
+        return 0 if str(file) == "-" else file.stat().st_size
+    except OSError as error:
+        raise RarepathError(_harmless(f"cannot read {file}: {error.strerror}")) from None
+
+
+def _harmless(text: str) -> str:
+    """Spell out the characters that would drive a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)

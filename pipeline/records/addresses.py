@@ -1,0 +1,29 @@
+"""One spelling for each IP address."""
+
+import socket
+
+import polars as pl
+
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_IPV4 = rf"^(?:{_OCTET}\.){{3}}{_OCTET}$"
+_MAPPED = bytes(10) + b"\xff\xff"
+
+
+def canonical(addresses: pl.Series) -> pl.Series:
+    """Spell IPv6 as RFC 5952 does and IPv4-mapped addresses as IPv4. What is no address is null."""
+    others = (~addresses.str.contains(_IPV4)).arg_true()
+    if others.is_empty():
+        return addresses
+    written = addresses.gather(others).to_list()
+    spelled = {address: _ipv6(address) for address in set(written)}
+    return addresses.clone().scatter(others, pl.Series(map(spelled.get, written), dtype=pl.String))
+
+
+def _ipv6(address: str) -> str | None:
+    try:
+        packed = socket.inet_pton(socket.AF_INET6, address.partition("%")[0])
+    except (OSError, ValueError):
+        return None
+    if packed.startswith(_MAPPED):
+        return socket.inet_ntop(socket.AF_INET, packed[len(_MAPPED) :])
+    return socket.inet_ntop(socket.AF_INET6, packed)

@@ -1,0 +1,55 @@
+"""How a connection ended, in the words of Zeek's `conn_state`, from TCP flags and counts."""
+
+import polars as pl
+
+FLAGS = {"F": 0x01, "S": 0x02, "R": 0x04, "A": 0x10}
+
+
+def from_letters(letters: pl.Expr) -> pl.Expr:
+    """The bits of flags that are written like `FSPA` or `...A..S.`."""
+    bits = (letters.str.contains(flag).cast(pl.Int64) * bit for flag, bit in FLAGS.items())
+    return sum(bits, pl.lit(0))
+
+
+def two_way(src_flags: pl.Expr, dst_flags: pl.Expr) -> pl.Expr:
+    """Zeek's state of a TCP connection, given all the flags that each side sent."""
+    syn, fin, reset = (_has(src_flags, flag) for flag in "SFR")
+    dst_syn, dst_fin, dst_reset = (_has(dst_flags, flag) for flag in "SFR")
+    silent = dst_flags == 0
+    return pl.coalesce(
+        pl.when(condition).then(pl.lit(state))
+        for state, condition in (
+            ("RSTOS0", syn & silent & reset),
+            ("SH", syn & silent & fin),
+            ("S0", syn & silent),
+            ("REJ", syn & ~dst_syn & dst_reset),
+            ("RSTRH", (src_flags == 0) & dst_syn & dst_reset),
+            ("SHR", (src_flags == 0) & dst_syn & dst_fin),
+            ("OTH", ~syn | ~dst_syn),
+            ("SF", fin & dst_fin),
+            ("RSTO", reset),
+            ("RSTR", dst_reset),
+            ("S2", fin),
+            ("S3", dst_fin),
+            ("S1", syn),
+        )
+    )
+
+
+def one_way(flags: pl.Expr) -> pl.Expr:
+    """The flags of a one-way TCP flow, as letters. It cannot show whether a reply came."""
+    letters = (pl.when(_has(flags, flag)).then(pl.lit(flag)) for flag in FLAGS)
+    spelled = pl.concat_str(letters, ignore_nulls=True)
+    return pl.when(pl.col("proto") == "tcp", spelled != "").then(spelled)
+
+
+def by_protocol(tcp: pl.Expr, answered: pl.Expr) -> pl.Expr:
+    """Zeek's state of any two-way flow."""
+    proto = pl.col("proto")
+    udp = pl.when(answered).then(pl.lit("SF")).when(~answered).then(pl.lit("S0"))
+    other = pl.when(proto.is_not_null()).then(pl.lit("OTH"))
+    return pl.when(proto == "tcp").then(tcp).when(proto == "udp").then(udp).otherwise(other)
+
+
+def _has(flags: pl.Expr, flag: str) -> pl.Expr:
+    return (flags & FLAGS[flag]) != 0

@@ -1,0 +1,181 @@
+"""From the cells of one format to checked records."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+from polars import col, lit, when
+
+from pipeline.records import addresses, times
+from pipeline.records.fields import ADDRESS, FLOW_FIELDS, TIME, UNSET
+from pipeline.records.formats import Format
+from pipeline.records.schema import BENIGN, FLOW_SCHEMA, KDD, KDD_SCHEMA
+
+_BENIGN_LABELS = (BENIGN, "normal", "0", "false")
+_NO_VERDICT = ("unknown", "background", "no label", "needmanuallabel", "needlabel")
+_SHOWN = 40  # characters of a bad cell
+
+
+@dataclass
+class Haul:
+    """What a stretch of input held. A record's `line` is its place, a number that orders it."""
+
+    frames: list[pl.DataFrame] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    rejections: list[tuple[int, str]] = field(default_factory=list)  # place and reason
+
+    def reject(self, places: pl.Series, reason: str) -> None:
+        self.rejections += ((place, reason) for place in places.to_list())
+
+    def batch(self, sensor: str | None) -> pl.DataFrame | None:
+        """The records of `sensor`, or else of the first one's sensor. Others count as skipped."""
+        if not self.frames:
+            return None
+        sensor = sensor or min(self.frames, key=lambda frame: frame["line"][0])["sensor"][0]
+        kept = []
+        for frame in self.frames:
+            own = frame["sensor"] == sensor
+            if not own.all():
+                for other, count in frame["sensor"].filter(~own).value_counts().iter_rows():
+                    self.skipped[f"{other} records"] += count
+                frame = frame.filter(own)
+            if frame.height:
+                kept.append(frame)
+        if len(kept) > 1:
+            return pl.concat(kept).sort("line")
+        return kept[0] if kept else None
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """The expressions for one format and one set of column types, in the order of their use."""
+
+    trimmed: list[pl.Expr]
+    values: list[pl.Expr]
+    derived: list[pl.Expr]
+    faults: dict[str, pl.Expr]  # by field
+    result: list[pl.Expr]
+
+
+def convert(format: Format, cells: pl.DataFrame, haul: Haul) -> None:
+    """Add to `haul` the records in `cells`, which has a rising `line` and a column per field."""
+    plan = _plan(format, tuple(cells.schema.items()))
+    cells = cells.with_columns(plan.trimmed)
+    spelled = [
+        addresses.canonical(cells[name]).alias(f"{name} spelled")
+        for name, kind in format.fields.items()
+        if kind is ADDRESS and name in cells
+    ]
+    read = cells.hstack(spelled).with_columns(plan.values)
+    if format.skipped is not None:
+        # A cell that is no address may still tell what the record is.
+        written = read.with_columns(cells.select(pl.selectors.matches("_ip$")))
+        what = written.select(format.skipped).to_series()
+        haul.skipped.update(dict(what.drop_nulls().value_counts().iter_rows()))
+        read = read.filter(what.is_null())
+    read = read.with_columns(plan.derived)
+    records = read.select(plan.result)
+    faulty = records.drop_in_place("faulty")
+    if faulty.any():
+        haul.rejections += _reasons(format, plan, read.filter(faulty))
+        records = records.filter(~faulty)
+    if records.height:
+        haul.frames.append(records if format.name == KDD else _in_seconds(records))
+
+
+def _in_seconds(records: pl.DataFrame) -> pl.DataFrame:
+    # Polars divides by way of the reciprocal, which can miss the nearest float.
+    for name in ("ts", "duration"):
+        seconds = pl.Series(name, np.rint(records[name].to_numpy()) / 1e6, nan_to_null=True)
+        records.replace_column(records.get_column_index(name), seconds)
+    return records
+
+
+@lru_cache(maxsize=64)
+def _plan(format: Format, columns: tuple[tuple[str, pl.DataType], ...]) -> _Plan:
+    given = dict(columns)
+    trimmed, values, faults = [], [], {}
+    for name, kind in format.fields.items():
+        is_text = given.get(name) == pl.String
+        if is_text:
+            text = col(name).str.strip_chars()
+            trimmed.append(when(~text.is_in(UNSET)).then(text))
+        cell = col(name) if name in given else lit(None, kind.dtype)
+        if name not in given:
+            value = lit(None, pl.Int64 if kind.kind == "whole" else kind.dtype)
+        elif kind is ADDRESS:
+            value = col(f"{name} spelled")
+        else:
+            value = kind.value(format.rewritten.get(name, cell), is_text, format.day_first)
+        values += [value.alias(name), cell.alias(f"{name} cell")]
+        if name in format.required:
+            faults[name] = col(name).is_null()
+        elif name in given:
+            faults[name] = col(f"{name} read").is_null() & col(f"{name} cell").is_not_null()
+            values.append(value.alias(f"{name} read"))
+
+    for name in format.derived.keys() & {"duration", "dst_bytes", "dst_packets"}:
+        faults[f"{name} derived"] = ~col(name).is_between(0, FLOW_FIELDS[name].most)
+    if "sensor" in given:
+        faults["sensor derived"] = col("sensor") == KDD
+
+    schema = KDD_SCHEMA if format.name == KDD else FLOW_SCHEMA
+    present = {"line", *format.fields, *format.derived}
+    result = {name: col(name) if name in present else lit(None) for name in schema}
+    result["sensor"] = pl.coalesce(result["sensor"], lit(format.sensor))
+    if "label" in given:
+        result["label"] = _verdict(col("attack") if "attack" in given else lit(None))
+    if format.name != KDD:
+        result["duration"] *= 1e6
+        result["service"] = result["service"].cast(pl.String).str.to_lowercase()
+    return _Plan(
+        trimmed,
+        values,
+        [expression.alias(name) for name, expression in format.derived.items()],
+        dict(sorted(faults.items(), key=lambda fault: fault[0].endswith("derived"))),
+        [
+            *(result[name].cast(dtype).alias(name) for name, dtype in schema.items()),
+            pl.any_horizontal(faults.values()).fill_null(False).alias("faulty"),
+        ],
+    )
+
+
+def _verdict(attack: pl.Expr) -> pl.Expr:
+    label = col("label").str.to_lowercase()
+    return (
+        when(label.is_in(_BENIGN_LABELS))
+        .then(lit(BENIGN))
+        .when(~label.is_in(_NO_VERDICT))
+        .then(pl.coalesce(attack, "label"))
+    )
+
+
+def _reasons(format: Format, plan: _Plan, faulty: pl.DataFrame) -> list[tuple[int, str]]:
+    """Name the first fault of each record."""
+    first = pl.coalesce(when(fault).then(lit(name)) for name, fault in plan.faults.items())
+    reasons = []
+    for (fault,), rows in faulty.with_columns(fault=first).group_by("fault"):
+        name, _, derived = fault.partition(" ")
+        cells = rows[name if derived else f"{name} cell"].to_list()
+        reasons += [
+            (place, _reason(format, name, cell, bool(derived)))
+            for place, cell in zip(rows["line"].to_list(), cells, strict=True)
+        ]
+    return reasons
+
+
+def _reason(format: Format, name: str, cell: object, derived: bool) -> str:
+    if derived and name == "sensor":
+        return f"the sensor of a flow cannot be {KDD!r}"
+    if derived:
+        return f"{name} works out as {cell:g}, which is not {FLOW_FIELDS[name].wanted}"
+    called, kind = format.names[name].partition("|")[0], format.fields[name]
+    if cell is None:
+        return f"{called} is missing"
+    text = str(cell).removesuffix(".0") if kind.dtype == pl.Float64 else str(cell)
+    shown = repr(text if len(text) <= _SHOWN else f"{text[:_SHOWN]}...")
+    if kind is TIME and not format.day_first and times.AMBIGUOUS.match(text):
+        return f"{called} {shown} may be day first or month first; write it as YYYY-MM-DD hh:mm:ss"
+    return f"{called} {shown} is not {kind.wanted}"

@@ -1,0 +1,90 @@
+"""What each field may hold, and how its cells become values.
+
+A column of cells is text or, where its reader found nothing but numbers or booleans, of that type.
+Either gives the same values, so a record does not depend on its neighbours.
+"""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from pipeline.records import limits, times
+from pipeline.records.schema import KDD_CATEGORIES, KDD_FEATURES
+
+UNSET = ("", "-", "(empty)", "null", "NULL", "None", "NA", "N/A", "?")
+
+_TRUTH = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
+_PROTOCOLS = {
+    "1": "icmp", "2": "igmp", "6": "tcp", "17": "udp", "41": "ipv6", "47": "gre", "50": "esp",
+    "51": "ah", "89": "ospf", "103": "pim", "112": "vrrp", "132": "sctp",
+    # Zeek has one name for both versions of ICMP.
+    "58": "icmp", "icmp6": "icmp", "icmpv6": "icmp", "ipv6-icmp": "icmp",
+    # Argus names what a UDP flow carries.
+    "rtp": "udp", "rtcp": "udp", "udt": "udp",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Field:
+    """`kind` says how a cell is read, and `wanted` ends the sentence "... is not"."""
+
+    kind: str
+    wanted: str
+    most: float = 0
+
+    @property
+    def dtype(self) -> type[pl.DataType]:
+        """The type in which a reader may hand over the cells instead of text."""
+        if self.kind in ("time", "number", "whole"):
+            return pl.Float64
+        return pl.Boolean if self.kind == "truth" else pl.String
+
+    def value(self, cell: pl.Expr, is_text: bool, day_first: bool) -> pl.Expr:
+        """The cell's value, or null if it has none that the field may hold."""
+        match self.kind:
+            case "time":
+                return times.from_text(cell, day_first) if is_text else times.from_number(cell)
+            case "number" | "whole":
+                number = cell.cast(pl.Float64, strict=False) if is_text else cell
+                if self.kind == "number":
+                    return pl.when(number.is_between(0, self.most)).then(number)
+                if is_text:
+                    digits = cell.str.extract("^0[xX]([0-9a-fA-F]+)$")
+                    number = number.fill_null(digits.str.to_integer(base=16, strict=False))
+                fits = number.is_between(0, self.most) & (number.floor() == number)
+                return pl.when(fits).then(number).cast(pl.Int64)
+            case "truth" if is_text:
+                return cell.str.to_lowercase().replace_strict(_TRUTH, default=None)
+            case "truth" | "address":
+                return cell
+        text = pl.when(cell.str.len_bytes() <= limits.TEXT_LENGTH).then(cell)
+        return text.str.to_lowercase().replace(_PROTOCOLS) if self.kind == "protocol" else text
+
+
+TEXT = Field("text", f"text of at most {limits.TEXT_LENGTH} bytes")
+TIME = Field("time", "a time from 1970 to 2099, in ISO 8601 or since the epoch")
+ADDRESS = Field("address", "an IP address")
+PORT = Field("whole", "a port from 0 to 65535", 65535)
+COUNT = Field("whole", "a whole number from 0 to 10^15", limits.COUNT)
+NUMBER = Field("number", "a number from 0 to 10^15", limits.COUNT)
+RATE = Field("number", "a rate from 0 to 1", 1)
+TRUTH = Field("truth", "true or false")
+
+# Fields that are not named here are TEXT.
+FLOW_FIELDS = {
+    "ts": TIME,
+    "end": TIME,
+    "duration": Field("number", "a number of seconds from 0 to ten years", limits.DURATION),
+    "ticks": Field("number", "a duration of 0 or more", float(2**63)),
+    "proto": Field("protocol", TEXT.wanted),
+    **dict.fromkeys(("src_ip", "dst_ip"), ADDRESS),
+    **dict.fromkeys(("src_port", "dst_port", "icmp_type", "icmp_code"), PORT),
+    **dict.fromkeys(("src_bytes", "dst_bytes", "src_packets", "dst_packets"), COUNT),
+    **dict.fromkeys(("all_bytes", "all_packets", "flag_bits"), COUNT),
+    **dict.fromkeys(("src_local", "dst_local"), TRUTH),
+}
+KDD_FIELDS = {
+    name: RATE if name.endswith("_rate") else NUMBER
+    for name in KDD_FEATURES
+    if name not in KDD_CATEGORIES
+}

@@ -1,0 +1,168 @@
+"""Batches of records from files and standard input."""
+
+import io
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+
+import polars as pl
+
+from pipeline.errors import RarepathError
+from pipeline.records import documents, limits
+from pipeline.records.convert import Haul
+from pipeline.records.headers import Headers
+from pipeline.records.lines import read_lines
+from pipeline.records.objects import Objects
+from pipeline.records.recognise import check_format
+from pipeline.records.stream import read_text
+
+BATCH_LINES = 50_000
+
+
+@dataclass
+class Tally:
+    """What became of the records of a run. Headers, comments and blank lines are no records."""
+
+    on_rejection: Callable[[str, int, str], object] | None = None  # origin, line, reason
+    read: int = 0  # accepted
+    rejected: int = 0
+    skipped_kinds: Counter[str] = field(default_factory=Counter)
+    first_rejection: str | None = None
+
+    @property
+    def skipped(self) -> int:
+        return self.skipped_kinds.total()
+
+    def reject(self, origin: str, line: int, reason: str) -> None:
+        self.rejected += 1
+        self.first_rejection = self.first_rejection or f"{origin}, line {line}: {reason}"
+        if self.on_rejection:
+            self.on_rejection(origin, line, reason)
+
+    def skip(self, kinds: Counter[str]) -> None:
+        for kind, count in kinds.items():
+            # Native records may name any number of sensors.
+            listed = kind in self.skipped_kinds or len(self.skipped_kinds) < 20
+            self.skipped_kinds[kind if listed else "others"] += count
+
+    def describe_skipped(self) -> str:
+        return ", ".join(f"{count:,} {kind}" for kind, count in self.skipped_kinds.most_common())
+
+    def __str__(self) -> str:
+        kinds = f" ({self.describe_skipped()})" if self.skipped else ""
+        return f"{self.read:,} read, {self.skipped:,} skipped{kinds}, {self.rejected:,} rejected"
+
+
+def read_files(
+    paths: Iterable[str | Path],
+    tally: Tally,
+    *,
+    format: str | None = None,
+    sensor: str | None = None,
+    on_bytes: Callable[[int], object] | None = None,
+) -> Iterator[pl.DataFrame]:
+    """Yield the records of `sensor`, or else of the first kind seen. `-` is standard input.
+
+    `on_bytes` is told the size of each piece taken from a file, before any decompression.
+    """
+    check_format(format)
+    wanted, read_before = sensor, tally.read
+    for path in paths:
+        origin = "standard input" if str(path) == "-" else str(path)
+        with _open(path) as file:
+            for haul, lines in _hauls(read_text(file, origin, on_bytes or bool), format):
+                batch = haul.batch(sensor)
+                tally.skip(haul.skipped)
+                for place, reason in sorted(haul.rejections):
+                    tally.reject(origin, lines[place] if lines else place, reason)
+                if batch is not None:
+                    if lines:
+                        batch = batch.with_columns(line=pl.Series(lines).gather(batch["line"]))
+                    sensor = batch["sensor"][0]
+                    tally.read += batch.height
+                    yield batch
+    if tally.read == read_before:
+        raise RarepathError(f"no usable record: {_why_none(tally, wanted)}")
+
+
+def _open(path: str | Path) -> io.FileIO:
+    try:
+        return io.FileIO(sys.stdin.fileno(), closefd=False) if str(path) == "-" else io.FileIO(path)
+    except OSError as error:
+        raise RarepathError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _why_none(tally: Tally, sensor: str | None) -> str:
+    causes = []
+    if tally.skipped:
+        others = [kind for kind in tally.skipped_kinds if kind.endswith(" records")]
+        if sensor and others:
+            causes.append(f"these are {' and '.join(others)}, the model is for {sensor}")
+        else:
+            causes.append(f"skipped {tally.describe_skipped()}")
+    if tally.rejected:
+        causes.append(f"{tally.rejected:,} rejected, first {tally.first_rejection}")
+    return "; ".join(causes) or "the input is empty"
+
+
+def _hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple[Haul, list[int] | None]]:
+    """Yield what each stretch of text holds, with the line of each place if that is not a line."""
+    head = ""
+    try:
+        for piece in pieces:
+            head += piece
+            if head.strip() not in ("", "[", "{") or len(head) > limits.LINE_LENGTH:
+                break
+    except EOFError:
+        yield Haul(rejections=[(1, _CUT_SHORT)]), None
+        return
+    read = _document_hauls if documents.START.match(head) else _line_hauls
+    yield from read(chain([head], pieces), format)
+
+
+_CUT_SHORT = "the gzip data ends early; the rest of the file is missing"
+
+
+def _line_hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple[Haul, None]]:
+    headers, number, held = Headers(format), 1, ""
+    try:
+        for piece in chain(pieces, ["\n"]):
+            held += piece
+            while "\n" in held:
+                *texts, held = held.split("\n", BATCH_LINES)
+                places = pl.int_range(number, number + len(texts), eager=True)
+                lines = pl.DataFrame({"line": places, "text": pl.Series(texts, dtype=pl.String)})
+                number += len(texts)
+                haul, objects = Haul(), Objects()
+                read_lines(lines, headers, objects, format, haul)
+                objects.read(format, haul)
+                yield haul, None
+            held = held[: limits.LINE_LENGTH + 1]  # enough to be rejected
+    except EOFError:
+        yield Haul(rejections=[(number, _CUT_SHORT)]), None
+
+
+def _document_hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple[Haul, list[int]]]:
+    cutter = documents.Documents()
+    try:
+        for piece in pieces:
+            yield _read_documents(cutter.feed(piece), format)
+        yield _read_documents(cutter.close(), format)
+    except EOFError:
+        yield Haul(rejections=[(0, _CUT_SHORT)]), [cutter.line]
+
+
+def _read_documents(
+    found: list[tuple[int, str | None]], format: str | None
+) -> tuple[Haul, list[int]]:
+    haul, objects = Haul(), Objects()
+    texts = {place: text for place, (_, text) in enumerate(found) if text}
+    haul.rejections += (
+        (place, limits.TOO_LONG) for place in range(len(found)) if place not in texts
+    )
+    objects.decode(list(texts), list(texts.values()), haul)
+    objects.read(format, haul)
+    return haul, [line for line, _ in found]

@@ -1,0 +1,107 @@
+"""The layout of rows: from a header or, without one, from how a row looks."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pipeline.records import limits
+from pipeline.records.formats import AWS_VPC, KDD_ROWS, ZEEK, Format, plain
+from pipeline.records.recognise import OTHER_ZEEK_LOGS, Match, match, recognise
+from pipeline.records.rows import Layout
+from pipeline.records.schema import KDD_FEATURES
+
+SEPARATORS = ",\t;| "
+
+_ZEEK_FIELDS = re.compile(r'"?#fields"?(.)(.*)')
+_ARFF_ATTRIBUTE = re.compile(r"""@attribute\s+('[^']*'|"[^"]*"|\S+)""", re.IGNORECASE)
+_NFDUMP_REMARKS = ("Summary", "No matching flows", "No matched flows")
+
+
+class Headers:
+    """Follows the headers of one file. `current` is a layout, what rows are skipped as, or None."""
+
+    def __init__(self, forced: str | None) -> None:
+        self.current: Layout | str | None = None
+        self._forced = forced
+        self._attributes: list[str] = []
+
+    def read(self, line: str) -> bool:
+        """Take in a line. Return whether it was a header, a comment or blank, and so no record."""
+        line = line.strip(" ")
+        if zeek := _ZEEK_FIELDS.match(line):
+            separator, names = zeek.groups()
+            spaced = separator == "\t" and "   " in names
+            found = self._layout(names.replace("   ", separator).split(separator), separator)
+            if isinstance(found, Layout):
+                found = replace(found, quoted=separator != "\t", spaced=spaced)
+            self.current = found or OTHER_ZEEK_LOGS
+        elif attribute := _ARFF_ATTRIBUTE.match(line):
+            self._attributes = [*self._attributes[: limits.COLUMNS], attribute[1]]
+        elif line.lower().startswith("@data"):
+            self.current = self._layout(self._attributes, ",")
+            self._attributes = []
+        elif found := self._header(line):
+            self.current = found
+        else:
+            remark = line.strip(SEPARATORS + '"')
+            return remark in ("", *_NFDUMP_REMARKS) or remark.startswith(("#", "%", "@relation"))
+        return True
+
+    def _header(self, line: str) -> Layout | str | None:
+        separator = max(SEPARATORS[:-1], key=line.count)
+        if separator not in line:
+            separator = " "
+        names = line.split(separator, limits.COLUMNS)
+        found = self._layout(names, separator)
+        # One familiar word does not make a header of a title or of a broken row.
+        if isinstance(found, Layout):
+            return found if len(found.columns) >= 3 else None
+        return found if len(names) >= 3 and not line.startswith("#") else None
+
+    def _layout(self, names: Sequence[str], separator: str) -> Layout | str | None:
+        if len(names) > limits.COLUMNS or separator not in SEPARATORS:
+            return None
+        names = list(map(plain, names))
+        while names and not names[-1]:
+            names.pop()
+        found = recognise(set(names) - {""}, self._forced)
+        return _place(found, names, separator) if isinstance(found, Match) else found
+
+
+def _place(found: Match, names: list[str], separator: str, fewest: int = 0) -> Layout:
+    columns = {field: names.index(source) for field, source in found.sources.items()}
+    # KDD has no header of its own, so people call its label anything.
+    labelled = len(names) > len(KDD_FEATURES) and columns.get(KDD_FEATURES[-1]) == 40
+    if labelled and names[41] not in ("difficulty", "difficultylevel", "level"):
+        columns.setdefault("label", 41)
+    return Layout(found.format, tuple(columns.items()), separator, fewest or len(names), len(names))
+
+
+def _standard(format: Format, names: Sequence[str], separator: str, fewest: int = 0) -> Layout:
+    names = list(map(plain, names))
+    return _place(match(format, set(names)), names, separator, fewest)
+
+
+_KDD_COLUMNS = (*KDD_FEATURES, "label", "difficulty")
+_ZEEK_COLUMNS = (
+    "ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "service",
+    "duration", "orig_bytes", "resp_bytes", "conn_state", "local_orig", "local_resp",
+    "missed_bytes", "history", "orig_pkts", "orig_ip_bytes", "resp_pkts", "resp_ip_bytes",
+    "tunnel_parents", "ip_proto",
+)  # fmt: skip
+_AWS_COLUMNS = (
+    "version", "account-id", "interface-id", "srcaddr", "dstaddr", "srcport", "dstport",
+    "protocol", "packets", "bytes", "start", "end", "action", "log-status",
+)  # fmt: skip
+_KDD_START = r'^[^,;\t]*{0} *"?[A-Za-z][^{0}]*{0}[^{0}]*{0} *"?[A-Za-z]'
+_ZEEK_START = r"^[0-9.]+\tC\w+\t(?:[^\t]*\t){9}(?:S[0-3FH]|SHR|REJ|RST[A-Z0]+|OTH)\t[-TF]\t[-TF]\t"
+
+# Rows that need no header, by how they start.
+HEADERLESS = {
+    **{
+        _KDD_START.format(separator): _standard(KDD_ROWS, _KDD_COLUMNS, separator, 41)
+        for separator in ",;\t"
+    },
+    _ZEEK_START: replace(_standard(ZEEK, _ZEEK_COLUMNS, "\t", 21), quoted=False),
+    r"^2 \w+ eni-": _standard(AWS_VPC, _AWS_COLUMNS, " "),
+}

@@ -1,0 +1,85 @@
+"""Lines of text, sorted into JSON records, headers and rows."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from pipeline.records import limits
+from pipeline.records.convert import Haul
+from pipeline.records.headers import HEADERLESS, Headers
+from pipeline.records.objects import Objects
+from pipeline.records.rows import Layout, read_rows
+
+_JSON = r"^\s*[{\[]"
+# Every row has a number with a point, or two numbers side by side, and no header has.
+_ROW = r'^(?:[^#@%"]|"[^#]).*?[0-9][.,:;\t ][0-9]|^[0-9][.,:;\t ][0-9]'
+_TITLE_LINES = 10
+_CELLS = r"(?:[^,;\t][,;\t]+){5}"  # more than a title has
+_UNKNOWN = "is not JSON or a KDD row, and no header of a known format stands above it"
+
+
+def read_lines(
+    lines: pl.DataFrame, headers: Headers | None, objects: Objects, forced: str | None, haul: Haul
+) -> None:
+    """Read `lines`, which has the columns `line` and `text`. JSON is left in `objects`."""
+    lines = lines.with_columns(pl.col("text").str.strip_chars_start("\ufeff\0"))
+    long = lines["text"].str.len_bytes() > limits.LINE_LENGTH
+    if long.any():
+        haul.reject(lines["line"].filter(long), limits.TOO_LONG)
+        lines = lines.filter(~long)
+    is_json = lines["text"].str.contains(_JSON)
+    if is_json.any():
+        json = lines.filter(is_json)
+        objects.decode(json["line"].to_list(), json["text"].to_list(), haul)
+        lines = lines.filter(~is_json)
+    if lines.is_empty():
+        return
+    if headers is None:
+        _read_headerless(lines.filter(pl.col("text").str.contains(r"\S")), forced, haul)
+        return
+    for layout, rows in _by_layout(lines, headers):
+        if isinstance(layout, Layout):
+            read_rows(layout, rows, haul)
+        elif layout:
+            haul.skipped[layout] += rows.height
+        else:
+            if headers.current:
+                title = (pl.col("line") <= _TITLE_LINES) & ~pl.col("text").str.contains(_CELLS)
+                haul.skipped += Counter({"title lines": rows.filter(title).height})
+                rows = rows.filter(~title)
+            _read_headerless(rows, forced, haul)
+
+
+def _by_layout(
+    lines: pl.DataFrame, headers: Headers
+) -> list[tuple[Layout | str | None, pl.DataFrame]]:
+    """Leave out headers and comments, and group the rows by the header above them."""
+    wordy = (~lines["text"].str.contains(_ROW)).arg_true()
+    if wordy.is_empty():
+        return [(headers.current, lines)]
+    numbers = {headers.current: 0}
+    group = np.empty(lines.height, np.int64)
+    start = number = 0
+    for row, text in zip(wordy.to_list(), lines["text"].gather(wordy).to_list(), strict=True):
+        if headers.read(text):
+            group[start:row], group[row] = number, -1
+            start, number = row + 1, numbers.setdefault(headers.current, len(numbers))
+    group[start:] = number
+    parts = lines.with_columns(group=group).partition_by("group", as_dict=True, include_key=False)
+    return [(layout, parts[number,]) for layout, number in numbers.items() if (number,) in parts]
+
+
+def _read_headerless(rows: pl.DataFrame, forced: str | None, haul: Haul) -> None:
+    for start, layout in HEADERLESS.items():
+        fits = rows["text"].str.contains(start)
+        if not fits.any():
+            continue
+        if forced in (None, layout.format.name):
+            read_rows(layout, rows.filter(fits), haul)
+        else:
+            haul.skipped[f"{layout.format.sensor} records"] += int(fits.sum())
+        if fits.all():
+            return
+        rows = rows.filter(~fits)
+    haul.reject(rows["line"], _UNKNOWN)

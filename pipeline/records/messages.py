@@ -1,0 +1,92 @@
+"""Records from the messages of a topic."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
+import polars as pl
+
+from pipeline.records import limits
+from pipeline.records.convert import Haul
+from pipeline.records.lines import read_lines
+from pipeline.records.objects import Objects
+from pipeline.records.recognise import check_format
+
+_PLACES = 1 << 20  # per message: a record's place is message * _PLACES + line
+_BRACE = ord("{")
+
+
+class Rejection(NamedTuple):
+    message: int
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Parsed:
+    frame: pl.DataFrame | None  # a batch, with the index of each record's `message`
+    skipped_kinds: Counter[str]
+    rejections: list[Rejection]
+
+    @property
+    def skipped(self) -> int:
+        return self.skipped_kinds.total()
+
+
+def parse_messages(
+    values: Sequence[bytes | None], *, format: str | None = None, sensor: str | None = None
+) -> Parsed:
+    """Read each message on its own. No content raises an error.
+
+    Records of another kind than `sensor`, or without it than the first record, are skipped.
+    """
+    check_format(format)
+    haul, objects = Haul(), Objects()
+    places: list[int] = []
+    texts: list[str] = []
+    for place, value in zip(range(1, len(values) * _PLACES, _PLACES), values, strict=True):
+        if value and value[0] == _BRACE and len(value) <= limits.LINE_LENGTH:
+            try:
+                objects.values.append(orjson.loads(value))
+                objects.places.append(place)
+                continue
+            except orjson.JSONDecodeError:
+                pass
+        lines = _lines(value)
+        if isinstance(lines, str):
+            haul.rejections.append((place, lines))
+        else:
+            places += range(place, place + len(lines))
+            texts += lines
+    if texts:
+        frame = pl.DataFrame({"line": places, "text": texts}, {"line": pl.Int64, "text": pl.String})
+        read_lines(frame, None, objects, format, haul)
+    objects.read(format, haul)
+
+    batch = haul.batch(sensor)
+    if batch is not None:
+        message, line = divmod(batch["line"].to_numpy(), _PLACES)
+        batch.replace_column(batch.get_column_index("line"), pl.Series("line", line))
+        batch = batch.hstack([pl.Series("message", message)])
+    rejections = [Rejection(*divmod(place, _PLACES), why) for place, why in sorted(haul.rejections)]
+    return Parsed(batch, haul.skipped, rejections)
+
+
+def _lines(value: bytes | None) -> list[str] | str:
+    """The lines of a message, or the reason to reject it whole."""
+    if not value or value.isspace():
+        return "the message is empty"
+    if len(value) > limits.MESSAGE_BYTES:
+        return f"the message is larger than the limit of {limits.MESSAGE_BYTES:,} bytes"
+    if 0 in value:
+        return "the message is binary, not UTF-8 text"
+    text = value.decode(errors="replace")
+    if "\n" not in text and "\r" not in text:
+        return [text]
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n", limits.MESSAGE_LINES)
+    if any(lines[limits.MESSAGE_LINES :]):
+        return f"the message has more lines than the limit of {limits.MESSAGE_LINES:,}"
+    pretty = text.lstrip("\ufeff \t\r\n").partition("\n")[0].strip() == "{"
+    return [text] if pretty else lines

@@ -1,0 +1,72 @@
+"""Which format a header, or the keys of a JSON record, belong to."""
+
+from collections.abc import Set
+from dataclasses import dataclass
+
+from pipeline.errors import RarepathError
+from pipeline.records.formats import FORMATS, ZEEK, Format, plain
+
+FORMAT_NAMES = tuple(sorted({format.name for format in FORMATS}))
+OTHER_ZEEK_LOGS = "records of other Zeek logs"
+
+# Names that give away a record that is no connection.
+_OTHER_MARKS = {
+    "ts": OTHER_ZEEK_LOGS,
+    "id.orig_h": OTHER_ZEEK_LOGS,
+    "zeek.session_id": OTHER_ZEEK_LOGS,
+    "event.dataset": "other Filebeat events",
+    "avg_bpp": "summaries",
+}
+_OTHERS = {plain(name): what for name, what in _OTHER_MARKS.items()}
+
+KNOWN_NAMES = frozenset(
+    name
+    for listed in (
+        _OTHER_MARKS,
+        *(format.marks.split("|") for format in FORMATS),
+        *(names.split("|") for format in FORMATS for names in format.names.values()),
+    )
+    for name in listed
+)
+
+
+@dataclass(frozen=True)
+class Match:
+    format: Format
+    sources: dict[str, str]  # the plain name that holds each field
+
+    @property
+    def complete(self) -> bool:
+        return all(field in self.sources for field in self.format.required)
+
+
+def check_format(name: str | None) -> None:
+    if name is not None and name not in FORMAT_NAMES:
+        raise RarepathError(f"unknown format {name!r}; choose from {', '.join(FORMAT_NAMES)}")
+
+
+def match(format: Format, names: Set[str]) -> Match:
+    sources = {
+        field: alias
+        for field, aliases in format.plain_names.items()
+        for alias in reversed(aliases)
+        if alias in names
+    }
+    return Match(format, sources)
+
+
+def recognise(names: Set[str], forced: str | None) -> Match | str | None:
+    """The format with these plain names, or what such records are skipped as, or None."""
+    marked = [match(format, names) for format in FORMATS if format.plain_marks & names]
+    if not marked and (bare := match(ZEEK, names)).complete and len(bare.sources) == len(names):
+        marked = [bare]
+    # A format that lacks a required field is a last resort: its records are rejected by name.
+    marked.sort(key=lambda found: not found.complete)
+    other = next((what for name, what in _OTHERS.items() if name in names), None)
+    if forced is None or not (marked or other is None):
+        return marked[0] if marked else other
+    unmarked = [match(format, names) for format in FORMATS if format.name == forced]
+    for found in marked + unmarked:
+        if found.format.name == forced and (found.complete or found in marked[:1]):
+            return found
+    return f"{marked[0].format.sensor} records" if marked else None
