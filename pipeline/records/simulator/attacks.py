@@ -110,9 +110,12 @@ def _repeat(profile: str, gap: float, jitter: float) -> Callable[[Scene], Iterat
 def _order(scene: Scene) -> Iterator[Piece]:
     """Sessions like any other in their connections and pauses, with the steps out of order."""
     for times in scene.beats(gap=6 * MINUTE, jitter=0.98):
-        for start in times:
-            steps = [Step(name) for name in DISORDERS[scene.rng.integers(len(DISORDERS))]]
-            yield start, scene.play(steps, np.array([start]))
+        chosen = scene.rng.integers(len(DISORDERS), size=len(times))
+        sessions = [
+            scene.play([Step(name) for name in DISORDERS[order]], times[chosen == order])
+            for order in np.unique(chosen)
+        ]
+        yield times[0], np.concatenate(sessions)
 
 
 def _new_app(scene: Scene) -> Iterator[Piece]:
