@@ -1,0 +1,67 @@
+"""Table 2, and the tables that show what its accuracies hide."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+from rich import box
+from rich.table import Table
+
+from pipeline.hsmm.model import Integers
+from pipeline.study.nsl_kdd.experiment import CLASSES, NORMAL, Study
+
+# From the predicted classes to one verdict per record that counts.
+Measure = Callable[[Integers], NDArray[np.bool_]]
+
+
+def tables(study: Study) -> Iterator[Table | str]:
+    """The results, as things for Rich to print."""
+    truth, full, selected = study.classes, study.full, study.selected
+    attack = truth != NORMAL
+    counts = zip(CLASSES, np.bincount(truth, minlength=len(CLASSES)), strict=True)
+    yield f"Test records: {', '.join(f'{count:,} {name}' for name, count in counts)}."
+    yield f"Attack records of a kind unseen in training: {study.unseen.sum():,}."
+    yield f"Selected features: {', '.join(selected.features)}."
+    yield (
+        f"Each cell is a percentage: with all {len(full.features)} features, "
+        f"then with the {len(selected.features)} selected. The entropy tree stands in for J48.\n"
+    )
+
+    per_class: dict[str, Callable[[int, Integers], NDArray[np.bool_]]] = {
+        "Accuracy, each class against the rest": lambda c, said: (said == c) == (truth == c),
+        "Recall": lambda c, said: said[truth == c] == c,
+        "Precision": lambda c, said: truth[said == c] == c,
+    }
+    for title, measure in per_class.items():
+        yield _table(study, title, {name: partial(measure, c) for c, name in enumerate(CLASSES)})
+    overall: dict[str, Measure] = {
+        "Five-class accuracy": lambda said: said == truth,
+        "Two-class accuracy": lambda said: (said != NORMAL) == attack,
+        "False alarms": lambda said: said[~attack] != NORMAL,
+        "Known attacks caught": lambda said: said[attack & ~study.unseen] != NORMAL,
+        "Unseen attacks caught": lambda said: said[study.unseen] != NORMAL,
+    }
+    yield _table(study, "Overall", overall)
+    yield (
+        f"AUC of the entropy under the Normal HSMM alone: {full.entropy_auc:.3f} with all "
+        f"features, {selected.entropy_auc:.3f} with the selected."
+    )
+
+
+def _table(study: Study, title: str, measures: dict[str, Measure]) -> Table:
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, padding=0)
+    table.add_column("Classifier", no_wrap=True)
+    for name in measures:
+        table.add_column(name, justify="right", max_width=12)
+    for name, with_all in study.full.predicted.items():
+        both = with_all, study.selected.predicted[name]
+        cells = (
+            " ".join(_percent(measure(said)) for said in both) for measure in measures.values()
+        )
+        table.add_row(name, *cells)
+    return table
+
+
+def _percent(verdicts: NDArray[np.bool_]) -> str:
+    return f"{100 * verdicts.mean():5.1f}" if len(verdicts) else f"{'-':>5}"
