@@ -10,6 +10,7 @@ from pipeline.compiled import compiled
 from pipeline.paths.reduction import Floats, Integers
 
 TIE = 1e-9  # two probabilities are equal when their logarithms differ by no more than this
+FAR = 1e-300  # a Gamma tail below this is about to underflow
 
 # The planes of a row. For each target: the cost of the most probable path to it, and of the least
 # probable. Then the first plane sorted, and beside each of its costs the sum of the probabilities
@@ -25,9 +26,14 @@ class Metrics:
     log_trajectory: Floats  # equation 6
     log_metric1: Floats  # equation 7: Pmax
     log_pmin: Floats
-    metric2: Floats  # equation 8, in [0, 1]
+    log_metric2: Floats  # equation 8
     log_metric3: Floats  # equation 10, with the exact sum of equation 9
     log_metric3_gamma: Floats  # equation 10, with the Gamma fit of the paper's experiments
+
+    @property
+    def metric2(self) -> Floats:
+        """Metric 2 itself, in [0, 1]."""
+        return np.exp(self.log_metric2)
 
 
 @compiled
@@ -51,18 +57,18 @@ def summarise(ranked: Floats, tail: Floats, moments: Floats) -> None:
 
 @compiled
 def compare(table: Floats, slot: Integers, target: Integers, observed: Floats, out: Floats) -> None:
-    """Write log Pmax, log Pmin, Metric 2 and log Metric 3 into the four rows of `out`."""
+    """Write the logarithms of Pmax, Pmin, Metric 2 and Metric 3 into the first rows of `out`."""
     ranked = table[RANKED]
     for window in range(len(slot)):
         row, cost = slot[window], observed[window]
         most, least = table[MOST, row, target[window]], table[LEAST, row, target[window]]
-        metric2, metric3 = 0.0, 0.0 - most
+        metric2, metric3 = -math.inf, 0.0 - most
         if cost < math.inf:
             if cost - most <= TIE:
-                metric2 = 1.0
+                metric2 = 0.0
             elif least - cost > TIE:
                 metric2 = (
-                    math.exp(most - cost) * math.expm1(cost - least) / math.expm1(most - least)
+                    most - cost + math.log(math.expm1(cost - least) / math.expm1(most - least))
                 )
             at = _first_at_least(ranked, row, cost - TIE)
             if at < ranked.shape[1] and ranked[row, at] < math.inf:
@@ -93,10 +99,11 @@ def log_gamma_tail(cost: Floats, mean: Floats, variance: Floats) -> Floats:
     rate = mean[spread] / variance[spread]
     shape, x = mean[spread] * rate, cost[spread] * rate
     tail = gammaincc(shape, x)
-    far = tail < 1e-300
+    far = tail < FAR
     result[spread] = np.log(np.where(far, 1.0, tail))
     if far.any():
-        result[spread[far]] = _log_far_tail(shape[far], x[far])
+        # With next to no variance the shape is huge, and rounding could carry the value past FAR.
+        result[spread[far]] = np.minimum(_log_far_tail(shape[far], x[far]), math.log(FAR))
     return result
 
 

@@ -14,6 +14,9 @@ from pipeline.markov.rows import RowCache
 from pipeline.paths import best_costs, working_bytes
 from pipeline.paths.reduction import Floats, Integers
 
+# Of the memory bound. The rest is for a batch's own arrays: some 300 bytes a window at 10 hops.
+ROW_SHARE = 15 / 16
+
 
 class Ends(NamedTuple):
     """For each window: the positions of its first and last states, and the hops between them."""
@@ -39,11 +42,11 @@ class TrajectoryScorer:
         states = len(chain.states)
         fixed = working_bytes(states) + 2 * RowCache.index_bytes(states, hops)
         row = 8 * ((PLANES + 1) * states + 2)
-        capacity = (memory_bytes - fixed) // row
+        capacity = (int(memory_bytes * ROW_SHARE) - fixed) // row
         if capacity < 1:
             raise RarepathError(
-                f"searching {states:,} states over {hops} hops takes at least {fixed + row:,} "
-                f"bytes; raise the memory bound from {memory_bytes:,}"
+                f"searching {states:,} states over {hops} hops does not fit in {memory_bytes:,} "
+                f"bytes; raise the memory bound above {(fixed + row) / ROW_SHARE:,.0f}"
             )
         self._rows = RowCache(states, hops, PLANES, capacity)
         self._moments = np.empty((self._rows.capacity, 2))
@@ -55,7 +58,6 @@ class TrajectoryScorer:
         observed = self.chain.trajectory_cost(ids)
         values = np.empty((5, len(ids)))  # the fields of Metrics after the first
         values[:] = np.where(ends.hops == 0, 0.0, -np.inf)
-        values[2] = ends.hops == 0
         for group, slots in self._rows.visit(ends.searchable, ends.start, ends.hops, self._fill):
             cost, found = observed[group], np.empty((5, len(group)))
             metrics.compare(self._rows.table, slots, ends.target[group], cost, found)

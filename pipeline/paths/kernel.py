@@ -1,12 +1,23 @@
-"""The max-plus recurrence over (state, depth) nodes, for many sources at a time."""
+"""The max-plus recurrence over (state, depth) nodes, for many sources at a time.
+
+A lane is one source. The inner loop is written with LLVM's vector types, which keeps the running
+maxima of all lanes in registers, on any processor. It stays in this file because numba's cache
+sees no change to another.
+"""
+
+from typing import Any
 
 import numpy as np
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import ArrayLike
 
 from pipeline.compiled import compiled
-from pipeline.paths.lanes import LANES, relax
 from pipeline.paths.reduction import Floats, Integers, SearchSpace
 
+LANES = 16
 CACHE_LINE = 64  # bytes
 
 
@@ -44,7 +55,7 @@ def _layers(states: int) -> Floats:
 @compiled
 def _max_plus(
     first: Integers,
-    neighbour: Integers,
+    origin: Integers,
     gain: Floats,
     sources: Integers,
     hops: int,
@@ -62,8 +73,43 @@ def _max_plus(
             before[sources[batch + lane], lane] = 0.0
         for _ in range(hops):
             for state in range(states):
-                relax(before, after, neighbour, gain, state, first[state], first[state + 1])
+                _relax(before, after, origin, gain, state, first[state], first[state + 1])
             before, after = after, before
         for lane in range(used):
             for state in range(states):
                 out[batch + lane, state] = abs(before[state, lane])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _relax(
+    _: Any, before: Any, after: Any, origin: Any, gain: Any, state: Any, first: Any, last: Any
+) -> tuple[Any, Any]:
+    """`after[state] = max(before[origin[e]] + gain[e] for e in range(first, last))`.
+
+    The layers are contiguous (states, LANES) arrays, and the maximum is taken lane by lane.
+    """
+    return types.void(before, after, origin, gain, state, first, last), _generate
+
+
+def _generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    lanes = ir.VectorType(ir.DoubleType(), LANES)
+    before, after, origin, gain = (
+        context.make_array(kind)(context, builder, value).data
+        for kind, value in zip(signature.args[:4], values[:4], strict=True)
+    )
+    before, after = (builder.bitcast(layer, lanes.as_pointer()) for layer in (before, after))
+    state, first, last = values[4:]
+    lane_0 = ir.IntType(32)(0)
+    everywhere = ir.VectorType(ir.IntType(32), LANES)(None)
+
+    best = cgutils.alloca_once_value(builder, lanes([float("-inf")] * LANES))
+    with cgutils.for_range(builder, last, start=first) as edge:
+        row = builder.load(builder.gep(origin, [edge.index]))
+        step = builder.load(builder.gep(gain, [edge.index]))
+        steps = builder.insert_element(lanes(None), step, lane_0)
+        steps = builder.shuffle_vector(steps, steps, everywhere)
+        offer = builder.fadd(builder.load(builder.gep(before, [row]), align=8), steps)
+        held = builder.load(best)
+        builder.store(builder.select(builder.fcmp_ordered(">", held, offer), held, offer), best)
+    builder.store(builder.load(best), builder.gep(after, [state]), align=8)
+    return context.get_dummy_value()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.paths.reduction import Adjacency, Floats, SearchSpace
+from pipeline.paths.reduction import Floats, Incoming, SearchSpace
 from pipeline.paths.result import Path, SearchResult
 
 
@@ -16,7 +16,7 @@ def dynamic_programme(
     gains = np.full((hops + 1, space.states), -np.inf)
     gains[0, source] = 0.0
     for depth in range(hops):
-        offers = gains[depth][edges.neighbour] + edges.gain
+        offers = gains[depth][edges.origin] + edges.gain
         gains[depth + 1][entered] = np.maximum.reduceat(offers, first)
 
     reached = gains > -np.inf
@@ -26,10 +26,10 @@ def dynamic_programme(
     return SearchResult(paths, int(widths[:-1].sum()), int(widths.max()))
 
 
-def _trace(edges: Adjacency, gains: Floats, goal: int) -> Path:
+def _trace(edges: Incoming, gains: Floats, goal: int) -> Path:
     states = [goal]
     for layer in gains[-2::-1]:
         into = slice(edges.first[states[-1]], edges.first[states[-1] + 1])
-        origins = edges.neighbour[into]
+        origins = edges.origin[into]
         states.append(int(origins[np.argmax(layer[origins] + edges.gain[into])]))
     return Path(tuple(reversed(states)), abs(float(gains[-1, goal])))

@@ -15,11 +15,11 @@ Floats = NDArray[np.float64]
 Problem = Literal["min-sum", "max-sum", "min-prod", "max-prod"]
 
 
-class Adjacency(NamedTuple):
-    """Edges grouped by one end. Those of state `i` are `first[i]:first[i + 1]`."""
+class Incoming(NamedTuple):
+    """Edges grouped by target. Those into state `i` are `first[i]:first[i + 1]`."""
 
     first: Integers  # (states + 1,)
-    neighbour: Integers  # (edges,), the other end
+    origin: Integers  # (edges,)
     gain: Floats  # (edges,)
 
 
@@ -40,12 +40,20 @@ class SearchSpace:
         return -self.cost if self.monotone else self.cost
 
     @cached_property
-    def incoming(self) -> Adjacency:
-        return self._grouped(self.target, self.source)
+    def incoming(self) -> Incoming:
+        # NumPy sorts 16-bit keys by radix, in linear time.
+        order = np.argsort(self.target.astype(np.min_scalar_type(self.states)), kind="stable")
+        first = np.searchsorted(self.target[order], np.arange(self.states + 1))
+        return Incoming(first, self.source[order], self.gain[order])
 
     @cached_property
-    def outgoing(self) -> Adjacency:
-        return self._grouped(self.source, self.target)
+    def successors(self) -> list[list[tuple[int, float]]]:
+        """For each state, the target and the gain of each edge that leaves it."""
+        edges: list[list[tuple[int, float]]] = [[] for _ in range(self.states)]
+        columns = self.source.tolist(), self.target.tolist(), self.gain.tolist()
+        for source, target, gain in zip(*columns, strict=True):
+            edges[source].append((target, gain))
+        return edges
 
     def value(self, cost: float) -> float:
         """Undo the reduction: the sum or the product of the weights on a path of this cost."""
@@ -59,11 +67,6 @@ class SearchSpace:
             raise RarepathError(f"no state {outside[0]} in a graph of {self.states} states")
         if hops is not None and hops < 0:
             raise RarepathError(f"a path cannot have {hops} hops")
-
-    def _grouped(self, end: Integers, other: Integers) -> Adjacency:
-        order = np.argsort(end, kind="stable")
-        first = np.searchsorted(end[order], np.arange(self.states + 1))
-        return Adjacency(first, other[order], self.gain[order])
 
 
 def reduce(
@@ -97,7 +100,8 @@ def reduce(
     states = int(ends.max(initial=-1)) + 1 if states is None else states
     minimise, log_sign = problem.startswith("min"), 0
     if problem.endswith("prod"):
-        tails, heads, weights = (column[weights > 0] for column in (tails, heads, weights))
+        edge = weights > 0
+        tails, heads, weights = tails[edge], heads[edge], weights[edge]
         log_sign = _log_sign(weights, minimise)
         weights = np.abs(np.log(weights))
     space = SearchSpace(states, tails, heads, weights, minimise == (log_sign >= 0), log_sign)

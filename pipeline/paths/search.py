@@ -11,7 +11,7 @@ from pipeline.paths.result import SearchResult
 Algorithm = Literal["dp", "bfs", "ucs", "astar"]
 
 MOST_HOPS = 100_000
-MOST_NODES = 10_000_000  # states times hops
+MOST_NODES = 5_000_000  # states times hops
 
 
 def search(
@@ -41,6 +41,7 @@ def search(
         raise RarepathError(
             f"{hops:,} hops are too many for {space.states:,} states; ask for at most {most:,}"
         )
+    source, target = int(source), None if target is None else int(target)  # not NumPy's
     if algorithm != "dp":
         return explore(space, source, target, hops, simple, algorithm)
     if hops is None or simple:
