@@ -69,7 +69,8 @@ def reading(
                 on_bytes=lambda size: progress.advance(task, size),
             )
     except RarepathError as error:
-        raise RarepathError(_harmless(str(error))) from None
+        error.args = (_harmless(str(error)),)
+        raise
     finally:
         if tally.rejected > SHOWN_REJECTIONS:
             console.print(f"... and {tally.rejected - SHOWN_REJECTIONS:,} more rejected")

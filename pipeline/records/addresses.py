@@ -11,12 +11,9 @@ _MAPPED = bytes(10) + b"\xff\xff"
 
 def canonical(addresses: pl.Series) -> pl.Series:
     """Spell IPv6 as RFC 5952 does and IPv4-mapped addresses as IPv4. What is no address is null."""
-    others = (~addresses.str.contains(_IPV4)).arg_true()
-    if others.is_empty():
-        return addresses
-    written = addresses.gather(others).to_list()
-    spelled = {address: _ipv6(address) for address in set(written)}
-    return addresses.clone().scatter(others, pl.Series(map(spelled.get, written), dtype=pl.String))
+    others = addresses.filter(~addresses.str.contains(_IPV4)).unique().to_list()
+    respelled = {written: right for written in others if (right := _ipv6(written)) != written}
+    return addresses.replace(respelled) if respelled else addresses
 
 
 def _ipv6(address: str) -> str | None:

@@ -52,4 +52,4 @@ def by_protocol(tcp: pl.Expr, answered: pl.Expr) -> pl.Expr:
 
 
 def _has(flags: pl.Expr, flag: str) -> pl.Expr:
-    return (flags & FLAGS[flag]) != 0
+    return (flags.cast(pl.Int64, strict=False) & FLAGS[flag]) != 0

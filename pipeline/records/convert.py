@@ -1,6 +1,7 @@
 """From the cells of one format to checked records."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -26,8 +27,8 @@ class Haul:
     skipped: Counter[str] = field(default_factory=Counter)
     rejections: list[tuple[int, str]] = field(default_factory=list)  # place and reason
 
-    def reject(self, places: pl.Series, reason: str) -> None:
-        self.rejections += ((place, reason) for place in places.to_list())
+    def reject(self, places: Iterable[int], reason: str) -> None:
+        self.rejections += ((place, reason) for place in places)
 
     def batch(self, sensor: str | None) -> pl.DataFrame | None:
         """The records of `sensor`, or else of the first one's sensor. Others count as skipped."""
@@ -53,9 +54,9 @@ class _Plan:
     """The expressions for one format and one set of column types, in the order of their use."""
 
     trimmed: list[pl.Expr]
-    values: list[pl.Expr]
-    derived: list[pl.Expr]
-    faults: dict[str, pl.Expr]  # by field
+    values: list[pl.Expr]  # which also keep each cell, as `FIELD cell`
+    derived: list[pl.Expr]  # which also say whether each value fits, as `FIELD fits`
+    checks: dict[str, pl.Expr]  # true, false, or null for nothing to check
     result: list[pl.Expr]
 
 
@@ -77,10 +78,10 @@ def convert(format: Format, cells: pl.DataFrame, haul: Haul) -> None:
         read = read.filter(what.is_null())
     read = read.with_columns(plan.derived)
     records = read.select(plan.result)
-    faulty = records.drop_in_place("faulty")
-    if faulty.any():
-        haul.rejections += _reasons(format, plan, read.filter(faulty))
-        records = records.filter(~faulty)
+    sound = records.drop_in_place("sound")
+    if not sound.all():
+        haul.rejections += _reasons(format, plan, read.filter(~sound))
+        records = records.filter(sound)
     if records.height:
         haul.frames.append(records if format.name == KDD else _in_seconds(records))
 
@@ -96,30 +97,31 @@ def _in_seconds(records: pl.DataFrame) -> pl.DataFrame:
 @lru_cache(maxsize=64)
 def _plan(format: Format, columns: tuple[tuple[str, pl.DataType], ...]) -> _Plan:
     given = dict(columns)
-    trimmed, values, faults = [], [], {}
+    trimmed: list[pl.Expr] = []
+    values, fits, checks = [], [], {}
     for name, kind in format.fields.items():
-        is_text = given.get(name) == pl.String
-        if is_text:
-            text = col(name).str.strip_chars()
-            trimmed.append(when(~text.is_in(UNSET)).then(text))
-        cell = col(name) if name in given else lit(None, kind.dtype)
         if name not in given:
-            value = lit(None, pl.Int64 if kind.kind == "whole" else kind.dtype)
-        elif kind is ADDRESS:
-            value = col(f"{name} spelled")
-        else:
-            value = kind.value(format.rewritten.get(name, cell), is_text, format.day_first)
-        values += [value.alias(name), cell.alias(f"{name} cell")]
-        if name in format.required:
-            faults[name] = col(name).is_null()
-        elif name in given:
-            faults[name] = col(f"{name} read").is_null() & col(f"{name} cell").is_not_null()
-            values.append(value.alias(f"{name} read"))
-
-    for name in format.derived.keys() & {"duration", "dst_bytes", "dst_packets"}:
-        faults[f"{name} derived"] = ~col(name).is_between(0, FLOW_FIELDS[name].most)
+            values.append(lit(None, kind.dtype).alias(name))
+            if name in format.required:
+                checks[f"{name} missing"] = col(name).is_not_null()
+            continue
+        cell, is_text = col(name), given[name] == pl.String
+        if is_text:
+            text = cell.str.strip_chars()
+            trimmed.append(when(~text.is_in(UNSET)).then(text))
+        value = kind.value(format.rewritten.get(name, cell), is_text, format.day_first)
+        values += [cell.alias(f"{name} cell")]
+        values += [(col(f"{name} spelled") if kind is ADDRESS else value).alias(name)]
+        fit = kind.holds(col(name)).fill_null(False)
+        if name not in format.required:
+            fit |= col(f"{name} cell").is_null()
+        fits.append(fit.alias(f"{name} fits"))
+        checks[f"{name} cell"] = col(f"{name} fits")
+    for name in ("duration", "dst_bytes", "dst_packets"):
+        if name in format.derived:
+            checks[f"{name} derived"] = FLOW_FIELDS[name].holds(col(name))
     if "sensor" in given:
-        faults["sensor derived"] = col("sensor") == KDD
+        checks["sensor derived"] = col("sensor") != KDD
 
     schema = KDD_SCHEMA if format.name == KDD else FLOW_SCHEMA
     present = {"line", *format.fields, *format.derived}
@@ -133,11 +135,11 @@ def _plan(format: Format, columns: tuple[tuple[str, pl.DataType], ...]) -> _Plan
     return _Plan(
         trimmed,
         values,
-        [expression.alias(name) for name, expression in format.derived.items()],
-        dict(sorted(faults.items(), key=lambda fault: fault[0].endswith("derived"))),
+        fits + [expression.alias(name) for name, expression in format.derived.items()],
+        checks,
         [
-            *(result[name].cast(dtype).alias(name) for name, dtype in schema.items()),
-            pl.any_horizontal(faults.values()).fill_null(False).alias("faulty"),
+            *(result[name].cast(dtype, strict=False).alias(name) for name, dtype in schema.items()),
+            pl.all_horizontal(checks.values()).fill_null(True).alias("sound"),
         ],
     )
 
@@ -154,13 +156,13 @@ def _verdict(attack: pl.Expr) -> pl.Expr:
 
 def _reasons(format: Format, plan: _Plan, faulty: pl.DataFrame) -> list[tuple[int, str]]:
     """Name the first fault of each record."""
-    first = pl.coalesce(when(fault).then(lit(name)) for name, fault in plan.faults.items())
+    first = pl.coalesce(when(~check).then(lit(name)) for name, check in plan.checks.items())
     reasons = []
     for (fault,), rows in faulty.with_columns(fault=first).group_by("fault"):
-        name, _, derived = fault.partition(" ")
-        cells = rows[name if derived else f"{name} cell"].to_list()
+        name, _, check = fault.partition(" ")
+        cells = rows[fault if check == "cell" else name].to_list()
         reasons += [
-            (place, _reason(format, name, cell, bool(derived)))
+            (place, _reason(format, name, cell, derived=check == "derived"))
             for place, cell in zip(rows["line"].to_list(), cells, strict=True)
         ]
     return reasons

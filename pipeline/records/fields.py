@@ -5,6 +5,7 @@ Either gives the same values, so a record does not depend on its neighbours.
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import polars as pl
 
@@ -28,7 +29,7 @@ _PROTOCOLS = {
 class Field:
     """`kind` says how a cell is read, and `wanted` ends the sentence "... is not"."""
 
-    kind: str
+    kind: Literal["time", "number", "whole", "truth", "address", "protocol", "word", "text"]
     wanted: str
     most: float = 0
 
@@ -40,25 +41,36 @@ class Field:
         return pl.Boolean if self.kind == "truth" else pl.String
 
     def value(self, cell: pl.Expr, is_text: bool, day_first: bool) -> pl.Expr:
-        """The cell's value, or null if it has none that the field may hold."""
+        """The cell's value, or null if it has none."""
         match self.kind:
             case "time":
                 return times.from_text(cell, day_first) if is_text else times.from_number(cell)
-            case "number" | "whole":
-                number = cell.cast(pl.Float64, strict=False) if is_text else cell
-                if self.kind == "number":
-                    return pl.when(number.is_between(0, self.most)).then(number)
-                if is_text:
-                    digits = cell.str.extract("^0[xX]([0-9a-fA-F]+)$")
-                    number = number.fill_null(digits.str.to_integer(base=16, strict=False))
-                fits = number.is_between(0, self.most) & (number.floor() == number)
-                return pl.when(fits).then(number).cast(pl.Int64)
+            case "number" if is_text:
+                return cell.cast(pl.Float64, strict=False)
+            case "whole" if is_text:
+                digits = cell.str.extract("^0[xX]([0-9a-fA-F]+)$")
+                hexadecimal = digits.str.to_integer(base=16, strict=False)
+                return cell.cast(pl.Float64, strict=False).fill_null(hexadecimal)
             case "truth" if is_text:
                 return cell.str.to_lowercase().replace_strict(_TRUTH, default=None)
-            case "truth" | "address":
-                return cell
-        text = pl.when(cell.str.len_bytes() <= limits.TEXT_LENGTH).then(cell)
-        return text.str.to_lowercase().replace(_PROTOCOLS) if self.kind == "protocol" else text
+            case "protocol":
+                return cell.str.to_lowercase().replace(_PROTOCOLS)
+        return cell
+
+    def holds(self, value: pl.Expr) -> pl.Expr:
+        """Whether the field may hold a value that is not null."""
+        match self.kind:
+            case "number":
+                return value.is_between(0, self.most)
+            case "whole":
+                return value.clip(0, self.most).floor().eq(value) & value.is_not_nan()
+            case "time":
+                return value.is_between(0, limits.TIME * 1e6, "left")
+            case "word":
+                return ~value.str.contains(r"[\x00\n\r]") & TEXT.holds(value)
+            case "text" | "protocol":
+                return value.str.len_bytes() <= limits.TEXT_LENGTH
+        return value.is_not_null()
 
 
 TEXT = Field("text", f"text of at most {limits.TEXT_LENGTH} bytes")
@@ -72,8 +84,7 @@ TRUTH = Field("truth", "true or false")
 
 # Fields that are not named here are TEXT.
 FLOW_FIELDS = {
-    "ts": TIME,
-    "end": TIME,
+    **dict.fromkeys(("ts", "end", "received"), TIME),
     "duration": Field("number", "a number of seconds from 0 to ten years", limits.DURATION),
     "ticks": Field("number", "a duration of 0 or more", float(2**63)),
     "proto": Field("protocol", TEXT.wanted),
@@ -83,8 +94,5 @@ FLOW_FIELDS = {
     **dict.fromkeys(("all_bytes", "all_packets", "flag_bits"), COUNT),
     **dict.fromkeys(("src_local", "dst_local"), TRUTH),
 }
-KDD_FIELDS = {
-    name: RATE if name.endswith("_rate") else NUMBER
-    for name in KDD_FEATURES
-    if name not in KDD_CATEGORIES
-}
+KDD_FIELDS = {name: RATE if name.endswith("_rate") else NUMBER for name in KDD_FEATURES}
+KDD_FIELDS |= dict.fromkeys(KDD_CATEGORIES, Field("word", f"one line of {TEXT.wanted}"))

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import polars as pl
@@ -20,6 +20,9 @@ from pipeline.records.recognise import check_format
 from pipeline.records.stream import read_text
 
 BATCH_LINES = 50_000
+
+_KINDS_NAMED = 20  # native records may name any number of sensors
+_CUT_SHORT = "the gzip data ends early; the rest of the file is missing"
 
 
 @dataclass
@@ -44,8 +47,7 @@ class Tally:
 
     def skip(self, kinds: Counter[str]) -> None:
         for kind, count in kinds.items():
-            # Native records may name any number of sensors.
-            listed = kind in self.skipped_kinds or len(self.skipped_kinds) < 20
+            listed = kind in self.skipped_kinds or len(self.skipped_kinds) < _KINDS_NAMED
             self.skipped_kinds[kind if listed else "others"] += count
 
     def describe_skipped(self) -> str:
@@ -73,7 +75,7 @@ def read_files(
     for path in paths:
         origin = "standard input" if str(path) == "-" else str(path)
         with _open(path) as file:
-            for haul, lines in _hauls(read_text(file, origin, on_bytes or bool), format):
+            for haul, lines in _hauls(read_text(file, origin, on_bytes), format):
                 batch = haul.batch(sensor)
                 tally.skip(haul.skipped)
                 for place, reason in sorted(haul.rejections):
@@ -123,24 +125,22 @@ def _hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple[Haul, li
     yield from read(chain([head], pieces), format)
 
 
-_CUT_SHORT = "the gzip data ends early; the rest of the file is missing"
-
-
 def _line_hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple[Haul, None]]:
     headers, number, held = Headers(format), 1, ""
     try:
         for piece in chain(pieces, ["\n"]):
-            held += piece
-            while "\n" in held:
-                *texts, held = held.split("\n", BATCH_LINES)
-                places = pl.int_range(number, number + len(texts), eager=True)
-                lines = pl.DataFrame({"line": places, "text": pl.Series(texts, dtype=pl.String)})
-                number += len(texts)
-                haul, objects = Haul(), Objects()
-                read_lines(lines, headers, objects, format, haul)
-                objects.read(format, haul)
-                yield haul, None
+            whole, newline, held = (held + piece).rpartition("\n")
             held = held[: limits.LINE_LENGTH + 1]  # enough to be rejected
+            # The blank line in front keeps Polars from taking the text for compressed data.
+            texts = pl.read_lines(f"\n{whole}{newline}".encode(), name="text")[1:]
+            for lines in texts.iter_slices(BATCH_LINES):
+                places = pl.int_range(number, number + lines.height, eager=True)
+                number += lines.height
+                haul = Haul()
+                objects = Objects(format, haul)
+                read_lines(lines.with_columns(line=places), headers, objects, format, haul)
+                objects.finish()
+                yield haul, None
     except EOFError:
         yield Haul(rejections=[(number, _CUT_SHORT)]), None
 
@@ -149,20 +149,21 @@ def _document_hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple
     cutter = documents.Documents()
     try:
         for piece in pieces:
-            yield _read_documents(cutter.feed(piece), format)
-        yield _read_documents(cutter.close(), format)
+            found = cutter.feed(piece)
+            while some := list(islice(found, BATCH_LINES)):
+                yield _read_documents(some, format)
+        yield _read_documents(list(cutter.close()), format)
     except EOFError:
         yield Haul(rejections=[(0, _CUT_SHORT)]), [cutter.line]
 
 
-def _read_documents(
-    found: list[tuple[int, str | None]], format: str | None
-) -> tuple[Haul, list[int]]:
-    haul, objects = Haul(), Objects()
+def _read_documents(found: list[documents.Document], format: str | None) -> tuple[Haul, list[int]]:
+    haul = Haul()
+    objects = Objects(format, haul)
     texts = {place: text for place, (_, text) in enumerate(found) if text}
     haul.rejections += (
         (place, limits.TOO_LONG) for place in range(len(found)) if place not in texts
     )
-    objects.decode(list(texts), list(texts.values()), haul)
-    objects.read(format, haul)
+    objects.decode(texts, texts.values())
+    objects.finish()
     return haul, [line for line, _ in found]

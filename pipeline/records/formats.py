@@ -122,7 +122,7 @@ ZEEK_ECS = Format(
         "icmp_type": "zeek.connection.icmp.type",
         "icmp_code": "zeek.connection.icmp.code",
         "proto": "network.transport",
-        "service": "network.protocol",
+        "service": "network.protocol|network.application",
         "conn_state": "zeek.connection.state",
         "src_bytes": "zeek.connection.orig_bytes|source.bytes",
         "dst_bytes": "zeek.connection.resp_bytes|destination.bytes",
@@ -246,6 +246,7 @@ GOFLOW2 = Format(
     names={
         "ts": "time_flow_start_ns|TimeFlowStartMs|TimeFlowStart|time_received_ns|TimeReceived",
         "end": "time_flow_end_ns|TimeFlowEndMs|TimeFlowEnd",
+        "received": "time_received_ns|TimeReceived",
         "src_ip": "src_addr",
         "src_port": "src_port",
         "dst_ip": "dst_addr",
@@ -258,7 +259,9 @@ GOFLOW2 = Format(
         "src_packets": "packets",
     },
     derived={
-        "duration": _ELAPSED,
+        # A time that the exporter did not send is 0.
+        "ts": when(col("ts") > 0).then("ts").otherwise(pl.coalesce("received", "ts")),
+        "duration": when(col("ts") > 0, col("end") > 0).then(_ELAPSED),
         "conn_state": conn_state.one_way(col("flag_bits")),
         **_netflow_icmp(),
     },

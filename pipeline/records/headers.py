@@ -13,8 +13,11 @@ from pipeline.records.schema import KDD_FEATURES
 SEPARATORS = ",\t;| "
 
 _ZEEK_FIELDS = re.compile(r'"?#fields"?(.)(.*)')
+_ZEEK_REMARK = re.compile(
+    "#(?:separator|set_separator|empty_field|unset_field|path|open|types|close)"
+)
 _ARFF_ATTRIBUTE = re.compile(r"""@attribute\s+('[^']*'|"[^"]*"|\S+)""", re.IGNORECASE)
-_NFDUMP_REMARKS = ("Summary", "No matching flows", "No matched flows")
+_REMARKS = ("#", "%", "@relation", "@RELATION", "sep=", "Summary", "No matching flows")
 
 
 class Headers:
@@ -28,6 +31,8 @@ class Headers:
     def read(self, line: str) -> bool:
         """Take in a line. Return whether it was a header, a comment or blank, and so no record."""
         line = line.strip(" ")
+        if not line or _ZEEK_REMARK.match(line):
+            return True
         if zeek := _ZEEK_FIELDS.match(line):
             separator, names = zeek.groups()
             spaced = separator == "\t" and "   " in names
@@ -44,8 +49,13 @@ class Headers:
             self.current = found
         else:
             remark = line.strip(SEPARATORS + '"')
-            return remark in ("", *_NFDUMP_REMARKS) or remark.startswith(("#", "%", "@relation"))
+            return not remark or (remark.startswith(_REMARKS) and not self._fills_a_row(remark))
         return True
+
+    def _fills_a_row(self, line: str) -> bool:
+        """Whether a line is a row, although its first value starts like a comment."""
+        layout = self.current
+        return isinstance(layout, Layout) and line.count(layout.separator) > layout.fewest // 2
 
     def _header(self, line: str) -> Layout | str | None:
         separator = max(SEPARATORS[:-1], key=line.count)
@@ -71,9 +81,10 @@ class Headers:
 def _place(found: Match, names: list[str], separator: str, fewest: int = 0) -> Layout:
     columns = {field: names.index(source) for field, source in found.sources.items()}
     # KDD has no header of its own, so people call its label anything.
-    labelled = len(names) > len(KDD_FEATURES) and columns.get(KDD_FEATURES[-1]) == 40
-    if labelled and names[41] not in ("difficulty", "difficultylevel", "level"):
-        columns.setdefault("label", 41)
+    last = len(KDD_FEATURES) - 1
+    following = names[last + 1 :] if columns.get(KDD_FEATURES[last]) == last else []
+    if following and following[0] not in ("difficulty", "difficultylevel", "level"):
+        columns.setdefault("label", last + 1)
     return Layout(found.format, tuple(columns.items()), separator, fewest or len(names), len(names))
 
 
@@ -93,15 +104,20 @@ _AWS_COLUMNS = (
     "version", "account-id", "interface-id", "srcaddr", "dstaddr", "srcport", "dstport",
     "protocol", "packets", "bytes", "start", "end", "action", "log-status",
 )  # fmt: skip
-_KDD_START = r'^[^,;\t]*{0} *"?[A-Za-z][^{0}]*{0}[^{0}]*{0} *"?[A-Za-z]'
+# Words in the second and fourth cells tell a KDD row early, also when it is cut short.
+_KDD_START = r'^[^,;\t]*(?:{0}"?[a-z]+"?{0}[^{0}]*{0}"?[A-Z]|(?:{0}[^{0}]*){{35}})'
 _ZEEK_START = r"^[0-9.]+\tC\w+\t(?:[^\t]*\t){9}(?:S[0-3FH]|SHR|REJ|RST[A-Z0]+|OTH)\t[-TF]\t[-TF]\t"
 
 # Rows that need no header, by how they start.
 HEADERLESS = {
     **{
-        _KDD_START.format(separator): _standard(KDD_ROWS, _KDD_COLUMNS, separator, 41)
+        _KDD_START.format(separator): _standard(
+            KDD_ROWS, _KDD_COLUMNS, separator, len(KDD_FEATURES)
+        )
         for separator in ",;\t"
     },
-    _ZEEK_START: replace(_standard(ZEEK, _ZEEK_COLUMNS, "\t", 21), quoted=False),
+    _ZEEK_START: replace(
+        _standard(ZEEK, _ZEEK_COLUMNS, "\t", len(_ZEEK_COLUMNS) - 1), quoted=False
+    ),
     r"^2 \w+ eni-": _standard(AWS_VPC, _AWS_COLUMNS, " "),
 }

@@ -1,6 +1,6 @@
 """The most that readers accept. Input past a limit is rejected without being parsed."""
 
-LINE_LENGTH = 1 << 20  # characters in a line, or in a JSON record of several lines
+LINE_LENGTH = 1 << 20  # bytes in a line, or in a JSON record of several lines
 MESSAGE_BYTES = 8 << 20
 MESSAGE_LINES = 100_000
 TEXT_LENGTH = 256  # bytes in a field that is kept as text
@@ -10,4 +10,4 @@ COUNT = 1e15  # bytes or packets; exact in a float
 DURATION = 10 * 365 * 86400  # seconds
 TIME = 4_102_444_800  # 2100-01-01, in seconds since the epoch
 
-TOO_LONG = f"longer than the limit of {LINE_LENGTH:,} characters"
+TOO_LONG = f"is longer than the limit of {LINE_LENGTH >> 20} MiB"

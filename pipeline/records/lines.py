@@ -23,15 +23,16 @@ def read_lines(
     lines: pl.DataFrame, headers: Headers | None, objects: Objects, forced: str | None, haul: Haul
 ) -> None:
     """Read `lines`, which has the columns `line` and `text`. JSON is left in `objects`."""
-    lines = lines.with_columns(pl.col("text").str.strip_chars_start("\ufeff\0"))
     long = lines["text"].str.len_bytes() > limits.LINE_LENGTH
     if long.any():
         haul.reject(lines["line"].filter(long), limits.TOO_LONG)
         lines = lines.filter(~long)
+    # Joining files leaves byte-order marks, and rotating a log in place leaves zeros.
+    lines = lines.with_columns(pl.col("text").str.strip_chars_start("\ufeff\0"))
     is_json = lines["text"].str.contains(_JSON)
     if is_json.any():
         json = lines.filter(is_json)
-        objects.decode(json["line"].to_list(), json["text"].to_list(), haul)
+        objects.decode(json["line"].to_list(), json["text"].to_list())
         lines = lines.filter(~is_json)
     if lines.is_empty():
         return

@@ -16,6 +16,8 @@ from pipeline.records.recognise import check_format
 
 _PLACES = 1 << 20  # per message: a record's place is message * _PLACES + line
 _BRACE = ord("{")
+_BLANK = "\ufeff \t\r\n"
+_EMPTY = "the message is empty"
 
 
 class Rejection(NamedTuple):
@@ -43,14 +45,14 @@ def parse_messages(
     Records of another kind than `sensor`, or without it than the first record, are skipped.
     """
     check_format(format)
-    haul, objects = Haul(), Objects()
+    haul = Haul()
+    objects = Objects(format, haul)
     places: list[int] = []
     texts: list[str] = []
     for place, value in zip(range(1, len(values) * _PLACES, _PLACES), values, strict=True):
         if value and value[0] == _BRACE and len(value) <= limits.LINE_LENGTH:
             try:
-                objects.values.append(orjson.loads(value))
-                objects.places.append(place)
+                objects.add(place, orjson.loads(value))
                 continue
             except orjson.JSONDecodeError:
                 pass
@@ -63,7 +65,7 @@ def parse_messages(
     if texts:
         frame = pl.DataFrame({"line": places, "text": texts}, {"line": pl.Int64, "text": pl.String})
         read_lines(frame, None, objects, format, haul)
-    objects.read(format, haul)
+    objects.finish()
 
     batch = haul.batch(sensor)
     if batch is not None:
@@ -76,17 +78,19 @@ def parse_messages(
 
 def _lines(value: bytes | None) -> list[str] | str:
     """The lines of a message, or the reason to reject it whole."""
-    if not value or value.isspace():
-        return "the message is empty"
+    if value is None:
+        return _EMPTY
     if len(value) > limits.MESSAGE_BYTES:
-        return f"the message is larger than the limit of {limits.MESSAGE_BYTES:,} bytes"
+        return f"the message is larger than the limit of {limits.MESSAGE_BYTES >> 20} MiB"
     if 0 in value:
         return "the message is binary, not UTF-8 text"
     text = value.decode(errors="replace")
+    if not (content := text.lstrip(_BLANK)) or content.isspace():
+        return _EMPTY
     if "\n" not in text and "\r" not in text:
         return [text]
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n", limits.MESSAGE_LINES)
     if any(lines[limits.MESSAGE_LINES :]):
         return f"the message has more lines than the limit of {limits.MESSAGE_LINES:,}"
-    pretty = text.lstrip("\ufeff \t\r\n").partition("\n")[0].strip() == "{"
+    pretty = content.partition("\n")[0].strip() == "{"
     return [text] if pretty else lines

@@ -2,6 +2,7 @@
 
 from collections.abc import Set
 from dataclasses import dataclass
+from functools import lru_cache
 
 from pipeline.errors import RarepathError
 from pipeline.records.formats import FORMATS, ZEEK, Format, plain
@@ -28,6 +29,7 @@ KNOWN_NAMES = frozenset(
     )
     for name in listed
 )
+_PLAIN_NAMES = frozenset(map(plain, KNOWN_NAMES))
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,15 @@ def match(format: Format, names: Set[str]) -> Match:
 
 def recognise(names: Set[str], forced: str | None) -> Match | str | None:
     """The format with these plain names, or what such records are skipped as, or None."""
+    return _recognise(_PLAIN_NAMES.intersection(names), names <= _PLAIN_NAMES, forced)
+
+
+@lru_cache(maxsize=256)
+def _recognise(names: frozenset[str], all_known: bool, forced: str | None) -> Match | str | None:
     marked = [match(format, names) for format in FORMATS if format.plain_marks & names]
-    if not marked and (bare := match(ZEEK, names)).complete and len(bare.sources) == len(names):
-        marked = [bare]
+    bare = match(ZEEK, names)
+    if not marked and bare.complete and all_known and len(bare.sources) == len(names):
+        marked = [bare]  # no other Zeek log makes do with the names of the connection log
     # A format that lacks a required field is a last resort: its records are rejected by name.
     marked.sort(key=lambda found: not found.complete)
     other = next((what for name, what in _OTHERS.items() if name in names), None)

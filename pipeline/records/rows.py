@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 from polars import col
 
 from pipeline.records.convert import Haul, convert
 from pipeline.records.formats import Format
+from pipeline.records.schema import KDD
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ def read_rows(layout: Layout, rows: pl.DataFrame, haul: Haul) -> None:
     rows = _well_formed(layout, rows, haul)
     if rows.is_empty():
         return
-    text = rows["text"].str.join("\n").cast(pl.Binary).item()
+    text = _joined(rows["text"])
     as_text = layout.separator == ";"  # which goes with decimal commas
     try:
         cells = _split(layout, text, as_text)
@@ -50,29 +52,43 @@ def _well_formed(layout: Layout, rows: pl.DataFrame, haul: Haul) -> pl.DataFrame
         closed = bare.str.contains(f"^{cell}(?:{separator}{cell})*$")
         haul.reject(rows["line"].filter(~closed), "has a stray or unclosed quote")
         rows = rows.filter(closed)
+        if rows.is_empty():
+            return rows
         bare = rows["text"].str.replace_all('""', "").str.replace_all('"[^"]*"', "x")
-    width = bare.str.count_matches(layout.separator, literal=True) + 1
+    width = _widths(bare, layout.separator)
     fits = width.is_between(layout.fewest, layout.most)
     if fits.all():
         return rows
     # A spreadsheet pads rows with empty cells.
-    filled = bare.str.strip_chars_end(layout.separator + " ")
-    filled = filled.str.count_matches(layout.separator, literal=True) + 1
+    filled = _widths(bare.str.strip_chars_end(layout.separator + " "), layout.separator)
     fits = (width >= layout.fewest) & (filled <= layout.most)
-    wanted = layout.most if layout.fewest == layout.most else f"{layout.fewest} to {layout.most}"
+    wanted = f"the {layout.most} of its header"
+    if layout.fewest < layout.most:
+        wanted = f"the {layout.fewest} to {layout.most} of a {layout.format.name} row"
     for place, cells in zip(rows["line"].filter(~fits), width.filter(~fits), strict=True):
-        haul.rejections.append((place, f"has {cells} cells where {wanted} are expected"))
+        haul.rejections.append((place, f"has {cells} cells, not {wanted}"))
     return rows.filter(fits)
+
+
+def _joined(texts: pl.Series) -> bytes:
+    joined: bytes = texts.str.join("\n").cast(pl.Binary).item()
+    return joined + b"\n"
+
+
+def _widths(texts: pl.Series, separator: str) -> pl.Series:
+    """The number of cells in each row. Polars takes three times as long to count them."""
+    lengths = texts.str.len_bytes().to_numpy().astype(np.int64) + 1
+    separators = np.frombuffer(_joined(texts), np.uint8) == ord(separator)
+    return pl.Series(np.add.reduceat(separators, lengths.cumsum() - lengths, dtype=np.int32) + 1)
 
 
 def _split(layout: Layout, text: bytes, as_text: bool) -> pl.DataFrame:
     names = {index: name for name, index in layout.columns}
-    dtypes = {name: dtype for name, dtype in layout.format.dtypes.items() if dtype == pl.Float64}
-    schema = {
-        names.get(index, str(index)): pl.String if as_text else dtypes.get(name, pl.String)
-        for index in range(layout.most)
-        for name in [names.get(index, "")]
-    }
+    numbers = (
+        [] if as_text else [n for n, dtype in layout.format.dtypes.items() if dtype == pl.Float64]
+    )
+    columns = (names.get(index, str(index)) for index in range(layout.most))
+    schema = {name: pl.Float64 if name in numbers else pl.String for name in columns}
     # The first line settles the width for Polars, whatever the rows hold.
     header = layout.separator.join(schema).encode()
     return pl.read_csv(
@@ -81,7 +97,7 @@ def _split(layout: Layout, text: bytes, as_text: bool) -> pl.DataFrame:
         columns=sorted(names),
         separator=layout.separator,
         quote_char='"' if layout.quoted else None,
-        null_values=None if layout.format.name == "kdd" else "-",
+        null_values=None if layout.format.name == KDD else "-",  # looking for it takes time
         truncate_ragged_lines=True,
     )
 

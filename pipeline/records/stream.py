@@ -24,7 +24,9 @@ _NOT_TEXT = {
 }
 
 
-def read_text(file: io.RawIOBase, origin: str, on_bytes: Callable[[int], object]) -> Iterator[str]:
+def read_text(
+    file: io.RawIOBase, origin: str, on_bytes: Callable[[int], object] | None
+) -> Iterator[str]:
     """Yield the text with `\\n` for every line end. Raises EOFError if gzip data is cut short."""
     head, pieces = _peek(_arrivals(file, on_bytes))
     if head.startswith(_GZIP):
@@ -45,7 +47,7 @@ def _peek(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
     return head[:4], chain([head], pieces)
 
 
-def _arrivals(file: io.RawIOBase, on_bytes: Callable[[int], object]) -> Iterator[bytes]:
+def _arrivals(file: io.RawIOBase, on_bytes: Callable[[int], object] | None) -> Iterator[bytes]:
     while first := file.read(PIECE_BYTES):
         piece = bytearray(first)
         deadline = time.monotonic() + PATIENCE
@@ -56,7 +58,8 @@ def _arrivals(file: io.RawIOBase, on_bytes: Callable[[int], object]) -> Iterator
             and (more := file.read(PIECE_BYTES - len(piece)))
         ):
             piece += more
-        on_bytes(len(piece))
+        if on_bytes:
+            on_bytes(len(piece))
         yield bytes(piece)
 
 

@@ -1,0 +1,63 @@
+import contextlib
+import gzip
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+from typing import get_args
+
+from pipeline.cli.reading import SHOWN_REJECTIONS, Format
+from pipeline.records.recognise import FORMAT_NAMES
+from tests.records import samples as s
+
+
+def test_prints_native_records_from_gzip_on_standard_input(rarepath, tmp_path):
+    path = tmp_path / "conn.gz"
+    path.write_bytes(gzip.compress(s.jsonl(s.ZEEK, s.ZEEK_DNS).encode()))
+    with path.open() as file:
+        done = rarepath("read", "-", stdin=file)
+    assert json.loads(done.stdout) == s.NATIVE | {"sensor": "zeek", "label": None}
+    assert done.stderr == "records: 1 read, 1 skipped (1 records of other Zeek logs), 0 rejected\n"
+
+
+def test_reports_the_first_bad_rows_with_no_escape_code(rarepath, tmp_path):
+    path = tmp_path / "\x1b[2J.json"
+    bad = [s.NATIVE | {"src_ip": "\x1b[2J[red]"}] * 25
+    path.write_text(s.jsonl(s.NATIVE, *bad, s.NATIVE | {"sensor": "\x9b2J"}))
+    lines = rarepath("read", path).stderr.splitlines()
+    assert lines[0].endswith(r"\x1b[2J.json, line 2: src_ip '\x1b[2J[red]' is not an IP address")
+    assert lines[SHOWN_REJECTIONS:] == [
+        "... and 15 more rejected",
+        r"records: 1 read, 1 skipped (1 \x9b2J records), 25 rejected",
+    ]
+
+
+def test_a_missing_file_stops_the_run_before_it_starts(rarepath, tmp_path):
+    done = rarepath("read", "-", tmp_path / "absent", input=s.jsonl(s.ZEEK), check=False)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "absent: No such file" in done.stderr
+
+
+def test_the_progress_bar_goes_to_the_terminal_and_the_records_to_the_pipe():
+    terminal, stderr = pty.openpty()
+    done = subprocess.run(
+        [Path(sys.executable).with_name("rarepath"), "read", "-"],
+        input=s.jsonl(s.ZEEK).encode(),
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        env=os.environ | {"TERM": "xterm"},
+        timeout=120,
+    )
+    os.close(stderr)
+    shown = b""
+    with contextlib.suppress(OSError), os.fdopen(terminal, "rb", buffering=0) as screen:
+        while piece := screen.read(4096):
+            shown += piece
+    assert b"Reading" in shown
+    assert json.loads(done.stdout)["id"] == "Cabc1"
+
+
+def test_the_help_names_every_format():
+    assert all(name in get_args(Format)[1].help for name in FORMAT_NAMES)
