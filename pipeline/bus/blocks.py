@@ -1,0 +1,85 @@
+"""A block carries many records between agents: a header, then a frame as an Arrow IPC stream."""
+
+import io
+import struct
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import orjson
+import polars as pl
+
+from pipeline.errors import RarepathError
+
+VERSION = 1
+MAGIC = b"RPB"
+# magic, version, bytes of the frame in memory, bytes of the header, CRC-32 of header and frame
+PREFIX = struct.Struct("<3sBQHI")
+MESSAGE_LIMIT = 950_000  # bytes; a broker's default is 1 MiB, framing included
+BODY_LIMIT = MESSAGE_LIMIT - 1000
+
+
+class NotABlockError(ValueError):
+    """Something else has written to an internal topic."""
+
+
+@dataclass(frozen=True)
+class Header:
+    producer: str  # the topic and partition whose commit holds the block
+    number: tuple[int, int, int]  # epoch, commit, place in the commit; rises for each producer
+    watermark: float | None = None  # see pipeline.bus.merging
+
+
+@dataclass(frozen=True)
+class Body:
+    data: bytes
+    size: int  # in memory
+
+
+def pack(frame: pl.DataFrame) -> bytes:
+    return frame.write_ipc_stream(None, compression="lz4").getvalue()
+
+
+def unpack(data: bytes) -> pl.DataFrame:
+    return pl.read_ipc_stream(io.BytesIO(data))
+
+
+def split(frame: pl.DataFrame) -> Iterator[Body]:
+    """Cut a frame, in order, into bodies that fit a message. Only a single row may not fit."""
+    data = pack(frame)
+    if len(data) <= BODY_LIMIT or frame.height == 1:
+        yield Body(data, int(frame.estimated_size()))
+    else:
+        rows = max(1, int(frame.height * 0.8 * BODY_LIMIT / len(data)))
+        for piece in frame.iter_slices(rows):
+            yield from split(piece)
+
+
+def encode(header: Header, body: Body) -> bytes:
+    text = orjson.dumps(header)
+    rest = text + body.data
+    return PREFIX.pack(MAGIC, VERSION, body.size, len(text), zlib.crc32(rest)) + rest
+
+
+def decode(message: bytes | None) -> tuple[Header, pl.DataFrame]:
+    if not message or len(message) < PREFIX.size or not message.startswith(MAGIC):
+        raise NotABlockError("it does not begin as a block does")
+    _, version, _, length, checksum = PREFIX.unpack_from(message)
+    if version > VERSION:
+        raise RarepathError(
+            f"a block has format {version}, and this rarepath reads up to {VERSION}: "
+            "upgrade this worker"
+        )
+    rest = message[PREFIX.size :]
+    if zlib.crc32(rest) != checksum:  # Polars would read a frame that is cut short
+        raise NotABlockError("it is damaged")
+    fields = orjson.loads(rest[:length])
+    header = Header(fields["producer"], tuple(fields["number"]), fields["watermark"])
+    return header, unpack(rest[length:])
+
+
+def size_in_memory(message: bytes) -> int:
+    """What the block will take once decoded. A flood compresses a hundredfold."""
+    if len(message) < PREFIX.size or not message.startswith(MAGIC):
+        return len(message)
+    return max(len(message), int(PREFIX.unpack_from(message)[2]))

@@ -1,0 +1,46 @@
+-- Apply one commit wholly or not at all. With no writes, this only checks the fences.
+--
+-- KEYS[1] is the layout. ARGV[1] is a JSON plan, whose numbers point into KEYS and ARGV:
+--   epoch    what the layout must still hold
+--   fences   [key, owner, commits] for each partition
+--   writes   [command, key, argument], where the argument of HSET and HINCRBY is a map of strings
+local plan = cjson.decode(ARGV[1])
+
+if redis.call('HGET', KEYS[1], 'epoch') ~= plan.epoch then return 'emptied' end
+
+local verdict
+for _, fence in ipairs(plan.fences) do
+  local stored = redis.call('HMGET', KEYS[fence[1]], 'owner', 'commits')
+  local commits = tonumber(stored[2]) or 0
+  if commits < fence[3] then return 'rewound' end
+  if stored[1] ~= fence[2] then
+    verdict = 'fenced'
+  elseif commits > fence[3] then
+    verdict = verdict or 'done'  -- an earlier try went through, and its answer was lost
+  end
+end
+if verdict then return verdict end
+
+-- Redis does not roll a script back, so whatever could fail must fail before the first write.
+local types = {HSET = 'hash', HINCRBY = 'hash', RPUSH = 'list'}
+for _, write in ipairs(plan.writes) do
+  local wanted, key = types[write[1]], KEYS[write[2]]
+  local found = redis.call('TYPE', key).ok
+  if wanted and found ~= 'none' and found ~= wanted then
+    return redis.error_reply('WRONGTYPE ' .. key .. ' is a ' .. found .. ', not a ' .. wanted)
+  end
+end
+
+-- A full Redis refuses a script's first write, if that adds data, and no later one. The first
+-- is always the HSET of a partition's progress.
+for _, write in ipairs(plan.writes) do
+  local command, key, argument = write[1], KEYS[write[2]], write[3]
+  if command == 'DEL' then
+    redis.call(command, key)
+  elseif type(argument) == 'table' then
+    for field, value in pairs(argument) do redis.call(command, key, field, value) end
+  else
+    redis.call(command, key, ARGV[argument])
+  end
+end
+return 'done'

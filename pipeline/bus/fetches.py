@@ -1,0 +1,55 @@
+"""What an agent asks of Kafka, and what it gets."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from pipeline.bus.step import Message
+
+MESSAGE_OVERHEAD = 300  # bytes that Python adds to each
+
+
+@dataclass(frozen=True)
+class Want:
+    offset: int
+    size: int  # bytes; the last message may go beyond
+
+
+@dataclass(frozen=True)
+class Request:
+    wants: Mapping[int, Want]  # by partition
+    weigh: Callable[[bytes], int]
+
+
+@dataclass
+class Part:
+    """One partition's share of a fetch: all that can be read from `start` to just before `end`."""
+
+    start: int
+    end: int
+    messages: list[Message] = field(default_factory=list)
+    size: int = 0
+    lost: int = 0  # offsets from `start` on that retention had removed
+    behind: bool = True
+
+
+@dataclass(frozen=True)
+class Fetch:
+    assigned: frozenset[int]
+    parts: Mapping[int, Part]
+
+    def has_news(self, partition: int) -> bool:
+        part = self.parts.get(partition)
+        return part is not None and (part.end != part.start or part.behind)
+
+
+class Reader(Protocol):
+    """An agent, as its Faust app sees it."""
+
+    topic: str
+
+    def request(self) -> Request: ...
+
+    async def handle(self, fetch: Fetch) -> None: ...
+
+    def finished(self) -> dict[int, int]: ...

@@ -1,0 +1,175 @@
+"""A lane is one partition in the hands of one worker: its claim, its state and its unread input."""
+
+import logging
+import math
+import time
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from pipeline.bus import blocks
+from pipeline.bus.fetches import MESSAGE_OVERHEAD, Part
+from pipeline.bus.merging import PATIENCE, Holdback, message_times
+from pipeline.bus.step import Agent, Batch, Message, Output, State
+from pipeline.bus.store import Claim, Progress, Write
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    """A state as Redis holds it: a dump, then changes until they outweigh it."""
+
+    def __init__(self, key: str, state: State, entries: list[bytes]) -> None:
+        self._key, self._state = key, state
+        for entry in entries:
+            state.apply(entry)
+        self._room = len(entries[0]) - sum(map(len, entries[1:])) if entries else 0
+
+    def writes(self) -> list[Write]:
+        changes = self._state.changes()
+        if not changes:
+            return []
+        self._room -= len(changes)
+        if self._room > 0:
+            return [Write("RPUSH", self._key, changes)]
+        dump = self._state.dump()
+        self._room = len(dump)
+        return [Write("DEL", self._key), Write("RPUSH", self._key, dump)]
+
+
+class Lane(ABC):
+    def __init__(self, agent: Agent, partition: int, claim: Claim, entries: list[bytes]) -> None:
+        self.partition, self.claim = partition, claim
+        self.state = agent.new_state() if agent.new_state else None
+        key = f"state:{claim.name}"
+        self.journal = None if self.state is None else Journal(key, self.state, entries)
+        self.position = claim.progress.first_unfinished  # the next offset to fetch
+        self.behind = True  # whether Kafka has more
+        self.size = 0  # bytes that were fetched, and count against the next fetch
+
+    @abstractmethod
+    def add(self, part: Part, now: float, output: Output) -> None:
+        """Take in what was fetched."""
+
+    @abstractmethod
+    def is_holding(self) -> bool:
+        """Whether some input waits for its turn."""
+
+    @abstractmethod
+    def progress(self) -> Progress:
+        """Where the partition stands, once what was taken is committed."""
+
+    def batch(self, now: float) -> Batch:
+        return Batch(self.partition, self.state, now)
+
+    def _advance(self, part: Part, output: Output, counter: str) -> None:
+        self.position, self.behind = part.end, part.behind
+        if part.lost:
+            output.count(**{counter: part.lost})
+            log.error(
+                "%s: Kafka's retention removed offsets %d to %d before they were read. "
+                "Raise the retention, or add workers",
+                *(self.claim.name, part.start, part.start + part.lost - 1),
+            )
+
+
+class MessageLane(Lane):
+    """A partition of the input topic. Messages wait here while other partitions are behind."""
+
+    def __init__(self, agent: Agent, partition: int, claim: Claim, entries: list[bytes]) -> None:
+        super().__init__(agent, partition, claim, entries)
+        self.waiting: list[Message] = []
+        self._times = np.empty(0)
+        self._fetched_until = self._latest = claim.progress.time
+        self._fed_at = time.monotonic()
+
+    def add(self, part: Part, now: float, output: Output) -> None:
+        if self.waiting or part.messages or not self.behind:
+            self._fed_at = time.monotonic()
+        self._advance(part, output, "lost_messages")
+        if part.messages:
+            times = message_times(part.messages, self._fetched_until, now)
+            self.waiting += part.messages
+            self._times = np.concatenate([self._times, times])
+            self._fetched_until = float(times[-1])
+            self.size += part.size
+
+    def horizon(self) -> float:
+        """How far the worker may read without overtaking this partition."""
+        starved = time.monotonic() - self._fed_at > PATIENCE
+        return self._fetched_until if self.behind and not starved else math.inf
+
+    def taken_until(self) -> float:
+        """The time before which no message is left."""
+        return float(self._times[0]) if self.waiting else self.horizon()
+
+    def take(self, until: float, now: float) -> Batch:
+        batch = self.batch(now)
+        if count := int(np.searchsorted(self._times, until, side="right")):
+            batch.messages, self.waiting = self.waiting[:count], self.waiting[count:]
+            batch.times, self._times = self._times[:count], self._times[count:]
+            self._latest = float(batch.times[-1])
+            self.size = sum(len(left.value or b"") + MESSAGE_OVERHEAD for left in self.waiting)
+        return batch
+
+    def is_holding(self) -> bool:
+        return bool(self.waiting)
+
+    def progress(self) -> Progress:
+        offset = self.waiting[0].offset if self.waiting else self.position
+        return replace(self.claim.progress, offset=offset, time=self._latest)
+
+
+class BlockLane(Lane):
+    """A partition of an internal topic. It drops the blocks that it has seen."""
+
+    def __init__(self, agent: Agent, partition: int, claim: Claim, entries: list[bytes]) -> None:
+        super().__init__(agent, partition, claim, entries)
+        self._seen = dict(claim.progress.seen)
+        self._frames: list[pl.DataFrame] = []
+        self._holdback = Holdback() if agent.merge else None
+
+    def add(self, part: Part, now: float, output: Output) -> None:
+        self._advance(part, output, "lost_blocks")
+        stored = self.claim.progress
+        for message in part.messages:
+            again = message.offset < stored.offset
+            if again and str(message.offset) not in stored.held:
+                continue
+            try:
+                header, frame = blocks.decode(message.value)
+            except blocks.NotABlockError as error:
+                log.error("%s: skipped offset %d, as %s", self.claim.name, message.offset, error)
+                output.count(unreadable_blocks=1)
+                continue
+            if not again:
+                if list(header.number) <= self._seen.get(header.producer, []):
+                    continue
+                self._seen[header.producer] = list(header.number)
+            if self._holdback is None:
+                self._frames.append(frame)
+            else:
+                released = stored.held.get(str(message.offset), -1.0)
+                self._holdback.add(message.offset, frame, header.watermark, now, released)
+
+    def take(self, room: int, now: float) -> Batch:
+        batch = self.batch(now)
+        if self._holdback is None:
+            batch.frames, self._frames = self._frames, []
+        elif not self._is_rereading():
+            batch.frames = self._holdback.release(now, room)
+        return batch
+
+    def is_holding(self) -> bool:
+        return bool(self._holdback)
+
+    def progress(self) -> Progress:
+        if self._is_rereading():
+            return self.claim.progress
+        held = self._holdback.unfinished() if self._holdback else {}
+        return replace(self.claim.progress, offset=self.position, seen=dict(self._seen), held=held)
+
+    def _is_rereading(self) -> bool:
+        return self.position < self.claim.progress.offset

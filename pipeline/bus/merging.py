@@ -1,0 +1,130 @@
+"""Merging the input's partitions by message time, within a bounded delay and bounded memory.
+
+An entity's records may be spread over the partitions of an unkeyed topic. Three things bring
+them back into order, also on a backlog:
+
+- A worker reads its own partitions evenly: no further than the one that is furthest behind.
+  That point is its *mark*, and it is infinite once the worker has caught up.
+- Workers show each other their marks, and none runs more than a few rounds ahead (`Pacer`).
+- Each block carries a *watermark*, the least of all marks: every older row has been sent. The
+  next agent holds newer rows back (`Holdback`).
+
+Nobody waits longer than PATIENCE for a worker that is gone. The order within one input
+partition is always kept, since its times never go back and rows are released by time alone.
+"""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from pipeline.bus.step import MESSAGE_TIME, Message
+from pipeline.bus.store import Store
+
+PATIENCE = 5.0  # seconds
+LEAD = 3  # rounds
+IN_TRANSIT = 0.1  # seconds from a message's timestamp until a worker that keeps up has sent it
+LIVE = 2.0  # seconds; a watermark this fresh comes from a stream with no backlog
+LIVE_PATIENCE = 0.2  # seconds
+
+
+def message_times(messages: Sequence[Message], latest: float, now: float) -> NDArray[np.float64]:
+    """Timestamps made to rise. One from the future would otherwise delay all that follow it."""
+    times = np.array([message.timestamp for message in messages], np.float64) / 1000
+    return np.maximum.accumulate(np.where(times > now, latest, np.maximum(times, latest)))
+
+
+class Pacer:
+    """Keeps one worker level with the others that read the input topic."""
+
+    def __init__(self, store: Store) -> None:
+        self._redis, self._key = store.redis, store.key("marks")
+        self._recent: deque[float] = deque([-math.inf], maxlen=LEAD)
+        self._shown: dict[int, float] = {}
+        self._shown_at = 0.0
+
+    def watermark(self, partitions: Iterable[int], mark: float) -> float | None:
+        """The watermark for a round that reads up to `mark`, or None if it should wait."""
+        now, own = time.time(), set(partitions)
+        others = math.inf
+        for partition, entry in self._redis.hgetall(self._key).items():
+            theirs, shown_at = map(float, entry.split())
+            if int(partition) not in own and now - shown_at < PATIENCE:
+                others = min(others, theirs)
+        if min(self._recent) > others and mark > others:
+            return None
+        self._recent.append(mark)
+        return min(mark, others, now - IN_TRANSIT)
+
+    def show(self, partitions: Iterable[int], mark: float) -> None:
+        """Tell the others that these partitions have been sent up to `mark`."""
+        now, marks = time.time(), dict.fromkeys(partitions, mark)
+        if marks and (marks != self._shown or (mark < math.inf and now - self._shown_at > 1)):
+            self._redis.hset(self._key, mapping=dict.fromkeys(marks, f"{mark} {now}"))
+            self._shown, self._shown_at = marks, now
+
+
+@dataclass
+class _Held:
+    frame: pl.DataFrame  # the rows not released yet
+    released: float  # the time up to which the others were
+    due: float
+
+
+class Holdback:
+    """The blocks of one partition whose rows wait for their turn.
+
+    They stay in Kafka, not in Redis: a new owner reads them again, and `unfinished` tells it
+    which rows to keep.
+    """
+
+    def __init__(self) -> None:
+        self._blocks: dict[int, _Held] = {}  # by offset
+        self._watermark = -math.inf
+
+    def __bool__(self) -> bool:
+        return bool(self._blocks)
+
+    def unfinished(self) -> dict[str, float]:
+        """For the offset of each held block, the time up to which its rows were released."""
+        return {str(offset): held.released for offset, held in self._blocks.items()}
+
+    def add(
+        self,
+        offset: int,
+        frame: pl.DataFrame,
+        watermark: float | None,
+        now: float,
+        released: float = -1.0,
+    ) -> None:
+        live = watermark is not None and now - watermark < LIVE
+        due = now + (LIVE_PATIENCE if live else PATIENCE)
+        if released >= 0:
+            frame = frame.filter(frame[MESSAGE_TIME] > released)
+        self._blocks[offset] = _Held(frame, released, due)
+        if watermark is not None:
+            self._watermark = max(self._watermark, watermark)
+
+    def release(self, now: float, room: int) -> list[pl.DataFrame]:
+        """The rows whose turn has come, as at most one frame. At most `room` bytes stay."""
+        until, self._watermark = self._watermark, -math.inf
+        for held in reversed(self._blocks.values()):
+            room -= int(held.frame.estimated_size())
+            if room < 0 or held.due <= now:
+                until = max(until, held.frame[MESSAGE_TIME].to_numpy().max())
+        pieces = []
+        for offset, held in list(self._blocks.items()):
+            ready = held.frame[MESSAGE_TIME].to_numpy() <= until
+            if ready.all():
+                pieces.append(self._blocks.pop(offset).frame)
+            elif ready.any():
+                pieces.append(held.frame.filter(ready))
+                held.frame, held.released = held.frame.filter(~ready), float(until)
+        if not pieces:
+            return []
+        return [pl.concat(pieces, how="diagonal_relaxed").sort(MESSAGE_TIME, maintain_order=True)]

@@ -1,0 +1,256 @@
+"""The exactly-once runner: it takes a step through rounds, each of which is one commit.
+
+A round covers all the partitions of a fetch. So it costs one Redis script however many they are,
+and sends one block to each partition downstream, not one for each pair.
+"""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from aiokafka.errors import KafkaError
+from faust.exceptions import ProducerSendError
+from redis import RedisError
+
+from pipeline.bus import blocks, outbox
+from pipeline.bus.connections import Outage
+from pipeline.bus.fetches import Fetch, Request, Want
+from pipeline.bus.folding import RoleApp
+from pipeline.bus.lanes import BlockLane, Lane, MessageLane
+from pipeline.bus.merging import Pacer
+from pipeline.bus.outbox import Letter
+from pipeline.bus.step import Agent, Batch, Output
+from pipeline.bus.store import HOW_TO_RECOVER, Claim, FencedError, Progress, Store, Write
+from pipeline.bus.topics import INPUT, topic_name
+from pipeline.errors import RarepathError
+
+ROUND_BYTES = 16 << 20  # of input in memory, over all partitions
+HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
+RETRY_SECONDS = 0.5
+CHECK_SECONDS = 1.0  # how soon an idle agent notices that Redis is away, emptied or fenced
+FENCED_SECONDS = 2.0  # time for a worker that was paused to learn that it lost its partitions
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Commit:
+    moves: list[tuple[Claim, Progress]]
+    writes: list[Write]
+    letters: list[Letter]
+    outbox_key: str | None
+
+
+class Runner:
+    def __init__(self, agent: Agent, store: Store, app: RoleApp) -> None:
+        self.agent, self._store, self._app = agent, store, app
+        self.topic = topic_name(store.settings, agent.topic)
+        self._lanes: dict[int, Lane] = {}
+        self._finished: dict[int, int] = {}  # offsets that are committed and sent
+        self._pacer = Pacer(store) if agent.topic == INPUT else None
+        self._ticked = self._checked = time.monotonic()
+        who, settings = f"the agent on {self.topic}", store.settings
+        self.redis_outage = Outage(who, f"Redis at {settings.redis_address}")
+        self.kafka_outage = Outage(who, f"Kafka at {settings.kafka}")
+
+    def request(self) -> Request:
+        """What to fetch next. Partitions with a backlog share a round between them."""
+        busy = sum(lane.behind for lane in self._lanes.values())
+        wants = {}
+        for partition, lane in self._lanes.items():
+            share = ROUND_BYTES // (busy if lane.behind else len(self._lanes))
+            wants[partition] = Want(lane.position, share - lane.size)
+        return Request(wants, len if self._pacer else blocks.size_in_memory)
+
+    def finished(self) -> dict[int, int]:
+        return dict(self._finished)
+
+    async def handle(self, fetch: Fetch) -> None:
+        try:
+            await self._follow(fetch.assigned)
+            await self._round(fetch)
+            if time.monotonic() - self._checked > CHECK_SECONDS:
+                await self._stored(self._store.check, [ln.claim for ln in self._lanes.values()])
+                self._checked = time.monotonic()
+        except FencedError:
+            log.warning("%s: another worker has taken over; nothing was committed", self.topic)
+            self._lanes.clear()
+            self._finished.clear()
+            await asyncio.sleep(FENCED_SECONDS)
+        except RedisError as error:
+            # The step's own reading failed, perhaps after it changed its state.
+            self.redis_outage.begin(error)
+            self._lanes.clear()
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def _round(self, fetch: Fetch) -> None:
+        """The order of a commit, and what becomes of a crash after each step.
+
+        1. Run the step. Nothing has left this process, so the next owner does it again.
+        2. Commit to Redis, in one script: progress, state, the step's writes, and the outbox.
+           The next owner of any of these partitions sends the outbox before anything else.
+        3. Send the outbox, and wait for Kafka to confirm it. The next owner sends it again: the
+           next agent drops the blocks by their numbers, and public messages repeat unchanged.
+        4. Clear the outbox.
+        5. Let the consumer group's offsets follow. They only show lag, and a Redis gone back.
+        """
+        if self._has_work(fetch) and (commit := await asyncio.to_thread(self._prepare, fetch)):
+            await self._stored(self._store.commit, commit.moves, commit.writes)
+            if commit.outbox_key:
+                await self._send(commit.letters)
+                await self._clear(commit.outbox_key)
+            self._finished |= {p: lane.claim.progress.offset for p, lane in self._lanes.items()}
+        if self._pacer and (lanes := self._message_lanes()):
+            mark = min(lane.taken_until() for lane in lanes)
+            await self._stored(self._pacer.show, list(self._lanes), mark)
+
+    async def _follow(self, assigned: frozenset[int]) -> None:
+        """Drop the partitions that went elsewhere, and take over the new ones."""
+        self._lanes = {p: lane for p, lane in self._lanes.items() if p in assigned}
+        self._finished = {p: offset for p, offset in self._finished.items() if p in assigned}
+        new = sorted(assigned - self._lanes.keys())
+        # Read before the claims, so that no commit can come between and seem to be lost.
+        reached = await self._app.group_offsets(self.topic, new) if new else {}
+        for partition, offset in reached.items():
+            claim, entries = await self._stored(self._store.claim, self.agent.topic, partition)
+            if offset > claim.progress.offset:
+                raise RarepathError(
+                    f"Redis is an older copy: it has partition {partition} of {self.topic} at "
+                    f"offset {claim.progress.offset}, but it was read to {offset}. {HOW_TO_RECOVER}"
+                )
+            if key := claim.progress.outbox:
+                left = await self._stored(self._store.redis.get, self._store.key(key))
+                if left:
+                    await self._send(outbox.unpack(left))
+                    await self._clear(key)
+            kind = MessageLane if self._pacer else BlockLane
+            self._lanes[partition] = await asyncio.to_thread(
+                kind, self.agent, partition, claim, entries
+            )
+
+    def _has_work(self, fetch: Fetch) -> bool:
+        return self._is_tick_due() or any(
+            lane.behind or lane.is_holding() or fetch.has_news(partition)
+            for partition, lane in self._lanes.items()
+        )
+
+    def _is_tick_due(self) -> bool:
+        return self.agent.tick is not None and time.monotonic() - self._ticked >= self.agent.tick
+
+    def _prepare(self, fetch: Fetch) -> Commit | None:
+        now, output = time.time(), Output()
+        for partition, lane in self._lanes.items():
+            part = fetch.parts.get(partition)
+            if part and part.start == lane.position:  # otherwise it was asked for by an old lane
+                lane.add(part, now, output)
+        batches, watermark = self._take(now)
+        if self._is_tick_due():
+            self._ticked = time.monotonic()
+        else:
+            batches = [batch for batch in batches if batch.messages or batch.frames]
+        if batches:
+            self._step(batches, output)
+        return self._plan({batch.partition for batch in batches}, output, watermark)
+
+    def _take(self, now: float) -> tuple[list[Batch], float | None]:
+        if self._pacer is None:
+            inner = [lane for lane in self._lanes.values() if isinstance(lane, BlockLane)]
+            return [lane.take(HELD_BYTES // len(inner), now) for lane in inner], None
+        lanes = self._message_lanes()
+        mark = min((lane.horizon() for lane in lanes), default=math.inf)
+        watermark = None
+        if any(lane.waiting and lane.taken_until() <= mark for lane in lanes):
+            watermark = self._pacer.watermark(self._lanes, mark)
+        until = -math.inf if watermark is None else mark
+        return [lane.take(until, now) for lane in lanes], watermark
+
+    def _message_lanes(self) -> list[MessageLane]:
+        return [lane for lane in self._lanes.values() if isinstance(lane, MessageLane)]
+
+    def _step(self, batches: list[Batch], output: Output) -> None:
+        try:
+            self.agent.step(batches, output)
+        except (RarepathError, RedisError):
+            raise
+        except Exception as error:
+            log.exception("the step on %s failed", self.topic)
+            places = ", ".join(
+                f"{b.partition}@{self._lanes[b.partition].claim.progress.offset}" for b in batches
+            )
+            raise RarepathError(
+                f"the step on {self.topic} failed with {error!r} at partition@offset {places}. "
+                "Nothing of it was committed"
+            ) from error
+
+    def _plan(self, stepped: set[int], output: Output, watermark: float | None) -> Commit | None:
+        """Gather the writes of a round, if it changed anything."""
+        writes: list[Write] = []
+        moves: list[tuple[Claim, Progress]] = []
+        for partition, lane in self._lanes.items():
+            progress = lane.progress()
+            if partition in stepped or progress != lane.claim.progress:
+                moves.append((lane.claim, progress))
+            if partition in stepped and lane.journal:
+                writes += lane.journal.writes()
+        if not moves:
+            return None
+        # The first partition numbers the blocks for all of them.
+        first, layout = moves[0][0], self._store.layout
+        number = first.commits + 1
+        letters = outbox.seal(
+            output, layout.partitions, first.name, (layout.epoch, number), watermark
+        )
+        key = f"outbox:{first.name}:{number}" if letters else None
+        if key:
+            writes.append(Write("SET", key, outbox.pack(letters)))
+        for name, value in output.values.items():
+            writes.append(Write("DEL" if value is None else "SET", name, value))
+        for name, amounts in output.increments.items():
+            if texts := {field: str(int(amount)) for field, amount in amounts.items() if amount}:
+                writes.append(Write("HINCRBY", name, texts))
+        if not writes and all(progress == claim.progress for claim, progress in moves):
+            return None
+        moves = [(claim, replace(progress, outbox=key)) for claim, progress in moves]
+        return Commit(moves, writes, letters, key)
+
+    async def _send(self, letters: list[Letter]) -> None:
+        for wave in outbox.waves(letters):
+            while True:
+                try:
+                    await self._deliver(wave)
+                    break
+                except (KafkaError, ProducerSendError) as error:
+                    self.kafka_outage.begin(f"cannot send: {error.__cause__ or error!r}")
+                    await asyncio.sleep(RETRY_SECONDS)
+        self.kafka_outage.end()
+
+    async def _deliver(self, wave: list[Letter]) -> None:
+        names = {topic: topic_name(self._store.settings, topic) for topic, *_ in wave}
+        send = self._app.producer.send
+        receipts = [
+            await send(names[topic], key, value, partition, None, None)
+            for topic, partition, key, value in wave
+        ]
+        for outcome in await asyncio.gather(*receipts, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+
+    async def _clear(self, key: str) -> None:
+        await self._stored(self._store.redis.delete, self._store.key(key))
+
+    async def _stored(self, call: Callable[..., T], *arguments: Any) -> T:
+        """Call Redis until it answers."""
+        while True:
+            try:
+                answer = await asyncio.to_thread(call, *arguments)
+            except RedisError as error:
+                self.redis_outage.begin(error)
+                await asyncio.sleep(RETRY_SECONDS)
+            else:
+                self.redis_outage.end()
+                return answer

@@ -1,0 +1,100 @@
+"""What a step is given, and what it may do. The runner makes an exactly-once agent of it.
+
+A step is called with one batch for each of its partitions that has input, and describes its
+effects in an `Output`. They and its changes of state are committed together or not at all. A
+step may be called again with the same input, so it must have no other effect.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+MESSAGE_TIME = "message_time"  # the column that carries `Batch.times` to an agent that merges
+COUNTERS = "counters"
+
+
+class Message(Protocol):
+    offset: int
+    timestamp: int  # milliseconds
+    key: bytes | None
+    value: bytes | None
+
+
+class State(Protocol):
+    """What a step remembers about one partition."""
+
+    def dump(self) -> bytes:
+        """The whole state."""
+
+    def changes(self) -> bytes:
+        """What changed since the last call, or since `apply`; empty if nothing did.
+
+        A small state may return its dump.
+        """
+
+    def apply(self, data: bytes, /) -> None:
+        """Take in a dump, or the changes that followed one."""
+
+
+@dataclass
+class Batch:
+    """One partition's new input, in order. It has none on a tick."""
+
+    partition: int
+    state: Any
+    now: float  # seconds since the epoch
+    # From the input topic: the messages and their times in seconds, which never go back.
+    messages: Sequence[Message] = ()
+    times: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    # From any other topic: the frames that were sent to this partition, each once.
+    frames: Sequence[pl.DataFrame] = ()
+
+
+class Output:
+    """The effects of one call. Topics and Redis keys are named without the namespace."""
+
+    def __init__(self) -> None:
+        self.frames: defaultdict[str, list[tuple[pl.DataFrame, pl.Series]]] = defaultdict(list)
+        self.messages: list[tuple[str, bytes | None, bytes]] = []
+        self.increments: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.values: dict[str, bytes | None] = {}
+
+    def send(self, topic: str, frame: pl.DataFrame, shards: pl.Series | int = 0) -> None:
+        """Send each row to partition `shard % partitions` of an internal topic, keeping order.
+
+        Frames of one schema sent in a row share their blocks.
+        """
+        if frame.height:
+            if isinstance(shards, int):
+                shards = pl.repeat(shards, frame.height, eager=True)
+            self.frames[topic].append((frame, shards))
+
+    def publish(self, topic: str, messages: Iterable[tuple[bytes | None, bytes]]) -> None:
+        """Send (key, value) pairs to a public topic. A crash may repeat them, byte for byte."""
+        self.messages += ((topic, key, value) for key, value in messages)
+
+    def count(self, **amounts: int) -> None:
+        """Add to the counters that `Store.counters` reads."""
+        self.increment(COUNTERS, amounts)
+
+    def increment(self, key: str, amounts: Mapping[str, int]) -> None:
+        """Add to the fields of a Redis hash."""
+        self.increments[key].update(amounts)
+
+    def set(self, key: str, value: bytes | None) -> None:
+        """Write a Redis string, or with None delete the key. Deletions come before increments."""
+        self.values[key] = value
+
+
+@dataclass(frozen=True)
+class Agent:
+    topic: str  # what it reads, which also gives its role: see pipeline.bus.topics
+    step: Callable[[list[Batch], Output], None]  # runs in a thread, never twice at once
+    new_state: Callable[[], State] | None = None
+    tick: float | None = None  # seconds; this often, every partition gets a batch, if an empty one
+    merge: bool = False  # give each batch one frame, in the order of its MESSAGE_TIME column

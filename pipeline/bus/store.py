@@ -1,0 +1,191 @@
+"""Redis, the authority on progress. Its keys, each after the namespace and a colon:
+
+layout                      hash    version, epoch, input topic, partition counts
+progress:TOPIC:PARTITION    hash    owner, commits, and a `Progress` as JSON
+state:TOPIC:PARTITION       list    a dump of the step's state, then its changes
+outbox:TOPIC:PARTITION:N    string  what commit N has yet to send
+marks                       hash    how far in message time each input partition has been sent
+counters                    hash    see `Output.count`
+"""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from typing import Any, NamedTuple, Self
+
+import orjson
+from redis import Redis
+
+from pipeline.bus.settings import BusSettings
+from pipeline.bus.step import COUNTERS
+from pipeline.bus.topics import INPUT, topic_name
+from pipeline.errors import RarepathError
+
+VERSION = 1
+COMMIT_SCRIPT = files(__package__).joinpath("commit.lua").read_text()
+HOW_TO_RECOVER = (
+    "Put the newer data back, or stop all workers and run `rarepath init --recover` "
+    "to go on without what was counted and learned since"
+)
+
+
+class FencedError(Exception):
+    """Another worker has claimed a partition."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    epoch: int  # rises whenever progress starts anew, so that no block number is used twice
+    input_topic: str
+    partitions: dict[str, int]  # of each internal topic, as blocks are routed
+
+
+@dataclass(frozen=True)
+class Progress:
+    offset: int = 0  # the next to read
+    time: float = 0.0  # the latest message time so far
+    seen: dict[str, list[int]] = field(default_factory=dict)  # each producer's last block number
+    held: dict[str, float] = field(default_factory=dict)  # see `Holdback.unfinished`
+    outbox: str | None = None  # the key of the last commit's
+
+    @classmethod
+    def parse(cls, text: bytes | None) -> Self:
+        return cls(**orjson.loads(text or b"{}"))
+
+    @property
+    def first_unfinished(self) -> int:
+        return min(map(int, self.held), default=self.offset)
+
+
+@dataclass
+class Claim:
+    """The right to commit for a partition, until someone else claims it."""
+
+    name: str  # TOPIC:PARTITION
+    owner: str
+    commits: int
+    progress: Progress
+
+
+class Write(NamedTuple):
+    command: str  # SET, RPUSH, HSET, HINCRBY or DEL
+    key: str
+    argument: bytes | dict[str, str] | None = None
+
+
+def read_layout(redis: Redis, settings: BusSettings) -> Layout | None:
+    stored: Any = redis.hgetall(f"{settings.namespace}:layout")
+    if not stored:
+        return None
+    if int(stored[b"version"]) > VERSION:
+        raise RarepathError(
+            f"namespace {settings.namespace!r} in Redis has layout {int(stored[b'version'])}, "
+            f"and this rarepath knows up to {VERSION}: upgrade it"
+        )
+    layout = Layout(
+        int(stored[b"epoch"]), stored[b"input_topic"].decode(), orjson.loads(stored[b"partitions"])
+    )
+    if layout.input_topic != topic_name(settings, INPUT):
+        raise RarepathError(
+            f"namespace {settings.namespace!r} reads the topic {layout.input_topic!r}, not "
+            f"{topic_name(settings, INPUT)!r}: set input_topic to it, or use another namespace"
+        )
+    return layout
+
+
+class Store:
+    """One namespace. A step may read through `redis` and `key`, and writes through its `Output`."""
+
+    def __init__(self, redis: Redis, settings: BusSettings, layout: Layout | None = None) -> None:
+        layout = layout or read_layout(redis, settings)
+        if layout is None:
+            raise RarepathError(
+                f"Redis at {settings.redis_address} holds no namespace {settings.namespace!r}: "
+                "run `rarepath init`"
+            )
+        self.redis: Any = redis  # redis-py's annotations mix its two kinds of client
+        self.settings = settings
+        self.layout = layout
+        self._commit = redis.register_script(COMMIT_SCRIPT)
+
+    def key(self, name: str) -> str:
+        return f"{self.settings.namespace}:{name}"
+
+    def counters(self) -> dict[str, int]:
+        stored = self.redis.hgetall(self.key(COUNTERS))
+        return {name.decode(): int(count) for name, count in stored.items()}
+
+    def progress(self, topic: str, partition: int) -> Progress:
+        return Progress.parse(self.redis.hget(self.key(f"progress:{topic}:{partition}"), "at"))
+
+    def begin_epoch(self, starts: dict[tuple[str, int], Progress]) -> None:
+        """Write the layout, and move these partitions, in one transaction."""
+        layout = {
+            "version": VERSION,
+            "epoch": self.layout.epoch,
+            "input_topic": self.layout.input_topic,
+            "partitions": orjson.dumps(self.layout.partitions),
+        }
+        with self.redis.pipeline() as both:
+            both.hset(self.key("layout"), mapping=layout)
+            for (topic, partition), progress in starts.items():
+                both.hset(self.key(f"progress:{topic}:{partition}"), "at", orjson.dumps(progress))
+            both.execute()
+
+    def claim(self, topic: str, partition: int) -> tuple[Claim, list[bytes]]:
+        """Fence off the partition's last owner. Returns the journal of its state too."""
+        self.check([])  # a claim must not write to a Redis that was emptied
+        name, owner = f"{topic}:{partition}", secrets.token_hex(8)
+        with self.redis.pipeline() as both:
+            both.hset(self.key(f"progress:{name}"), "owner", owner)
+            both.hmget(self.key(f"progress:{name}"), "commits", "at")
+            both.lrange(self.key(f"state:{name}"), 0, -1)
+            _, (commits, progress), journal = both.execute()
+        return Claim(name, owner, int(commits or 0), Progress.parse(progress)), journal
+
+    def check(self, claims: Iterable[Claim]) -> None:
+        """Raise what a commit would raise."""
+        self._run(claims, [])
+
+    def commit(self, moves: Sequence[tuple[Claim, Progress]], writes: Iterable[Write]) -> None:
+        """Move the partitions on and make the writes, atomically. Safe to repeat after an error."""
+        steps = [
+            Write(
+                "HSET",
+                f"progress:{claim.name}",
+                {"commits": str(claim.commits + 1), "at": orjson.dumps(progress).decode()},
+            )
+            for claim, progress in moves
+        ]
+        self._run([claim for claim, _ in moves], [*steps, *writes])
+        for claim, progress in moves:
+            claim.commits += 1
+            claim.progress = progress
+
+    def _run(self, claims: Iterable[Claim], writes: Iterable[Write]) -> None:
+        keys, blobs = {"layout": 1}, []
+
+        def place(key: str) -> int:
+            return keys.setdefault(key, len(keys) + 1)
+
+        fences = [(place(f"progress:{c.name}"), c.owner, c.commits) for c in claims]
+        planned: list[tuple[str, int, object]] = []
+        for command, key, argument in writes:
+            if isinstance(argument, bytes):
+                blobs.append(argument)
+                planned.append((command, place(key), len(blobs) + 1))
+            else:
+                planned.append((command, place(key), argument))
+        plan = {"epoch": str(self.layout.epoch), "fences": fences, "writes": planned}
+        verdict = self._commit([self.key(key) for key in keys], [orjson.dumps(plan), *blobs])
+        where = f"Redis at {self.settings.redis_address}"
+        if verdict == b"fenced":
+            raise FencedError
+        if verdict == b"emptied":
+            raise RarepathError(
+                f"{where} was emptied or set up anew. Restore its data or run `rarepath init`, "
+                "then start the workers again"
+            )
+        if verdict == b"rewound":
+            raise RarepathError(f"{where} has gone back to an older copy. {HOW_TO_RECOVER}")

@@ -1,0 +1,26 @@
+"""The topics, by their short names, and who reads them."""
+
+from pipeline.bus.settings import BusSettings
+
+INPUT = "connections"
+# One agent reads each of these, in the consumer group of its role. All but the input hold blocks.
+ROLE_OF = {
+    INPUT: "assign",
+    "states": "update",
+    "samples": "update",
+    "trajectories": "score",
+    "flagged": "score",
+}
+PUBLIC = ("alerts", "rejected", "scores")
+# One partition has one reader, which is how Kafka elects the learner.
+SINGLE = ("samples",)
+
+
+def topic_name(settings: BusSettings, topic: str) -> str:
+    if topic == INPUT and settings.input_topic:
+        return settings.input_topic
+    return f"{settings.namespace}.{topic}"
+
+
+def group_name(settings: BusSettings, role: str) -> str:
+    return f"{settings.namespace}.{role}"

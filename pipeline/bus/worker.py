@@ -1,0 +1,121 @@
+"""A worker: agents of any roles in one process, until a signal or an error stops it."""
+
+import asyncio
+import logging
+import signal
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pipeline.bus.cluster import partition_counts
+from pipeline.bus.connections import Outage, kafka_client
+from pipeline.bus.folding import RoleApp
+from pipeline.bus.runner import Runner
+from pipeline.bus.step import Agent
+from pipeline.bus.store import Store
+from pipeline.bus.topics import ROLE_OF
+from pipeline.errors import RarepathError
+
+WATCH_SECONDS = 1.0
+STUCK_SECONDS = 60.0
+STOP_SECONDS = 8.0
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, store: Store, agents: Sequence[Agent]) -> None:
+        self._store, self._agents = store, agents
+        self._apps: list[RoleApp] = []
+        self._outages: list[Outage] = []
+        self._stopping = asyncio.Event()
+        self._error: BaseException | None = None
+
+    def run(self) -> None:
+        """Return after SIGTERM or SIGINT. Raises RarepathError if work cannot go on."""
+        with kafka_client(self._store.settings) as admin:
+            counts = partition_counts(admin, self._store.settings)
+        for topic, used in self._store.layout.partitions.items():
+            if counts[topic] > used:
+                log.warning("%s has gained partitions; only its first %d are used", topic, used)
+        asyncio.run(self._serve())
+        if isinstance(self._error, RarepathError):
+            raise self._error
+        if self._error:
+            log.error("the worker failed", exc_info=self._error)
+            raise RarepathError(f"the worker failed with {self._error!r}: start it again")
+
+    def problems(self) -> list[str]:
+        """Why the worker is not healthy now, if it is not. Any thread may ask."""
+        found = [outage.problem for outage in self._outages if outage.problem]
+        for app in self._apps:
+            for topic, feed in app.feeds.items():
+                if (silent := time.monotonic() - feed.handled_at) > STUCK_SECONDS:
+                    found.append(f"the agent on {topic} has not moved for {silent:.0f} s")
+        return found
+
+    async def _serve(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        roles = dict.fromkeys(ROLE_OF[agent.topic] for agent in self._agents)
+        self._apps = [self._build(role) for role in roles]
+        tasks = [
+            asyncio.create_task(work)
+            for app in self._apps
+            for work in (app.start(), self._watch(app))
+        ]
+        for task in tasks:
+            task.add_done_callback(self._notice)
+        await self._stopping.wait()
+        for app in self._apps:
+            app.halted = True
+        await asyncio.gather(*map(self._stop, self._apps))
+
+    def _build(self, role: str) -> RoleApp:
+        app = RoleApp(self._store.settings, role, self._fail)
+        for agent in self._agents:
+            if ROLE_OF[agent.topic] == role:
+                runner = Runner(agent, self._store, app)
+                app.add_reader(runner)
+                self._outages += (runner.redis_outage, runner.kafka_outage)
+        return app
+
+    async def _watch(self, app: RoleApp) -> None:
+        """Keep the group's offsets fresh, and notice an absent broker or an endless rebalance."""
+        outage = Outage(app.role, f"Kafka at {self._store.settings.kafka}")
+        self._outages.append(outage)
+        settled, ready = time.monotonic(), False
+        while not app.halted:
+            await asyncio.sleep(WATCH_SECONDS)
+            joined = app.rebalancing_count > 0 and not app.rebalancing
+            if joined and not ready:
+                ready = True
+                log.info("%s is running", app.role)
+            if ready and (problem := await app.kafka_problem()):
+                outage.begin(problem)
+                settled = time.monotonic()
+                continue
+            outage.end()
+            if joined:
+                settled = time.monotonic()
+                await app.commit_offsets()
+            elif time.monotonic() - settled > STUCK_SECONDS:
+                cause = f" ({app.last_error})" if app.last_error else ""
+                raise RarepathError(
+                    f"{app.role} could not join its consumer group {app.conf.id} in "
+                    f"{STUCK_SECONDS:.0f} s{cause}. Check the brokers, and start it again"
+                )
+
+    async def _stop(self, app: RoleApp) -> None:
+        await app.finish_rounds(STOP_SECONDS)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(app.stop(), STOP_SECONDS)
+
+    def _notice(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        if not self._stopping.is_set():
+            self._error = error
+            self._stopping.set()

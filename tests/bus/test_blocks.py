@@ -1,0 +1,67 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from pipeline.bus import blocks, outbox
+from pipeline.bus.step import Output
+from pipeline.errors import RarepathError
+
+HEADER = blocks.Header("connections:3", (1, 2, 3), 4.5)
+
+
+def block(frame):
+    [body] = blocks.split(frame)
+    return blocks.encode(HEADER, body)
+
+
+def test_rows_reach_their_partitions_in_order_and_in_blocks_that_fit():
+    chance = np.random.default_rng(0)
+    frame = pl.DataFrame(
+        {"n": range(9000), "noise": [chance.bytes(size).hex() for size in range(900)] * 10}
+    )
+    output = Output()
+    for half in frame.iter_slices(4500):
+        output.send("states", half, half["n"] - 10)
+    output.publish("alerts", [(b"id", b"{}"), (None, b"[]")])
+    letters = outbox.seal(output, {"states": 2}, "connections:0", (7, 8), 1.5)
+    assert outbox.unpack(outbox.pack(letters)) == letters
+    assert max(len(letter.value) for letter in letters) < 1_000_000
+    for partition in (0, 1):
+        headers, frames = zip(
+            *(blocks.decode(letter.value) for letter in letters if letter.partition == partition),
+            strict=True,
+        )
+        assert len(frames) > 1
+        assert pl.concat(frames).equals(frame.gather_every(2, partition))
+        assert [h.number for h in headers] == sorted({h.number for h in headers})
+        assert [h.watermark for h in headers] == [None] * (len(headers) - 1) + [1.5]
+    waves = list(outbox.waves(letters))
+    assert sum(map(len, waves)) == len(letters)
+    assert all([letter.partition for letter in wave].count(0) <= 1 for wave in waves)
+
+
+def test_what_no_broker_would_take_is_counted_and_the_rest_is_sent():
+    huge, output = np.random.default_rng(0).bytes(1_100_000), Output()
+    output.send("states", pl.DataFrame({"value": [b"a", huge, b"b"]}))
+    output.publish("rejected", [(None, huge)])
+    letters = outbox.seal(output, {"states": 1}, "connections:0", (1, 1), None)
+    assert [blocks.decode(letter.value)[1].item() for letter in letters] == [b"a", b"b"]
+    assert output.increments["counters"] == {"oversized": 2}
+
+
+def test_a_block_tells_its_size_in_memory():
+    message = block(pl.DataFrame({"flood": np.zeros(100_000)}))
+    assert len(message) < 20_000
+    assert blocks.size_in_memory(message) == 800_000
+    assert blocks.decode(message)[0] == HEADER
+
+
+def test_a_newer_block_is_refused():
+    with pytest.raises(RarepathError, match="upgrade"):
+        blocks.decode(b"RPB\x02" + block(pl.DataFrame({"n": [1]}))[4:])
+
+
+@pytest.mark.parametrize("length", [0, 3, 14, 40, 120, -20])
+def test_a_cut_block_is_no_block(length):
+    with pytest.raises(blocks.NotABlockError):
+        blocks.decode(block(pl.DataFrame({"n": range(100)}))[:length])

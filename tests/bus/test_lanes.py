@@ -1,0 +1,78 @@
+import random
+from types import SimpleNamespace
+
+import polars as pl
+import pytest
+
+from pipeline.bus import blocks
+from pipeline.bus.fetches import Part
+from pipeline.bus.lanes import BlockLane, Journal
+from pipeline.bus.merging import LIVE_PATIENCE, PATIENCE, Holdback, message_times
+from pipeline.bus.step import MESSAGE_TIME, Agent, Output
+from pipeline.bus.store import Claim, Progress
+
+NOW = 1e9
+
+
+def rows(times):
+    return pl.DataFrame({MESSAGE_TIME: times}, schema={MESSAGE_TIME: pl.Float64})
+
+
+def times_in(frames):
+    return [time for frame in frames for time in frame[MESSAGE_TIME]]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_blocks_merge_once_and_in_order_through_repeats_and_restarts(seed):
+    chance = random.Random(seed)
+    unsent = [[], [], []]
+    for time in range(200):
+        chance.choice(unsent).append(time)
+    log = []
+    while any(unsent):
+        producer = chance.choice([index for index, left in enumerate(unsent) if left])
+        count = chance.randint(1, 20)
+        times, unsent[producer] = unsent[producer][:count], unsent[producer][count:]
+        watermark = min((left[0] - 1 for left in unsent if left), default=200)
+        [body] = blocks.split(rows(times))
+        log.append(blocks.encode(blocks.Header(str(producer), (1, len(log), 0), watermark), body))
+        log += chance.choices(log, k=chance.randint(0, 1))
+
+    agent, claim = Agent("states", print, merge=True), Claim("states:0", "", 0, Progress())
+    lane, merged = BlockLane(agent, 0, claim, []), []
+    while claim.progress.first_unfinished < len(log):
+        start, end = lane.position, min(len(log), lane.position + chance.randint(0, 6))
+        messages = [SimpleNamespace(offset=at, value=log[at]) for at in range(start, end)]
+        lane.add(Part(start, end, messages), NOW, Output())
+        merged += lane.take(1 << 20, NOW).frames
+        claim.progress = lane.progress()
+        if chance.random() < 0.3:
+            lane = BlockLane(agent, 0, claim, [])
+    assert times_in(merged) == list(range(200))
+
+
+@pytest.mark.parametrize(("watermark", "delay"), [(NOW - 1, LIVE_PATIENCE), (5, PATIENCE)])
+def test_rows_are_held_for_a_bounded_time(watermark, delay):
+    holdback = Holdback()
+    holdback.add(0, rows([NOW]), watermark, NOW)
+    assert not holdback.release(NOW + delay / 2, 1000)
+    assert times_in(holdback.release(NOW + delay, 1000)) == [NOW]
+
+
+def test_the_oldest_blocks_leave_when_room_runs_out():
+    holdback = Holdback()
+    for offset in range(5):
+        holdback.add(offset, rows([offset]), None, NOW)
+    assert times_in(holdback.release(NOW, room=16)) == [0, 1, 2]
+
+
+def test_message_times_neither_go_back_nor_jump_ahead():
+    messages = [SimpleNamespace(timestamp=ms) for ms in (-1, 5000, 3000, 2**62, 6000)]
+    assert message_times(messages, latest=2, now=10).tolist() == [2, 5, 5, 5, 6]
+
+
+def test_a_journal_is_compacted_once_it_outweighs_its_dump():
+    state = SimpleNamespace(dump=lambda: b"d" * 25, changes=lambda: b"c" * 10, apply=len)
+    journal = Journal("key", state, [b"d" * 25, b"c" * 10])
+    written = [[write.argument for write in journal.writes()] for _ in range(4)]
+    assert written == [[b"c" * 10], [None, b"d" * 25], [b"c" * 10], [b"c" * 10]]

@@ -1,0 +1,73 @@
+import math
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pytest
+from kafka import KafkaProducer
+from redis import ResponseError
+
+from pipeline.bus.cluster import initialise, lag
+from pipeline.bus.connections import kafka_client
+from pipeline.bus.merging import LEAD, Pacer
+from pipeline.bus.store import FencedError, Progress, Store, Write
+from pipeline.errors import RarepathError
+
+ADD = Write("HINCRBY", "counters", {"read": "5"})
+
+
+def test_a_commit_repeated_after_a_lost_answer_applies_once(store):
+    claim, _ = store.claim("states", 0)
+    for attempt in (replace(claim), claim):
+        store.commit(
+            [(attempt, Progress(2**53 + 1))], [ADD, Write("RPUSH", "state:states:0", b"\0")]
+        )
+    claim, journal = store.claim("states", 0)
+    assert (claim.progress.offset, journal, store.counters()) == (2**53 + 1, [b"\0"], {"read": 5})
+
+
+def test_a_commit_that_cannot_be_whole_writes_nothing(store):
+    claims = [store.claim("states", partition)[0] for partition in (0, 1)]
+    moves = [(claim, Progress(9)) for claim in claims]
+    store.redis.set(store.key("taken"), "text")
+    with pytest.raises(ResponseError, match="WRONGTYPE"):
+        store.commit(moves, [ADD, ADD._replace(key="taken")])
+    store.claim("states", 1)
+    with pytest.raises(FencedError):
+        store.commit(moves, [ADD])
+    assert (store.counters(), store.progress("states", 0).offset) == ({}, 0)
+
+
+def test_a_namespace_must_be_known_and_agreed(admin, redis, settings):
+    with pytest.raises(RarepathError, match="rarepath init"):
+        Store(redis, settings)
+    store = initialise(admin, redis, settings)
+    assert initialise(admin, redis, settings.model_copy(update={"partitions": 9})).layout == (
+        store.layout
+    )
+    with pytest.raises(RarepathError, match="reads the topic"):
+        Store(redis, settings.model_copy(update={"input_topic": "other"}))
+    redis.hset(store.key("layout"), "version", 2)
+    with pytest.raises(RarepathError, match="upgrade"):
+        Store(redis, settings)
+
+
+def test_reading_starts_where_init_was_told(services, admin, redis, settings):
+    topic = f"{settings.namespace}-zeek"
+    admin.create_topics({topic: {"num_partitions": 2}}, wait_for_metadata=True)
+    now = int(datetime.now(UTC).timestamp())
+    with kafka_client(settings, KafkaProducer) as producer:
+        for age in (30, 20, 10):
+            producer.send(topic, b"{}", partition=0, timestamp_ms=(now - age) * 1000).get()
+    between = datetime.fromtimestamp(now - 25, UTC)
+    for start, unread in (("earliest", 3), ("latest", 0), (between, 2)):
+        own = services.settings(input_topic=topic, partitions=1)
+        assert lag(admin, initialise(admin, redis, own, start))["connections"] == unread
+
+
+def test_a_worker_runs_only_a_few_rounds_ahead_of_another(store):
+    fast, slow = Pacer(store), Pacer(store)
+    slow.show([1], 10.0)
+    watermarks = [fast.watermark([0], 20.0 + step) for step in range(LEAD + 1)]
+    assert watermarks == [10.0] * LEAD + [None]
+    slow.show([1], math.inf)
+    assert fast.watermark([0], 30.0) == 30.0

@@ -1,0 +1,138 @@
+"""A worker of a toy pipeline, whose results show any record lost, repeated or out of order.
+
+A message is "ENTITY N", where N counts that entity's records from 0. `assign` passes it on to the
+entity's partition, and `update` checks N against its own count.
+
+    python toy.py ROLE[,ROLE] [--die POINT] [--set MODULE.NAME=NUMBER]...
+"""
+
+import argparse
+import logging
+import os
+import signal
+import sys
+from collections import Counter
+from importlib import import_module
+
+import orjson
+import polars as pl
+
+from pipeline.bus.connections import redis_client
+from pipeline.bus.runner import Runner
+from pipeline.bus.settings import BusSettings
+from pipeline.bus.step import MESSAGE_TIME, Agent
+from pipeline.bus.store import Store
+from pipeline.bus.topics import INPUT, ROLE_OF
+from pipeline.bus.worker import Worker
+from pipeline.errors import RarepathError
+
+
+class Tally:
+    def __init__(self):
+        self.counts, self.changed = Counter(), set()
+
+    def dump(self):
+        return orjson.dumps(list(self.counts.items()))
+
+    def changes(self):
+        changed, self.changed = self.changed, set()
+        return orjson.dumps([(e, self.counts[e]) for e in changed]) if changed else b""
+
+    def apply(self, data):
+        for entity, count in orjson.loads(data):
+            self.counts[entity] = count
+
+
+def assign(batches, output):
+    for batch in batches:
+        rows = [message.value.split() for message in batch.messages]
+        entities = pl.Series([int(row[0]) for row in rows])
+        numbers = [int(row[1]) for row in rows]
+        frame = pl.DataFrame({"entity": entities, "n": numbers, MESSAGE_TIME: batch.times})
+        output.send("states", frame, entities)
+        output.count(read=frame.height)
+
+
+def update(batches, output):
+    for batch in batches:
+        tally = batch.state
+        for frame in batch.frames:
+            disorder, rows = 0, frame.select("entity", "n").rows()
+            for entity, number in rows:
+                disorder += number != tally.counts[entity]
+                tally.counts[entity] += 1
+                tally.changed.add(entity)
+            output.count(counted=frame.height, disorder=disorder)
+            output.increment("totals", Counter(map(str, frame["entity"])))
+            output.publish("scores", ((b"%d" % e, orjson.dumps({"n": n})) for e, n in rows))
+
+
+def clock(batches, output):
+    output.set("tick", str(batches[0].now).encode())
+
+
+AGENTS = [
+    Agent(INPUT, assign),
+    Agent("states", update, Tally, merge=True),
+    Agent("samples", clock, tick=0.5),
+]
+
+
+def die_at(point):
+    """End this process, or with "pause" stop it, at one point of a commit with messages to send."""
+    commit, deliver, clear = Store.commit, Runner._deliver, Runner._clear
+    armed = False
+
+    def reach(here):
+        nonlocal point
+        if armed and point == here:
+            point = None
+            print("pausing" if here == "pause" else "dying", file=sys.stderr, flush=True)
+            os.kill(os.getpid(), signal.SIGSTOP if here == "pause" else signal.SIGKILL)
+
+    def committing(self, moves, writes):
+        nonlocal armed
+        armed = armed or any(write.key.startswith("outbox") for write in writes)
+        reach("stepped")
+        reach("pause")
+        commit(self, moves, writes)
+        reach("committed")
+
+    async def delivering(self, wave):
+        if armed and point == "half-sent":
+            await deliver(self, wave[:1])
+            reach("half-sent")
+        await deliver(self, wave)
+
+    async def clearing(self, key):
+        reach("sent")
+        await clear(self, key)
+        reach("cleared")
+
+    Store.commit, Runner._deliver, Runner._clear = committing, delivering, clearing
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("roles")
+    parser.add_argument("--die")
+    parser.add_argument("--set", action="append", default=[])
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.INFO)
+    for change in arguments.set:
+        name, value = change.split("=")
+        module, constant = name.split(".")
+        setattr(import_module(f"pipeline.bus.{module}"), constant, orjson.loads(value))
+    if arguments.die:
+        die_at(arguments.die)
+    agents = [agent for agent in AGENTS if ROLE_OF[agent.topic] in arguments.roles]
+    try:
+        settings = BusSettings.load()
+        with redis_client(settings) as redis:
+            Worker(Store(redis, settings), agents).run()
+    except RarepathError as error:
+        sys.exit(f"toy: {error}")
+
+
+if __name__ == "__main__":
+    main()
