@@ -1,5 +1,6 @@
 """From the cells of one format to checked records."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -9,13 +10,14 @@ import numpy as np
 import polars as pl
 from polars import col, lit, when
 
-from pipeline.records import addresses, times
+from pipeline.records import addresses, limits, times
 from pipeline.records.fields import ADDRESS, FLOW_FIELDS, TIME, UNSET
-from pipeline.records.formats import Format
 from pipeline.records.schema import BENIGN, FLOW_SCHEMA, KDD, KDD_SCHEMA
+from pipeline.records.table import Format
 
 _BENIGN_LABELS = (BENIGN, "normal", "0", "false")
 _NO_VERDICT = ("unknown", "background", "no label", "needmanuallabel", "needlabel")
+_NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf)", re.I | re.A)
 _SHOWN = 40  # characters of a bad cell
 
 
@@ -53,7 +55,7 @@ class Haul:
 class _Plan:
     """The expressions for one format and one set of column types, in the order of their use."""
 
-    trimmed: list[pl.Expr]
+    trimmed: list[pl.Expr]  # which also add the fields that are absent
     values: list[pl.Expr]  # which also keep each cell, as `FIELD cell`
     derived: list[pl.Expr]  # which also say whether each value fits, as `FIELD fits`
     checks: dict[str, pl.Expr]  # true, false, or null for nothing to check
@@ -62,12 +64,13 @@ class _Plan:
 
 def convert(format: Format, cells: pl.DataFrame, haul: Haul) -> None:
     """Add to `haul` the records in `cells`, which has a rising `line` and a column per field."""
-    plan = _plan(format, tuple(cells.schema.items()))
+    given = cells.schema
+    plan = _plan(format, tuple(given.items()))
     cells = cells.with_columns(plan.trimmed)
     spelled = [
         addresses.canonical(cells[name]).alias(f"{name} spelled")
         for name, kind in format.fields.items()
-        if kind is ADDRESS and name in cells
+        if kind is ADDRESS and name in given
     ]
     read = cells.hstack(spelled).with_columns(plan.values)
     if format.skipped is not None:
@@ -101,7 +104,7 @@ def _plan(format: Format, columns: tuple[tuple[str, pl.DataType], ...]) -> _Plan
     values, fits, checks = [], [], {}
     for name, kind in format.fields.items():
         if name not in given:
-            values.append(lit(None, kind.dtype).alias(name))
+            trimmed.append(lit(None, kind.dtype).alias(name))
             if name in format.required:
                 checks[f"{name} missing"] = col(name).is_not_null()
             continue
@@ -176,7 +179,9 @@ def _reason(format: Format, name: str, cell: object, derived: bool) -> str:
     called, kind = format.names[name].partition("|")[0], format.fields[name]
     if cell is None:
         return f"{called} is missing"
-    text = str(cell).removesuffix(".0") if kind.dtype == pl.Float64 else str(cell)
+    text = str(cell)[: limits.TEXT_LENGTH]
+    if kind.dtype == pl.Float64 and _NUMBER.fullmatch(text) and times.EXPONENT not in text:
+        text = f"{float(text):.16g}"  # the same whether it came as text or as a number
     shown = repr(text if len(text) <= _SHOWN else f"{text[:_SHOWN]}...")
     if kind is TIME and not format.day_first and times.AMBIGUOUS.match(text):
         return f"{called} {shown} may be day first or month first; write it as YYYY-MM-DD hh:mm:ss"

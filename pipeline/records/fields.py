@@ -12,7 +12,7 @@ import polars as pl
 from pipeline.records import limits, times
 from pipeline.records.schema import KDD_CATEGORIES, KDD_FEATURES
 
-UNSET = ("", "-", "(empty)", "null", "NULL", "None", "NA", "N/A", "?")
+UNSET = ("", "-", "(empty)", "null", "NULL", "None", "NA", "N/A", "n/a", "?")
 
 _TRUTH = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
 _PROTOCOLS = {
@@ -23,6 +23,10 @@ _PROTOCOLS = {
     # Argus names what a UDP flow carries.
     "rtp": "udp", "rtcp": "udp", "udt": "udp",
 }  # fmt: skip
+
+
+def protocol(cell: pl.Expr) -> pl.Expr:
+    return cell.str.to_lowercase().str.strip_suffix(".0").replace(_PROTOCOLS)
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Field:
             case "truth" if is_text:
                 return cell.str.to_lowercase().replace_strict(_TRUTH, default=None)
             case "protocol":
-                return cell.str.to_lowercase().replace(_PROTOCOLS)
+                return protocol(cell)
         return cell
 
     def holds(self, value: pl.Expr) -> pl.Expr:

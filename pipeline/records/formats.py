@@ -1,63 +1,12 @@
 """The formats: what each calls the fields of a record, and what follows from them."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
-
 import polars as pl
 from polars import col, lit, when
 
-from pipeline.records import conn_state
-from pipeline.records.fields import FLOW_FIELDS, KDD_FIELDS, TEXT, Field
+from pipeline.records import conn_state, times
+from pipeline.records.fields import protocol
 from pipeline.records.schema import BENIGN, KDD, KDD_FEATURES
-
-_NOT_ALPHANUMERIC = re.compile("[^a-z0-9]+")
-
-
-def plain(name: str) -> str:
-    """A name without case or punctuation, so that `id.orig_h` is `ID_ORIG_H`."""
-    return _NOT_ALPHANUMERIC.sub("", name.lower())
-
-
-@dataclass(frozen=True, eq=False)
-class Format:
-    """A table of names. Several names are parted by `|`, and the first that is present counts."""
-
-    name: str
-    sensor: str
-    marks: str  # names that give the format away
-    names: Mapping[str, str]  # by field
-    derived: Mapping[str, pl.Expr] = field(default_factory=dict)  # from the fields' values
-    rewritten: Mapping[str, pl.Expr] = field(default_factory=dict)  # cells, before they are read
-    skipped: pl.Expr | None = None  # what a record is, if it is no connection
-    day_first: bool = False
-
-    @property
-    def required(self) -> tuple[str, ...]:
-        return KDD_FEATURES if self.name == KDD else ("ts", "src_ip", "dst_ip")
-
-    @cached_property
-    def fields(self) -> dict[str, Field]:
-        known = KDD_FIELDS if self.name == KDD else FLOW_FIELDS
-        return {name: known.get(name, TEXT) for name in self.names}
-
-    @cached_property
-    def dtypes(self) -> dict[str, type[pl.DataType]]:
-        """The type in which each field's cells are best handed over."""
-        return {
-            name: pl.String if name in self.rewritten else kind.dtype
-            for name, kind in self.fields.items()
-        }
-
-    @cached_property
-    def plain_marks(self) -> frozenset[str]:
-        return frozenset(map(plain, self.marks.split("|")))
-
-    @cached_property
-    def plain_names(self) -> dict[str, list[str]]:
-        return {key: list(map(plain, names.split("|"))) for key, names in self.names.items()}
-
+from pipeline.records.table import Format
 
 _ICMP = col("proto") == "icmp"
 _ICMP_PORTS = {
@@ -66,6 +15,7 @@ _ICMP_PORTS = {
 }
 _ELAPSED = (col("end") - col("ts")) / 1e6
 _ANSWERED = col("dst_packets") > 0
+_DATED = {"ts": times.not_serial(col("ts"))}
 _LABELS = {"label": "label", "attack": "detailed-label"}
 
 
@@ -200,7 +150,11 @@ SURICATA = Format(
     skipped=when(col("event") != "flow").then(_EVE_OTHERS),
 )
 
-_DOTTED_ICMP = col("dst_port").str.extract_groups(r"^([0-9]{1,3})\.([0-9]{1,3})$").struct
+# Newer versions write ICMP's destination port as `type.code`.
+_DOTTED = col("dst_port").str.extract_groups(r"^([0-9]{1,3})\.([0-9]{1,3})$").struct
+_UNDOTTED = when(protocol(col("proto")) == "icmp").then(
+    (_DOTTED[0].cast(pl.Int64) * 256 + _DOTTED[1].cast(pl.Int64)).cast(pl.String)
+)
 
 NFDUMP = Format(
     "nfdump",
@@ -223,12 +177,7 @@ NFDUMP = Format(
         "src_packets": "ipkt|in_packets|packets",
         "dst_packets": "opkt|out_packets",
     },
-    rewritten={
-        "dst_port": pl.coalesce(
-            (_DOTTED_ICMP[0].cast(pl.Int64) * 256 + _DOTTED_ICMP[1].cast(pl.Int64)).cast(pl.String),
-            "dst_port",
-        )
-    },
+    rewritten={"dst_port": pl.coalesce(_UNDOTTED, "dst_port"), **_DATED},
     derived={
         "duration": pl.coalesce("duration", _ELAPSED),
         "conn_state": conn_state.one_way(conn_state.from_letters(col("src_flags"))),
@@ -296,6 +245,7 @@ ARGUS = Format(
         "all_packets": "TotPkts|pkts",
         "label": "Label",
     },
+    rewritten=_DATED,
     derived={
         "duration": pl.coalesce("duration", _ELAPSED),
         "src_port": when(_ARGUS_ICMP).then(col("src_port") % 256).otherwise("src_port"),
@@ -368,6 +318,7 @@ CICFLOWMETER = Format(
         "label": "Label|Stage",
         "attack": "Activity",
     },
+    rewritten=_DATED,
     derived={
         "duration": col("ticks") / 1e6,
         # Its flag counts do not say which side sent them.
@@ -382,7 +333,11 @@ KDD_ROWS = Format(
     marks="protocol_type|dst_host_count",
     names={name: name for name in KDD_FEATURES}
     | {"label": "label|labels|class|attack|attack_type|outcome|target"},
-    derived={"label": col("label").str.strip_chars_end(".")},
+    derived={
+        "protocol_type": col("protocol_type").str.to_lowercase(),
+        "flag": col("flag").str.to_uppercase(),
+        "label": col("label").str.strip_chars_end("."),
+    },
 )
 
 _NATIVE_FIELDS = (

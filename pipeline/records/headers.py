@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pipeline.records import limits
-from pipeline.records.formats import AWS_VPC, KDD_ROWS, ZEEK, Format, plain
+from pipeline.records.formats import AWS_VPC, KDD_ROWS, ZEEK
 from pipeline.records.recognise import OTHER_ZEEK_LOGS, Match, match, recognise
 from pipeline.records.rows import Layout
 from pipeline.records.schema import KDD_FEATURES
+from pipeline.records.table import Format, plain
 
 SEPARATORS = ",\t;| "
 
@@ -16,6 +17,7 @@ _ZEEK_FIELDS = re.compile(r'"?#fields"?(.)(.*)')
 _ZEEK_REMARK = re.compile(
     "#(?:separator|set_separator|empty_field|unset_field|path|open|types|close)"
 )
+_ONLY_NAMES = re.compile(r'[-\w.@",;|\s]*', re.ASCII)
 _ARFF_ATTRIBUTE = re.compile(r"""@attribute\s+('[^']*'|"[^"]*"|\S+)""", re.IGNORECASE)
 _REMARKS = ("#", "%", "@relation", "@RELATION", "sep=", "Summary", "No matching flows")
 
@@ -66,7 +68,7 @@ class Headers:
         # One familiar word does not make a header of a title or of a broken row.
         if isinstance(found, Layout):
             return found if len(found.columns) >= 3 else None
-        return found if len(names) >= 3 and not line.startswith("#") else None
+        return found if len(names) >= 3 and _ONLY_NAMES.fullmatch(line) else None
 
     def _layout(self, names: Sequence[str], separator: str) -> Layout | str | None:
         if len(names) > limits.COLUMNS or separator not in SEPARATORS:

@@ -15,8 +15,8 @@ import polars as pl
 
 from pipeline.records import limits
 from pipeline.records.convert import Haul, convert
-from pipeline.records.formats import Format, plain
 from pipeline.records.recognise import KNOWN_NAMES, Match, recognise
+from pipeline.records.table import Format, plain
 
 _BRANCHES = frozenset(
     plain(name[:end]) for name in KNOWN_NAMES for end, letter in enumerate(name) if letter == "."
@@ -143,4 +143,6 @@ def _text(value: Any) -> str | None:
         return ",".join(value)  # as Zeek writes a set in TSV
     if isinstance(value, dict | list):
         return "(a nested value)".ljust(limits.TEXT_LENGTH + 1, ".")  # which no field accepts
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
     return None if value is None else str(value)

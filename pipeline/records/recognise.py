@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from pipeline.errors import RarepathError
-from pipeline.records.formats import FORMATS, ZEEK, Format, plain
+from pipeline.records.formats import FORMATS, ZEEK
+from pipeline.records.table import Format, plain
 
 FORMAT_NAMES = tuple(sorted({format.name for format in FORMATS}))
 OTHER_ZEEK_LOGS = "records of other Zeek logs"

@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 from polars import col
 
+from pipeline.records import times
 from pipeline.records.convert import Haul, convert
-from pipeline.records.formats import Format
+from pipeline.records.fields import NUMBER
 from pipeline.records.schema import KDD
+from pipeline.records.table import Format
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,12 @@ def read_rows(layout: Layout, rows: pl.DataFrame, haul: Haul) -> None:
     if rows.is_empty():
         return
     text = _joined(rows["text"])
-    as_text = layout.separator == ";"  # which goes with decimal commas
+    decimal_commas = layout.separator == ";"
     try:
-        cells = _split(layout, text, as_text)
+        cells = _split(layout, text, as_text=decimal_commas or times.EXPONENT.encode() in text)
     except pl.exceptions.ComputeError:
         cells = _split(layout, text, as_text=True)
-    if as_text:
+    if decimal_commas:
         cells = _decimal_points(layout.format, cells)
     convert(layout.format, cells.hstack([rows["line"]]), haul)
 
@@ -108,7 +110,7 @@ def _decimal_points(format: Format, cells: pl.DataFrame) -> pl.DataFrame:
         kind = format.fields[name]
         if kind.dtype == pl.Float64:
             column = col(name).str.replace(",", ".", literal=True)
-            if kind.kind == "whole":
+            if kind.kind == "whole" or kind is NUMBER:
                 # `1.000` may be one or a thousand. With its comma it is no number.
                 column = column.str.replace(r"\.([0-9]{3})$", ",${1}")
             columns.append(column)

@@ -12,6 +12,10 @@ _UNITS = ((1e6, 0.0), (1e3, 6e8), (1.0, 1.2e9), (1e-3, 1.2e9))
 
 _OFFSET = r"(?:[Zz]|[+-][0-9]{2}(?::?[0-9]{2})?)(?: UTC)?$"
 _DAY_FIRST = ("%d/%m/%Y %I:%M:%S %p", "%d/%m/%Y %H:%M:%S%.f", "%d/%m/%Y %H:%M")
+# What a spreadsheet leaves of a time: too few digits, or a count of days.
+EXPONENT = "E+"
+_ROUNDED = r"^[0-9](?:\.[0-9]{0,8})?E\+"
+_SERIAL_DAYS = r"^[0-9]{5}(?:\.[0-9]*)?$"
 AMBIGUOUS = re.compile(r"^[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}")
 
 
@@ -27,8 +31,7 @@ def from_number(epoch: pl.Expr) -> pl.Expr:
 
 def from_text(text: pl.Expr, day_first: bool) -> pl.Expr:
     """Read a number or a date. A date with no offset is in UTC."""
-    # `1.5E+12` is what a spreadsheet leaves of a time.
-    epoch = pl.when(~text.str.contains("E", literal=True)).then(text.cast(pl.Float64, strict=False))
+    epoch = pl.when(~text.str.contains(_ROUNDED)).then(text.cast(pl.Float64, strict=False))
     iso = text.str.strip_suffix(" UTC").str.replace_all("/", "-", literal=True)
     iso = iso.str.replace(" ", "T", literal=True)
     zone = pl.when(text.str.contains(_OFFSET)).then(pl.lit("")).otherwise(pl.lit("Z"))
@@ -36,6 +39,11 @@ def from_text(text: pl.Expr, day_first: bool) -> pl.Expr:
     if day_first:
         date = pl.coalesce(date, *(_parse(text, pattern) for pattern in _DAY_FIRST))
     return pl.coalesce(from_number(epoch), date)
+
+
+def not_serial(text: pl.Expr) -> pl.Expr:
+    """Unset a spreadsheet's count of days, in a format that would take it for a time in 1970."""
+    return pl.when(~text.str.contains(_SERIAL_DAYS)).then(text)
 
 
 def _parse(text: pl.Expr, pattern: str) -> pl.Expr:

@@ -12,7 +12,7 @@ from tests.records.samples import jsonl, read, table, zeek_log
         "2024-03-05T14:00:00.25Z", "2024-03-05 14:00:00.250", "2024/03/05 14:00:00.250000",
         "2024-03-05T19:30:00.25+05:30", "2024-03-05T06:00:00.250000-0800",
         "2024-03-06T01:00:00.25+11", "2024-03-05 15:00:00.25 +0100", "2024-03-05 14:00:00.25 UTC",
-        "2024-03-05T14:00:00.250000001Z",
+        "2024-03-05T14:00:00.250000001Z", "1.70964720025E+09",
     ],
 )  # fmt: skip
 def test_times(write, ts):
@@ -44,6 +44,7 @@ def test_an_address_has_one_spelling(written, spelled):
         ("ts", 1e18, "is not a time"),
         ("ts", "2023-02-29T00:00:00Z", "is not a time"),
         ("ts", "9999-01-01T00:00:00Z", "is not a time"),
+        ("ts", "1.70965E+12", "is not a time"),
         ("ts", "14:00:00.250000", "is not a time"),
         ("ts", "05/03/2024 14:00:00", "may be day first or month first"),
         ("duration", -0.5, "duration '-0.5' is not a number of seconds"),
@@ -77,6 +78,11 @@ def test_a_bad_value_rejects_its_record_alone(write, name, cell, reason):
         (
             jsonl(s.NFDUMP, s.NFDUMP | {"last": "2024-03-05T13:00:00"}),
             "duration works out as -3600",
+        ),
+        (table(s.CIC, s.CIC | {"Timestamp": 45356.58333}), "Timestamp '45356.58333' is not a time"),
+        (
+            f"{s.KDD_ROW}\n{s.KDD_ROW.replace('4000', '4.000')}".replace(",", ";"),
+            "dst_bytes '4,000'",
         ),
         (table(s.ARGUS, s.ARGUS | {"TotBytes": 1}), "dst_bytes works out as -699"),
         (jsonl(s.NATIVE, s.NATIVE | {"sensor": "kdd"}), "cannot be 'kdd'"),

@@ -51,6 +51,12 @@ def test_a_title_above_the_header_is_skipped():
     assert str(result.tally) == "3 read, 1 skipped (1 title lines), 0 rejected"
 
 
+@pytest.mark.parametrize("junk", ["\x01t\x7fs,é,!", "Flow Duration", "ts,te"])
+def test_junk_with_a_familiar_word_does_not_pass_for_a_header(junk):
+    result = read(f"{CSV}{junk}\n{s.row(s.ZEEK)}")
+    assert (result.tally.read, [line for line, _ in result.rejections]) == (4, [5])
+
+
 def test_a_quoted_separator_is_text_and_an_open_quote_spoils_one_row():
     result = read(table(s.ZEEK | {"uid": '"open'}, s.ZEEK | {"service": '"quic,ssl"'}))
     assert result.frame["service"].to_list() == ["quic,ssl"]

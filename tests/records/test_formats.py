@@ -49,6 +49,7 @@ FORMS = {
     "nfdump json": (json.dumps([s.NFDUMP], indent=0), "nfdump", ONE_WAY),
     "nfdump csv": (table(s.NFDUMP_CSV), "nfdump", ONE_WAY),
     "nfdump new csv": (table(s.NFDUMP_NEW_CSV), "nfdump", ONE_WAY | {"conn_state": None}),
+    "nfdump with points": (table(s.NFDUMP_CSV | {"dp": "443.0", "pr": "6.0"}), "nfdump", ONE_WAY),
     "goflow2": (jsonl(s.GOFLOW2), "goflow2", ONE_WAY),
     "goflow2 v1": (jsonl(s.GOFLOW2_V1), "goflow2", ONE_WAY),
     "goflow2 with no flow times": (
@@ -205,7 +206,7 @@ def test_kdd_under_a_header_as_arff_and_as_json():
     attributes = "".join(f"@attribute '{name}' real\n" for name in backwards)
     for text in (
         table(named | {"xAttack": "smurf"}),
-        table(backwards),
+        table(backwards | {"protocol_type": "TCP", "flag": "sf"}),
         f"% 1.0\n@relation 'KDD'\n{attributes}@data\n{row(backwards)}",
         jsonl(backwards),
     ):
