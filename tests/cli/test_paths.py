@@ -1,7 +1,13 @@
 import json
 import math
 
+import polars as pl
 import pytest
+
+from pipeline.detector.model_file import save_checkpoint
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.training import train
+from pipeline.records import Tally, read_files
 
 
 @pytest.fixture
@@ -29,6 +35,21 @@ def test_both_paths_as_json(paths, algorithm):
             "log_probability": pytest.approx(500 * math.log(1 / 8)),
         },
     }
+
+
+def test_the_chain_of_a_model(rarepath, tmp_path):
+    log, model = tmp_path / "conn.log", tmp_path / "model"
+    rarepath("simulate", "--hosts", 5, "--days", 0.5, "--attacks", "none", "--output", log)
+    checkpoint = train(pl.concat(read_files([log], Tally())), DetectorSettings())
+    save_checkpoint(checkpoint, model)
+    counts = checkpoint.model.counts
+    source, target = int(counts.source[-1]), int(counts.target[-1])
+    share = counts.count[-1] / counts.count[counts.source == source].sum()
+
+    ends = "--source", source, "--target", target, "--hops", 1
+    found = json.loads(rarepath("paths", "--model", model, *ends, "--json").stdout)
+    hop = {"states": [source, target], "log_probability": pytest.approx(math.log(share))}
+    assert found == {"most_probable": hop, "least_probable": hop}
 
 
 def test_no_path_is_null(paths):
