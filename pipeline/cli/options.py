@@ -1,0 +1,46 @@
+"""The flags that several verbs share. None means that a flag was not given."""
+
+from typing import Annotated
+
+import typer
+
+HomeNet = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NETWORK",
+        help="A network of yours; repeat it for more. By default: the private ranges, and what "
+        "the sensor marks as local.",
+    ),
+]
+Exclude = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NETWORK@FROM..TO",
+        help="Keep a network, a period (UTC unless it has an offset) or both out of training.",
+    ),
+]
+Hops = Annotated[int | None, typer.Option(help="The length k of a trajectory. Default: 10.")]
+Budget = Annotated[
+    float | None, typer.Option(help="False alerts per day, for the whole network. Default: 10.")
+]
+SelectedScore = Annotated[
+    str | None,
+    typer.Option(
+        "--score",
+        metavar="SCORE",
+        help="default, distance, dwell, trajectory, metric1, metric2, metric3, metric3_gamma, "
+        "entropy or duration.",
+    ),
+]
+Withhold = Annotated[
+    bool | None,
+    typer.Option(
+        "--withhold/--no-withhold",
+        help="Keep suspect records out of learning (the default), or learn all, as the paper does.",
+    ),
+]
+Refresh = Annotated[
+    int | None,
+    typer.Option(help="Records between versions of the model; 1 is the paper's. Default: 20,000."),
+]
+Frozen = Annotated[bool, typer.Option("--frozen", help="Turn all learning off.")]

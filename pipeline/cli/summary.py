@@ -1,0 +1,68 @@
+"""A model, and what its training found, in words."""
+
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from pipeline.detector.findings import Finding
+    from pipeline.detector.model import Model
+
+SHOWN_FINDINGS = 15  # of beacons, and of what was trimmed
+
+
+def describe(model: "Model") -> list[str]:
+    young = "; young until it has seen a week" if model.young else ""
+    lines = [
+        f"model: {len(model.contexts)} states, {len(model.counts):,} edges, "
+        f"{model.age / 86_400:.1f} days of {model.sensor} records{young}",
+        f"threshold: {model.threshold:.2f} on the {model.settings.score} score, "
+        f"for at most {model.settings.budget:g} false alerts a day",
+    ]
+    for title, beacons in (
+        ("trimmed from the baseline:", False),
+        ("beacons in the baseline, which will not alert unless you --exclude them:", True),
+    ):
+        found = [finding for finding in model.findings if (finding.kind == "beacon") == beacons]
+        if found:
+            lines += [title, *(_finding(each, model.sensor) for each in found[:SHOWN_FINDINGS])]
+        if len(found) > SHOWN_FINDINGS:
+            lines.append("  and more: `rarepath model info --model FILE --json` lists them")
+    return lines
+
+
+class HomeCheck:
+    """Counts the flows with neither end at home, since a wrong home network spoils the entities."""
+
+    def __init__(self) -> None:
+        self._flows = self._external = 0
+
+    def count(self, identified: "pl.DataFrame") -> None:
+        if "direction" in identified:
+            self._flows += len(identified)
+            self._external += int((identified["direction"] == "external").sum())
+
+    def warnings(self) -> list[str]:
+        if 2 * self._external <= self._flows:
+            return []
+        return [
+            f"warning: {self._external / self._flows:.0%} of the records match no home network, "
+            "so each is charged to its source; name your networks with --home-net when you train"
+        ]
+
+
+def _finding(finding: "Finding", sensor: str) -> str:
+    if sensor == "kdd":
+        where = f"rows {finding.first:,.0f} to {finding.last:,.0f}"
+        return f"  {finding.kind}: {finding.records:,} records, {where}"
+    host, _, side = finding.entity.rpartition(" ")
+    peer = finding.peer or "several peers"
+    ends = f"{peer} -> {host}" if side == "in" else f"{host} -> {peer}"
+    port = "" if finding.port is None else f" port {finding.port}"
+    period = f" every {finding.period:,.0f} s" if finding.period else ""
+    first, last = (datetime.fromtimestamp(t, UTC) for t in (finding.first, finding.last))
+    return (
+        f"  {finding.kind}: {ends}{port}{period}, {finding.records:,} records, "
+        f"{first:%Y-%m-%dT%H:%M}..{last:%Y-%m-%dT%H:%M}"
+    )

@@ -1,0 +1,78 @@
+"""Dataclasses of arrays as a NumPy archive with one JSON member. Nothing in it is executable."""
+
+import dataclasses
+import io
+import json
+import zipfile
+import zlib
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, ConfigDict, TypeAdapter
+
+from pipeline.errors import RarepathError
+
+Content = TypeVar("Content")
+
+FORMAT = 1
+MAX_BYTES = 2 << 30  # unpacked
+
+
+def pack(content: object) -> bytes:
+    arrays: dict[str, Any] = {}
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, BaseModel):
+            return value.model_dump()
+        if dataclasses.is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        kind = "array"
+        if isinstance(value, pl.DataFrame):
+            kind, value = "frame", value.write_ipc_stream(None).getvalue()
+        elif isinstance(value, bytes):
+            kind = "bytes"
+        name = f"{kind}{len(arrays)}"
+        arrays[name] = value if kind == "array" else np.frombuffer(value, np.uint8)
+        return {"member": name}
+
+    text = json.dumps({"format": FORMAT, "content": content}, default=plain)
+    buffer = io.BytesIO()
+    np.savez_compressed(
+        buffer, allow_pickle=False, index=np.frombuffer(text.encode(), "u1"), **arrays
+    )
+    return buffer.getvalue()
+
+
+def unpack(kind: type[Content], packed: bytes, origin: str) -> Content:
+    try:
+        with np.lib.npyio.NpzFile(io.BytesIO(packed), allow_pickle=False) as archive:
+            if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+                raise RarepathError(f"{origin} unpacks to more than {MAX_BYTES >> 30} GB")
+
+            def resolve(value: dict[str, Any]) -> Any:
+                if set(value) != {"member"}:
+                    return value
+                array = archive[name := value["member"]]
+                if name.startswith("frame"):
+                    return pl.read_ipc_stream(array.tobytes())
+                return array.tobytes() if name.startswith("bytes") else array
+
+            index = archive["index"].tobytes()
+            if (version := json.loads(index)["format"]) > FORMAT:
+                raise RarepathError(
+                    f"{origin} has format {version}, and this rarepath reads up to {FORMAT}; "
+                    "upgrade rarepath"
+                )
+            content = json.loads(index, object_hook=resolve)["content"]
+        validated: tuple[Content] = _adapter(kind).validate_python((content,))
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError):
+        raise RarepathError(f"{origin} is not a rarepath model, or is damaged") from None
+    return validated[0]
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    # Wrapped in a tuple, because a dataclass itself takes no configuration from outside.
+    return TypeAdapter(tuple[kind], config=ConfigDict(arbitrary_types_allowed=True))

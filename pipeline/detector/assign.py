@@ -1,0 +1,35 @@
+"""The first stage: each record's entity, its state, and how far it is from that state."""
+
+import numpy as np
+import polars as pl
+
+from pipeline.detector.entities import identify
+from pipeline.detector.model import Model
+from pipeline.errors import RarepathError
+
+SLICE = 50_000  # records whose vectors and distances are held at once
+
+
+def assign(model: Model, records: pl.DataFrame) -> pl.DataFrame:
+    """Add the columns of `identify`, and `state`, `distance`, `isolation` and `unfamiliar`.
+
+    The label is dropped here, so no later stage can see it.
+    """
+    if (sensor := records["sensor"][0]) != model.sensor:
+        raise RarepathError(
+            f"these are {sensor} records, and the model is for {model.sensor}; sensors count "
+            f"differently, so train a model on {sensor} records"
+        )
+    identified = identify(records.drop("label", strict=False), model.settings.home_net)
+    return pl.concat([locate(model, part) for part in identified.iter_slices(SLICE)])
+
+
+def locate(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
+    vectors, unfamiliar = model.encoding.encode(identified)
+    rows, distances, isolations = model.contexts.locate(vectors, model.norms.support)
+    return identified.with_columns(
+        state=model.contexts.ids[rows],
+        distance=distances.astype(np.float32),
+        isolation=isolations.astype(np.float32),
+        unfamiliar=unfamiliar.astype(np.float32),
+    )

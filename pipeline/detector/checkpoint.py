@@ -1,0 +1,80 @@
+"""What a model file holds: a model, and what it takes to go on learning from there."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from pipeline.detector.model import Model
+from pipeline.detector.settings import DetectorSettings
+from pipeline.errors import RarepathError
+from pipeline.markov import TransitionCounts
+from pipeline.states.pcstream import PcStream
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What the learner keeps from one version to the next, apart from pcStream's memories."""
+
+    clock: float | None = None  # event time at the last version
+    day_began: float = 0.0  # the model's age when `peaks` was last emptied
+    peaks: pl.DataFrame | None = None  # key, spell, peak
+    hsmm_age: float = 0.0  # the model's age when the HSMM was last trained
+    steps: pl.DataFrame | None = None  # key, number, state: sequences for the next HSMM
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where an embedded run stood, so that it can go on as if it had not stopped."""
+
+    entities: bytes  # a Tracker's dump
+    records: int  # since the last version
+    transitions: TransitionCounts
+    samples: list[pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: Model
+    pcstream: PcStream
+    notes: Notes = Notes()
+    position: Position | None = None
+
+    def adjusted(self, given: DetectorSettings) -> Self:
+        return replace(self, model=self.model.adjusted(given))
+
+    def succeeding(self, live: Model) -> Self:
+        """The same content as the version after `live`, with state ids that it has never used.
+
+        Windows that hold older ids are then cut short, and counts under them are dropped.
+        """
+        old, shift = self.model, live.next_state
+        for name, ours, theirs in (
+            ("sensor", old.sensor, live.sensor),
+            ("hops", old.settings.hops, live.settings.hops),
+        ):
+            if ours != theirs:
+                raise RarepathError(
+                    f"this model has {name} = {ours}, and the live one {theirs}; "
+                    "run it in a namespace of its own"
+                )
+        shift -= int(min([*old.merged, old.contexts.ids[0]]))
+        version = live.version + 1
+        merged = {retired + shift: heir + shift for retired, heir in old.merged.items()}
+        model = replace(
+            old,
+            version=version,
+            contexts=replace(old.contexts, ids=old.contexts.ids + shift),
+            merged=merged,
+            next_state=old.next_state + shift,
+            counts=TransitionCounts(
+                np.add(old.counts.source, shift), np.add(old.counts.target, shift), old.counts.count
+            ),
+            durations=replace(old.durations, states=old.durations.states + shift, version=version),
+        )
+        members = {state + shift: context for state, context in self.pcstream.members.items()}
+        pcstream = replace(
+            self.pcstream, members=members, merged=dict(merged), next_id=model.next_state
+        )
+        return type(self)(model, pcstream)

@@ -1,0 +1,56 @@
+"""Whose record it is. An entity is the thing whose sequence of states is modelled."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from pipeline.detector.keys import text_keys
+from pipeline.records.networks import PRIVATE_NETWORKS, Networks
+from pipeline.records.schema import KDD
+
+SHARDS = 48  # entities are divided into this many groups, which partitions then share out
+
+
+def identify(records: pl.DataFrame, home_nets: Sequence[str]) -> pl.DataFrame:
+    """Add `entity`, its `key` and its `shard`; for flows also `direction`, `host` and `peer`.
+
+    A flow belongs to its source if that is at home, else to its destination if that is, else to
+    its source. What a host sends and what it receives are two entities. KDD rows have no
+    addresses: they keep the `entity` that the caller gave them, or else share one.
+    """
+    if records["sensor"][0] != KDD:
+        records = _with_hosts(records, tuple(home_nets))
+    elif "entity" not in records.columns:
+        records = records.with_columns(entity=pl.lit(KDD))
+    keys = text_keys(records["entity"])
+    return records.with_columns(key=keys, shard=(keys % SHARDS).astype(np.uint8))
+
+
+def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame:
+    def at_home(end: str) -> pl.Expr:
+        listed = pl.lit(pl.Series(_networks(home_nets).contains(flows[f"{end}_ip"])))
+        return listed if home_nets else listed | pl.col(f"{end}_local").fill_null(False)
+
+    source, destination = at_home("src"), at_home("dst")
+    inbound = pl.col("direction") == "inbound"
+    host = pl.when(inbound).then("dst_ip").otherwise("src_ip")
+    return flows.with_columns(
+        direction=pl.when(source & destination)
+        .then(pl.lit("internal"))
+        .when(source)
+        .then(pl.lit("outbound"))
+        .when(destination)
+        .then(pl.lit("inbound"))
+        .otherwise(pl.lit("external"))
+    ).with_columns(
+        host=host,
+        peer=pl.when(inbound).then("src_ip").otherwise("dst_ip"),
+        entity=host + pl.when(inbound).then(pl.lit(" in")).otherwise(pl.lit(" out")),
+    )
+
+
+@lru_cache(maxsize=4)
+def _networks(home_nets: tuple[str, ...]) -> Networks:
+    return Networks(home_nets or PRIVATE_NETWORKS)

@@ -1,0 +1,47 @@
+"""Episodes: runs of one entity's suspect records. An alert takes its id from its episode.
+
+Flagged records reach the grouper from several scorers, out of order, so only `update` can say
+where a run began.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from pipeline.compiled import compiled
+from pipeline.detector.sequences import Flags, Floats, Integers
+from pipeline.detector.table import Rows
+
+QUIET = 3600.0  # seconds without a suspect record that end an episode
+QUIET_BEATS = 3  # or as many periods of a slow beacon
+LONGEST = 86_400.0  # so that whatever goes on is reported again each day
+
+EPISODE_FIELDS: list[Any] = [("episode", "i8"), ("began", "f8"), ("ends", "f8")]
+
+
+@compiled
+def stamp_episodes(
+    entities: Rows,
+    slots: Integers,
+    fresh: Flags,
+    suspect: Flags,
+    numbers: Integers,
+    clocks: Floats,
+    periods: Floats,
+) -> tuple[Integers, Floats, Floats]:
+    """For each suspect record: the number and the clock of the record that began its episode,
+    and the time at which the episode ends if nothing follows."""
+    firsts, began, ends = np.zeros(len(slots), np.int64), np.zeros(len(slots)), np.zeros(len(slots))
+    for record in range(len(slots)):
+        entity, clock = entities[slots[record]], clocks[record]
+        if fresh[record]:
+            entity["began"] = entity["ends"] = -np.inf
+        if not suspect[record]:
+            continue
+        if not entity["began"] <= clock <= entity["ends"]:
+            entity["episode"], entity["began"], entity["ends"] = numbers[record], clock, clock
+        quiet = clock + max(QUIET, QUIET_BEATS * periods[record])
+        entity["ends"] = min(max(entity["ends"], quiet), entity["began"] + LONGEST)
+        firsts[record], began[record] = entity["episode"], entity["began"]
+        ends[record] = entity["ends"]
+    return firsts, began, ends

@@ -1,0 +1,130 @@
+"""Fitting one model to some of the training records, and measuring all of them with it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from pipeline import hsmm
+from pipeline.detector.assign import SLICE, locate
+from pipeline.detector.evidence import weigh, weigh_reach
+from pipeline.detector.model import Durations, Model
+from pipeline.detector.norms import Norms
+from pipeline.detector.score import METRICS, search
+from pipeline.detector.sequences import Flags, Floats, Integers
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.threshold import DAY, Calibration
+from pipeline.detector.tracker import Tracker
+from pipeline.detector.update import causes
+from pipeline.markov import TransitionCounts
+from pipeline.states.encoding import Encoding
+from pipeline.states.pcstream import PcStream
+
+CONTEXT_RECORDS = 200_000  # at most, evenly spaced
+MINI_BATCH = 512
+HSMM_SYMBOLS = 30_000  # at most
+BULK = 0.1  # the share of the traffic that gives a state full support
+STRAY_HOST_DAYS, SETTLED_HOST_DAYS = 3, 7
+
+# What is kept of each record's signals: a week of a large network must fit in memory.
+_EXACT = ("key", "port", "clock", "state", "internal")
+_ROUNDED = (
+    "distance", "isolation", "unfamiliar", "dwell", "repeats", "order", "entropy",
+    "duration_surprise", "pace", "fan_out", "rhythm", "period", "sent",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Fit:
+    model: Model  # with no calibration yet
+    pcstream: PcStream
+    signals: pl.DataFrame  # of every record
+
+
+def fit(identified: pl.DataFrame, chosen: Flags, settings: DetectorSettings) -> Fit:
+    """Learn from the `chosen` records. The others still take their place in each sequence."""
+    places = np.flatnonzero(chosen)
+    sample = identified[places[:: len(places) // CONTEXT_RECORDS + 1]]
+    encoding = Encoding.fit(sample)
+    pcstream = PcStream.empty(settings.pcstream, encoding.width)
+    for part in sample.iter_slices(MINI_BATCH):
+        pcstream.learn(encoding.encode(part).vectors, part["key"].to_numpy())
+    pcstream.finish()
+    contexts = pcstream.contexts
+
+    rows = [contexts.nearest(encoding.encode(p).vectors)[0] for p in identified.iter_slices(SLICE)]
+    steps = (
+        identified.select("key", day=_days(identified), row=np.concatenate(rows), chosen=chosen)
+        .with_columns(before=pl.col("row").shift().over("key"))
+        .filter("chosen")
+    )
+    hops = steps.drop_nulls("before")
+    model = Model(
+        version=1,
+        settings=settings,
+        encoding=encoding,
+        contexts=contexts,
+        merged=dict(pcstream.merged),
+        next_state=pcstream.next_id,
+        counts=TransitionCounts.of(contexts.ids[hops["before"]], contexts.ids[hops["row"]]),
+        durations=fit_durations(steps.select(run="key", row="row"), contexts.ids, version=1),
+        norms=Norms.blank(_support(steps, len(contexts))),
+        calibration=Calibration({}, 0.0),
+        age=0.0,
+        findings=[],
+    )
+    signals = _measure(model, identified)
+    norms = model.norms.fitted(signals.filter(chosen), contexts.ids)
+    return Fit(replace(model, norms=norms), pcstream, signals)
+
+
+def fit_durations(steps: pl.DataFrame, states: Integers, version: int) -> Durations:
+    """Train the HSMM on sequences of `row`, one for each value of `run`.
+
+    Of a long baseline it takes stretches from all over, so that it sees nights and weekends too.
+    """
+    stretch = pl.int_range(pl.len()).over("run") // 500
+    runs = steps.group_by("run", stretch.alias("stretch"), maintain_order=True).agg("row")["row"]
+    sequences = runs.gather_every(len(steps) // HSMM_SYMBOLS + 1).to_list()
+    return Durations(hsmm.train(sequences, len(states)).model, states, version)
+
+
+def weighed(model: Model, signals: pl.DataFrame) -> pl.DataFrame:
+    """Add the columns that the default score is the sum of, and the `cause`."""
+    evidence = weigh(model, {column.name: column.to_numpy() for column in signals})
+    cause = causes(evidence)
+    evidence["reach"] = weigh_reach(model, signals["reach"].to_numpy())
+    return signals.with_columns(
+        cause=cause,
+        excuse=pl.lit(0.0, pl.Float32),
+        **{f"evidence_{name}": values.astype(np.float32) for name, values in evidence.items()},
+    )
+
+
+def _days(identified: pl.DataFrame) -> pl.Expr:
+    timed = "ts" in identified.columns
+    return (pl.col("ts") if timed else pl.int_range(pl.len()).over("key")) // DAY
+
+
+def _support(steps: pl.DataFrame, contexts: int) -> Floats:
+    """By a state's share, or by the hosts and days on which it occurs, as a nightly backup does."""
+    shares = np.bincount(steps["row"], minlength=contexts) / len(steps)
+    host_days = np.bincount(steps.unique(["key", "day", "row"])["row"], minlength=contexts)
+    spread = np.interp(host_days, [STRAY_HOST_DAYS, SETTLED_HOST_DAYS], [0.0, 1.0])
+    support: Floats = np.clip(shares / BULK, spread, 1.0)
+    return support
+
+
+def _measure(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
+    tracker, parts = Tracker(model), []
+    for part in identified.iter_slices(SLICE):
+        _, signals = tracker.measure(model, locate(model, part))
+        measured = pl.DataFrame({name: signals[name] for name in (*_EXACT, *_ROUNDED, "window")})
+        parts.append(
+            search(model, measured).select(
+                *_EXACT,
+                pl.col(*_ROUNDED, *METRICS).cast(pl.Float32),
+                reach=-pl.col("log_metric1").cast(pl.Float32),
+            )
+        )
+    return pl.concat(parts)

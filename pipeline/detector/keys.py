@@ -1,0 +1,39 @@
+"""64-bit keys for text. They are stored, so they must not change with a library's version."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from pipeline.compiled import compiled
+
+Keys = NDArray[np.uint64]
+
+
+def text_keys(texts: pl.Series) -> Keys:
+    """FNV-1a of each text, mixed."""
+    texts = texts.fill_null("")
+    joined = np.frombuffer(texts.str.join().item().encode(), np.uint8)
+    return mix(_fnv1a(joined, texts.str.len_bytes().to_numpy().astype(np.int64)))
+
+
+def mix(first: Keys, *others: NDArray[np.integer]) -> Keys:
+    """One well-spread key from several numbers, by the finaliser of SplitMix64."""
+    keys = first
+    for other in (*others, np.uint64(0)):
+        keys = (keys ^ (keys >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+        keys = (keys ^ (keys >> 27)) * np.uint64(0x94D049BB133111EB)
+        keys = keys ^ (keys >> 31) ^ other.astype(np.uint64)
+    return keys
+
+
+@compiled
+def _fnv1a(joined: NDArray[np.uint8], lengths: NDArray[np.int64]) -> Keys:
+    keys = np.empty(len(lengths), np.uint64)
+    start = 0
+    for text in range(len(lengths)):
+        key = np.uint64(0xCBF29CE484222325)
+        for position in range(start, start + lengths[text]):
+            key = (key ^ np.uint64(joined[position])) * np.uint64(0x100000001B3)
+        keys[text] = key
+        start += lengths[text]
+    return keys

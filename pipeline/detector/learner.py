@@ -1,0 +1,119 @@
+"""The learner, the only writer of the model. It is fed samples, and may lose some."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from pipeline.detector.checkpoint import Checkpoint
+from pipeline.detector.fitting import MINI_BATCH, fit_durations
+from pipeline.detector.model import Durations, Model
+from pipeline.detector.sequences import Floats
+from pipeline.detector.threshold import DAY, Calibration, covered, spells
+from pipeline.markov import TransitionCounts
+
+QUORUM = 3  # entities that found a context; one alone must not make a thing normal for all
+MAX_EDGES = 200_000
+FADED = 0.01  # an edge with a smaller count is dropped
+MAX_MERGED = 4096  # retired states that are remembered
+HSMM_DAYS = 1.0  # between trainings, at least
+HSMM_SAMPLES = 20_000  # and this many sampled records
+MAX_PEAKS = 100_000
+
+
+class Learner:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.model = checkpoint.model
+        self._pcstream = copy.deepcopy(checkpoint.pcstream)
+        self._notes = checkpoint.notes
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.model, copy.deepcopy(self._pcstream), self._notes)
+
+    def learn(self, transitions: TransitionCounts, samples: list[pl.DataFrame]) -> Model:
+        """Make the next version from what `update` has counted and sampled since the last."""
+        old = self.model
+        model = replace(old, version=old.version + 1)
+        if samples := [part for part in samples if len(part)]:
+            sampled = pl.concat(samples)
+            # Which high scores are sampled depends on how batches were cut, but not their peaks.
+            lessons = sampled.filter("learn")
+            peaks = _peaks(sampled.filter(pl.col("peak") > 0).select("key", spells(), "peak"))
+            model = replace(model, age=old.age + self._elapsed(lessons["clock"].to_numpy()))
+            model = self._with_contexts(model, lessons)
+            model = replace(
+                model,
+                durations=self._durations(model, lessons),
+                calibration=self._calibration(model, peaks),
+            )
+        fading = 0.5 ** ((model.age - old.age) / DAY / model.settings.half_life_days)
+        self.model = replace(model, counts=_current(model, old.counts.scaled(fading) + transitions))
+        return self.model
+
+    def _elapsed(self, clocks: Floats) -> float:
+        """The event time that has passed. Stray timestamps, late or early, do not move it."""
+        if not len(clocks):
+            return 0.0
+        before, now = self._notes.clock, float(np.quantile(clocks, 0.9, method="lower"))
+        if before is None or now < before - DAY:
+            before = float(np.quantile(clocks, 0.1, method="lower"))
+        self._notes = replace(self._notes, clock=max(before, now))
+        return covered(np.append(clocks[(clocks > before) & (clocks <= now)], before))
+
+    def _with_contexts(self, model: Model, lessons: pl.DataFrame) -> Model:
+        pcstream, quorum = self._pcstream, QUORUM if model.settings.withhold else 1
+        for part in lessons.iter_slices(MINI_BATCH):
+            pcstream.learn(model.encoding.encode(part).vectors, part["key"].to_numpy(), quorum)
+        contexts = pcstream.contexts
+        norms = model.norms.carried(model.contexts.ids, contexts.ids, pcstream.merged)
+        merged = pcstream.merged
+        pcstream.merged = dict(list(merged.items())[-MAX_MERGED:])
+        return replace(
+            model, contexts=contexts, merged=merged, next_state=pcstream.next_id, norms=norms
+        )
+
+    def _durations(self, model: Model, lessons: pl.DataFrame) -> Durations:
+        notes = self._notes
+        steps = _append(notes.steps, lessons.select("key", "number", "state")).tail(HSMM_SAMPLES)
+        if len(steps) < HSMM_SAMPLES or model.age - notes.hsmm_age < HSMM_DAYS * DAY:
+            self._notes = replace(notes, steps=steps)
+            return model.durations
+        self._notes = replace(notes, steps=None, hsmm_age=model.age)
+        steps = steps.sort("key", maintain_order=True)
+        broken = (pl.col("number").diff() != 1) | (pl.col("key") != pl.col("key").shift())
+        runs = steps.select(
+            run=broken.fill_null(True).cum_sum(), row=model.rows(steps["state"].to_numpy())
+        )
+        return fit_durations(runs, model.contexts.ids, model.version)
+
+    def _calibration(self, model: Model, peaks: pl.DataFrame) -> Calibration:
+        notes = self._notes
+        began = self.model.age if notes.peaks is None else notes.day_began
+        peaks = _peaks(_append(notes.peaks, peaks)).head(MAX_PEAKS)
+        days = (model.age - began) / DAY
+        if days < 1:
+            self._notes = replace(notes, day_began=began, peaks=peaks)
+            return model.calibration
+        self._notes = replace(notes, day_began=model.age, peaks=peaks.clear())
+        return model.calibration.followed(peaks, days, model.settings.budget)
+
+
+def _append(before: pl.DataFrame | None, more: pl.DataFrame) -> pl.DataFrame:
+    return more if before is None else pl.concat([before, more])
+
+
+def _peaks(marks: pl.DataFrame) -> pl.DataFrame:
+    """The highest `peak` of each `key` and `spell`, in descending order."""
+    peaks = marks.group_by("key", "spell").agg(pl.col("peak").max())
+    return peaks.sort("peak", "key", "spell", descending=True)
+
+
+def _current(model: Model, counts: TransitionCounts) -> TransitionCounts:
+    """Apply the merge map, and drop the edges that have faded or whose states are gone."""
+    source, target = model.rows(counts.source), model.rows(counts.target)
+    kept = (source >= 0) & (target >= 0) & (counts.count >= FADED)
+    ids = model.contexts.ids
+    current = TransitionCounts.of(ids[source[kept]], ids[target[kept]], counts.count[kept])
+    return current.strongest(MAX_EDGES)

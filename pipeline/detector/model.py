@@ -1,0 +1,129 @@
+"""One immutable version of the model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.compiled import compiled
+from pipeline.detector.findings import Finding
+from pipeline.detector.norms import Norms
+from pipeline.detector.sequences import Integers, Windows
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.threshold import DAY, Calibration
+from pipeline.hsmm import Hsmm
+from pipeline.markov import PADDING, Chain, TrajectoryScorer, TransitionCounts
+from pipeline.states.contexts import Contexts
+from pipeline.states.encoding import Encoding
+
+YOUNG_DAYS = 6.9  # a week of logs falls a little short of seven days
+
+
+@dataclass(frozen=True)
+class Durations:
+    """The HSMM, whose symbols are the states that there were when it was trained."""
+
+    hsmm: Hsmm
+    states: Integers  # ascending
+    version: int  # of the model that first had it; filters from another version start anew
+
+    def symbols(self, states: Integers) -> Integers:
+        """Each state's symbol, or -1 for a newer state."""
+        places = np.searchsorted(self.states, states)
+        return np.where(self.states.take(places, mode="clip") == states, places, -1)
+
+
+@dataclass(frozen=True)
+class Model:
+    version: int
+    settings: DetectorSettings
+    encoding: Encoding
+    contexts: Contexts
+    merged: dict[int, int]  # a retired state -> the state that it is now part of
+    next_state: int  # no id is ever used twice
+    counts: TransitionCounts  # faded, and between today's states
+    durations: Durations
+    norms: Norms
+    calibration: Calibration
+    age: float  # seconds of traffic seen
+    findings: list[Finding]
+
+    @property
+    def sensor(self) -> str:
+        return self.encoding.sensor
+
+    @property
+    def young(self) -> bool:
+        return self.age < YOUNG_DAYS * DAY
+
+    @cached_property
+    def threshold(self) -> float:
+        """For the selected score."""
+        return self.calibration.threshold(self.settings.score, self.settings.budget)
+
+    @cached_property
+    def default_threshold(self) -> float:
+        """For the default score, which decides what is learned whichever score is selected."""
+        return self.calibration.threshold("default", self.settings.budget)
+
+    @cached_property
+    def chain(self) -> Chain:
+        return Chain(self.counts)
+
+    @cached_property
+    def scorer(self) -> TrajectoryScorer:
+        """Holds the search rows of this version, for the start states in use."""
+        settings = self.settings
+        return TrajectoryScorer(self.chain, settings.hops, settings.search_memory_mb << 20)
+
+    @cached_property
+    def hop_surprises(self) -> NDArray[np.float32]:
+        """(contexts, contexts): ln(expected / seen) for each hop, were order irrelevant.
+
+        It is positive for a hop that is rarer than its two states explain. One more on both
+        sides bounds it by the data behind it: a hop between two rare states says nothing.
+        """
+        chain, ids = self.chain, self.contexts.ids
+        expected = np.outer(chain.out_count(ids), chain.node_rarity(ids))
+        seen = np.zeros_like(expected)
+        seen[self.rows(self.counts.source), self.rows(self.counts.target)] = self.counts.count
+        surprises: NDArray[np.float32] = np.log((expected + 1) / (seen + 1)).astype(np.float32)
+        return surprises
+
+    def rows(self, states: NDArray[np.integer]) -> NDArray[np.int32]:
+        """Where in `contexts` each state is now, or -1 for one that this version does not know."""
+        return self._rows.take(states + 1, mode="clip")
+
+    def window_rows(self, windows: Windows) -> Windows:
+        """As `rows`, and a window is cut short behind a state that this version does not know."""
+        return _window_rows(windows, self._rows)
+
+    def current_windows(self, windows: Windows) -> Integers:
+        """The same windows in the states of this version."""
+        return np.append(self.contexts.ids, PADDING)[self.window_rows(windows)]
+
+    def adjusted(self, given: DetectorSettings) -> Self:
+        return replace(self, settings=self.settings.adjusted(given))
+
+    @cached_property
+    def _rows(self) -> NDArray[np.int32]:
+        """By state + 1, with -1 at both ends."""
+        rows = np.full(self.next_state + 2, -1, np.int32)
+        rows[self.contexts.ids + 1] = np.arange(len(self.contexts))
+        for retired, heir in self.merged.items():
+            rows[retired + 1] = rows[heir + 1]
+        return rows
+
+
+@compiled
+def _window_rows(windows: Windows, rows: NDArray[np.int32]) -> Windows:
+    found = np.full(windows.shape, -1, np.int32)
+    for record in range(len(windows)):
+        for place in range(windows.shape[1] - 1, -1, -1):
+            row = rows[min(windows[record, place] + 1, len(rows) - 1)]
+            if row < 0:
+                break
+            found[record, place] = row
+    return found

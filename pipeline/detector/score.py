@@ -1,0 +1,55 @@
+"""The third stage: the k-hop searches, Metrics 1 to 3, and the final score."""
+
+import numpy as np
+import polars as pl
+
+from pipeline.detector import update
+from pipeline.detector.evidence import EVIDENCE, weigh_reach
+from pipeline.detector.model import Model
+from pipeline.detector.settings import Score
+
+METRICS = ("log_trajectory", "log_metric1", "metric2", "log_metric3", "log_metric3_gamma")
+SIGNALS = ("distance", "isolation", "unfamiliar", *METRICS, *update.SIGNALS)  # with every score
+IMPOSSIBLE = 10_000.0  # stands for -ln(0), since a score is finite
+
+
+def _cost(log_probability: str) -> pl.Expr:
+    return (0.0 - pl.col(log_probability)).clip(upper_bound=IMPOSSIBLE)
+
+
+# Higher is stranger, whereas the paper's metrics are low for anomalies.
+SCORES: dict[Score, pl.Expr] = {
+    "default": pl.fold(
+        -pl.col("excuse").cast(pl.Float64),
+        lambda total, evidence: total + evidence,
+        [f"evidence_{name}" for name in EVIDENCE],
+    ),
+    "distance": pl.col("distance"),
+    "dwell": pl.col("dwell"),
+    "trajectory": _cost("log_trajectory"),
+    "metric1": _cost("log_metric1"),
+    "metric2": 1 - pl.col("metric2"),
+    "metric3": _cost("log_metric3"),
+    "metric3_gamma": _cost("log_metric3_gamma"),
+    "entropy": pl.col("entropy"),
+    "duration": pl.col("duration_surprise"),
+}
+
+
+def score(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
+    """Add the METRICS, `evidence_reach`, `score`, `flagged` and `model_version`."""
+    searched = search(model, trajectories)
+    reach = weigh_reach(model, -searched["log_metric1"].to_numpy())
+    return (
+        searched.with_columns(evidence_reach=reach.astype(np.float32))
+        .with_columns(score=SCORES[model.settings.score].cast(pl.Float64))
+        .with_columns(
+            flagged=(pl.col("score") > model.threshold) & (pl.col("episode") != 0),
+            model_version=pl.lit(model.version, pl.Int64),
+        )
+    )
+
+
+def search(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
+    metrics = model.scorer.score(model.current_windows(trajectories["window"].to_numpy()))
+    return trajectories.with_columns(**{name: getattr(metrics, name) for name in METRICS})

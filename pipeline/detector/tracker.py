@@ -1,0 +1,152 @@
+"""Everything that `update` remembers about entities, and the signals that it measures from that."""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from pipeline import hsmm
+from pipeline.detector import sequences, timing
+from pipeline.detector.episodes import EPISODE_FIELDS
+from pipeline.detector.habits import HABIT_FIELDS
+from pipeline.detector.keys import mix, text_keys
+from pipeline.detector.model import Model
+from pipeline.detector.order import order_surprise
+from pipeline.detector.table import Claims, Table
+from pipeline.errors import RarepathError
+from pipeline.records.schema import KDD
+
+# Rows in each of the 48 shards.
+ENTITIES = 1400
+CHANNELS = 16_384
+PORTS = 2048
+
+UNANSWERED = (
+    pl.col("conn_state").is_in(["S0", "REJ", "S"])  # "S" is a one-way flow of nothing but SYN
+    | (pl.coalesce("dst_bytes", "dst_packets") == 0)
+).fill_null(False)
+
+_SIZES = struct.Struct("<5I")  # the bytes of an entity's row, then of each table's part
+
+
+class Tracker:
+    """The entities of one partition out of `partitions`: those whose `shard % partitions` it is.
+
+    Its memory is fixed. `dump`, `changes` and `apply` move it to and from storage.
+    """
+
+    def __init__(self, model: Model, partitions: int = 1) -> None:
+        hops = model.settings.hops
+        fields = [
+            *sequences.ENTITY_FIELDS,
+            *EPISODE_FIELDS,
+            ("window", "i4", (hops + 1,)),
+            ("surprises", "f4", (hops + 1,)),
+            ("filter", "f4", (model.durations.hsmm.filter_size,)),
+        ]
+        self.entities = Table(fields, ENTITIES, partitions)
+        self.channels = Table(timing.CHANNEL_FIELDS, CHANNELS, partitions)
+        self.drifts = Table(timing.REPEAT_FIELDS, PORTS, partitions)
+        self.habits = Table(HABIT_FIELDS, PORTS, partitions)
+
+    def measure(self, model: Model, assigned: pl.DataFrame) -> tuple[Claims, dict[str, Any]]:
+        """Move every entity on by its records, and return their rows and each record's signals."""
+        signals = {
+            name: assigned[name].to_numpy(writable=True)
+            for name in ("key", "shard", "state", "distance", "isolation", "unfamiliar")
+        }
+        claims = self.entities.claim(signals["key"], signals["shard"])
+        signals |= _untimed(assigned) if model.sensor == KDD else self._time(assigned, signals)
+        signals["number"], signals["clock"], signals["fan_out"] = sequences.advance_clocks(
+            self.entities.rows, *claims, signals["time"], signals["probe"]
+        )
+        signals |= self._follow(model, claims, signals["state"])
+        signals["repeats"] = self._repeats(model, signals)
+        return claims, signals
+
+    def dump(self) -> bytes:
+        return self._pack(Table.dump)
+
+    def changes(self) -> bytes:
+        """What has changed since the last call."""
+        return self._pack(Table.changes)
+
+    def apply(self, packed: bytes) -> None:
+        """Take in a dump, or changes."""
+        row, *sizes = _SIZES.unpack_from(packed)
+        if row != self.entities.rows.itemsize:
+            raise RarepathError("the stored entities belong to a model with another number of hops")
+        start = _SIZES.size
+        for table, size in zip(self._tables, sizes, strict=True):
+            table.apply(packed[start : start + size])
+            start += size
+
+    @property
+    def _tables(self) -> tuple[Table, ...]:
+        return self.entities, self.channels, self.drifts, self.habits
+
+    def _pack(self, part: Callable[[Table], bytes]) -> bytes:
+        parts = [part(table) for table in self._tables]
+        return b"".join([_SIZES.pack(self.entities.rows.itemsize, *map(len, parts)), *parts])
+
+    def _time(self, flows: pl.DataFrame, signals: dict[str, Any]) -> dict[str, Any]:
+        columns = flows.select(
+            "ts",
+            # A sensor writes a record when the connection ends, so ends come nearly in order.
+            time=pl.col("ts") + pl.col("duration").fill_null(0),
+            port=pl.col("dst_port").fill_null(-1),
+            sent=pl.col("src_bytes").fill_null(0).cast(pl.Float64),
+            internal=pl.col("direction") == "internal",
+            probe=UNANSWERED,
+        )
+        timed = {column.name: column.to_numpy(writable=True) for column in columns}
+        timed["port"] = mix(text_keys(flows["proto"]), timed["port"])
+        keys = mix(signals["key"], timed["port"], text_keys(flows["peer"]))
+        claims = self.channels.claim(keys, signals["shard"])
+        timed["probe"] &= claims.fresh
+        timed["pace"], timed["rhythm"], timed["period"], timed["rhythm_age"] = (
+            timing.follow_channels(self.channels.rows, *claims, timed.pop("ts"))
+        )
+        return timed
+
+    def _follow(self, model: Model, claims: Claims, states: sequences.Integers) -> dict[str, Any]:
+        entities, (slots, fresh) = self.entities.rows, claims
+        windows = sequences.slide(entities["window"], *claims, states)
+        durations = model.durations
+        restart = sequences.mark_version(entities, *claims, durations.version)
+        surprise, duration_surprise = hsmm.advance(
+            durations.hsmm, entities["filter"], slots, durations.symbols(states), restart
+        )
+        return {
+            "window": windows,
+            "dwell": sequences.count_dwell(entities, slots, ~fresh & (windows[:, -2] == states)),
+            "order": order_surprise(model.window_rows(windows), model.hop_surprises),
+            "entropy": sequences.window_means(entities["surprises"], slots, restart, surprise),
+            "duration_surprise": duration_surprise,
+        }
+
+    def _repeats(self, model: Model, signals: dict[str, Any]) -> sequences.Floats:
+        """How often lately the entity has sent, on this port, a record that fits no context."""
+        repeats = np.zeros(len(signals["key"]))
+        if model.sensor != KDD:
+            drifting = signals["distance"] > model.settings.phi
+            keys = mix(signals["key"][drifting], signals["port"][drifting])
+            claims = self.drifts.claim(keys, signals["shard"][drifting])
+            clocks = signals["clock"][drifting]
+            repeats[drifting] = timing.count_repeats(self.drifts.rows, *claims, clocks)
+        return repeats
+
+
+def _untimed(rows: pl.DataFrame) -> dict[str, NDArray[Any]]:
+    """KDD rows have no time, peer or port. The service stands in for the port."""
+    count = len(rows)
+    return {
+        "time": np.full(count, np.nan),
+        "port": text_keys(rows["service"]),
+        "period": np.ones(count),
+        **{name: np.zeros(count) for name in ("sent", "pace", "rhythm", "rhythm_age")},
+        **{name: np.zeros(count, bool) for name in ("internal", "probe")},
+    }

@@ -1,0 +1,99 @@
+"""Training on logs that nobody has cleaned.
+
+Each third of the records is scored by a model of the other two. What stands out is trimmed and
+reported, the rest sets the threshold, and the final model is fitted to that rest.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from pipeline.detector import findings
+from pipeline.detector.checkpoint import Checkpoint
+from pipeline.detector.entities import identify
+from pipeline.detector.exclusion import excluded
+from pipeline.detector.fitting import fit, weighed
+from pipeline.detector.score import SCORES
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.threshold import DAY, SPELL, Calibration, covered, peaks_of, spells
+from pipeline.detector.update import CAUSE
+from pipeline.errors import RarepathError
+from pipeline.records.schema import KDD
+
+LEAST_RECORDS = 100
+FOLDS, BLOCKS = 3, 12  # a fold is whole blocks of the stream, taken from all over it
+
+OUTLIER = 1.5  # above the threshold that the untrimmed records would set
+HOSTILE = 2.5  # evidence of pace and fan-out
+SCAN = 200  # a fan-out from one of our own hosts that is a scan however often it recurs
+TRIMMING_BUDGET = 10.0  # fixed, so that the user's budget does not change what is learned
+
+
+def train(records: pl.DataFrame, settings: DetectorSettings) -> Checkpoint:
+    """Learn from `records`, all of one sensor and in the order in which they were written."""
+    if settings.exclude:
+        records = records.filter(~excluded(records, settings.exclude))
+    if len(records) < LEAST_RECORDS:
+        raise RarepathError(
+            f"training needs at least {LEAST_RECORDS} records, and got {len(records)}"
+        )
+    identified = identify(records.drop("label", strict=False), settings.home_net)
+    held_out = _held_out(identified, settings)
+    days = held_out.select(spells().n_unique()).item() * SPELL / DAY
+    named = held_out.hstack(identified.select(_naming(identified)))
+    named = _with_outliers(named, days)
+    outliers = named["outlier"].to_numpy()
+    kept = named.filter(~outliers)
+    if len(kept) < LEAST_RECORDS:
+        raise RarepathError("nearly all of these records are scans or floods; train on others")
+
+    found = findings.trimmed(named.filter(outliers))
+    if records["sensor"][0] != KDD:
+        found += findings.beacons(kept)
+    final = fit(identified, ~outliers, settings)
+    model = replace(
+        final.model,
+        calibration=Calibration({name: peaks_of(kept, pl.col(name)) for name in SCORES}, days),
+        age=covered(kept["clock"].to_numpy()),
+        findings=found,
+    )
+    return Checkpoint(model, final.pcstream)
+
+
+def _held_out(identified: pl.DataFrame, settings: DetectorSettings) -> pl.DataFrame:
+    """Every score of every record, from a model that has not learned from that record."""
+    folds = np.arange(len(identified)) * BLOCKS // len(identified) % FOLDS
+    parts = []
+    for fold in range(FOLDS):
+        others = fit(identified, folds != fold, settings)
+        signals = others.signals.with_row_index().filter(folds == fold)
+        parts.append(
+            weighed(others.model, signals).select(
+                *("index", "key", "clock", "cause", "fan_out", "rhythm", "period"),
+                *(score.cast(pl.Float32).alias(name) for name, score in SCORES.items()),
+                hostile=pl.col("evidence_pace") + pl.col("evidence_fan_out"),
+            )
+        )
+    return pl.concat(parts).sort("index")
+
+
+def _naming(identified: pl.DataFrame) -> list[str]:
+    return [name for name in ("entity", "peer", "dst_port", "direction") if name in identified]
+
+
+def _with_outliers(scored: pl.DataFrame, days: float) -> pl.DataFrame:
+    """Mark the high-scoring records of those spells in which an entity did something flagrant."""
+    default = pl.col("default")
+    untrimmed = Calibration({"default": peaks_of(scored, default)}, days)
+    threshold = untrimmed.trained("default", TRIMMING_BUDGET)
+    flagrant = (default > threshold + OUTLIER) | (pl.col("hostile") >= HOSTILE)
+    outlier = flagrant.any().over("key", spells()) & (
+        (default > threshold) | (pl.col("hostile") > 0)
+    )
+    if "direction" in scored:
+        scanning = (pl.col("fan_out") >= SCAN) & (pl.col("direction") != "inbound")
+        scan = scanning.any().over("key", spells()) & (pl.col("fan_out") > 0)
+        cause = pl.when(scan).then(pl.lit("fan_out", CAUSE)).otherwise("cause")
+        return scored.with_columns(outlier=outlier | scan, cause=cause)
+    return scored.with_columns(outlier=outlier)

@@ -1,0 +1,172 @@
+"""The second stage: each entity's sequence, the evidence in it, and what may be learned.
+
+Counting comes before `score` judges, so it is here that a record is found too suspect to learn.
+A suspect record is one that the search could still carry over the threshold.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pipeline.detector.episodes import stamp_episodes
+from pipeline.detector.evidence import EVIDENCE, REACH_CAP, weigh
+from pipeline.detector.habits import grant_excuses
+from pipeline.detector.keys import mix
+from pipeline.detector.model import Model
+from pipeline.detector.sequences import Flags, Floats
+from pipeline.detector.settings import Evidence
+from pipeline.detector.table import Claims
+from pipeline.detector.threshold import DAY, LOWEST, MARGIN, spells
+from pipeline.detector.tracker import Tracker
+from pipeline.markov import PADDING, TransitionCounts
+
+# Given records with their `cause`, which of them has the user allowed?
+Allow = Callable[[pl.DataFrame], Flags]
+
+SIGNALS = (
+    "dwell", "repeats", "order", "entropy", "duration_surprise", "pace", "fan_out", "rhythm", "period",
+)  # fmt: skip
+CAUSE = pl.Enum(EVIDENCE)
+ORDINARY_NOVELTY = 2.0  # novelty is a record's cause only by what it has above this
+
+HOSTILE_EVIDENCE = 1.0  # of pace or fan-out: a flood or a scan
+HOSTILE_DWELL = 1000
+BEACON_PROBATION = 7 * DAY
+
+SAMPLED = 16  # one run in this many goes to the learner
+SAMPLE_RUN = 64  # records of one entity in a row, since the HSMM learns from sequences
+
+
+@dataclass(frozen=True)
+class Updated:
+    trajectories: pl.DataFrame  # for `score`: every record, in order
+    transitions: TransitionCounts  # learned, under the states' original ids
+    withheld: int  # transitions
+    samples: pl.DataFrame | None  # for the learner
+
+
+def update(
+    model: Model,
+    tracker: Tracker,
+    assigned: pl.DataFrame,
+    *,
+    learning: bool,
+    allow: Allow | None = None,
+) -> Updated:
+    """Add each record's `window`, `number`, `clock`, signals, `evidence_*`, `excuse`, `cause`,
+    `allowed`, and its `episode` with `episode_start` and `episode_end`."""
+    claims, signals = tracker.measure(model, assigned)
+    evidence = weigh(model, signals)
+    if learning:
+        evidence["rhythm"][signals["rhythm_age"] > BEACON_PROBATION] = 0
+    total = np.sum(list(evidence.values()), axis=0)
+    excess = total + REACH_CAP - model.default_threshold
+    suspect = excess > 0
+    hostile = (evidence["pace"] + evidence["fan_out"] >= HOSTILE_EVIDENCE) | (
+        (signals["dwell"] >= HOSTILE_DWELL) & (evidence["dwell"] > 0)
+    )
+
+    trajectories = assigned.with_columns(
+        window=signals["window"],
+        number=signals["number"],
+        clock=signals["clock"],
+        cause=causes(evidence),
+        **{name: signals[name].astype(np.float32) for name in SIGNALS},
+        **{f"evidence_{name}": values.astype(np.float32) for name, values in evidence.items()},
+    )
+    allowed = allow(trajectories) if allow else np.zeros(len(assigned), bool)
+    # A beacon has a probation of its own. As a habit, it would excuse all else on its port.
+    habitual = suspect & ~allowed & (evidence["rhythm"] == 0)
+    excuse = _excuses(tracker, signals, habitual, excess, hostile | signals["probe"], learning)
+    open_case = (excess > excuse) | (model.settings.score != "default")
+    trajectories = trajectories.with_columns(
+        allowed=allowed,
+        excuse=excuse.astype(np.float32),
+        **_episodes(tracker, claims, signals, evidence, open_case & ~allowed),
+    )
+    if not learning:
+        return Updated(trajectories, TransitionCounts.empty(), 0, None)
+
+    learned = ~allowed & ~((suspect | hostile) & model.settings.withhold)
+    source, target = signals["window"][:, -2:].T
+    hop = source != PADDING
+    # An excused record stays out of the chain, which all hosts share. It does go to the learner,
+    # which founds a context when several hosts have been excused the same.
+    excused = suspect & (excess <= excuse)
+    sampled = (learned & _in_sample(signals)) | excused
+    return Updated(
+        trajectories,
+        TransitionCounts.of(source[hop & learned], target[hop & learned]),
+        int(np.sum(hop & ~learned)),
+        _samples(model, assigned, signals, sampled, np.where(allowed, 0, total - excuse)),
+    )
+
+
+def causes(evidence: dict[Evidence, Floats]) -> pl.Series:
+    """The evidence that counts most in each record."""
+    weights = [values - ORDINARY_NOVELTY * (name == "novelty") for name, values in evidence.items()]
+    return pl.Series(list(evidence), dtype=CAUSE).gather(np.argmax(weights, axis=0))
+
+
+def _excuses(
+    tracker: Tracker,
+    signals: dict[str, Any],
+    which: Flags,
+    excess: Floats,
+    hostile: Flags,
+    learning: bool,
+) -> Floats:
+    keys = mix(signals["key"][which], signals["port"][which])
+    excuses = np.zeros(len(which))
+    excuses[which] = grant_excuses(
+        tracker.habits.rows,
+        *tracker.habits.claim(keys, signals["shard"][which]),
+        signals["clock"][which],
+        excess[which],
+        hostile[which],
+        learning,
+    )
+    return excuses
+
+
+def _episodes(
+    tracker: Tracker,
+    claims: Claims,
+    signals: dict[str, Any],
+    evidence: dict[Evidence, Floats],
+    suspect: Flags,
+) -> dict[str, Any]:
+    periods = np.where(evidence["rhythm"] > 0, signals["period"], 0.0)
+    firsts, starts, ends = stamp_episodes(
+        tracker.entities.rows, *claims, suspect, signals["number"], signals["clock"], periods
+    )
+    episodes = mix(signals["key"], firsts, starts.view(np.int64)) * suspect
+    return {"episode": episodes, "episode_start": starts, "episode_end": ends}
+
+
+def _in_sample(signals: dict[str, Any]) -> Flags:
+    chosen: Flags = mix(signals["key"], signals["number"] // SAMPLE_RUN) % SAMPLED == 0
+    return chosen
+
+
+def _samples(
+    model: Model, assigned: pl.DataFrame, signals: dict[str, Any], sampled: Flags, peak: Floats
+) -> pl.DataFrame:
+    """The records to learn from, and those that tell the time and the high scores of each spell."""
+    watched = peak > LOWEST * model.calibration.trained("default", model.settings.budget) - MARGIN
+    marks = pl.DataFrame({"key": signals["key"], "clock": signals["clock"], "peak": peak})
+    # Of a flood, one record in each spell is enough.
+    highest = (
+        marks.with_row_index()
+        .filter(watched)
+        .group_by("key", spells())
+        .agg(pl.col("index").get(pl.col("peak").arg_max()))
+    )
+    chosen = sampled.copy()
+    chosen[highest["index"].to_numpy()] = True
+    return assigned.with_columns(
+        number=signals["number"], clock=signals["clock"], peak=peak * watched, learn=sampled
+    ).filter(chosen)
