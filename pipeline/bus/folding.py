@@ -83,8 +83,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            max_partition_fetch_bytes=2 << 20,
-            fetch_max_bytes=24 << 20,
+            max_partition_fetch_bytes=1 << 20,
+            fetch_max_bytes=12 << 20,
             fetch_max_wait_ms=50,  # a pending fetch keeps other partitions from being asked for
             session_timeout_ms=int(SESSION_SECONDS * 1000),
             heartbeat_interval_ms=int(SESSION_SECONDS * 1000 / 8),
@@ -147,6 +147,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             # Compressed batches are opened as they are taken, so feel the way in growing steps.
             for tp in places:
                 part = parts[tp.partition]
+                _spare_copies(consumer, tp)
                 while room(tp) > 0:
                     fitting = room(tp) * len(part.messages) // max(part.size, 1)
                     if not await take([tp], max(1, min(fitting, 8 * len(part.messages)))):
@@ -344,6 +345,13 @@ class RoleApp(faust.App):
 
     def _create_directories(self) -> None:
         """There are no tables to keep."""
+
+
+def _spare_copies(consumer: AIOKafkaConsumer, tp: TopicPartition) -> None:
+    """Have aiokafka hand over records as decoded. Wrapping them costs more than decoding."""
+    fetched = consumer._fetcher._records.get(tp)
+    if records := getattr(fetched, "_partition_records", None):
+        records._consumer_record = lambda _, record: record
 
 
 def _credentials(settings: BusSettings) -> Any:

@@ -1,6 +1,7 @@
 """A worker: agents of any roles in one process, until a signal or an error stops it."""
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -38,6 +39,9 @@ class Worker:
         for topic, used in self._store.layout.partitions.items():
             if counts[topic] > used:
                 log.warning("%s has gained partitions; only its first %d are used", topic, used)
+        # A round holds tens of thousands of objects, which the collector would scan many times.
+        gc.freeze()
+        gc.set_threshold(50_000)
         asyncio.run(self._serve())
         if isinstance(self._error, RarepathError):
             raise self._error

@@ -182,3 +182,13 @@ def test_a_worker_that_cannot_join_its_group_stops(toy):
     # The broker refuses a session this short, on every try.
     worker = toy.start("assign", "--set", "worker.STUCK_SECONDS=1", session=0.5)
     worker.fails_with("could not join its consumer group")
+
+
+def test_a_topic_that_was_deleted_or_made_anew_is_noticed(toy, admin):
+    toy.send(100)
+    worker = toy.start("assign")
+    toy.until(lambda: toy.store.counters().get("read") == 100)
+    admin.delete_topics([toy.topic])
+    worker.says("has no topic")
+    admin.create_topics({toy.topic: {"num_partitions": 4}})
+    worker.fails_with("created anew")
