@@ -86,7 +86,7 @@ def test_an_unkeyed_backlog_is_merged_by_message_time(toy):
     toy.store.redis.hset(marks, mapping=dict.fromkeys(range(4), f"0 {time.time()}"))
     for worker in workers:
         worker.send_signal(signal.SIGCONT)
-    toy.start("update")
+    toy.start("update", "--set", "runner.ROUND_BYTES=6000")  # or one fetch would hold it all
     toy.assert_exact()
 
 
