@@ -60,7 +60,7 @@ ZEEK = Format(
 
 ZEEK_ECS = Format(
     "zeek",
-    "zeek",
+    "zeek-filebeat",  # Filebeat keeps the bytes of whole packets, not Zeek's payload counts
     marks="zeek.connection.state|zeek.connection.history|zeek.connection.missed_bytes",
     names={
         "ts": "@timestamp",
