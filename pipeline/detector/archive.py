@@ -6,7 +6,7 @@ import json
 import zipfile
 import zlib
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -48,7 +48,8 @@ def pack(content: object) -> bytes:
 def unpack(kind: type[Content], packed: bytes, origin: str) -> Content:
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(packed), allow_pickle=False) as archive:
-            if sum(member.file_size for member in archive.zip.infolist()) > MAX_BYTES:
+            members = zipfile.ZipFile(io.BytesIO(packed)).infolist()
+            if sum(member.file_size for member in members) > MAX_BYTES:
                 raise RarepathError(f"{origin} unpacks to more than {MAX_BYTES >> 30} GB")
 
             def resolve(value: dict[str, Any]) -> Any:
@@ -66,7 +67,7 @@ def unpack(kind: type[Content], packed: bytes, origin: str) -> Content:
                     "upgrade rarepath"
                 )
             content = json.loads(index, object_hook=resolve)["content"]
-        validated: tuple[Content] = _adapter(kind).validate_python((content,))
+        validated: tuple[Content] = _adapter(cast(Any, kind)).validate_python((content,))
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError):
         raise RarepathError(f"{origin} is not a rarepath model, or is damaged") from None
     return validated[0]

@@ -1,6 +1,6 @@
 """What a model file holds: a model, and what it takes to go on learning from there."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -25,20 +25,27 @@ class Notes:
 
 
 @dataclass(frozen=True)
+class Round:
+    """What an embedded run has gathered since its last version."""
+
+    records: int = 0
+    transitions: TransitionCounts = field(default_factory=TransitionCounts.empty)
+    samples: tuple[pl.DataFrame, ...] = ()
+
+
+@dataclass(frozen=True)
 class Position:
     """Where an embedded run stood, so that it can go on as if it had not stopped."""
 
     entities: bytes  # a Tracker's dump
-    records: int  # since the last version
-    transitions: TransitionCounts
-    samples: list[pl.DataFrame]
+    round: Round
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     model: Model
     pcstream: PcStream
-    notes: Notes = Notes()
+    notes: Notes = field(default_factory=Notes)
     position: Position | None = None
 
     def adjusted(self, given: DetectorSettings) -> Self:

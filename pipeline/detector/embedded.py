@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from pipeline.detector.assign import assign
-from pipeline.detector.checkpoint import Checkpoint, Position
+from pipeline.detector.checkpoint import Checkpoint, Position, Round
 from pipeline.detector.learner import Learner
 from pipeline.detector.model import Model
 from pipeline.detector.score import score
@@ -16,7 +16,6 @@ from pipeline.detector.tracker import Tracker
 from pipeline.detector.update import Allow, update
 from pipeline.detector.warm_up import WarmUp
 from pipeline.errors import RarepathError
-from pipeline.markov import TransitionCounts
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,7 @@ class Detector:
         self.counts: Counter[str] = Counter()  # warming, scored, flagged, learned, withheld
         self._learning, self._allow = not frozen, allow
         self._warm_up: WarmUp | None = None
+        self._round = Round()
         if isinstance(start, Checkpoint):
             self._start(start)
         else:
@@ -57,9 +57,7 @@ class Detector:
     def checkpoint(self) -> Checkpoint:
         if self._warm_up is not None:
             raise RarepathError("there is no model to save, since warm-up has not ended")
-        position = Position(
-            self._tracker.dump(), self._records, self._transitions, [*self._samples]
-        )
+        position = Position(self._tracker.dump(), self._round)
         return replace(self._learner.checkpoint, position=position)
 
     def process(self, records: pl.DataFrame) -> Iterator[Scored]:
@@ -72,33 +70,34 @@ class Detector:
                 self._start(checkpoint)
         while len(records):
             model = self._learner.model
-            room = (
-                max(model.settings.refresh - self._records, 1) if self._learning else len(records)
-            )
-            yield Scored(model, self._score(model, records[:room]))
-            records = records[room:]
-            if self._learning and self._records >= model.settings.refresh:
-                self._learner.learn(self._transitions, self._samples)
-                self._records, self._transitions, self._samples = 0, TransitionCounts.empty(), []
+            due = max(model.settings.refresh - self._round.records, 1)
+            part = records[:due] if self._learning else records
+            records = records[len(part) :]
+            scored = Scored(model, self._score(model, part))
+            if self._learning and len(part) == due:
+                self._learner.learn(self._round.transitions, self._round.samples)
+                self._round = Round()
+            yield scored
 
     def _start(self, checkpoint: Checkpoint) -> None:
         self._warm_up = None
         self._learner, self._tracker = Learner(checkpoint), Tracker(checkpoint.model)
-        self._records, self._transitions = 0, TransitionCounts.empty()
-        self._samples: list[pl.DataFrame] = []
         if position := checkpoint.position:
             self._tracker.apply(position.entities)
-            self._records, self._transitions = position.records, position.transitions
-            self._samples += position.samples
+            self._round = position.round
 
     def _score(self, model: Model, records: pl.DataFrame) -> pl.DataFrame:
         updated = update(
             model, self._tracker, assign(model, records), learning=self._learning, allow=self._allow
         )
         if updated.samples is not None:
-            self._records += len(records)
-            self._transitions += updated.transitions
-            self._samples.append(updated.samples)
+            self._round = Round(
+                self._round.records + len(records),
+                self._round.transitions + updated.transitions,
+                (*self._round.samples, updated.samples)
+                if len(updated.samples)
+                else self._round.samples,
+            )
         first = self.counts["warming"] + self.counts["scored"]
         scored = score(model, updated.trajectories)
         self.counts.update(

@@ -33,6 +33,8 @@ def weigh(model: Model, signals: Signals) -> dict[Evidence, Floats]:
     isolation, dwell = np.log1p(signals["isolation"]), signals["dwell"]
     long_stay = 2.0 * _overshoot(dwell, ceiling["dwell"], floor=10)
     strange_stay = 0.4 * np.clip(isolation - STRANGE, 0, 1) * np.log(np.maximum(dwell / 5, 1))
+    # A public address is probed all day, in whatever state.
+    usual_fan_out = np.maximum(ceiling["fan_out"], signals["inbound"] * norms.limits["fan_in"])
     upload = (1 + signals["sent"]) / np.maximum(ceiling["sent"], LARGE_UPLOAD)
     evidence: dict[Evidence, Floats] = {
         "novelty": 0.3 * np.log1p(signals["distance"]) + 0.7 * isolation,
@@ -41,8 +43,8 @@ def weigh(model: Model, signals: Signals) -> dict[Evidence, Floats]:
         "dwell": _capped(long_stay + strange_stay, DWELL_CAP),
         "order": _capped(2.5 * (signals["order"] / max(norms.limits["order"], 7) - 1)),
         "entropy": _capped(0.2 * (signals["entropy"] - norms.limits["entropy"]), 0.5),
-        "pace": _capped(2.0 * _overshoot(signals["pace"], ceiling["pace"], floor=6)),
-        "fan_out": _capped(3.0 * _overshoot(signals["fan_out"], ceiling["fan_out"], floor=4)),
+        "pace": _capped(4.0 * _overshoot(signals["pace"], ceiling["pace"], floor=25)),
+        "fan_out": _capped(3.0 * _overshoot(signals["fan_out"], usual_fan_out, floor=4)),
         "rhythm": 3.0 * _unknown_rhythm(model, signals),
         "volume": _capped(1.5 * np.log(upload)),
     }

@@ -27,7 +27,7 @@ BULK = 0.1  # the share of the traffic that gives a state full support
 STRAY_HOST_DAYS, SETTLED_HOST_DAYS = 3, 7
 
 # What is kept of each record's signals: a week of a large network must fit in memory.
-_EXACT = ("key", "port", "clock", "state", "internal")
+_EXACT = ("key", "port", "clock", "state", "internal", "inbound")
 _ROUNDED = (
     "distance", "isolation", "unfamiliar", "dwell", "repeats", "order", "entropy",
     "duration_surprise", "pace", "fan_out", "rhythm", "period", "sent",

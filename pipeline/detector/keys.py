@@ -19,7 +19,7 @@ def text_keys(texts: pl.Series) -> Keys:
 def mix(first: Keys, *others: NDArray[np.integer]) -> Keys:
     """One well-spread key from several numbers, by the finaliser of SplitMix64."""
     keys = first
-    for other in (*others, np.uint64(0)):
+    for other in (*others, np.zeros(1, np.uint64)):
         keys = (keys ^ (keys >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
         keys = (keys ^ (keys >> 27)) * np.uint64(0x94D049BB133111EB)
         keys = keys ^ (keys >> 31) ^ other.astype(np.uint64)

@@ -1,6 +1,7 @@
 """The learner, the only writer of the model. It is fed samples, and may lose some."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -32,7 +33,7 @@ class Learner:
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.model, copy.deepcopy(self._pcstream), self._notes)
 
-    def learn(self, transitions: TransitionCounts, samples: list[pl.DataFrame]) -> Model:
+    def learn(self, transitions: TransitionCounts, samples: Sequence[pl.DataFrame]) -> Model:
         """Make the next version from what `update` has counted and sampled since the last."""
         old = self.model
         model = replace(old, version=old.version + 1)

@@ -18,6 +18,7 @@ from pipeline.markov import PADDING, Chain, TrajectoryScorer, TransitionCounts
 from pipeline.states.contexts import Contexts
 from pipeline.states.encoding import Encoding
 
+HOP_CAP = 3.0  # nats; two sessions that overlap make two or three odd hops, and mean nothing
 YOUNG_DAYS = 6.9  # a week of logs falls a little short of seven days
 
 
@@ -90,7 +91,7 @@ class Model:
         seen = np.zeros_like(expected)
         seen[self.rows(self.counts.source), self.rows(self.counts.target)] = self.counts.count
         surprises: NDArray[np.float32] = np.log((expected + 1) / (seen + 1)).astype(np.float32)
-        return surprises
+        return np.minimum(surprises, HOP_CAP, out=surprises)
 
     def rows(self, states: NDArray[np.integer]) -> NDArray[np.int32]:
         """Where in `contexts` each state is now, or -1 for one that this version does not know."""

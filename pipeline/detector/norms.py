@@ -13,7 +13,7 @@ from pipeline.detector.sequences import Flags, Floats, Integers
 
 QUANTILE = 0.999
 STATE_SIGNALS = ("dwell", "pace", "fan_out", "sent")  # have a ceiling in each state
-NETWORK_SIGNALS = ("repeats", "order", "entropy", "reach")  # have one for all states
+NETWORK_SIGNALS = ("repeats", "order", "entropy", "reach", "fan_in")  # have one for all states
 
 RHYTHMIC = 10.0  # nats of rhythm, from which a training record's period becomes known
 PERIODIC_SHARE = 0.3  # a port with this share of rhythmic records may keep any period, as NTP's
@@ -49,13 +49,15 @@ class Norms:
         table = pl.DataFrame({"state": states}).join(
             highest, "state", how="left", maintain_order="left"
         )
-        limits = signals.select(
+        limits = signals.with_columns(fan_in=pl.col("fan_out") * pl.col("inbound")).select(
             pl.col(name).filter(pl.col(name).is_finite()).quantile(QUANTILE).fill_null(0)
             for name in NETWORK_SIGNALS
         )
         rhythmic = pl.col("rhythm") >= RHYTHMIC
         beats = signals.filter(rhythmic)
-        steps = (_steps(beats["period"].to_numpy()) + [[-1], [0], [1]]).clip(0, PERIOD_STEPS - 1)
+        steps = np.add.outer([-1, 0, 1], _steps(beats["period"].to_numpy())).clip(
+            0, PERIOD_STEPS - 1
+        )
         state_periods = np.zeros_like(self.state_periods)
         state_periods[np.searchsorted(states, beats["state"]), steps] = True
         shares = signals.group_by("port").agg(share=rhythmic.mean())
@@ -75,7 +77,7 @@ class Norms:
     def carried(self, before: Integers, after: Integers, merged: Mapping[int, int]) -> Self:
         """The norms for a changed set of states. A merged state keeps the higher of each value.
 
-        A new state has full support, since several hosts founded it, and has no ceilings of its own.
+        A new state has full support, since several hosts founded it, and no ceilings of its own.
         """
         heirs = np.searchsorted(after, [merged.get(state, state) for state in before.tolist()])
 
@@ -91,7 +93,7 @@ class Norms:
             state_periods=carry(self.state_periods),
         )
 
-    def knows_period(self, rows: Integers, ports: Keys, periods: Floats) -> Flags:
+    def knows_period(self, rows: NDArray[np.int32], ports: Keys, periods: Floats) -> Flags:
         """Whether training showed this period in the same state, or on the same port."""
         steps = _steps(periods)
         return self.state_periods[rows, steps] | np.isin(mix(ports, steps), self.port_periods)

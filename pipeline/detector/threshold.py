@@ -63,6 +63,8 @@ class Calibration:
         ordinary = marks.filter(pl.col("peak").max().over("key") <= HIGHEST * trained)
         peaks = ordinary["peak"]
         rank = int(AIM * budget * days)
+        if rank >= len(peaks) and len(ordinary) < len(marks):
+            return self
         level = max(peaks[rank] + MARGIN if rank < len(peaks) else 0.0, FLOOR)
         ratio = min(max(level / trained, LOWEST), HIGHEST)
         return replace(self, recent=[*self.recent, ratio][-FOLLOWED_DAYS:])

@@ -12,7 +12,7 @@ from pipeline.compiled import compiled
 from pipeline.detector.sequences import Flags, Floats, Integers
 from pipeline.detector.table import Rows
 
-PACE_SECONDS = 120.0
+PACE_SECONDS = 600.0  # long, so that a page load counts for less than steady guessing
 REPEAT_SECONDS = 3600.0
 BURST_SECONDS = 4.0  # connections closer than this are one beat
 FULL_BEAT_SECONDS = 60.0  # quicker beats count for less: a few minutes of retries are no beacon

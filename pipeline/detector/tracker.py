@@ -100,6 +100,7 @@ class Tracker:
             port=pl.col("dst_port").fill_null(-1),
             sent=pl.col("src_bytes").fill_null(0).cast(pl.Float64),
             internal=pl.col("direction") == "internal",
+            inbound=pl.col("direction") == "inbound",
             probe=UNANSWERED,
         )
         timed = {column.name: column.to_numpy(writable=True) for column in columns}
@@ -148,5 +149,5 @@ def _untimed(rows: pl.DataFrame) -> dict[str, NDArray[Any]]:
         "port": text_keys(rows["service"]),
         "period": np.ones(count),
         **{name: np.zeros(count) for name in ("sent", "pace", "rhythm", "rhythm_age")},
-        **{name: np.zeros(count, bool) for name in ("internal", "probe")},
+        **{name: np.zeros(count, bool) for name in ("internal", "inbound", "probe")},
     }

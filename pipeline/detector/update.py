@@ -6,6 +6,7 @@ A suspect record is one that the search could still carry over the threshold.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ from pipeline.markov import PADDING, TransitionCounts
 Allow = Callable[[pl.DataFrame], Flags]
 
 SIGNALS = (
-    "dwell", "repeats", "order", "entropy", "duration_surprise", "pace", "fan_out", "rhythm", "period",
+    "dwell", "repeats", "order", "entropy", "duration_surprise",
+    "pace", "fan_out", "rhythm", "period",
 )  # fmt: skip
 CAUSE = pl.Enum(EVIDENCE)
 ORDINARY_NOVELTY = 2.0  # novelty is a record's cause only by what it has above this
@@ -62,7 +64,7 @@ def update(
     evidence = weigh(model, signals)
     if learning:
         evidence["rhythm"][signals["rhythm_age"] > BEACON_PROBATION] = 0
-    total = np.sum(list(evidence.values()), axis=0)
+    total = reduce(np.add, evidence.values())
     excess = total + REACH_CAP - model.default_threshold
     suspect = excess > 0
     hostile = (evidence["pace"] + evidence["fan_out"] >= HOSTILE_EVIDENCE) | (

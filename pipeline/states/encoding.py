@@ -29,7 +29,8 @@ class Category:
     def fit(cls, column: pl.Series) -> Self:
         seen = column.alias("value").value_counts().sort("count", "value", descending=[True, False])
         # Good and Turing: new values turn up about as often as those that were seen once.
-        rare = (seen["count"].head(MAX_VALUES) == 1).sum() + seen["count"][MAX_VALUES:].sum()
+        counts = seen["count"].to_numpy()
+        rare = np.sum(counts[:MAX_VALUES] == 1) + np.sum(counts[MAX_VALUES:])
         surprise = math.log10(len(column) / (int(rare) + 1) / COMMONPLACE)
         return cls(seen["value"].head(MAX_VALUES).to_list(), min(max(surprise, 0.0), 1.0))
 
@@ -72,7 +73,7 @@ class Encoding:
 
     @property
     def width(self) -> int:
-        return max(block.stop for block in self.blocks.values())
+        return len(self.deviations) + sum(len(c.named) + 1 for c in self.categories.values())
 
     @cached_property
     def blocks(self) -> dict[str, slice]:
