@@ -1,0 +1,53 @@
+"""What the searches cost: Figures 3 to 6."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.markov import Chain, TransitionCounts
+from pipeline.paths import Algorithm, search
+
+PAIRS = 20  # of a source and a target, drawn evenly from the states and the same for every k
+
+# The algorithm of each, and whether it has one target (Problem 1) or all (Problem 3).
+SEARCHES: dict[str, tuple[Algorithm, bool]] = {
+    "BFS": ("bfs", True),
+    "UCS": ("ucs", True),
+    "A*": ("astar", True),
+    "DP": ("dp", True),
+    "UCS, all targets": ("ucs", False),
+}
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The mean of one search."""
+
+    expanded: float
+    peak_open: float
+    milliseconds: float  # of CPU time
+
+
+def effort(chain: Chain, name: str, hops: int) -> Effort:
+    space, (algorithm, one_target) = chain.most_probable_space, SEARCHES[name]
+    search(space, 0, hops=1, algorithm=algorithm)  # builds the tables that a space keeps
+    pairs = np.random.default_rng(0).integers(space.states, size=(PAIRS, 2)).tolist()
+    measured = []
+    for source, target in pairs:
+        began = time.thread_time()
+        found = search(
+            space, source, target if one_target else None, hops=hops, algorithm=algorithm
+        )
+        measured.append((found.expanded, found.peak_open, 1000 * (time.thread_time() - began)))
+    return Effort(*np.mean(measured, axis=0).tolist())
+
+
+def uncertain(chain: Chain) -> Chain:
+    """The chain with no transition of probability 1, since a single one makes equation 11 zero.
+
+    A state that has one way out is given a second, back to itself.
+    """
+    counts = chain.counts
+    certain = counts.source[chain.most_probable_space.cost == 0]
+    return Chain(counts + TransitionCounts.of(certain, certain))
