@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from pipeline.detector.columns import extended
 from pipeline.detector.entities import identify
 from pipeline.detector.model import Model
 from pipeline.errors import RarepathError
@@ -27,7 +28,8 @@ def assign(model: Model, records: pl.DataFrame) -> pl.DataFrame:
 def locate(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
     vectors, unfamiliar = model.encoding.encode(identified)
     rows, distances, isolations = model.contexts.locate(vectors, model.norms.support)
-    return identified.with_columns(
+    return extended(
+        identified,
         state=model.contexts.ids[rows],
         distance=distances.astype(np.float32),
         isolation=isolations.astype(np.float32),

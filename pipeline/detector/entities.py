@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
+from pipeline.detector.columns import extended
 from pipeline.detector.keys import text_keys
 from pipeline.records.networks import PRIVATE_NETWORKS, Networks
 from pipeline.records.schema import KDD
@@ -25,7 +26,7 @@ def identify(records: pl.DataFrame, home_nets: Sequence[str]) -> pl.DataFrame:
     elif "entity" not in records.columns:
         records = records.with_columns(entity=pl.lit(KDD))
     keys = text_keys(records["entity"])
-    return records.with_columns(key=keys, shard=(keys % SHARDS).astype(np.uint8))
+    return extended(records, key=keys, shard=(keys % SHARDS).astype(np.uint8))
 
 
 def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame:

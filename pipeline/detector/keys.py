@@ -11,9 +11,11 @@ Keys = NDArray[np.uint64]
 
 def text_keys(texts: pl.Series) -> Keys:
     """FNV-1a of each text, mixed."""
-    texts = texts.fill_null("")
+    runs = texts.fill_null("").rle().struct.unnest()
+    texts = runs["value"]
     joined = np.frombuffer(texts.str.join().item().encode(), np.uint8)
-    return mix(_fnv1a(joined, texts.str.len_bytes().to_numpy().astype(np.int64)))
+    keys = mix(_fnv1a(joined, texts.str.len_bytes().to_numpy().astype(np.int64)))
+    return np.repeat(keys, runs["len"].to_numpy())
 
 
 def mix(first: Keys, *others: NDArray[np.integer]) -> Keys:

@@ -4,9 +4,11 @@ import numpy as np
 import polars as pl
 
 from pipeline.detector import update
+from pipeline.detector.columns import extended
 from pipeline.detector.evidence import EVIDENCE, weigh_reach
 from pipeline.detector.model import Model
 from pipeline.detector.settings import Score
+from pipeline.runs import runs
 
 METRICS = ("log_trajectory", "log_metric1", "metric2", "log_metric3", "log_metric3_gamma")
 SIGNALS = ("distance", "isolation", "unfamiliar", *METRICS, *update.SIGNALS)  # with every score
@@ -41,7 +43,7 @@ def score(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
     searched = search(model, trajectories)
     reach = weigh_reach(model, -searched["log_metric1"].to_numpy())
     return (
-        searched.with_columns(evidence_reach=reach.astype(np.float32))
+        extended(searched, evidence_reach=reach.astype(np.float32))
         .with_columns(score=SCORES[model.settings.score].cast(pl.Float64))
         .with_columns(
             flagged=(pl.col("score") > model.threshold) & (pl.col("episode") != 0),
@@ -51,5 +53,7 @@ def score(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
 
 
 def search(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
-    metrics = model.scorer.score(model.current_windows(trajectories["window"].to_numpy()))
-    return trajectories.with_columns(**{name: getattr(metrics, name) for name in METRICS})
+    windows = trajectories["window"].to_numpy()
+    firsts, run = runs(windows)
+    metrics = model.scorer.score(model.current_windows(windows[firsts]))
+    return extended(trajectories, **{name: getattr(metrics, name)[run] for name in METRICS})

@@ -24,16 +24,16 @@ class Claims(NamedTuple):
 class Table:
     """Rows by key. When a key finds no room, a row that was used little and long ago gives way.
 
-    Every shard has rows of its own, so a table that holds some of the shards behaves exactly as
-    one that holds all, and a host that churns through keys disturbs one shard only.
+    Every shard has rows of its own, so a table that is fed some of the shards treats them exactly
+    as one that is fed all, and a host that churns through keys disturbs one shard only.
     """
 
-    def __init__(self, fields: list[Any], rows_per_shard: int, partitions: int) -> None:
-        shards = -(-SHARDS // partitions)
-        self.rows: Rows = np.zeros(shards * rows_per_shard, np.dtype(HEADER + fields, align=True))
+    def __init__(self, fields: list[Any], rows_per_shard: int) -> None:
+        dtype = np.dtype(HEADER + fields, align=True)
+        self.rows: Rows = np.zeros(SHARDS * rows_per_shard, dtype)
+        self._bytes = self.rows.view(np.uint8).reshape(len(self.rows), -1)  # with the padding
         self._rows_per_shard = rows_per_shard
-        self._partitions = partitions
-        self._uses = np.zeros(shards, np.int64)  # each shard's clock
+        self._uses = np.zeros(SHARDS, np.int64)  # each shard's clock
         self._changed = np.zeros(len(self.rows), bool)
 
     def claim(self, keys: Keys, shards: NDArray[np.uint8]) -> Claims:
@@ -46,32 +46,40 @@ class Table:
             self._uses,
             self._rows_per_shard,
             keys,
-            shards.astype(np.int64) // self._partitions,
+            shards.astype(np.int64),
             *claims,
         )
         self._changed[claims.slots] = True
         return claims
 
-    def dump(self) -> bytes:
-        return self._pack(np.flatnonzero(self.rows["hits"]))
+    def dump(self, shards: range) -> bytes:
+        return self._pack(self._slots(self.rows["hits"], shards))
 
-    def changes(self) -> bytes:
-        """The rows claimed since the last call."""
-        slots = np.flatnonzero(self._changed)
+    def changes(self, shards: range) -> bytes:
+        """The rows claimed since the last call for these shards."""
+        slots = self._slots(self._changed, shards)
         self._changed[slots] = False
         return self._pack(slots)
+
+    def clear(self, shards: range) -> None:
+        slots = self._slots(self.rows["hits"], shards)
+        self._bytes[slots], self._changed[slots], self._uses[shards] = 0, False, 0
 
     def apply(self, packed: bytes) -> None:
         """Take in a dump, or changes."""
         count = len(packed) // (4 + self.rows.itemsize)
         slots = np.frombuffer(packed, "<i4", count)
         rows = np.frombuffer(packed, self.rows.dtype, count, offset=slots.nbytes)
-        self.rows[slots] = rows
+        self._bytes[slots] = rows.view(np.uint8).reshape(count, self.rows.itemsize)
         np.maximum.at(self._uses, slots // self._rows_per_shard, rows["used"])
 
+    def _slots(self, marks: NDArray[Any], shards: range) -> NDArray[np.intp]:
+        size = self._rows_per_shard
+        found = [np.flatnonzero(marks[s * size : (s + 1) * size]) + s * size for s in shards]
+        return np.concatenate(found)
+
     def _pack(self, slots: NDArray[np.intp]) -> bytes:
-        whole = self.rows.view(np.uint8).reshape(len(self.rows), -1)  # with the padding
-        return slots.astype("<i4").tobytes() + whole[slots].tobytes()
+        return slots.astype("<i4").tobytes() + self._bytes[slots].tobytes()
 
 
 @compiled

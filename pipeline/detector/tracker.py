@@ -1,7 +1,6 @@
 """Everything that `update` remembers about entities, and the signals that it measures from that."""
 
 import struct
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline import hsmm
 from pipeline.detector import sequences, timing
+from pipeline.detector.entities import SHARDS
 from pipeline.detector.episodes import EPISODE_FIELDS
 from pipeline.detector.habits import HABIT_FIELDS
 from pipeline.detector.keys import mix, text_keys
@@ -33,12 +33,9 @@ _SIZES = struct.Struct("<5I")  # the bytes of an entity's row, then of each tabl
 
 
 class Tracker:
-    """The entities of one partition out of `partitions`: those whose `shard % partitions` it is.
+    """Its memory is fixed. `dump`, `changes` and `apply` move shards to and from storage."""
 
-    Its memory is fixed. `dump`, `changes` and `apply` move it to and from storage.
-    """
-
-    def __init__(self, model: Model, partitions: int = 1) -> None:
+    def __init__(self, model: Model) -> None:
         hops = model.settings.hops
         fields = [
             *sequences.ENTITY_FIELDS,
@@ -47,10 +44,10 @@ class Tracker:
             ("surprises", "f4", (hops + 1,)),
             ("filter", "f4", (model.durations.hsmm.filter_size,)),
         ]
-        self.entities = Table(fields, ENTITIES, partitions)
-        self.channels = Table(timing.CHANNEL_FIELDS, CHANNELS, partitions)
-        self.drifts = Table(timing.REPEAT_FIELDS, PORTS, partitions)
-        self.habits = Table(HABIT_FIELDS, PORTS, partitions)
+        self.entities = Table(fields, ENTITIES)
+        self.channels = Table(timing.CHANNEL_FIELDS, CHANNELS)
+        self.drifts = Table(timing.REPEAT_FIELDS, PORTS)
+        self.habits = Table(HABIT_FIELDS, PORTS)
 
     def measure(self, model: Model, assigned: pl.DataFrame) -> tuple[Claims, dict[str, Any]]:
         """Move every entity on by its records, and return their rows and each record's signals."""
@@ -67,15 +64,22 @@ class Tracker:
         signals["repeats"] = self._repeats(model, signals)
         return claims, signals
 
-    def dump(self) -> bytes:
-        return self._pack(Table.dump)
+    def dump(self, shards: range = range(SHARDS)) -> bytes:
+        return self._pack([table.dump(shards) for table in self._tables])
 
-    def changes(self) -> bytes:
-        """What has changed since the last call."""
-        return self._pack(Table.changes)
+    def changes(self, shards: range = range(SHARDS)) -> bytes:
+        """What has changed in these shards since the last call; empty if nothing has."""
+        parts = [table.changes(shards) for table in self._tables]
+        return self._pack(parts) if any(parts) else b""
+
+    def clear(self, shards: range) -> None:
+        for table in self._tables:
+            table.clear(shards)
 
     def apply(self, packed: bytes) -> None:
         """Take in a dump, or changes."""
+        if not packed:
+            return
         row, *sizes = _SIZES.unpack_from(packed)
         if row != self.entities.rows.itemsize:
             raise RarepathError("the stored entities belong to a model with another number of hops")
@@ -88,8 +92,7 @@ class Tracker:
     def _tables(self) -> tuple[Table, ...]:
         return self.entities, self.channels, self.drifts, self.habits
 
-    def _pack(self, part: Callable[[Table], bytes]) -> bytes:
-        parts = [part(table) for table in self._tables]
+    def _pack(self, parts: list[bytes]) -> bytes:
         return b"".join([_SIZES.pack(self.entities.rows.itemsize, *map(len, parts)), *parts])
 
     def _time(self, flows: pl.DataFrame, signals: dict[str, Any]) -> dict[str, Any]:

@@ -12,15 +12,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from pipeline.detector.columns import extended
 from pipeline.detector.episodes import stamp_episodes
 from pipeline.detector.evidence import EVIDENCE, REACH_CAP, weigh
 from pipeline.detector.habits import grant_excuses
 from pipeline.detector.keys import mix
 from pipeline.detector.model import Model
+from pipeline.detector.sampling import in_sample, samples
 from pipeline.detector.sequences import Flags, Floats
 from pipeline.detector.settings import Evidence
 from pipeline.detector.table import Claims
-from pipeline.detector.threshold import DAY, LOWEST, MARGIN, spells
+from pipeline.detector.threshold import DAY
 from pipeline.detector.tracker import Tracker
 from pipeline.markov import PADDING, TransitionCounts
 
@@ -37,9 +39,6 @@ ORDINARY_NOVELTY = 2.0  # novelty is a record's cause only by what it has above 
 HOSTILE_EVIDENCE = 1.0  # of pace or fan-out: a flood or a scan
 HOSTILE_DWELL = 1000
 BEACON_PROBATION = 7 * DAY
-
-SAMPLED = 16  # one run in this many goes to the learner
-SAMPLE_RUN = 64  # records of one entity in a row, since the HSMM learns from sequences
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,8 @@ def update(
         (signals["dwell"] >= HOSTILE_DWELL) & (evidence["dwell"] > 0)
     )
 
-    trajectories = assigned.with_columns(
+    trajectories = extended(
+        assigned,
         window=signals["window"],
         number=signals["number"],
         clock=signals["clock"],
@@ -84,7 +84,8 @@ def update(
     habitual = suspect & ~allowed & (evidence["rhythm"] == 0)
     excuse = _excuses(tracker, signals, habitual, excess, hostile | signals["probe"], learning)
     open_case = (excess > excuse) | (model.settings.score != "default")
-    trajectories = trajectories.with_columns(
+    trajectories = extended(
+        trajectories,
         allowed=allowed,
         excuse=excuse.astype(np.float32),
         **_episodes(tracker, claims, signals, evidence, open_case & ~allowed),
@@ -98,19 +99,23 @@ def update(
     # An excused record stays out of the chain, which all hosts share. It does go to the learner,
     # which founds a context when several hosts have been excused the same.
     excused = suspect & (excess <= excuse)
-    sampled = (learned & _in_sample(signals)) | excused
+    sampled = (learned & in_sample(signals)) | excused
     return Updated(
         trajectories,
         TransitionCounts.of(source[hop & learned], target[hop & learned]),
         int(np.sum(hop & ~learned)),
-        _samples(model, assigned, signals, sampled, np.where(allowed, 0, total - excuse)),
+        samples(model, assigned, signals, sampled, np.where(allowed, 0, total - excuse)),
     )
 
 
 def causes(evidence: dict[Evidence, Floats]) -> pl.Series:
     """The evidence that counts most in each record."""
-    weights = [values - ORDINARY_NOVELTY * (name == "novelty") for name, values in evidence.items()]
-    return pl.Series(list(evidence), dtype=CAUSE).gather(np.argmax(weights, axis=0))
+    most, cause = evidence["novelty"] - ORDINARY_NOVELTY, np.zeros(len(evidence["novelty"]), "u1")
+    for name, values in evidence.items():
+        if name != "novelty":
+            cause[values > np.maximum(most, 0)] = EVIDENCE.index(name)
+            most = np.maximum(most, values)
+    return pl.Series(EVIDENCE, dtype=CAUSE).gather(cause)
 
 
 def _excuses(
@@ -147,28 +152,3 @@ def _episodes(
     )
     episodes = mix(signals["key"], firsts, starts.view(np.int64)) * suspect
     return {"episode": episodes, "episode_start": starts, "episode_end": ends}
-
-
-def _in_sample(signals: dict[str, Any]) -> Flags:
-    chosen: Flags = mix(signals["key"], signals["number"] // SAMPLE_RUN) % SAMPLED == 0
-    return chosen
-
-
-def _samples(
-    model: Model, assigned: pl.DataFrame, signals: dict[str, Any], sampled: Flags, peak: Floats
-) -> pl.DataFrame:
-    """The records to learn from, and those that tell the time and the high scores of each spell."""
-    watched = peak > LOWEST * model.calibration.trained("default", model.settings.budget) - MARGIN
-    marks = pl.DataFrame({"key": signals["key"], "clock": signals["clock"], "peak": peak})
-    # Of a flood, one record in each spell is enough.
-    highest = (
-        marks.with_row_index()
-        .filter(watched)
-        .group_by("key", spells())
-        .agg(pl.col("index").get(pl.col("peak").arg_max()))
-    )
-    chosen = sampled.copy()
-    chosen[highest["index"].to_numpy()] = True
-    return assigned.with_columns(
-        number=signals["number"], clock=signals["clock"], peak=peak * watched, learn=sampled
-    ).filter(chosen)

@@ -1,5 +1,6 @@
 """pcStream's contexts, fitted and immutable, and the distance from a record to each."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.compiled import compiled
+from pipeline.runs import runs
 from pipeline.states.encoding import Vectors
 
 COMPONENTS = 4  # at most
+LAST = 2**31 - 1
 VARIANCE_FLOOR = 0.1  # a run of identical records has no variance of its own
 
 
@@ -80,8 +83,10 @@ class Contexts:
         between them, weighted by it. It is the distance itself next to a well-supported context,
         and stays large next to one that a few stray records founded.
         """
-        squares = _squared_distances(vectors, *self._projection)
-        return Location(*_locate(squares.view(np.int32), support))
+        firsts, run = runs(vectors)
+        squares = _squared_distances(vectors[firsts], *self._projection)
+        rows, distances, isolations = _locate(squares, support)
+        return Location(rows[run], distances[run], isolations[run])
 
     @cached_property
     def _projection(self) -> tuple[NDArray[np.float32], ...]:
@@ -115,17 +120,25 @@ def _squared_distances(
     contexts = factors.shape[1]
     squares = np.empty((len(vectors), contexts), np.float32)
     sums = np.empty_like(offsets)
+    # The features that are not zero, taken four at a time; the padding adds nothing.
+    used = np.zeros(vectors.shape[1] + 4, np.int64)
+    values = np.zeros(vectors.shape[1] + 4, np.float32)
     for record in range(len(vectors)):
+        count, norm = 0, np.float32(0)
+        for feature in range(vectors.shape[1]):
+            used[count], values[count] = feature, vectors[record, feature]
+            count += values[count] != 0
+        for j in range(4):
+            values[count + j] = 0
         for j in range(len(sums)):
             sums[j] = offsets[j]
-        norm = np.float32(0)
-        for feature in range(vectors.shape[1]):
-            value = vectors[record, feature]
-            if value != 0:
-                norm += value * value
-                row = weights[feature]
-                for j in range(len(sums)):
-                    sums[j] += value * row[j]
+        for at in range(0, count, 4):
+            a, b, c, d = values[at], values[at + 1], values[at + 2], values[at + 3]
+            wa, wb = weights[used[at]], weights[used[at + 1]]
+            wc, wd = weights[used[at + 2]], weights[used[at + 3]]
+            norm += a * a + b * b + c * c + d * d
+            for j in range(len(sums)):
+                sums[j] += (a * wa[j] + b * wb[j]) + (c * wc[j] + d * wd[j])
         terms, out = sums.reshape(factors.shape), squares[record]
         for j in range(contexts):
             total = (terms[COMPONENTS, j] + norm) * factors[COMPONENTS, j]
@@ -137,31 +150,35 @@ def _squared_distances(
 
 @compiled
 def _locate(
-    squares: NDArray[np.int32], support: NDArray[np.float64]
+    squares: NDArray[np.float32], support: NDArray[np.float64]
 ) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]:
-    """`squares` holds the bits of floats that are not negative, which sort as integers do.
-
-    With the row number in the low half, one vectorised minimum finds both a value and its place.
-    """
+    """Floats that are not negative sort as their bits do. With the row number in place of the
+    last bits, one vectorised minimum finds the nearest context, to within that rounding."""
     count, contexts = squares.shape
     rows, distances, isolations = np.empty(count, np.int64), np.empty(count), np.empty(count)
-    ranked = np.empty(contexts, np.int64)
+    mask = np.int32(2 ** math.ceil(math.log2(contexts)) - 1)
+    bits, ranked = squares.view(np.int32), np.empty(contexts, np.int32)
     for record in range(count):
         for row in range(contexts):
-            ranked[row] = (np.int64(squares[record, row]) << 32) | row
-        taken, total = 0.0, 0.0
+            ranked[row] = (bits[record, row] & ~mask) | row
+        taken, total, least = 0.0, 0.0, np.int32(-1)
         for rank in range(contexts):
-            least = ranked[0]
-            for row in range(contexts):
-                least = min(least, ranked[row])
-            row = int(least & 0xFFFFFFFF)
-            distance = np.sqrt(np.int32(least >> 32).view(np.float32))
+            least = _least_above(ranked, least)
+            row = int(least & mask)
+            distance = math.sqrt(squares[record, row])
             if rank == 0:
                 rows[record], distances[record] = row, distance
             share = min(support[row], 1 - taken)
             taken, total = taken + share, total + share * distance
             if taken >= 1:
                 break
-            ranked[row] = np.iinfo(np.int64).max
         isolations[record] = total / taken if taken else distances[record]
     return rows, distances, isolations
+
+
+@compiled
+def _least_above(values: NDArray[np.int32], floor: np.int32) -> np.int32:
+    least = np.int32(LAST)
+    for place in range(len(values)):
+        least = min(least, values[place] if values[place] > floor else np.int32(LAST))
+    return least
