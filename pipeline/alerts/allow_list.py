@@ -1,0 +1,184 @@
+"""The allow-list: rules and feedback as immutable data, and the records that they match."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from ipaddress import ip_network
+from typing import Literal, NamedTuple, Protocol, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from pipeline.alerts.feedback import Feedback
+from pipeline.alerts.kinds import RECORD_KIND, port_names
+from pipeline.alerts.words import visible
+from pipeline.errors import RarepathError
+from pipeline.records.fields import protocol
+from pipeline.records.networks import Networks
+
+ENDS = {"network": ("src_ip", "dst_ip"), "source": ("src_ip",), "destination": ("dst_ip",)}
+
+
+class Rule(BaseModel, frozen=True, extra="forbid"):
+    """Allows the flows that meet all of its conditions."""
+
+    network: str | None = None  # at either end
+    source: str | None = None
+    destination: str | None = None
+    port: int | None = Field(None, ge=0, le=65_535)  # the destination's
+    protocol: str | None = Field(None, min_length=1)
+    direction: Literal["inbound", "outbound", "internal", "external"] | None = None
+    reason: str = Field(min_length=1)
+    expires: AwareDatetime | None = None  # in event time
+
+    @field_validator(*ENDS)
+    @classmethod
+    def _canonical_network(cls, network: str | None) -> str | None:
+        # Strict, since 10.0.0.5/8 may be a slip that would allow sixteen million addresses.
+        return None if network is None else str(ip_network(network.strip()))
+
+    @field_validator("protocol")
+    @classmethod
+    def _canonical_protocol(cls, name: str | None) -> str | None:
+        return name and pl.select(protocol(pl.lit(name))).item()
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if not self.conditions:
+            raise ValueError("a rule needs a network, a port, a protocol or a direction")
+        return self
+
+    @cached_property
+    def conditions(self) -> dict[str, str | int]:
+        return self.model_dump(exclude={"reason", "expires"}, exclude_none=True)
+
+    @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(str(self).encode()).hexdigest()[:8]
+
+    def matches(self, addresses: pl.Series) -> pl.Expr:
+        """`addresses` holds all of the batch's that may be in this rule's networks."""
+        tests = [
+            pl.any_horizontal(
+                pl.col(ends).is_in(addresses.filter(networks.contains(addresses)).implode())
+            )
+            for ends, networks in self._networks.items()
+        ]
+        if self.port is not None:
+            tests += [pl.col("dst_port") == self.port, pl.col("proto").ne_missing("icmp")]
+        if self.protocol:
+            tests.append(pl.col("proto") == self.protocol)
+        if self.direction:
+            tests.append(pl.col("direction") == self.direction)
+        if self.expires:
+            tests.append(pl.col("ts") < self.expires.timestamp())
+        return pl.all_horizontal(tests)
+
+    @cached_property
+    def _networks(self) -> dict[tuple[str, ...], Networks]:
+        return {ENDS[n]: Networks([str(v)]) for n, v in self.conditions.items() if n in ENDS}
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {value}" for name, value in self.conditions.items())
+
+
+class Match(NamedTuple):
+    allowed: NDArray[np.bool_]
+    hits: Counter[str]  # records, by the id of each rule or feedback that matched them
+
+
+class AllowList(BaseModel, frozen=True, extra="forbid"):
+    rules: tuple[Rule, ...] = ()
+    feedback: tuple[Feedback, ...] = ()
+
+    @classmethod
+    def from_json(cls, text: str | bytes, origin: str) -> Self:
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise RarepathError(f"{origin} is no valid allow-list: {faults(error)}") from None
+
+    def to_json(self) -> str:
+        return self.model_dump_json(indent=2, exclude_none=True) + "\n"
+
+    def adding(self, entry: Rule | Feedback) -> "AllowList":
+        """It replaces an entry with the same conditions, or on the same alert."""
+        rest = self.without(entry.id)
+        if isinstance(entry, Rule):
+            return AllowList(rules=(*rest.rules, entry), feedback=rest.feedback)
+        return AllowList(rules=rest.rules, feedback=(*rest.feedback, entry))
+
+    def without(self, id: str) -> "AllowList":
+        return AllowList(
+            rules=tuple(rule for rule in self.rules if rule.id != id),
+            feedback=tuple(each for each in self.feedback if each.id != id),
+        )
+
+    def match(self, records: pl.DataFrame) -> Match:
+        """Of records as `update` has them. Rules are for flows; feedback also fits KDD rows."""
+        match, flows = Match(np.zeros(len(records), bool), Counter()), "peer" in records
+        if self.rules and flows:
+            addresses = pl.concat([records["src_ip"], records["dst_ip"]])
+            addresses = addresses.filter(self._networks.contains(addresses)).unique()
+            tests = {rule.id: rule.matches(addresses) for rule in self.rules}
+            _apply(tests, records, np.arange(len(records)), match)
+        if self.feedback:
+            excused = records["entity"].is_in([each.entity for each in self.feedback])
+            theirs = records.filter(excused)
+            if present := set(theirs["entity"].unique()):
+                tests = {f.id: f.matches(flows) for f in self.feedback if f.entity in present}
+                theirs = theirs.with_columns(kind=RECORD_KIND, port=port_names(records))
+                _apply(tests, theirs, np.flatnonzero(excused.to_numpy()), match)
+        return match
+
+    def counting(self, hits: Counter[str]) -> Callable[[pl.DataFrame], NDArray[np.bool_]]:
+        """The `allow` argument of a detector. It adds to `hits`."""
+
+        def allow(records: pl.DataFrame) -> NDArray[np.bool_]:
+            match = self.match(records)
+            hits.update(match.hits)
+            return match.allowed
+
+        return allow
+
+    @cached_property
+    def _networks(self) -> Networks:
+        return Networks([str(v) for r in self.rules for n, v in r.conditions.items() if n in ENDS])
+
+
+class AllowStore(Protocol):
+    """Where the allow-list is kept."""
+
+    def load(self) -> AllowList: ...
+
+    def change(self, edit: Callable[[AllowList], AllowList]) -> None:
+        """Replace the list with `edit` of it, without losing another writer's change."""
+
+    def hits(self) -> Mapping[str, int]: ...
+
+
+def faults(error: ValidationError) -> str:
+    described = (
+        f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}"
+        for fault in error.errors()[:3]
+    )
+    return visible("; ".join(text.removeprefix(": ") for text in described))
+
+
+def _apply(
+    tests: dict[str, pl.Expr], records: pl.DataFrame, places: NDArray[np.intp], match: Match
+) -> None:
+    for column in records.select(test.fill_null(False).alias(id) for id, test in tests.items()):
+        if hits := int(column.sum()):
+            match.hits[column.name] += hits
+            match.allowed[places[column.to_numpy()]] = True

@@ -1,0 +1,73 @@
+"""Feedback: what one alert showed is excused for that entity, whatever the model."""
+
+from datetime import datetime
+from typing import Self
+
+import polars as pl
+from pydantic import AwareDatetime, BaseModel
+
+from pipeline.alerts.ecs import Alert
+from pipeline.alerts.kinds import FAILED, SPECIFIC, Kind
+
+# A scan also finds open ports, and then hangs up. Some sensors count headers as bytes.
+PROBE = FAILED | ((pl.col("src_packets") <= 4) & (pl.col("src_bytes").fill_null(0) <= 240))
+
+
+class Behaviour(BaseModel, frozen=True, extra="forbid"):
+    kind: Kind
+    peers: tuple[str, ...] = ()  # none means any
+    ports: tuple[str, ...] = ()
+
+    def shown(self, flows: bool) -> pl.Expr:
+        """Over records with their `kind` and `port`."""
+        kind = pl.col("kind")
+        shown = kind == self.kind
+        # Until the evidence for its own kind has built up, a behaviour is merely odd.
+        if self.kind == "scan" and flows:
+            shown |= ~kind.is_in(list(SPECIFIC)) & PROBE
+        elif self.kind in SPECIFIC or self.ports:
+            shown |= ~kind.is_in(list(SPECIFIC))
+        if self.peers and flows:
+            shown &= pl.col("peer").is_in(self.peers)
+        return shown & pl.col("port").is_in(self.ports) if self.ports else shown
+
+    def __str__(self) -> str:
+        peers, ports = ", ".join(self.peers) or "any peer", ", ".join(self.ports) or "any port"
+        return f"{self.kind} with {peers} on {ports}"
+
+
+class Feedback(BaseModel, frozen=True, extra="forbid"):
+    id: str  # the alert's
+    entity: str
+    behaviours: tuple[Behaviour, ...]
+    reason: str = ""
+    given: AwareDatetime
+
+    @classmethod
+    def on(cls, alert: Alert, given: datetime, reason: str = "") -> Self:
+        """Excuse what the alert's message names, with its peers and ports where it lists all."""
+        ours = alert["rarepath"]
+        activities = ours["activities"]
+        if activities[0]["kind"] in SPECIFIC:
+            activities = [each for each in activities if each["kind"] in SPECIFIC]
+        behaviours = [
+            Behaviour(
+                kind=each["kind"],
+                **{n: each[n] for n in ("peers", "ports") if len(each[n]) == each[f"distinct_{n}"]},
+            )
+            for each in activities
+        ]
+        return cls(
+            id=ours["alert_id"],
+            entity=ours["entity"],
+            behaviours=tuple(behaviours),
+            reason=reason,
+            given=given,
+        )
+
+    def matches(self, flows: bool) -> pl.Expr:
+        shown = pl.any_horizontal(False, *(each.shown(flows) for each in self.behaviours))
+        return (pl.col("entity") == self.entity) & shown
+
+    def __str__(self) -> str:
+        return f"{self.entity}: {'; '.join(map(str, self.behaviours))}"

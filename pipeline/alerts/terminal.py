@@ -1,0 +1,82 @@
+"""Alerts on standard output: a table on a terminal, else JSON lines."""
+
+import json
+import sys
+import textwrap
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.text import Text
+
+from pipeline.alerts.ecs import Alert
+from pipeline.alerts.words import visible
+
+COLOURS = {"low": "cyan", "medium": "yellow", "high": "bold red"}
+COLUMNS = (
+    ("Start (UTC)", "<16"),
+    ("Level", "<6"),
+    ("Kind", "<6"),
+    ("Host", "<15"),
+    ("Records", ">9"),
+    ("Alert", ""),
+)
+LONGEST_LINE = 100
+INDENT = "  "
+
+
+class AlertPrinter:
+    """Unless it is `live`, the table shows an alert when it closes, and no earlier revision."""
+
+    def __init__(self, *, live: bool, table: bool | None = None) -> None:
+        self._live, self._headed = live, False
+        self._table = sys.stdout.isatty() if table is None else table
+
+    def print(self, alerts: Iterable[Alert]) -> None:
+        for alert in alerts:
+            if not self._table:
+                sys.stdout.write(json_line(alert))
+            elif self._live or alert["rarepath"]["status"] == "close":
+                self._print_row(alert)
+        sys.stdout.flush()
+
+    def _print_row(self, alert: Alert) -> None:
+        console, ours = Console(soft_wrap=True), alert["rarepath"]
+        if not self._headed:
+            console.print(_row([(name, "bold underline") for name, _ in COLUMNS]))
+            self._headed = True
+        start = alert["event"].get("start")
+        heading = _row(
+            [
+                (start[:16].replace("T", " ") if start else f"line {_line(alert):,}", ""),
+                (ours["severity"], COLOURS[ours["severity"]]),
+                (alert["rule"]["name"], "bold"),
+                (alert["host"]["ip"][0] if "host" in alert else ours["entity"], "bold"),
+                (f"{ours['count']:,}", ""),
+                (ours["alert_id"], "dim"),
+            ]
+        )
+        notes = [ours["status"]] * self._live + ["young model"] * ours["young"]
+        notes += ["backlog"] * ours["backlog"]
+        text = visible(alert["message"]) + (f" [{', '.join(notes)}]" if notes else "")
+        width = min(console.width, LONGEST_LINE)
+        wrapped = textwrap.fill(text, width, initial_indent=INDENT, subsequent_indent=INDENT)
+        body = Text(wrapped)
+        if notes:
+            body.stylize("dim", wrapped.rindex("["))
+        console.print(heading, body, "", sep="\n")
+
+
+def json_line(alert: Alert) -> str:
+    """In ASCII, so that it is also safe to look at on a terminal."""
+    return json.dumps(alert, separators=(",", ":")) + "\n"
+
+
+def _row(cells: list[tuple[str, str]]) -> Text:
+    return Text("  ").join(
+        Text(format(visible(text), layout), style)
+        for (text, style), (_, layout) in zip(cells, COLUMNS, strict=True)
+    )
+
+
+def _line(alert: Alert) -> int:
+    return int(alert["rarepath"]["samples"][0]["line"])

@@ -1,0 +1,134 @@
+"""Why a record was flagged: its signals, how it differs from its state, and the path it took."""
+
+import math
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pipeline.alerts.words import rounded, size, span
+from pipeline.detector.evidence import EVIDENCE
+from pipeline.detector.model import Model
+from pipeline.markov import PADDING
+from pipeline.records.schema import KDD
+from pipeline.states.encoding import CATEGORY_WEIGHT, Vectors
+from pipeline.states.features import features_of
+
+LEAST_SHARE = 0.01
+FEATURES = 3
+NOTABLE = 1.0  # in deviations of the whole network's traffic
+
+
+def explain(model: Model, records: pl.DataFrame) -> list[dict[str, Any]]:
+    """The `signals`, `features` and `path` of each record that this version has scored."""
+    features = features_of(model.sensor)
+    values = records.select(*features.amounts, **features.categories).to_dicts()
+    vectors = model.encoding.encode(records).vectors
+    evidence = records[[f"evidence_{name}" for name in EVIDENCE]].rows()
+    windows = model.current_windows(records["window"].to_numpy())
+    return [
+        {
+            "signals": _shares(model, weights),
+            "features": _differences(model, int(window[-1]), vector, observed),
+            "path": _paths(model, window[window != PADDING].tolist()),
+        }
+        for observed, vector, weights, window in zip(
+            values, vectors, evidence, windows, strict=True
+        )
+    ]
+
+
+def describe_state(model: Model, state: int) -> str:
+    """As traffic, such as `tcp/443 SF, about 2 kB out, 31 kB in`."""
+    usual = _Usual(model, state)
+    if model.sensor == KDD:
+        names = ("protocol_type", "service", "flag")
+        protocol, port, outcome = (usual.category(name) for name in names)
+    else:
+        protocol, _, outcome = (usual.category("conn_state") or "").partition(" ")
+        port = usual.category("port")
+    where = protocol if protocol == "icmp" and model.sensor != KDD else None
+    where = where or f"{protocol or '*'}/{port or '*'}"
+    amounts = {"out": usual.amount("src_bytes"), "in": usual.amount("dst_bytes")}
+    sizes = ", ".join(f"{size(count)} {way}" for way, count in amounts.items() if count >= 1)
+    traffic = where if outcome in (None, "", "-") else f"{where} {outcome}"
+    return f"{traffic}, about {sizes}" if sizes else f"{traffic}, no data"
+
+
+class _Usual:
+    """The centre of a state, in the units of a record."""
+
+    def __init__(self, model: Model, state: int) -> None:
+        self._encoding = model.encoding
+        self.mean = model.contexts.means[model.rows(np.array([state]))[0]]
+
+    def amount(self, name: str) -> float:
+        place = features_of(self._encoding.sensor).amounts.index(name)
+        return math.expm1(self.mean[place] * self._encoding.deviations[place])
+
+    def category(self, name: str) -> str | None:
+        """The value that most of the state's records have, if there is one with a name."""
+        shares = self.mean[self._encoding.blocks[name]][:-1] / CATEGORY_WEIGHT
+        place = int(shares.argmax())
+        return self._encoding.categories[name].named[place] if shares[place] > 0.5 else None
+
+
+def _shares(model: Model, weights: tuple[float, ...]) -> list[dict[str, Any]]:
+    if model.settings.score != "default":
+        return [{"name": model.settings.score, "share": 1.0}]
+    ranked = sorted(zip(weights, EVIDENCE, strict=True), reverse=True)
+    total = sum(weights)
+    return [
+        {"name": name, "share": round(weight / total, 3)}
+        for weight, name in ranked
+        if weight > LEAST_SHARE * total
+    ]
+
+
+def _differences(
+    model: Model, state: int, vector: Vectors, observed: dict[str, Any]
+) -> list[dict[str, str]]:
+    if state == PADDING:
+        return []
+    usual, blocks = _Usual(model, state), model.encoding.blocks
+    offsets = vector - usual.mean
+    gaps = dict(zip(features_of(model.sensor).amounts, np.abs(offsets).tolist(), strict=False))
+    # A category's one positive offset is large if the record's value is rare in the state.
+    gaps |= {name: float(offsets[block].max()) for name, block in blocks.items()}
+    widest = sorted(gaps, key=lambda name: -gaps[name])[:FEATURES]
+    return [
+        {"name": name, "value": observed[name], "usual": usual.category(name) or "various"}
+        if name in blocks
+        else {
+            "name": name,
+            "value": _amount(name, observed[name] or 0),
+            "usual": _amount(name, usual.amount(name)),
+        }
+        for name in widest
+        if gaps[name] > NOTABLE
+    ]
+
+
+def _amount(name: str, value: float) -> str:
+    if name.endswith("_bytes"):
+        return size(value)
+    return span(value) if name == "duration" else rounded(value)
+
+
+def _paths(model: Model, observed: list[int]) -> dict[str, Any]:
+    """Beside the observed path, the most probable one with the same ends and length."""
+    hops = len(observed) - 1
+    best = model.chain.most_probable(observed[0], observed[-1], hops) if hops > 0 else None
+    paths = {"observed": observed, "most_probable": list(best.states) if best else []}
+    names = {state: describe_state(model, state) for state in set().union(*paths.values())}
+    return {name: _steps(model, states, names) for name, states in paths.items()}
+
+
+def _steps(model: Model, states: list[int], names: dict[int, str]) -> list[dict[str, Any]]:
+    steps: list[dict[str, Any]] = [{"state": state, "traffic": names[state]} for state in states]
+    if len(states) > 1:
+        seen = model.chain.edge_count(states[:-1], states[1:]).tolist()
+        left = model.chain.out_count(states[:-1]).tolist()
+        for step, count, total in zip(steps[1:], seen, left, strict=True):
+            step["probability"] = float(f"{count / total:.3g}") if count else 0.0
+    return steps
