@@ -1,13 +1,18 @@
 """Feedback: what one alert showed is excused for that entity, whatever the model."""
 
+import codecs
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from typing import Self
 
+import orjson
 import polars as pl
 from pydantic import AwareDatetime, BaseModel
 
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.kinds import FAILED, SPECIFIC, Kind
+from pipeline.errors import RarepathError
 
 # A scan also finds open ports, and then hangs up. Some sensors count headers as bytes.
 PROBE = FAILED | ((pl.col("src_packets") <= 4) & (pl.col("src_bytes").fill_null(0) <= 240))
@@ -71,3 +76,19 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
 
     def __str__(self) -> str:
         return f"{self.entity}: {'; '.join(map(str, self.behaviours))}"
+
+
+def find_alert(alert_id: str, lines: Iterable[bytes]) -> Alert:
+    """The last revision of an alert among JSON lines."""
+    found: Alert | None = None
+    wanted = alert_id.encode(errors="replace")
+    for line in lines:
+        if wanted in line:
+            with suppress(orjson.JSONDecodeError, KeyError, TypeError):
+                alert = orjson.loads(line.removeprefix(codecs.BOM_UTF8))
+                ours = alert["rarepath"]
+                if ours["alert_id"] == alert_id and ours["activities"]:
+                    found = alert
+    if found is None:
+        raise RarepathError(f"found no alert {alert_id!a}, which must be a whole line of JSON")
+    return found

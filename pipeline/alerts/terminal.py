@@ -3,9 +3,11 @@
 import json
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal
 
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from pipeline.alerts.ecs import Alert
@@ -66,6 +68,22 @@ class AlertPrinter:
         console.print(heading, body, "", sep="\n")
 
 
+def print_listing(rows: Sequence[dict[str, Any]], if_empty: str) -> None:
+    """Rules or feedback: a table on a terminal, else JSON lines."""
+    if not rows:
+        print(if_empty, file=sys.stderr)
+    elif not sys.stdout.isatty():
+        sys.stdout.writelines(map(json_line, rows))
+    else:
+        table = Table(box=None, pad_edge=False, header_style="bold underline")
+        for name in rows[0]:
+            justify: Literal["left", "right"] = "right" if name == "hits" else "left"
+            table.add_column(name.title(), justify=justify, no_wrap=name == "id", overflow="fold")
+        for row in rows:
+            table.add_row(*map(_cell, row.values()))
+        Console().print(table)
+
+
 def json_line(alert: Alert) -> str:
     """In ASCII, so that it is also safe to look at on a terminal."""
     return json.dumps(alert, separators=(",", ":")) + "\n"
@@ -76,6 +94,12 @@ def _row(cells: list[tuple[str, str]]) -> Text:
         Text(format(visible(text), layout), style)
         for (text, style), (_, layout) in zip(cells, COLUMNS, strict=True)
     )
+
+
+def _cell(value: str | int | None) -> Text:
+    if value is None or isinstance(value, bool):
+        return Text("yes" if value else "")
+    return Text(f"{value:,}" if isinstance(value, int) else visible(value))
 
 
 def _line(alert: Alert) -> int:

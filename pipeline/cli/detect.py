@@ -1,11 +1,13 @@
 """`rarepath detect`"""
 
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from pipeline.cli.alert_options import AllowListFile, OpeningsOnly, ReportFile
 from pipeline.cli.options import (
     Budget,
     Exclude,
@@ -31,6 +33,12 @@ def command(
     save: Annotated[
         Path | None, typer.Option(help="Write the model as it is at the end, with its hosts.")
     ] = None,
+    alerts: Annotated[
+        Path | None, typer.Option(help="Also append the alerts to this file, as JSON lines.")
+    ] = None,
+    report: ReportFile = None,
+    allow_list: AllowListFile = None,
+    openings_only: OpeningsOnly = None,
     format: Format = None,
     home_net: HomeNet = None,
     exclude: Exclude = None,
@@ -41,7 +49,13 @@ def command(
     refresh: Refresh = None,
 ) -> None:
     """Score the records of files, and print the alerts."""
+    from pipeline.alerts import report as reports
+    from pipeline.alerts.ecs import Alert
+    from pipeline.alerts.settings import AlertSettings
+    from pipeline.alerts.terminal import AlertPrinter, json_line
     from pipeline.cli.score_file import ScoreFile
+    from pipeline.cli.watching import WatchedAllowList, alerting, reporting
+    from pipeline.detector.alerting import Alerter, RunReport
     from pipeline.detector.embedded import Detector
     from pipeline.detector.model_file import check_replaceable, load_checkpoint, save_checkpoint
     from pipeline.detector.settings import DetectorSettings
@@ -55,22 +69,39 @@ def command(
         withhold=withhold,
         refresh=refresh,
     )
-    detector = Detector(
-        load_checkpoint(model).adjusted(settings) if model else settings, frozen=frozen
-    )
+    alert_settings = AlertSettings.load(allow_list=allow_list, openings_only=openings_only)
+    allow = WatchedAllowList(alert_settings.allow_list) if alert_settings.allow_list else None
+    start = load_checkpoint(model).adjusted(settings) if model else settings
+    detector = Detector(start, frozen=frozen, allow=allow)
     if save:
         check_replaceable(save)
-    if (
-        scores
-        and scores.exists()
-        and any(p and p.exists() and scores.samefile(p) for p in (*files, model))
-    ):
-        raise RarepathError(f"--scores would overwrite {scores}, which this run reads")
+    if report:
+        reports.check_replaceable(report)
+    _check_apart(
+        {"--scores": scores, "--alerts": alerts, "--report": report},
+        [*files, model, save, alert_settings.allow_list],
+    )
     home, announced = HomeCheck(), model is not None
+    page, revisions = RunReport() if report else None, Counter[str]()
+    live = alert_settings.openings_only or not all(file.is_file() for file in files)
+    printer = AlertPrinter(live=live)
     with ExitStack() as stack:
+        copy = stack.enter_context(alerts.open("a", buffering=1)) if alerts else None
+
+        def send(due: list[Alert]) -> None:
+            revisions.update(alert["rarepath"]["status"] for alert in due)
+            if copy:
+                copy.writelines(map(json_line, due))
+            if page:
+                page.add_alerts(due)
+            printer.print(due)
+
+        if page and report:
+            stack.enter_context(reporting(page, report, files))
         sensor = detector.model.sensor if detector.model else None
         batches = stack.enter_context(reading(files, format, sensor))
         score_file = ScoreFile(stack.enter_context(scores.open("wb"))) if scores else None
+        follow = stack.enter_context(alerting(Alerter(alert_settings), send))
         for batch in batches:
             for scored in detector.process(batch):
                 if not announced:
@@ -80,11 +111,15 @@ def command(
                 home.count(scored.records)
                 if score_file:
                     score_file.write(scored.records)
+                if page:
+                    page.add(scored)
+                follow(scored)
         if score_file:
             score_file.skip_to(detector.counts["warming"])
     counts = detector.counts
     tally = ", ".join(f"{counts[name]:,} {name}" for name in ("warming", "scored", "flagged"))
-    notes = [f"scores: {tally}", *home.warnings()]
+    notes = [f"scores: {tally}", f"alerts: {revisions['open']:,}"]
+    notes += [allow.summary(), *home.warnings()] if allow else home.warnings()
     if not counts["scored"]:
         notes.append(
             f"warning: nothing was scored, as warm-up takes {settings.warm_up:,} records or a day; "
@@ -93,3 +128,15 @@ def command(
     typer.echo("\n".join(notes), err=True)
     if save:
         save_checkpoint(detector.checkpoint, save)
+
+
+def _check_apart(written: dict[str, Path | None], used: list[Path | None]) -> None:
+    def identity(path: Path) -> object:
+        return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
+
+    taken = {identity(path) for path in used if path}
+    for flag, path in written.items():
+        if path:
+            if identity(path) in taken:
+                raise RarepathError(f"{flag} would overwrite {path}, which this run uses")
+            taken.add(identity(path))

@@ -1,21 +1,29 @@
 """From flagged records to alerts: the part of it that needs the model."""
 
+from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from pipeline.alerts.activity import FLOW_SAMPLE, KDD_SAMPLE
 from pipeline.alerts.ecs import Alert
+from pipeline.alerts.graph import draw
 from pipeline.alerts.grouper import Grouper
 from pipeline.alerts.kinds import KIND, RECORD_KIND
+from pipeline.alerts.report import Report, Table
 from pipeline.alerts.run import Judge
+from pipeline.alerts.words import span
+from pipeline.detector.embedded import Scored
 from pipeline.detector.evidence import EVIDENCE
-from pipeline.detector.explain import explain
+from pipeline.detector.explain import describe_state, explain
 from pipeline.detector.model import Model
 from pipeline.records.schema import KDD, KDD_FEATURES
 
 # A score of one signal knows one kind of activity. The others are scores of the path.
 SCORE_KINDS = {"distance": "novel", "dwell": "streak", "duration": "streak"}
+RECENT = 1000  # records, whose median time is the time: a few wrong ones close no alert
 
 
 def alert_columns(sensor: str) -> list[str]:
@@ -38,3 +46,31 @@ class Alerter(Grouper):
         kind = RECORD_KIND if score == "default" else pl.lit(SCORE_KINDS.get(score, "order"), KIND)
         judge = Judge(model.version, model.sensor, bool(model.young), float(model.threshold))
         return self.add(flagged, kind, judge, partial(explain, model), now, backlog)
+
+    def follow(self, scored: Scored, now: float) -> list[Alert]:
+        """Push and tick, for an embedded run, which sees every record."""
+        model, records = scored.model, scored.records
+        flagged = records[alert_columns(model.sensor)].filter(records["flagged"])
+        event_clock = float(np.median(records["clock"].tail(RECENT).to_numpy()))
+        return self.push(model, flagged, now) + self.tick(now, event_clock)
+
+
+class RunReport(Report):
+    """Give it each batch with `add` and each revision with `add_alerts`, then `write` it."""
+
+    _model: Model | None = None
+
+    def add(self, scored: Scored) -> None:
+        self._model = scored.model
+        self.add_records(scored.records, scored.model.threshold)
+
+    def write(
+        self, path: Path, title: str, notes: Sequence[str] = (), tables: Sequence[Table] = ()
+    ) -> None:
+        graph = None
+        if model := self._model:
+            graph = draw(model.chain, partial(describe_state, model))
+            young = ", so it is young" if model.young else ""
+            seen = f"The model has seen {span(model.age)} of {model.sensor} records{young}."
+            notes = [*notes, seen] if model.sensor != KDD else notes
+        path.write_text(self.html(title, notes, graph, tables), encoding="utf-8")

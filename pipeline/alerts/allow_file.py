@@ -1,0 +1,86 @@
+"""The allow-list in a JSON file, with its hit counts in another beside it."""
+
+import fcntl
+import os
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from pipeline.alerts.allow_list import AllowList
+from pipeline.errors import RarepathError
+
+MAX_BYTES = 8 << 20
+
+_HITS = TypeAdapter(dict[str, int])
+
+
+class AllowFile:
+    """A file that is missing or blank is an empty list."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        self._hits = self.path.parent / f"{self.path.name}.hits"
+
+    def load(self) -> AllowList:
+        text = _read(self.path)
+        return AllowList.from_json(text, str(self.path)) if text.strip() else AllowList()
+
+    def change(self, edit: Callable[[AllowList], AllowList]) -> None:
+        with self._locked():
+            _replace(self.path, edit(self.load()).to_json().encode())
+
+    def hits(self) -> Mapping[str, int]:
+        try:
+            return _HITS.validate_json(_read(self._hits) or "{}")
+        except ValidationError:
+            raise RarepathError(f"{self._hits} holds no hit counts; remove it") from None
+
+    def add_hits(self, hits: Counter[str]) -> None:
+        with self._locked():
+            _replace(self._hits, _HITS.dump_json(dict(Counter(self.hits()) + hits)))
+
+    def stamp(self) -> tuple[int, ...]:
+        """Changes whenever the file does."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return ()
+        return status.st_ino, status.st_mtime_ns, status.st_size
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The lock is on the folder, since the files are replaced."""
+        folder = os.open(self.path.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
+
+
+def _read(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise RarepathError(f"{path} is over {MAX_BYTES >> 20} MB, so it is no allow-list")
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except UnicodeDecodeError:
+        raise RarepathError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise RarepathError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _replace(path: Path, content: bytes) -> None:
+    """A reader sees the old content or the new, never half."""
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+        new = Path(folder, "new")
+        new.write_bytes(content)
+        if path.exists():
+            shutil.copymode(path, new)
+        new.replace(path)

@@ -1,0 +1,100 @@
+"""`rarepath allow add|list|remove`"""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import typer
+
+from pipeline.cli.alert_options import AllowListFile, allow_store, remove_entry
+from pipeline.errors import RarepathError
+
+command = typer.Typer(no_args_is_help=True, help="Keep known traffic out of alerts and learning.")
+
+UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+@command.command()
+def add(
+    reason: Annotated[str, typer.Option(help="Why this traffic is allowed.")],
+    network: Annotated[
+        str | None, typer.Option(help="An address or a network, at either end.")
+    ] = None,
+    source: Annotated[str | None, typer.Option(help="The same, at the source.")] = None,
+    destination: Annotated[str | None, typer.Option(help="The same, at the destination.")] = None,
+    port: Annotated[int | None, typer.Option(help="The destination's port.")] = None,
+    protocol: Annotated[str | None, typer.Option(help="tcp, udp, icmp, ...")] = None,
+    direction: Annotated[
+        str | None, typer.Option(help="inbound, outbound, internal or external.")
+    ] = None,
+    expires: Annotated[
+        str | None,
+        typer.Option(help="Such as 12h, 30d or 2031-06-01T18:00 (UTC unless it has an offset)."),
+    ] = None,
+    allow_list: AllowListFile = None,
+) -> None:
+    """Allow the connections that meet all the conditions given, and print the rule's id."""
+    from pydantic import ValidationError
+
+    from pipeline.alerts.allow_list import Rule, faults
+
+    try:
+        rule = Rule.model_validate(
+            {
+                "network": network,
+                "source": source,
+                "destination": destination,
+                "port": port,
+                "protocol": protocol,
+                "direction": direction,
+                "reason": reason,
+                "expires": None if expires is None else _expiry(expires),
+            }
+        )
+    except ValidationError as error:
+        raise RarepathError(f"wrong rule, {faults(error)}") from None
+    allow_store(allow_list).change(lambda before: before.adding(rule))
+    typer.echo(rule.id)
+
+
+@command.command("list")
+def list_rules(allow_list: AllowListFile = None) -> None:
+    """List the rules, with the number of records that each has allowed."""
+    from pipeline.alerts.terminal import print_listing
+
+    store = allow_store(allow_list)
+    hits, now = store.hits(), datetime.now(UTC)
+    rows = [
+        {
+            "id": rule.id,
+            "allows": str(rule),
+            "reason": rule.reason,
+            "expires": rule.expires and rule.expires.isoformat(" ", "minutes"),
+            "expired": bool(rule.expires and rule.expires <= now),
+            "hits": hits.get(rule.id, 0),
+        }
+        for rule in store.load().rules
+    ]
+    print_listing(rows, "no rules")
+
+
+@command.command()
+def remove(
+    id: Annotated[str, typer.Argument(help="As `allow list` shows it.")],
+    allow_list: AllowListFile = None,
+) -> None:
+    """Remove a rule."""
+    remove_entry(allow_store(allow_list), id, "rule")
+
+
+def _expiry(text: str) -> datetime:
+    if length := re.fullmatch(r"(\d{1,5})([mhdw])", text):
+        now = datetime.now(UTC).replace(microsecond=0)
+        return now + timedelta(**{UNITS[length[2]]: int(length[1])})
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise RarepathError(
+            f"cannot read --expires {text!a}; write it like 12h, 30d or 2031-06-01T18:00"
+        ) from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
