@@ -15,7 +15,14 @@ from kafka.protocol.consumer import IsolationLevel
 from redis import Redis
 
 from pipeline.bus.settings import BusSettings
-from pipeline.bus.store import HOW_TO_RECOVER, Layout, Progress, Store, read_layout
+from pipeline.bus.store import (
+    HOW_TO_RECOVER,
+    Layout,
+    Progress,
+    Store,
+    read_layout,
+    with_input_topic,
+)
 from pipeline.bus.topics import INPUT, PUBLIC, ROLE_OF, SINGLE, group_name, topic_name
 from pipeline.errors import RarepathError
 
@@ -39,6 +46,7 @@ def initialise(
     """
     _check_durability(redis)
     known = read_layout(redis, settings)
+    settings = with_input_topic(settings, known)
     _create_topics(admin, settings, known)
     counts = partition_counts(admin, settings)
     layout = Layout(
@@ -80,12 +88,19 @@ def partition_counts(admin: Any, settings: BusSettings) -> dict[str, int]:
 
 
 def lag(admin: Any, store: Store) -> dict[str, int]:
-    """Unfinished messages in each topic that an agent reads. All but the input's are blocks."""
+    """Unfinished messages in each topic that an agent reads. All but the input's are blocks.
+
+    An outbox that is yet to be sent counts as one. The topics are visited in the order of the
+    flow, so a record that moves on meanwhile is met again.
+    """
     counts = partition_counts(admin, store.settings)
-    behind = dict.fromkeys(counts, 0)
-    ends = _offsets(admin, store.settings, counts, OffsetSpec.LATEST)
-    for (topic, partition), end in ends.items():
-        behind[topic] += max(0, end - store.progress(topic, partition).first_unfinished)
+    behind = dict.fromkeys(ROLE_OF, 0)
+    for topic in behind:
+        ends = _offsets(admin, store.settings, {topic: counts[topic]}, OffsetSpec.LATEST)
+        stands = [(end, store.progress(*where)) for where, end in ends.items()]
+        behind[topic] = sum(max(0, end - progress.first_unfinished) for end, progress in stands)
+        if outboxes := {store.key(progress.outbox) for _, progress in stands if progress.outbox}:
+            behind[topic] += store.redis.exists(*outboxes)
     return behind
 
 

@@ -3,6 +3,7 @@
 -- KEYS[1] is the layout. ARGV[1] is a JSON plan, whose numbers point into KEYS and ARGV:
 --   epoch    what the layout must still hold
 --   fences   [key, owner, commits] for each partition
+--   expects  [key, argument] for each string that must still have a value
 --   writes   [command, key, argument], where the argument of HSET and HINCRBY is a map of strings
 local plan = cjson.decode(ARGV[1])
 
@@ -21,6 +22,10 @@ for _, fence in ipairs(plan.fences) do
 end
 if verdict then return verdict end
 
+for _, expected in ipairs(plan.expects) do
+  if (redis.call('GET', KEYS[expected[1]]) or '') ~= ARGV[expected[2]] then return 'stale' end
+end
+
 -- Redis does not roll a script back, so whatever could fail must fail before the first write.
 local types = {HSET = 'hash', HINCRBY = 'hash', RPUSH = 'list'}
 for _, write in ipairs(plan.writes) do
@@ -38,7 +43,11 @@ for _, write in ipairs(plan.writes) do
   if command == 'DEL' then
     redis.call(command, key)
   elseif type(argument) == 'table' then
-    for field, value in pairs(argument) do redis.call(command, key, field, value) end
+    for field, value in pairs(argument) do
+      if redis.call(command, key, field, value) == 0 and command == 'HINCRBY' then
+        redis.call('HDEL', key, field)
+      end
+    end
   else
     redis.call(command, key, ARGV[argument])
   end

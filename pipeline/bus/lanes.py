@@ -29,10 +29,10 @@ class Journal:
 
     def writes(self) -> list[Write]:
         changes = self._state.changes()
-        if not changes:
+        if changes == b"":
             return []
-        self._room -= len(changes)
-        if self._room > 0:
+        if changes and len(changes) < self._room:
+            self._room -= len(changes)
             return [Write("RPUSH", self._key, changes)]
         dump = self._state.dump()
         self._room = len(dump)
@@ -42,7 +42,7 @@ class Journal:
 class Lane(ABC):
     def __init__(self, agent: Agent, partition: int, claim: Claim, entries: list[bytes]) -> None:
         self.partition, self.claim = partition, claim
-        self.state = agent.new_state() if agent.new_state else None
+        self.state = agent.new_state(partition) if agent.new_state else None
         key = f"state:{claim.name}"
         self.journal = None if self.state is None else Journal(key, self.state, entries)
         self.position = claim.progress.first_unfinished  # the next offset to fetch

@@ -24,7 +24,15 @@ from pipeline.bus.lanes import BlockLane, Lane, MessageLane
 from pipeline.bus.merging import Pacer
 from pipeline.bus.outbox import Letter
 from pipeline.bus.step import Agent, Batch, Output
-from pipeline.bus.store import HOW_TO_RECOVER, Claim, FencedError, Progress, Store, Write
+from pipeline.bus.store import (
+    HOW_TO_RECOVER,
+    Claim,
+    FencedError,
+    Progress,
+    StaleError,
+    Store,
+    Write,
+)
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.errors import RarepathError
 
@@ -42,6 +50,7 @@ log = logging.getLogger(__name__)
 class Commit:
     moves: list[tuple[Claim, Progress]]
     writes: list[Write]
+    expected: dict[str, bytes]
     letters: list[Letter]
     outbox_key: str | None
 
@@ -82,6 +91,8 @@ class Runner:
             self._lanes.clear()
             self._finished.clear()
             await asyncio.sleep(FENCED_SECONDS)
+        except StaleError:
+            self._lanes.clear()
         except RedisError as error:
             # The step's own reading failed, perhaps after it changed its state.
             self.redis_outage.begin(error)
@@ -100,7 +111,7 @@ class Runner:
         5. Let the consumer group's offsets follow. They only show lag, and a Redis gone back.
         """
         if self._has_work(fetch) and (commit := await asyncio.to_thread(self._prepare, fetch)):
-            await self._stored(self._store.commit, commit.moves, commit.writes)
+            await self._stored(self._store.commit, commit.moves, commit.writes, commit.expected)
             if commit.outbox_key:
                 await self._send(commit.letters)
                 await self._clear(commit.outbox_key)
@@ -164,7 +175,10 @@ class Runner:
         lanes = self._message_lanes()
         mark = min((lane.horizon() for lane in lanes), default=math.inf)
         watermark = None
-        if any(lane.waiting and lane.taken_until() <= mark for lane in lanes):
+        if (
+            any(lane.waiting and lane.taken_until() <= mark for lane in lanes)
+            and self.agent.ready()
+        ):
             watermark = self._pacer.watermark(self._lanes, mark)
         until = -math.inf if watermark is None else mark
         return [lane.take(until, now) for lane in lanes], watermark
@@ -210,13 +224,14 @@ class Runner:
             writes.append(Write("SET", key, outbox.pack(letters)))
         for name, value in output.values.items():
             writes.append(Write("DEL" if value is None else "SET", name, value))
+        writes += (Write("HSET", name, fields) for name, fields in output.fields.items())
         for name, amounts in output.increments.items():
             if texts := {field: str(int(amount)) for field, amount in amounts.items() if amount}:
                 writes.append(Write("HINCRBY", name, texts))
         if not writes and all(progress == claim.progress for claim, progress in moves):
             return None
         moves = [(claim, replace(progress, outbox=key)) for claim, progress in moves]
-        return Commit(moves, writes, letters, key)
+        return Commit(moves, writes, output.expected, letters, key)
 
     async def _send(self, letters: list[Letter]) -> None:
         for wave in outbox.waves(letters):

@@ -21,7 +21,7 @@ class BusSettings(Settings):
     input_topic: str | None = Field(None, pattern=r"^[A-Za-z0-9._-]+$", max_length=249)
     # `init` fixes these two, since an entity's state lives with its partition.
     input_partitions: int = Field(12, ge=1, le=1000)
-    partitions: int = Field(12, ge=1, le=1000)
+    partitions: int = Field(12, ge=1, le=48)  # entities come in 48 shards
 
     kafka: str = "localhost:9092"  # host:port, or several with commas between
     kafka_tls: bool | None = None  # by default, on with any certificate or credential
@@ -37,6 +37,12 @@ class BusSettings(Settings):
     redis_password: SecretStr | None = None
 
     allow_plaintext_credentials: bool = False
+
+    frozen: bool = False
+    publish_scores: bool = False
+    metrics_port: int | None = Field(None, ge=1, le=65535)  # also serves /healthz and /readyz
+    metrics_host: str = "127.0.0.1"
+    log_json: bool = False
 
     @property
     def kafka_servers(self) -> list[str]:

@@ -31,10 +31,10 @@ class State(Protocol):
     def dump(self) -> bytes:
         """The whole state."""
 
-    def changes(self) -> bytes:
+    def changes(self) -> bytes | None:
         """What changed since the last call, or since `apply`; empty if nothing did.
 
-        A small state may return its dump.
+        None has the whole state stored anew.
         """
 
     def apply(self, data: bytes, /) -> None:
@@ -62,7 +62,9 @@ class Output:
         self.frames: defaultdict[str, list[tuple[pl.DataFrame, pl.Series]]] = defaultdict(list)
         self.messages: list[tuple[str, bytes | None, bytes]] = []
         self.increments: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self.fields: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self.values: dict[str, bytes | None] = {}
+        self.expected: dict[str, bytes] = {}
 
     def send(self, topic: str, frame: pl.DataFrame, shards: pl.Series | int = 0) -> None:
         """Send each row to partition `shard % partitions` of an internal topic, keeping order.
@@ -83,8 +85,19 @@ class Output:
         self.increment(COUNTERS, amounts)
 
     def increment(self, key: str, amounts: Mapping[str, int]) -> None:
-        """Add to the fields of a Redis hash."""
+        """Add to the fields of a Redis hash. One that comes to zero is removed."""
         self.increments[key].update(amounts)
+
+    def put(self, key: str, fields: Mapping[str, str]) -> None:
+        """Write fields of a Redis hash."""
+        self.fields[key].update(fields)
+
+    def expect(self, key: str, value: bytes) -> None:
+        """Commit only if a Redis string still has this value, which is empty for none.
+
+        Otherwise the step runs again, from the stored state.
+        """
+        self.expected[key] = value
 
     def set(self, key: str, value: bytes | None) -> None:
         """Write a Redis string, or with None delete the key. Deletions come before increments."""
@@ -95,6 +108,8 @@ class Output:
 class Agent:
     topic: str  # what it reads, which also gives its role: see pipeline.bus.topics
     step: Callable[[list[Batch], Output], None]  # runs in a thread, never twice at once
-    new_state: Callable[[], State] | None = None
+    new_state: Callable[[int], State] | None = None  # given the partition
     tick: float | None = None  # seconds; this often, every partition gets a batch, if an empty one
     merge: bool = False  # give each batch one frame, in the order of its MESSAGE_TIME column
+    ready: Callable[[], bool] = lambda: True  # while it is false, the input topic's messages wait
+    longest_step: float = 60.0  # seconds, after which the worker counts as stuck

@@ -6,10 +6,12 @@ state:TOPIC:PARTITION       list    a dump of the step's state, then its changes
 outbox:TOPIC:PARTITION:N    string  what commit N has yet to send
 marks                       hash    how far in message time each input partition has been sent
 counters                    hash    see `Output.count`
+
+The detector's own keys are listed in docs/operations.md.
 """
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any, NamedTuple, Self
@@ -19,7 +21,6 @@ from redis import Redis
 
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.step import COUNTERS
-from pipeline.bus.topics import INPUT, topic_name
 from pipeline.errors import RarepathError
 
 VERSION = 1
@@ -32,6 +33,10 @@ HOW_TO_RECOVER = (
 
 class FencedError(Exception):
     """Another worker has claimed a partition."""
+
+
+class StaleError(Exception):
+    """A value that the step expected has changed."""
 
 
 @dataclass(frozen=True)
@@ -86,12 +91,17 @@ def read_layout(redis: Redis, settings: BusSettings) -> Layout | None:
     layout = Layout(
         int(stored[b"epoch"]), stored[b"input_topic"].decode(), orjson.loads(stored[b"partitions"])
     )
-    if layout.input_topic != topic_name(settings, INPUT):
+    if settings.input_topic not in (None, layout.input_topic):
         raise RarepathError(
             f"namespace {settings.namespace!r} reads the topic {layout.input_topic!r}, not "
-            f"{topic_name(settings, INPUT)!r}: set input_topic to it, or use another namespace"
+            f"{settings.input_topic!r}: leave input_topic out, or use another namespace"
         )
     return layout
+
+
+def with_input_topic(settings: BusSettings, layout: Layout | None) -> BusSettings:
+    """Only the first `init` must be told the topic."""
+    return settings.model_copy(update={"input_topic": layout.input_topic}) if layout else settings
 
 
 class Store:
@@ -105,15 +115,19 @@ class Store:
                 "run `rarepath init`"
             )
         self.redis: Any = redis  # redis-py's annotations mix its two kinds of client
-        self.settings = settings
+        self.settings = with_input_topic(settings, layout)
         self.layout = layout
         self._commit = redis.register_script(COMMIT_SCRIPT)
 
     def key(self, name: str) -> str:
         return f"{self.settings.namespace}:{name}"
 
-    def counters(self) -> dict[str, int]:
-        stored = self.redis.hgetall(self.key(COUNTERS))
+    def get(self, name: str) -> bytes:
+        """A string, which is empty if there is none."""
+        return self.redis.get(self.key(name)) or b""
+
+    def counters(self, name: str = COUNTERS) -> dict[str, int]:
+        stored = self.redis.hgetall(self.key(name))
         return {name.decode(): int(count) for name, count in stored.items()}
 
     def progress(self, topic: str, partition: int) -> Progress:
@@ -146,9 +160,14 @@ class Store:
 
     def check(self, claims: Iterable[Claim]) -> None:
         """Raise what a commit would raise."""
-        self._run(claims, [])
+        self._run(claims, [], {})
 
-    def commit(self, moves: Sequence[tuple[Claim, Progress]], writes: Iterable[Write]) -> None:
+    def commit(
+        self,
+        moves: Sequence[tuple[Claim, Progress]],
+        writes: Iterable[Write],
+        expected: Mapping[str, bytes] | None = None,
+    ) -> None:
         """Move the partitions on and make the writes, atomically. Safe to repeat after an error."""
         steps = [
             Write(
@@ -158,18 +177,21 @@ class Store:
             )
             for claim, progress in moves
         ]
-        self._run([claim for claim, _ in moves], [*steps, *writes])
+        self._run([claim for claim, _ in moves], [*steps, *writes], expected or {})
         for claim, progress in moves:
             claim.commits += 1
             claim.progress = progress
 
-    def _run(self, claims: Iterable[Claim], writes: Iterable[Write]) -> None:
-        keys, blobs = {"layout": 1}, []
+    def _run(
+        self, claims: Iterable[Claim], writes: Iterable[Write], expected: Mapping[str, bytes]
+    ) -> None:
+        keys, blobs = {"layout": 1}, [*expected.values()]
 
         def place(key: str) -> int:
             return keys.setdefault(key, len(keys) + 1)
 
         fences = [(place(f"progress:{c.name}"), c.owner, c.commits) for c in claims]
+        expects = [(place(key), number) for number, key in enumerate(expected, 2)]
         planned: list[tuple[str, int, object]] = []
         for command, key, argument in writes:
             if isinstance(argument, bytes):
@@ -177,11 +199,14 @@ class Store:
                 planned.append((command, place(key), len(blobs) + 1))
             else:
                 planned.append((command, place(key), argument))
-        plan = {"epoch": str(self.layout.epoch), "fences": fences, "writes": planned}
+        epoch = str(self.layout.epoch)
+        plan = {"epoch": epoch, "fences": fences, "expects": expects, "writes": planned}
         verdict = self._commit([self.key(key) for key in keys], [orjson.dumps(plan), *blobs])
         where = f"Redis at {self.settings.redis_address}"
         if verdict == b"fenced":
             raise FencedError
+        if verdict == b"stale":
+            raise StaleError
         if verdict == b"emptied":
             raise RarepathError(
                 f"{where} was emptied or set up anew. Restore its data or run `rarepath init`, "

@@ -6,11 +6,12 @@ INPUT = "connections"
 # One agent reads each of these, in the consumer group of its role. All but the input hold blocks.
 ROLE_OF = {
     INPUT: "assign",
-    "states": "update",
     "samples": "update",
+    "states": "update",
     "trajectories": "score",
     "flagged": "score",
 }
+ROLES = tuple(dict.fromkeys(ROLE_OF.values()))
 PUBLIC = ("alerts", "rejected", "scores")
 # One partition has one reader, which is how Kafka elects the learner.
 SINGLE = ("samples",)

@@ -5,8 +5,10 @@ import gc
 import logging
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+
+from redis import RedisError
 
 from pipeline.bus.cluster import partition_counts
 from pipeline.bus.connections import Outage, kafka_client
@@ -14,7 +16,7 @@ from pipeline.bus.folding import RoleApp
 from pipeline.bus.runner import Runner
 from pipeline.bus.step import Agent
 from pipeline.bus.store import Store
-from pipeline.bus.topics import ROLE_OF
+from pipeline.bus.topics import ROLE_OF, topic_name
 from pipeline.errors import RarepathError
 
 WATCH_SECONDS = 1.0
@@ -25,8 +27,13 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, store: Store, agents: Sequence[Agent]) -> None:
-        self._store, self._agents = store, agents
+    """`beat` is called every second, in a thread."""
+
+    def __init__(
+        self, store: Store, agents: Sequence[Agent], beat: Callable[[], None] = lambda: None
+    ) -> None:
+        self._store, self._agents, self._beat = store, agents, beat
+        self._running: set[str] = set()  # the roles that have joined their groups
         self._apps: list[RoleApp] = []
         self._outages: list[Outage] = []
         self._stopping = asyncio.Event()
@@ -52,11 +59,16 @@ class Worker:
     def problems(self) -> list[str]:
         """Why the worker is not healthy now, if it is not. Any thread may ask."""
         found = [outage.problem for outage in self._outages if outage.problem]
+        allowed = {topic_name(self._store.settings, a.topic): a.longest_step for a in self._agents}
         for app in self._apps:
             for topic, feed in app.feeds.items():
-                if (silent := time.monotonic() - feed.handled_at) > STUCK_SECONDS:
+                if (silent := time.monotonic() - feed.handled_at) > allowed[topic]:
                     found.append(f"the agent on {topic} has not moved for {silent:.0f} s")
         return found
+
+    def is_running(self) -> bool:
+        """Whether every role has joined its consumer group."""
+        return self._running == {ROLE_OF[agent.topic] for agent in self._agents}
 
     async def _serve(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -68,6 +80,7 @@ class Worker:
             for app in self._apps
             for work in (app.start(), self._watch(app))
         ]
+        tasks.append(asyncio.create_task(self._keep_beating()))
         for task in tasks:
             task.add_done_callback(self._notice)
         await self._stopping.wait()
@@ -84,18 +97,24 @@ class Worker:
                 self._outages += (runner.redis_outage, runner.kafka_outage)
         return app
 
+    async def _keep_beating(self) -> None:
+        while not self._stopping.is_set():
+            with suppress(RedisError):  # the agents say so
+                await asyncio.to_thread(self._beat)
+            await asyncio.sleep(WATCH_SECONDS)
+
     async def _watch(self, app: RoleApp) -> None:
         """Keep the group's offsets fresh, and notice an absent broker or an endless rebalance."""
         outage = Outage(app.role, f"Kafka at {self._store.settings.kafka}")
         self._outages.append(outage)
-        settled, ready = time.monotonic(), False
+        settled = time.monotonic()
         while not app.halted:
             await asyncio.sleep(WATCH_SECONDS)
             joined = app.rebalancing_count > 0 and not app.rebalancing
-            if joined and not ready:
-                ready = True
+            if joined and app.role not in self._running:
+                self._running.add(app.role)
                 log.info("%s is running", app.role)
-            if ready and (problem := await app.kafka_problem()):
+            if app.role in self._running and (problem := await app.kafka_problem()):
                 outage.begin(problem)
                 settled = time.monotonic()
                 continue

@@ -1,55 +1,22 @@
 import os
-import secrets
-import shlex
-import subprocess
-import sys
 import threading
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
+from types import SimpleNamespace
 
+import polars as pl
 import pytest
 from kafka import KafkaProducer
 
 from pipeline.bus.cluster import initialise, lag
 from pipeline.bus.connections import kafka_client, redis_client
-from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import INPUT, topic_name
-
-SCRIPT = Path(__file__).parents[2] / "infra" / "services"
-
-
-class Services:
-    """Kafka and Redis in a folder of their own. `up` and `down` may name one of them."""
-
-    def __init__(self, folder):
-        self.folder = folder
-        self.variables = {}
-
-    def up(self, *arguments):
-        lines = self._call("up", *arguments).splitlines()
-        self.variables = dict(shlex.split(line)[1].split("=", 1) for line in lines)
-
-    def down(self, *arguments):
-        self._call("down", *arguments)
-
-    def settings(self, **more):
-        found = {name.removeprefix("RAREPATH_").lower(): v for name, v in self.variables.items()}
-        return BusSettings(**found | {"namespace": f"test{secrets.token_hex(4)}"} | more)
-
-    def environment(self, settings):
-        """For a process that should use these servers, and the namespace of `settings`."""
-        kept = {name: v for name, v in os.environ.items() if not name.startswith("RAREPATH_")}
-        return kept | self.variables | {"RAREPATH_NAMESPACE": settings.namespace}
-
-    def _call(self, *arguments):
-        environment = os.environ | {"RAREPATH_SERVICES": str(self.folder)}
-        done = subprocess.run([SCRIPT, *arguments], env=environment, capture_output=True, text=True)
-        if done.returncode:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(done.stderr)
-        return done.stdout
+from pipeline.detector.model_file import save_checkpoint
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.training import train
+from pipeline.records.simulator import ATTACKS, DAY, Office, simulate, spread
+from tests.bus.rig import Cluster, Process, Services, eventually
 
 
 def running(folder, *arguments):
@@ -95,35 +62,6 @@ def store(admin, redis, settings):
     return initialise(admin, redis, settings)
 
 
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
-    return result
-
-
-class ToyWorker(subprocess.Popen):
-    def __init__(self, arguments, environment, log):
-        self._log = log
-        with log.open("w") as output:
-            command = [sys.executable, Path(__file__).with_name("toy.py"), *arguments]
-            super().__init__(command, env=environment, stderr=output, cwd=log.parent)
-
-    @property
-    def said(self):
-        return self._log.read_text()
-
-    def says(self, text):
-        eventually(lambda: text in self.said or self.poll() is not None)
-        assert text in self.said
-
-    def fails_with(self, text):
-        assert self.wait(60) == 1
-        assert text in self.said.splitlines()[-1]
-        assert "Traceback" not in self.said
-
-
 class Toy:
     """Feeds the pipeline of toy.py, runs its workers, and knows what they should count."""
 
@@ -142,7 +80,7 @@ class Toy:
             arguments += ("--set", f"folding.SESSION_SECONDS={session}")
         log = self._folder / f"worker{len(self.workers)}.log"
         environment = self.services.environment(self.settings)
-        self.workers.append(ToyWorker([roles, *arguments], environment, log))
+        self.workers.append(Process("tests.bus.toy", [roles, *arguments], environment, log))
         return self.workers[-1]
 
     def record(self):
@@ -216,3 +154,36 @@ def secure_toy(secure_services, tmp_path):
         playing(secure_services, initialise(admin, redis, settings), tmp_path) as toy,
     ):
         yield toy
+
+
+@pytest.fixture(scope="session")
+def whole():
+    """Whether to run the long form: every fault at every point, and all rows of a data set."""
+    return bool(os.environ.get("RAREPATH_LONG_TESTS"))
+
+
+@pytest.fixture
+def cluster(services, tmp_path):
+    with Cluster(services, tmp_path) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def office():
+    """Three clean days of a small office, and then four with attacks."""
+    office = Office(hosts=30, days=7, seed=3)
+    flows = pl.concat(simulate(office, spread(office, 4 * DAY, 7 * DAY, ATTACKS)))
+    split = (flows["ts"] >= office.start + 3 * DAY).arg_max()
+    return SimpleNamespace(clean=flows[:split], attacked=flows[split:])
+
+
+@pytest.fixture(scope="session")
+def trained(office):
+    return train(office.clean, DetectorSettings())
+
+
+@pytest.fixture(scope="session")
+def model_file(trained, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "office.npz"
+    save_checkpoint(trained, path)
+    return path

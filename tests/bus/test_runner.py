@@ -12,8 +12,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from pipeline.bus.cluster import initialise
 from pipeline.bus.connections import kafka_client
 from pipeline.errors import RarepathError
-
-POINTS = ("stepped", "committed", "half-sent", "sent", "cleared")
+from tests.bus.faulty import POINTS
 
 
 def scores(toy):

@@ -3,28 +3,24 @@
 A message is "ENTITY N", where N counts that entity's records from 0. `assign` passes it on to the
 entity's partition, and `update` checks N against its own count.
 
-    python toy.py ROLE[,ROLE] [--die POINT] [--set MODULE.NAME=NUMBER]...
+    python -m tests.bus.toy ROLE[,ROLE] [the options of tests.bus.faulty]
 """
 
-import argparse
 import logging
-import os
-import signal
 import sys
 from collections import Counter
-from importlib import import_module
 
 import orjson
 import polars as pl
 
 from pipeline.bus.connections import redis_client
-from pipeline.bus.runner import Runner
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.step import MESSAGE_TIME, Agent
 from pipeline.bus.store import Store
 from pipeline.bus.topics import INPUT, ROLE_OF
 from pipeline.bus.worker import Worker
 from pipeline.errors import RarepathError
+from tests.bus.faulty import tampered
 
 
 class Tally:
@@ -73,59 +69,15 @@ def clock(batches, output):
 
 AGENTS = [
     Agent(INPUT, assign),
-    Agent("states", update, Tally, merge=True),
+    Agent("states", update, lambda _: Tally(), merge=True),
     Agent("samples", clock, tick=0.5),
 ]
 
 
-def die_at(point):
-    """End this process, or with "pause" stop it, at one point of a commit with messages to send."""
-    commit, deliver, clear = Store.commit, Runner._deliver, Runner._clear
-    armed = False
-
-    def reach(here):
-        nonlocal point
-        if armed and point == here:
-            point = None
-            print("pausing" if here == "pause" else "dying", file=sys.stderr, flush=True)
-            os.kill(os.getpid(), signal.SIGSTOP if here == "pause" else signal.SIGKILL)
-
-    def committing(self, moves, writes):
-        nonlocal armed
-        armed = armed or any(write.key.startswith("outbox") for write in writes)
-        reach("stepped")
-        reach("pause")
-        commit(self, moves, writes)
-        reach("committed")
-
-    async def delivering(self, wave):
-        if armed and point == "half-sent":
-            await deliver(self, wave[:1])
-            reach("half-sent")
-        await deliver(self, wave)
-
-    async def clearing(self, key):
-        reach("sent")
-        await clear(self, key)
-        reach("cleared")
-
-    Store.commit, Runner._deliver, Runner._clear = committing, delivering, clearing
-
-
 def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("roles")
-    parser.add_argument("--die")
-    parser.add_argument("--set", action="append", default=[])
-    arguments = parser.parse_args()
+    [roles] = tampered(sys.argv[1:])
     logging.basicConfig(level=logging.INFO)
-    for change in arguments.set:
-        name, value = change.split("=")
-        module, constant = name.split(".")
-        setattr(import_module(f"pipeline.bus.{module}"), constant, orjson.loads(value))
-    if arguments.die:
-        die_at(arguments.die)
-    agents = [agent for agent in AGENTS if ROLE_OF[agent.topic] in arguments.roles]
+    agents = [agent for agent in AGENTS if ROLE_OF[agent.topic] in roles]
     try:
         settings = BusSettings.load()
         with redis_client(settings) as redis:

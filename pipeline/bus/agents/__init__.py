@@ -1,0 +1,1 @@
+"""The detector's stages as agents. `Agent` says what each must keep to."""

@@ -1,0 +1,101 @@
+"""The agent on the input topic: it reads messages, and gives each record its state."""
+
+from collections.abc import Iterator
+from itertools import groupby, islice
+
+import numpy as np
+import orjson
+import polars as pl
+
+from pipeline.bus.agents.columns import stamped
+from pipeline.bus.models import Models
+from pipeline.bus.step import MESSAGE_TIME, Batch, Message, Output
+from pipeline.bus.store import Store
+from pipeline.detector.assign import assign
+from pipeline.detector.model import Model
+from pipeline.records import Rejection, parse_messages
+from pipeline.records.schema import KDD
+
+SENSOR = "sensor"  # the kind of record that warm-up has begun with
+WARM_UP = "warm_up"  # a hash: records `offered` to the learner, `settled` by it, and `held`
+HEARD = "heard"  # a hash: for each partition, the message time of its last record
+PUBLISHED_REJECTIONS = 100  # of one message; all are counted
+EXCERPT = 1000  # bytes of a rejected message
+KEY_LENGTH = 256  # bytes of a message key that name an entity
+
+
+def send_assigned(model: Model, records: pl.DataFrame, epoch: int, output: Output) -> None:
+    assigned = stamped(assign(model, records), epoch, model)
+    output.send("states", assigned, assigned["shard"])
+    if "direction" in assigned:
+        output.count(external=int((assigned["direction"] == "external").sum()))
+
+
+class Assigner:
+    def __init__(self, store: Store, models: Models, started: float) -> None:
+        self._store, self._models, self._started = store, models, started
+        self._warm = False
+
+    def ready(self) -> bool:
+        """During warm-up the learner gets one round at a time, or a backlog would all go to it."""
+        if self._warm:
+            return True
+        has_model = self._models.catalogue() is not None
+        counts = self._store.counters(WARM_UP)
+        settled = counts.get("settled", 0) >= counts.get("offered", 0)
+        self._warm = has_model and settled
+        return settled
+
+    def step(self, batches: list[Batch], output: Output) -> None:
+        model = self._models.live()
+        sensor = model.sensor if model else self._store.get(SENSOR).decode()
+        messages = [message for batch in batches for message in batch.messages]
+        partitions = np.repeat([b.partition for b in batches], [len(b.messages) for b in batches])
+        parsed = parse_messages([message.value for message in messages], sensor=sensor or None)
+        output.count(skipped=parsed.skipped, rejected=len(parsed.rejections))
+        output.publish("rejected", _rejected(parsed.rejections, messages, partitions.tolist()))
+        if parsed.frame is None:
+            return
+        times = np.concatenate([batch.times for batch in batches])
+        origins = pl.DataFrame(
+            {
+                "partition": partitions.astype(np.int32),
+                "offset": np.array([message.offset for message in messages]),
+                MESSAGE_TIME: times,
+                "backlog": times < self._started,
+            }
+        )
+        if (kind := parsed.frame["sensor"][0]) == KDD:
+            origins = origins.with_columns(entity=_entities(messages, partitions.tolist()))
+        records = parsed.frame.drop("label", "message").hstack(origins[parsed.frame["message"]])
+        output.count(read=len(records))
+        latest = records.group_by("partition").agg(pl.col(MESSAGE_TIME).max())
+        output.put(HEARD, {str(partition): str(at) for partition, at in latest.iter_rows()})
+        if model:
+            send_assigned(model, records, self._store.layout.epoch, output)
+            return
+        output.expect(SENSOR, sensor.encode())
+        output.set(SENSOR, kind.encode())
+        output.increment(WARM_UP, {"offered": len(records)})
+        output.send("samples", records.sort(MESSAGE_TIME, maintain_order=True))
+
+
+def _entities(messages: list[Message], partitions: list[int]) -> pl.Series:
+    """KDD rows have no address."""
+    return pl.Series(
+        message.key[:KEY_LENGTH].decode(errors="backslashreplace")
+        if message.key
+        else f"partition {partition}"
+        for message, partition in zip(messages, partitions, strict=True)
+    )
+
+
+def _rejected(
+    rejections: list[Rejection], messages: list[Message], partitions: list[int]
+) -> Iterator[tuple[None, bytes]]:
+    for index, alike in groupby(rejections, key=lambda rejection: rejection.message):
+        message = messages[index]
+        excerpt = (message.value or b"")[:EXCERPT].decode(errors="backslashreplace")
+        for _, line, reason in islice(alike, PUBLISHED_REJECTIONS):
+            where = {"partition": partitions[index], "offset": message.offset, "line": line}
+            yield None, orjson.dumps({"reason": reason, **where, "message": excerpt})

@@ -1,0 +1,44 @@
+"""The columns that the bus adds to records, and how an agent finds the version that they name."""
+
+import logging
+from collections.abc import Iterator
+
+import polars as pl
+
+from pipeline.bus.models import Models
+from pipeline.bus.step import Output
+from pipeline.detector.model import Model
+
+SOURCE = ("partition", "offset", "line")
+STAMP = ("epoch", "version")  # a Redis that was emptied or restored reuses version numbers
+GONE = -1
+
+log = logging.getLogger(__name__)
+
+
+def stamped(frame: pl.DataFrame, epoch: int, model: Model) -> pl.DataFrame:
+    return frame.with_columns(
+        epoch=pl.lit(epoch, pl.Int64), version=pl.lit(model.version, pl.Int64)
+    )
+
+
+def named_version(epoch: int) -> pl.Expr:
+    return pl.when(pl.col("epoch") == epoch).then("version").otherwise(GONE).alias("version")
+
+
+def by_version(
+    frame: pl.DataFrame, versions: pl.Series, models: Models, output: Output
+) -> Iterator[tuple[Model, pl.DataFrame]]:
+    """The rows of each version, oldest first. The live one stands in for one that is gone."""
+    distinct = versions.unique().sort()
+    for version in distinct:
+        rows = frame if len(distinct) == 1 else frame.filter(versions == version)
+        if model := models.version(version):
+            yield model, rows
+        elif model := models.live():
+            log.warning("%d records name a model that is gone; the live one is used", len(rows))
+            output.count(missed_version=len(rows))
+            yield model, rows
+        else:
+            log.error("%d records are dropped, as Redis was emptied of their model", len(rows))
+            output.count(dropped=len(rows))

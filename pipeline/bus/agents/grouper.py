@@ -1,0 +1,34 @@
+"""The agent on the flagged topic: it turns runs of flagged records into alerts."""
+
+import orjson
+import polars as pl
+
+from pipeline.bus.agents.columns import by_version, named_version
+from pipeline.bus.models import Models
+from pipeline.bus.step import MESSAGE_TIME, Batch, Output
+from pipeline.bus.store import Store
+from pipeline.detector.alerting import Alerter
+
+BACKLOG_SECONDS = 30.0  # from a message's timestamp; an alert that comes later is marked
+
+
+class Announcer:
+    def __init__(self, store: Store, models: Models) -> None:
+        self._store, self._models = store, models
+
+    def step(self, batches: list[Batch], output: Output) -> None:
+        for batch in batches:
+            alerter: Alerter = batch.state
+            alerts = []
+            if batch.frames:
+                flagged = pl.concat(batch.frames)
+                versions = flagged.select(named_version(self._store.layout.epoch)).to_series()
+                late = pl.col("backlog") | (pl.col(MESSAGE_TIME) < batch.now - BACKLOG_SECONDS)
+                for model, rows in by_version(flagged, versions, self._models, output):
+                    for backlog, which in ((True, late), (False, ~late)):
+                        alerts += alerter.push(model, rows.filter(which), batch.now, backlog)
+            alerts += alerter.tick(batch.now)
+            output.count(alerts=sum(alert["rarepath"]["status"] == "open" for alert in alerts))
+            output.publish(
+                "alerts", ((a["rarepath"]["alert_id"].encode(), orjson.dumps(a)) for a in alerts)
+            )

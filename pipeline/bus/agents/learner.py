@@ -1,0 +1,149 @@
+"""The agent on the samples topic: it ends warm-up, and then publishes version after version."""
+
+import logging
+import time
+from dataclasses import replace
+
+import polars as pl
+
+from pipeline.bus import blocks
+from pipeline.bus.agents.assign import SENSOR, WARM_UP, send_assigned
+from pipeline.bus.agents.columns import SOURCE
+from pipeline.bus.agents.score import SCORING
+from pipeline.bus.models import CATALOGUE, KEPT_VERSIONS, Catalogue, Models, adjustable, publication
+from pipeline.bus.step import MESSAGE_TIME, Batch, Output
+from pipeline.bus.store import Store
+from pipeline.bus.transitions import fold_transitions
+from pipeline.detector.checkpoint import Checkpoint
+from pipeline.detector.learner import Learner
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.warm_up import WarmUp
+
+COUNTED = "counted"  # transitions, learned or withheld, when the live version was made
+SOONEST = 3.0  # seconds between versions, since every worker must read each and search anew
+LATEST = 60.0  # seconds, if there is anything to learn
+MAX_SAMPLES = 100_000  # that wait for the next version
+OFFER_SECONDS = 30.0  # after which records on their way to warm-up are no longer waited for
+
+log = logging.getLogger(__name__)
+
+
+class Desk:
+    """What the learner works on. Only warm-up's records are stored: samples may be lost.
+
+    A commit that fails takes the desk with it, and so any version that was not published.
+    """
+
+    def __init__(self, settings: DetectorSettings) -> None:
+        self.warm_up = WarmUp(settings)
+        self.learner: Learner | None = None
+        self.trained_with = settings
+        self.samples: list[pl.DataFrame] = []
+        self.fed_at = time.monotonic()
+        self._stored = 0  # of warm-up's records
+
+    def dump(self) -> bytes:
+        return self._pack(0)
+
+    def changes(self) -> bytes | None:
+        stored, self._stored = self._stored, len(self.warm_up)
+        return None if self._stored < stored else self._pack(stored)
+
+    def apply(self, data: bytes) -> None:
+        if data:
+            held = [] if self.warm_up.records is None else [self.warm_up.records]
+            self.warm_up.records = pl.concat([*held, blocks.unpack(data)])
+            self._stored = len(self.warm_up)
+
+    def _pack(self, start: int) -> bytes:
+        records = self.warm_up.records
+        return b"" if records is None or start == len(records) else blocks.pack(records[start:])
+
+
+class Publisher:
+    def __init__(self, store: Store, models: Models, settings: DetectorSettings) -> None:
+        self._store, self._models, self._settings = store, models, settings
+
+    def new_state(self, _partition: int) -> Desk:
+        return Desk(self._settings)
+
+    def step(self, batches: list[Batch], output: Output) -> None:
+        batch = batches[0]  # partitions that were added later get no blocks
+        if batch.partition:
+            return
+        desk: Desk = batch.state
+        listed = self._store.get(CATALOGUE)
+        catalogue = Catalogue.parse(listed)
+        offered = [frame for frame in batch.frames if MESSAGE_TIME in frame]
+        checkpoint = self._warm_up(desk, offered, catalogue is None, output)
+        if catalogue and not self._store.settings.frozen:
+            self._collect(desk, [frame for frame in batch.frames if MESSAGE_TIME not in frame])
+            checkpoint = self._learn(desk, catalogue, batch.now, output)
+        if checkpoint:
+            output.expect(CATALOGUE, listed)
+            for key, value in publication(catalogue, checkpoint, time.time()).items():
+                output.set(key, value)
+
+    def _warm_up(
+        self, desk: Desk, offered: list[pl.DataFrame], warming: bool, output: Output
+    ) -> Checkpoint | None:
+        """Take what warm-up needs, and assign the rest as `assign` would have."""
+        held, checkpoint = len(desk.warm_up), None
+        model = self._models.live() if offered and not warming else None
+        sensor = model.sensor if model else self._store.get(SENSOR).decode()
+        self._settle(desk, sum(map(len, offered)), output)
+        for records in offered:
+            if sensor and records["sensor"][0] != sensor:  # a model of another kind was loaded
+                output.count(read=-len(records), skipped=len(records))
+                continue
+            if model is None:
+                taken, checkpoint = desk.warm_up.take(
+                    records.drop(*SOURCE[:2], MESSAGE_TIME, "backlog")
+                )
+                output.count(warming=taken)
+                records = records[taken:]
+                if checkpoint:
+                    model = checkpoint.model
+                    log.info("warm-up has ended, after %d records", len(desk.warm_up))
+            if model and len(records):
+                send_assigned(model, records, self._store.layout.epoch, output)
+        if model or not warming:
+            desk.warm_up.records = None
+        output.increment(WARM_UP, {"held": len(desk.warm_up) - held})
+        return checkpoint
+
+    def _settle(self, desk: Desk, records: int, output: Output) -> None:
+        """Let `assign` go on, in the end also if Kafka has lost what it offered."""
+        if records or time.monotonic() - desk.fed_at > OFFER_SECONDS:
+            counts, desk.fed_at = self._store.counters(WARM_UP), time.monotonic()
+            awaited = max(counts.get("offered", 0) - counts.get("settled", 0), 0)
+            output.increment(WARM_UP, {"settled": min(records, awaited) or awaited})
+
+    def _collect(self, desk: Desk, samples: list[pl.DataFrame]) -> None:
+        desk.samples += (part for part in samples if part["epoch"][0] == self._store.layout.epoch)
+        excess = sum(map(len, desk.samples)) - MAX_SAMPLES
+        while excess > 0 and len(desk.samples) > 1:
+            excess -= len(desk.samples.pop(0))
+
+    def _learn(
+        self, desk: Desk, catalogue: Catalogue, now: float, output: Output
+    ) -> Checkpoint | None:
+        counters = self._store.counters()
+        counted = counters.get("learned", 0) + counters.get("withheld", 0)
+        new, waited = counted - int(self._store.get(COUNTED) or 0), abs(now - catalogue.published)
+        if new <= 0 or waited < SOONEST:
+            return None
+        if desk.learner is None or desk.learner.model.version != catalogue.version:
+            stored = self._models.checkpoint()
+            desk.trained_with = stored.model.settings
+            desk.learner = Learner(stored.adjusted(adjustable(self._settings)))
+        if new < desk.learner.model.settings.refresh and waited < LATEST:
+            return None
+        # Counts wait in Redis for as long as `score` needs versions that would be pushed out.
+        if catalogue.version - int(self._store.get(SCORING) or 0) >= KEPT_VERSIONS // 2:
+            return None
+        samples, desk.samples = desk.samples, []
+        model = desk.learner.learn(fold_transitions(self._store, output), samples)
+        output.set(COUNTED, b"%d" % counted)
+        # A flag holds for as long as the workers are given it, and does not enter the model.
+        return replace(desk.learner.checkpoint, model=replace(model, settings=desk.trained_with))

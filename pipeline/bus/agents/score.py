@@ -1,0 +1,45 @@
+"""The agent on the trajectories topic: it searches, and gives each record its score."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from pipeline.bus.agents.columns import SOURCE, by_version, named_version, stamped
+from pipeline.bus.models import Models
+from pipeline.bus.step import MESSAGE_TIME, Batch, Output
+from pipeline.bus.store import Store
+from pipeline.detector.alerting import alert_columns
+from pipeline.detector.score import SIGNALS, score
+
+SCORING = "scoring"  # the version of the last records that were scored
+PUBLISHED = (*SOURCE, "entity", "state", "model_version", "score", "flagged", *SIGNALS)
+
+
+class Scorer:
+    def __init__(self, store: Store, models: Models) -> None:
+        self._store, self._models = store, models
+
+    def step(self, batches: list[Batch], output: Output) -> None:
+        frames = [frame for batch in batches for frame in batch.frames]
+        for suspect in (False, True):
+            if alike := [frame for frame in frames if (MESSAGE_TIME in frame) == suspect]:
+                self._score(pl.concat(alike), output)
+
+    def _score(self, trajectories: pl.DataFrame, output: Output) -> None:
+        epoch = self._store.layout.epoch
+        versions = trajectories.select(named_version(epoch)).to_series()
+        for model, rows in by_version(trajectories, versions, self._models, output):
+            scored = score(model, rows)
+            flagged = scored.filter(scored["flagged"])
+            output.count(scored=len(scored), flagged=len(flagged))
+            output.set(SCORING, b"%d" % model.version)
+            if len(flagged):
+                told = flagged[[*alert_columns(model.sensor), MESSAGE_TIME, "backlog"]]
+                output.send("flagged", stamped(told, epoch, model), flagged["shard"])
+            if self._store.settings.publish_scores:
+                output.publish("scores", _messages(scored))
+
+
+def _messages(scored: pl.DataFrame) -> Iterator[tuple[bytes, bytes]]:
+    lines = scored.select(PUBLISHED).write_ndjson().encode().split(b"\n")[:-1]
+    return zip(scored["entity"].cast(pl.Binary), lines, strict=True)

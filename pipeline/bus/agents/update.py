@@ -1,0 +1,145 @@
+"""The agent on the states topic: it follows each entity, and counts its transitions."""
+
+import struct
+from collections import Counter
+
+import numpy as np
+import polars as pl
+
+from pipeline.bus.agents.columns import SOURCE, STAMP, by_version, named_version, stamped
+from pipeline.bus.allow_store import HITS, RedisAllowStore
+from pipeline.bus.models import Models
+from pipeline.bus.step import MESSAGE_TIME, Batch, Output
+from pipeline.bus.store import Store
+from pipeline.bus.transitions import count_transitions
+from pipeline.detector.alerting import alert_columns
+from pipeline.detector.assign import locate
+from pipeline.detector.entities import SHARDS
+from pipeline.detector.model import Model
+from pipeline.detector.score import METRICS, SIGNALS
+from pipeline.detector.tracker import Tracker
+from pipeline.detector.update import update
+from pipeline.errors import RarepathError
+from pipeline.markov import PADDING
+
+LOADED = struct.Struct("<q")
+HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
+SCORED = (
+    *SOURCE, *STAMP, "entity", "state", "window", "excuse", "episode",
+    *(name for name in SIGNALS if name not in METRICS),
+)  # fmt: skip
+
+
+class Entities:
+    """One partition's shards of the worker's tracker."""
+
+    def __init__(self, updater: "Updater", shards: range) -> None:
+        self._updater, self._shards = updater, shards
+        self._loaded = 0  # the version that was last loaded when they began
+        self._begun_anew = False
+
+    def follow(self, loaded: int) -> None:
+        """Start afresh with a loaded model, so that a rollback also takes back earned excuses."""
+        if loaded > self._loaded:
+            self._updater.tracker().clear(self._shards)
+            self._loaded, self._begun_anew = loaded, True
+
+    def dump(self) -> bytes:
+        return LOADED.pack(self._loaded) + self._updater.tracker().dump(self._shards)
+
+    def changes(self) -> bytes | None:
+        if not self._updater.is_tracking():
+            return b""
+        changes = self._updater.tracker().changes(self._shards)
+        anew, self._begun_anew = self._begun_anew, False
+        return None if anew else changes and LOADED.pack(self._loaded) + changes
+
+    def apply(self, data: bytes) -> None:
+        [self._loaded] = LOADED.unpack_from(data)
+        self._updater.tracker().apply(data[LOADED.size :])
+
+
+class Updater:
+    def __init__(self, store: Store, models: Models) -> None:
+        self._store, self._models = store, models
+        self._allow_store = RedisAllowStore(store)
+        self._tracker: Tracker | None = None
+
+    def is_tracking(self) -> bool:
+        return self._tracker is not None
+
+    def tracker(self) -> Tracker:
+        """One for all of the worker's partitions, so that a round is one call of the stage."""
+        if self._tracker is None:
+            if (model := self._models.live()) is None:
+                raise RarepathError("Redis holds entities, but no model: use a new namespace")
+            self._tracker = Tracker(model)
+        return self._tracker
+
+    def new_state(self, partition: int) -> Entities:
+        used = self._store.layout.partitions["states"]
+        shards = range(partition, SHARDS, used) if partition < used else range(0)
+        if self._tracker and shards:
+            self._tracker.clear(shards)
+        return Entities(self, shards)
+
+    def step(self, batches: list[Batch], output: Output) -> None:
+        epoch, catalogue = self._store.layout.epoch, self._models.catalogue()
+        assigned = _in_order(pl.concat(frame for batch in batches for frame in batch.frames))
+        named = assigned.select("key", named_version(epoch))
+        versions = named["version"]
+        if versions.min() != versions.max():
+            # On an unkeyed topic two workers may have assigned one entity. Its order comes first.
+            versions = named.select(pl.col("version").cum_max().over("key")).to_series()
+        hits: Counter[str] = Counter()
+        allow = self._allow_store.load().counting(hits)
+        learning = not self._store.settings.frozen
+        for model, rows in by_version(assigned, versions, self._models, output):
+            if not rows.select((named_version(epoch) == model.version).all()).item():
+                rows = stamped(_located_anew(model, rows), epoch, model)
+            if catalogue and model.version >= catalogue.loaded:
+                for batch in batches:
+                    batch.state.follow(catalogue.loaded)
+            updated = update(model, self.tracker(), rows, learning=learning, allow=allow)
+            self._send(model, updated.trajectories, output)
+            count_transitions(updated.transitions, output)
+            output.count(learned=int(updated.transitions.total), withheld=updated.withheld)
+            if updated.samples is not None:
+                output.send("samples", updated.samples.drop(MESSAGE_TIME))
+        output.increment(HITS, hits)
+
+    def _send(self, model: Model, trajectories: pl.DataFrame, output: Output) -> None:
+        """Only a record of an episode can be flagged, so only those take along what alerts say."""
+        evidence = [name for name in trajectories.columns if name.startswith("evidence_")]
+        told = [name for name in alert_columns(model.sensor) if name in trajectories]
+        ordinary = [*SCORED, *evidence]
+        suspect = [*dict.fromkeys([*ordinary, *told]), "shard", MESSAGE_TIME, "backlog"]
+        shards = _by_start_state(trajectories, self._store.layout.partitions["trajectories"])
+        in_episode = trajectories["episode"] != 0
+        for columns, which in ((ordinary, ~in_episode), (suspect, in_episode)):
+            output.send("trajectories", trajectories[columns].filter(which), shards.filter(which))
+
+
+def _in_order(merged: pl.DataFrame) -> pl.DataFrame:
+    """Message times are whole milliseconds. Within one, partitions merge as connections ended.
+
+    That is the order in which a sensor writes them. Each partition's own order stays.
+    """
+    if "ts" not in merged or merged["key"].n_unique() == merged.n_unique(["key", "partition"]):
+        return merged
+    end = pl.col("ts") + pl.col("duration").fill_null(0)
+    return merged.sort(
+        MESSAGE_TIME, end.cum_max().over("partition", MESSAGE_TIME), maintain_order=True
+    )
+
+
+def _located_anew(model: Model, rows: pl.DataFrame) -> pl.DataFrame:
+    located = locate(model, rows.drop("state", "distance", "isolation", "unfamiliar"))
+    return located.select(rows.columns)
+
+
+def _by_start_state(trajectories: pl.DataFrame, partitions: int) -> pl.Series:
+    windows = trajectories["window"].to_numpy()
+    starts = windows[np.arange(len(windows)), np.argmax(windows != PADDING, axis=1)]
+    hot = np.bincount(starts - starts.min())[starts - starts.min()] > HOT * len(starts) / partitions
+    return pl.Series(np.where(hot, np.arange(len(starts)) * partitions // len(starts), starts))

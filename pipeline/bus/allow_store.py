@@ -1,0 +1,35 @@
+"""The allow-list in Redis. `update` reads it in every round, so a change needs no restart."""
+
+from collections.abc import Callable
+from typing import Any
+
+from pipeline.alerts.allow_list import AllowList
+from pipeline.bus.store import Store
+
+ALLOW_LIST, HITS = "allow_list", "hits"
+
+
+class RedisAllowStore:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._text, self._list = b"", AllowList()
+
+    def load(self) -> AllowList:
+        if (text := self._store.get(ALLOW_LIST)) != self._text:
+            origin = f"{self._store.key(ALLOW_LIST)} in Redis"
+            self._list, self._text = AllowList.from_json(text or b"{}", origin), text
+        return self._list
+
+    def change(self, edit: Callable[[AllowList], AllowList]) -> None:
+        def attempt(both: Any) -> None:
+            edited = edit(self.load())
+            listed = {entry.id for entry in edited.rules} | {entry.id for entry in edited.feedback}
+            both.multi()
+            both.set(self._store.key(ALLOW_LIST), edited.to_json())
+            for removed in self.hits().keys() - listed:
+                both.hdel(self._store.key(HITS), removed)
+
+        self._store.redis.transaction(attempt, self._store.key(ALLOW_LIST))
+
+    def hits(self) -> dict[str, int]:
+        return self._store.counters(HITS)

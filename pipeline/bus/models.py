@@ -1,0 +1,157 @@
+"""The versions of the model in Redis. The learner and `rarepath model` publish them alike.
+
+Both replace the catalogue only if it is still the one that they read, so neither can undo the
+other's work, and no version number or state id is given out twice.
+"""
+
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import orjson
+
+from pipeline.bus.store import Store
+from pipeline.detector.archive import pack, unpack
+from pipeline.detector.checkpoint import Checkpoint
+from pipeline.detector.model import Model
+from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
+from pipeline.detector.threshold import DAY
+from pipeline.errors import RarepathError
+
+CATALOGUE, CHECKPOINT = "catalogue", "checkpoint"
+KEPT_VERSIONS = 32
+DAILY_SNAPSHOTS = 30
+REPLACED_SNAPSHOTS = 5  # apart, so that no number of loads can push a day out
+CACHED = 2  # versions in a worker's memory
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    version: int
+    published: float  # seconds since the epoch
+    daily: bool  # a day's first version, or else the one that a load replaced
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    version: int  # the live one
+    published: float
+    loaded: int  # the last version that did not come from learning
+    kept: list[int] = field(default_factory=list)
+    snapshots: list[Snapshot] = field(default_factory=list)
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self | None:
+        if not text:
+            return None
+        fields = orjson.loads(text)
+        return cls(**fields | {"snapshots": [Snapshot(**each) for each in fields["snapshots"]]})
+
+
+def publication(
+    before: Catalogue | None, checkpoint: Checkpoint, now: float, replaced: bytes = b""
+) -> dict[str, bytes | None]:
+    """The keys to write, or with None to delete. A load gives the checkpoint that it `replaced`."""
+    version, packed = checkpoint.model.version, pack(replace(checkpoint, position=None))
+    before = before or Catalogue(version, now, version)
+    writes: dict[str, bytes | None] = {
+        CHECKPOINT: packed,
+        f"model:{version}": pack(checkpoint.model),
+    }
+    kept = [*before.kept, version]
+    writes |= {f"model:{old}": None for old in kept[:-KEPT_VERSIONS]}
+
+    snapshots = [*before.snapshots]
+    if replaced and all(each.version != before.version for each in snapshots):
+        snapshots.append(Snapshot(before.version, before.published, daily=False))
+        writes[f"snapshot:{before.version}"] = replaced
+    if all(not each.daily or each.published // DAY != now // DAY for each in snapshots):
+        snapshots.append(Snapshot(version, now, daily=True))
+        writes[f"snapshot:{version}"] = packed
+    for daily, most in ((True, DAILY_SNAPSHOTS), (False, REPLACED_SNAPSHOTS)):
+        for old in [each for each in snapshots if each.daily == daily][:-most]:
+            snapshots.remove(old)
+            writes[f"snapshot:{old.version}"] = None
+
+    loaded = version if replaced else before.loaded
+    after = Catalogue(version, now, loaded, kept[-KEPT_VERSIONS:], snapshots)
+    return writes | {CATALOGUE: orjson.dumps(after)}
+
+
+def adjustable(settings: DetectorSettings) -> DetectorSettings:
+    """Those of the user's settings that apply to any model."""
+    return DetectorSettings(**settings.model_dump(include=settings.model_fields_set & ADJUSTABLE))
+
+
+class Models:
+    """Reads versions, adjusted to a worker's settings. Any thread may ask."""
+
+    def __init__(self, store: Store, settings: DetectorSettings | None = None) -> None:
+        self._store = store
+        self._settings = adjustable(settings or DetectorSettings())
+        self._cache: dict[int, Model] = {}
+        self._lock = threading.Lock()
+
+    def catalogue(self) -> Catalogue | None:
+        return Catalogue.parse(self._store.get(CATALOGUE))
+
+    def live(self) -> Model | None:
+        """None while warming up."""
+        if (catalogue := self.catalogue()) is None:
+            return None
+        if (model := self.version(catalogue.version)) is None:
+            self._store.check([])
+            raise self._missing(f"model:{catalogue.version}")
+        return model
+
+    def version(self, version: int) -> Model | None:
+        """None if it is no longer kept."""
+        with self._lock:
+            model = self._cache.pop(version, None)
+            if model is None and (packed := self._store.get(f"model:{version}")):
+                model = unpack(Model, packed, f"version {version} of the model in Redis")
+                model = model.adjusted(self._settings)
+            if model is not None:
+                self._cache = dict([*self._cache.items(), (version, model)][-CACHED:])
+            return model
+
+    def checkpoint(self, key: str = CHECKPOINT) -> Checkpoint:
+        """The live one, or a snapshot, with the settings that it was trained with."""
+        if not (packed := self._store.get(key)):
+            self._store.check([])
+            raise self._missing(key)
+        return unpack(Checkpoint, packed, f"{self._store.key(key)} in Redis")
+
+    def install(self, choose: Callable[[Checkpoint | None], Checkpoint | None]) -> Model | None:
+        """Publish what `choose` makes of the live checkpoint, unless that is None."""
+
+        def attempt(both: Any) -> Model | None:
+            before = self.catalogue()
+            if (chosen := choose(self.checkpoint() if before else None)) is None:
+                return None
+            writes = publication(before, chosen, time.time(), self._store.get(CHECKPOINT))
+            both.multi()
+            for key, value in writes.items():
+                if value is None:
+                    both.delete(self._store.key(key))
+                else:
+                    both.set(self._store.key(key), value)
+            return chosen.model
+
+        installed: Model | None = self._store.redis.transaction(
+            attempt, self._store.key(CATALOGUE), value_from_callable=True
+        )
+        return installed
+
+    def load(self, checkpoint: Checkpoint) -> Model:
+        """Make this the live model, as a new version."""
+        model = self.install(lambda live: checkpoint.succeeding(live.model) if live else checkpoint)
+        assert model is not None
+        return model
+
+    def _missing(self, key: str) -> RarepathError:
+        return RarepathError(
+            f"Redis has lost {self._store.key(key)}: put its data back, or use a new namespace"
+        )

@@ -1,0 +1,69 @@
+"""The public topics from outside: records in, and alerts out."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import orjson
+import polars as pl
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+
+from pipeline.alerts.ecs import Alert
+from pipeline.bus.connections import kafka_client
+from pipeline.bus.settings import BusSettings
+from pipeline.bus.topics import INPUT, topic_name
+from pipeline.detector.entities import identify
+from pipeline.errors import RarepathError
+from pipeline.records import native_lines
+
+UNCONFIRMED = 5000  # messages
+
+log = logging.getLogger(__name__)
+
+
+def produce(settings: BusSettings, batches: Iterable[pl.DataFrame], home_net: Sequence[str]) -> int:
+    """Send records, keyed by entity, and return their number once Kafka has confirmed them all."""
+    topic, sent = topic_name(settings, INPUT), 0
+    with kafka_client(settings, KafkaProducer, linger_ms=20, batch_size=1 << 18) as producer:
+        for batch in batches:
+            for part in batch.iter_slices(UNCONFIRMED):
+                entities = identify(part, home_net)["entity"].cast(pl.Binary)
+                receipts = [
+                    producer.send(topic, line, key)
+                    for key, line in zip(entities, native_lines(part), strict=True)
+                ]
+                producer.flush()
+                for receipt in receipts:
+                    receipt.get()
+                sent += len(part)
+    return sent
+
+
+def read_alerts(settings: BusSettings, *, old: bool, new: bool) -> Iterator[list[Alert]]:
+    """The revisions that are on the topic, those to come, or both. No consumer group is used."""
+    topic = topic_name(settings, "alerts")
+    with kafka_client(settings, KafkaConsumer, auto_offset_reset="earliest") as consumer:
+        if topic not in consumer.topics():
+            raise RarepathError(
+                f"Kafka at {settings.kafka} has no topic {topic!r}: run `rarepath init`"
+            )
+        places = [TopicPartition(topic, p) for p in consumer.partitions_for_topic(topic)]
+        consumer.assign(places)
+        ends = consumer.end_offsets(places)
+        for place, offset in (consumer.beginning_offsets(places) if old else ends).items():
+            consumer.seek(place, offset)
+        while new or any(consumer.position(place) < end for place, end in ends.items()):
+            polled = [message for part in consumer.poll(500).values() for message in part]
+            polled.sort(key=lambda message: message.timestamp)
+            yield [alert for message in polled if (alert := _alert(message))]
+
+
+def _alert(message: Any) -> Alert | None:
+    try:
+        alert: Alert = orjson.loads(message.value)
+        if alert["rarepath"]["alert_id"]:
+            return alert
+    except (KeyError, TypeError, ValueError):
+        pass
+    log.warning("partition %d, offset %d holds no alert", message.partition, message.offset)
+    return None

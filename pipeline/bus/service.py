@@ -1,0 +1,96 @@
+"""What `rarepath run` starts: the agents of some roles, with their settings agreed and watched."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from redis import RedisError
+
+from pipeline.alerts.settings import AlertSettings
+from pipeline.bus.agents.assign import Assigner
+from pipeline.bus.agents.grouper import Announcer
+from pipeline.bus.agents.learner import Publisher
+from pipeline.bus.agents.score import Scorer
+from pipeline.bus.agents.update import Updater
+from pipeline.bus.models import Models
+from pipeline.bus.monitoring import monitoring
+from pipeline.bus.roster import Membership
+from pipeline.bus.step import Agent
+from pipeline.bus.store import Store
+from pipeline.bus.topics import INPUT, ROLE_OF
+from pipeline.bus.worker import Worker
+from pipeline.detector.alerting import Alerter
+from pipeline.detector.settings import DetectorSettings
+from pipeline.errors import RarepathError
+
+TICK_SECONDS = 1.0
+TRAINING_SECONDS = 600.0  # at the end of warm-up, perhaps with every kernel yet to be compiled
+OWN_AFFAIR = {"search_memory_mb", "allow_list"}
+USED_BY = {
+    "assign": set(),
+    "update": {"frozen", *DetectorSettings.model_fields},
+    "score": {"publish_scores", "score", "budget", *AlertSettings.model_fields},
+}
+
+
+def serve(
+    store: Store,
+    roles: Sequence[str],
+    settings: DetectorSettings,
+    alert_settings: AlertSettings,
+    started: float,
+) -> None:
+    """Work until SIGTERM or SIGINT. Messages from before `started` are a backlog."""
+    if alert_settings.allow_list:
+        raise RarepathError(
+            f"workers take the allow-list from Redis, not from {alert_settings.allow_list}: "
+            "leave the setting allow_list out, and add the rules with `rarepath allow`"
+        )
+    models = Models(store, settings)
+    trained = Models(store).live()
+    if trained:
+        trained.adjusted(settings)  # refuses what would take another model
+    implied = (trained.settings if trained else DetectorSettings()).model_dump()
+    declared = _declared(store, roles, settings, alert_settings)
+    membership = Membership(store, roles, declared, implied)
+
+    assigner, updater = Assigner(store, models, started), Updater(store, models)
+    publisher = Publisher(store, models, settings)
+    agents = (
+        Agent(INPUT, assigner.step, ready=assigner.ready),
+        Agent("states", updater.step, updater.new_state, merge=True),
+        Agent(
+            "samples",
+            publisher.step,
+            publisher.new_state,
+            TICK_SECONDS,
+            longest_step=TRAINING_SECONDS,
+        ),
+        Agent("trajectories", Scorer(store, models).step),
+        Agent(
+            "flagged",
+            Announcer(store, models).step,
+            lambda _: Alerter(alert_settings),
+            TICK_SECONDS,
+        ),
+    )
+    worker = Worker(store, [a for a in agents if ROLE_OF[a.topic] in roles], membership.beat)
+    with monitoring(store, worker):
+        membership.join()
+        try:
+            worker.run()
+        finally:
+            with suppress(RedisError):
+                membership.leave()
+
+
+def _declared(
+    store: Store, roles: Sequence[str], settings: DetectorSettings, alerts: AlertSettings
+) -> dict[str, Any]:
+    """A flag for a role that ignores it counts too: whoever gave it expects it to hold."""
+    given = settings.model_dump(include=settings.model_fields_set)
+    values = dict.fromkeys(DetectorSettings.model_fields) | given | alerts.model_dump(mode="json")
+    values |= store.settings.model_dump(include={"frozen", "publish_scores"})
+    names = {*given, *alerts.model_fields_set, *store.settings.model_fields_set}
+    names = names.union(*(USED_BY[role] for role in roles)) - OWN_AFFAIR
+    return {name: value for name, value in values.items() if name in names}

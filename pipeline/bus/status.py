@@ -1,0 +1,93 @@
+"""How a namespace is doing, for `rarepath status` and for the metrics."""
+
+import time
+from collections import Counter
+from typing import Any
+
+from pipeline.bus.agents.assign import HEARD, WARM_UP
+from pipeline.bus.cluster import lag
+from pipeline.bus.models import Models
+from pipeline.bus.roster import members
+from pipeline.bus.store import Store
+from pipeline.bus.topics import INPUT, ROLES
+from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
+
+CATCHING_UP = 20_000  # records that wait
+COUNTS = {
+    "read": "Records accepted",
+    "skipped": "Records of other log types or sensors",
+    "rejected": "Messages or lines that could not be read",
+    "warming": "Records that warm-up took",
+    "scored": "Records scored",
+    "flagged": "Records over the threshold",
+    "alerts": "Alerts opened",
+    "learned": "Transitions learned",
+    "withheld": "Transitions kept out of learning",
+    "external": "Records with neither end in a home network",
+    "retired_transitions": "Transitions taken off the exact counts, to bound them",
+}
+FAULTS = {
+    "lost_messages": "Input messages that retention removed before they were read",
+    "lost_blocks": "Blocks that retention removed before they were read",
+    "unreadable_blocks": "Messages on internal topics that were no blocks",
+    "oversized": "Rows or messages too large for Kafka",
+    "missed_version": "Records handled by the live model, as their own version was gone",
+    "dropped": "Records in flight when Redis was emptied of their model",
+}
+
+
+def status(admin: Any, store: Store, models: Models) -> dict[str, Any]:
+    lags = lag(admin, store)  # first, so that with no lag the counts are final
+    counters = Counter(store.counters())
+    workers = members(store).values()
+    roles = {role: sum(role in worker.roles for worker in workers) for role in ROLES}
+    given = {n: v for worker in workers for n, v in worker.settings.items() if v is not None}
+    model = models.live()
+    if model:
+        adjusted = {name: given[name] for name in ADJUSTABLE & given.keys()}
+        model = model.adjusted(DetectorSettings(**adjusted))
+    waiting = lags[INPUT] + counters["read"] - counters["warming"] - counters["scored"]
+    behind = any(lags.values()) and (waiting > CATCHING_UP or not all(roles.values()))
+    heard = store.redis.hgetall(store.key(HEARD))
+    return {
+        "phase": "warming" if model is None else "catching_up" if behind else "detecting",
+        "lag": sum(lags.values()),
+        **{name: counters[name] for name in COUNTS | FAULTS},
+        "lag_by_topic": lags,
+        "workers": roles,
+        "frozen": given.get("frozen", False),
+        "warm_up": None
+        if model
+        else {
+            "records": store.counters(WARM_UP).get("held", 0),
+            "needed": given.get("warm_up", DetectorSettings().warm_up),
+        },
+        "model": model
+        and {
+            "version": model.version,
+            "sensor": model.sensor,
+            "threshold": model.threshold,
+            "young": bool(model.young),
+        },
+        "last_record_age": {
+            str(partition): max(0.0, round(time.time() - at, 1))
+            for partition, at in sorted((int(p), float(at)) for p, at in heard.items())
+        },
+    }
+
+
+def warnings(found: dict[str, Any]) -> list[str]:
+    said = [
+        f"{found[name]:,} {text[0].lower()}{text[1:]}"
+        for name, text in FAULTS.items()
+        if found[name]
+    ]
+    if idle := [role for role, count in found["workers"].items() if not count]:
+        said.append(f"no worker has the role {', '.join(idle)}: start one with `rarepath run`")
+    if 2 * found["external"] > found["read"]:
+        said.append("most records match no home network: train a model with --home-net")
+    if found["skipped"] and not found["read"]:
+        said.append(
+            "every record was skipped: they are no connections, or not the model's sensor's"
+        )
+    return said

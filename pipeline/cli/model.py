@@ -1,0 +1,139 @@
+"""`rarepath model`"""
+
+import json
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline.cli.connecting import connected
+from pipeline.cli.summary import describe
+from pipeline.errors import RarepathError
+
+if TYPE_CHECKING:
+    from pipeline.bus.models import Catalogue, Models, Snapshot
+
+command = typer.Typer(no_args_is_help=True, help="Inspect, save, load or roll back the live model.")
+
+
+@command.command()
+def info(
+    model: Annotated[Path | None, typer.Option(help="A model file, not the live model.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Describe the model, what its training found, and the snapshots."""
+    from pipeline.detector.model_file import load_model
+
+    snapshots: list[Snapshot] = []
+    if model:
+        shown = load_model(model)
+    else:
+        from pipeline.bus.models import Models
+
+        with connected() as store:
+            models = Models(store)
+            snapshots, shown = _catalogue(models).snapshots, models.checkpoint().model
+    if not as_json:
+        lines = [f"version {shown.version}", *describe(shown), *["snapshots:"] * bool(snapshots)]
+        for each in snapshots:
+            why = "the day's first" if each.daily else "replaced by a load or a rollback"
+            lines.append(f"  version {each.version}, of {_time(each)}, {why}")
+        typer.echo("\n".join(lines))
+        return
+    facts = {
+        "version": shown.version,
+        "sensor": shown.sensor,
+        "states": len(shown.contexts),
+        "edges": len(shown.counts),
+        "days": shown.age / 86_400,
+        "young": bool(shown.young),
+        "threshold": shown.threshold,
+        "settings": shown.settings.model_dump(),
+        "findings": [asdict(finding) for finding in shown.findings],
+        "snapshots": [asdict(each) | {"published": _time(each)} for each in snapshots],
+    }
+    typer.echo(json.dumps(facts))
+
+
+@command.command()
+def save(file: Annotated[Path, typer.Argument(help="The model file to write.")]) -> None:
+    """Write the live model to a file."""
+    from pipeline.bus.models import Models
+    from pipeline.detector.model_file import check_replaceable, save_checkpoint
+
+    check_replaceable(file)
+    with connected() as store:
+        models = Models(store)
+        _catalogue(models)
+        checkpoint = models.checkpoint()
+    save_checkpoint(checkpoint, file)
+    typer.echo(f"saved version {checkpoint.model.version} to {file}", err=True)
+
+
+@command.command()
+def load(file: Annotated[Path, typer.Argument(help="From `train` or `model save`.")]) -> None:
+    """Make a file the live model. The one that it replaces is kept as a snapshot."""
+    from pipeline.bus.models import Models
+    from pipeline.detector.model_file import load_checkpoint
+
+    checkpoint = load_checkpoint(file)
+    with connected() as store:
+        model = Models(store).load(checkpoint)
+    typer.echo(
+        "\n".join([f"{file} is live as version {model.version}", *describe(model)]), err=True
+    )
+
+
+@command.command()
+def rollback(
+    to: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[VERSION|TIME]",
+            help="A snapshot's version, or a time like 2026-01-05T08:00 for the last snapshot "
+            "before it. By default: the last before the live version.",
+        ),
+    ] = None,
+) -> None:
+    """Make a snapshot the live model, as a new version."""
+    from pipeline.bus.models import Models
+
+    with connected() as store:
+        models = Models(store)
+        snapshot = _chosen(_catalogue(models), to)
+        model = models.load(models.checkpoint(f"snapshot:{snapshot.version}"))
+    said = f"version {snapshot.version}, of {_time(snapshot)}, is live as version {model.version}"
+    typer.echo(said, err=True)
+
+
+def _catalogue(models: "Models") -> "Catalogue":
+    if catalogue := models.catalogue():
+        return catalogue
+    raise RarepathError(
+        "there is no live model yet: wait for warm-up to end, or run `rarepath model load FILE`"
+    )
+
+
+def _chosen(catalogue: "Catalogue", to: str | None) -> "Snapshot":
+    if to is None:
+        fitting = [each for each in catalogue.snapshots if each.version < catalogue.version]
+    elif to.isdecimal():
+        fitting = [each for each in catalogue.snapshots if each.version == int(to)]
+    else:
+        try:
+            time = datetime.fromisoformat(to)
+        except ValueError:
+            raise RarepathError(
+                f"{to!r} is no version, and no time like 2026-01-05T08:00"
+            ) from None
+        until = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        fitting = [each for each in catalogue.snapshots if each.published <= until]
+    if not fitting:
+        raise RarepathError("there is no such snapshot: `rarepath model info` lists them")
+    return fitting[-1]
+
+
+def _time(snapshot: "Snapshot") -> str:
+    return f"{datetime.fromtimestamp(snapshot.published, UTC):%Y-%m-%dT%H:%M:%SZ}"

@@ -1,0 +1,23 @@
+"""`rarepath produce`"""
+
+import typer
+
+from pipeline.cli.connecting import connected
+from pipeline.cli.options import HomeNet
+from pipeline.cli.reading import Files, Format, reading
+
+
+def command(files: Files, format: Format = None, home_net: HomeNet = None) -> None:
+    """Send the records of files to the input topic, keyed by entity."""
+    from pipeline.bus.models import Models
+    from pipeline.bus.public import produce
+    from pipeline.detector.settings import DetectorSettings
+
+    settings = DetectorSettings.load(home_net=home_net)
+    with connected() as store:
+        model = Models(store).live()
+    if model:
+        settings = model.settings.adjusted(settings)
+    with reading(files, format, model.sensor if model else None) as batches:
+        sent = produce(store.settings, batches, settings.home_net)
+    typer.echo(f"sent {sent:,} records to {store.layout.input_topic}", err=True)

@@ -1,0 +1,48 @@
+"""`rarepath status`"""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from pipeline.cli.connecting import connected
+
+
+def command(
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show the phase, the lag, and what has been counted."""
+    from pipeline.bus.connections import kafka_client
+    from pipeline.bus.models import Models
+    from pipeline.bus.status import status, warnings
+
+    with connected() as store, kafka_client(store.settings) as admin:
+        found = status(admin, store, Models(store))
+    if as_json:
+        typer.echo(json.dumps(found | {"warnings": warnings(found)}))
+        return
+    for name, text in [*_rows(found), *(("warning", each) for each in warnings(found))]:
+        typer.echo(f"{name:<12} {text}")
+
+
+def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
+    def listed(counts: dict[str, int], *names: str) -> str:
+        return ", ".join(f"{counts[name]:,} {name}" for name in names or counts)
+
+    if model := found["model"]:
+        notes = ", young" * model["young"] + ", frozen" * found["frozen"]
+        about = "version {version}, for {sensor}, threshold {threshold:.2f}".format(**model) + notes
+    else:
+        about = "none yet: warm-up has {records:,} of {needed:,} records".format(**found["warm_up"])
+    waiting = {topic: count for topic, count in found["lag_by_topic"].items() if count}
+    ages = found["last_record_age"].values()
+    return [
+        ("phase", found["phase"]),
+        ("model", about),
+        ("workers", listed(found["workers"])),
+        ("lag", ", ".join(f"{count:,} on {topic}" for topic, count in waiting.items()) or "0"),
+        ("records", listed(found, "read", "skipped", "rejected", "warming", "scored", "flagged")),
+        ("transitions", listed(found, "learned", "withheld")),
+        ("alerts", f"{found['alerts']:,}"),
+        ("last record", f"{min(ages):,.0f} s ago" if ages else "none yet"),
+    ]

@@ -1,0 +1,80 @@
+"""The `rarepath` command, with faults built in.
+
+python -m tests.bus.faulty run ... [--die POINT [--on TOPIC]] [--set MODULE.NAME=NUMBER]...
+"""
+
+import argparse
+import os
+import signal
+import sys
+from contextvars import ContextVar
+from importlib import import_module
+
+from pipeline.bus.heap import share_one_heap
+from pipeline.cli.main import main
+
+POINTS = ("stepped", "committed", "half-sent", "sent", "cleared")
+
+
+def die_at(point, topic):
+    """End this process, or with "pause" stop it, at one point of a commit that matters.
+
+    That is one of `topic`'s agent, with messages to send or a new version of the model.
+    """
+    from pipeline.bus.runner import Runner
+
+    stored, deliver, clear = Runner._stored, Runner._deliver, Runner._clear
+    armed = ContextVar("armed", default=False)  # each agent has a context of its own
+
+    def reach(*here):
+        nonlocal point
+        if armed.get() and point in here:
+            pausing, point = point == "pause", None
+            print("pausing" if pausing else "dying", file=sys.stderr, flush=True)
+            os.kill(os.getpid(), signal.SIGSTOP if pausing else signal.SIGKILL)
+
+    async def storing(self, call, *arguments):
+        if call != self._store.commit or topic not in (None, self.agent.topic):
+            return await stored(self, call, *arguments)
+        keys = {write.key.partition(":")[0] for write in arguments[1]}
+        armed.set(bool(keys & {"outbox", "catalogue"}))
+        reach("stepped", "pause")
+        await stored(self, call, *arguments)
+        reach("committed", *(() if "outbox" in keys else POINTS))
+        return None
+
+    async def delivering(self, wave):
+        if armed.get() and point == "half-sent":
+            await deliver(self, wave[:1])
+            reach("half-sent")
+        await deliver(self, wave)
+
+    async def clearing(self, key):
+        reach("sent")
+        await clear(self, key)
+        reach("cleared")
+
+    Runner._stored, Runner._deliver, Runner._clear = storing, delivering, clearing
+
+
+def tampered(arguments):
+    """Act on this module's options, and return the other arguments."""
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--die", choices=(*POINTS, "pause"))
+    parser.add_argument("--on")
+    parser.add_argument("--set", action="append", default=[])
+    options, others = parser.parse_known_args(arguments)
+    share_one_heap()
+    for change in options.set:
+        name, value = change.split("=")
+        module, _, constant = name.rpartition(".")
+        module = import_module(f"pipeline.bus.{module}")
+        setattr(module, constant, type(getattr(module, constant))(value))
+    if options.die:
+        die_at(options.die, options.on)
+    return others
+
+
+if __name__ == "__main__":
+    sys.argv[1:] = tampered(sys.argv[1:])
+    main()

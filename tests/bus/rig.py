@@ -1,0 +1,234 @@
+"""Real servers and real worker processes, for the tests and the benchmarks."""
+
+import math
+import os
+import secrets
+import shlex
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+import orjson
+import polars as pl
+import pytest
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from polars.testing import assert_frame_equal
+
+from pipeline.bus.connections import kafka_client, redis_client
+from pipeline.bus.models import Models
+from pipeline.bus.settings import BusSettings
+from pipeline.bus.status import status
+from pipeline.bus.store import Store
+from pipeline.bus.topics import INPUT, topic_name
+from pipeline.detector.embedded import Detector
+from pipeline.detector.entities import identify
+from pipeline.detector.score import SIGNALS
+from pipeline.records import parse_messages
+from pipeline.records.simulator import conn_log
+
+ROOT = Path(__file__).parents[2]
+SCRIPT = ROOT / "infra" / "services"
+
+
+class Services:
+    """Kafka and Redis in a folder of their own. `up` and `down` may name one of them."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.variables = {}
+
+    def up(self, *arguments):
+        lines = self._call("up", *arguments).splitlines()
+        self.variables = dict(shlex.split(line)[1].split("=", 1) for line in lines)
+
+    def down(self, *arguments):
+        self._call("down", *arguments)
+
+    def settings(self, **more):
+        found = {name.removeprefix("RAREPATH_").lower(): v for name, v in self.variables.items()}
+        return BusSettings(**found | {"namespace": f"test{secrets.token_hex(4)}"} | more)
+
+    def environment(self, settings):
+        """For a process that should use these servers, and the namespace of `settings`."""
+        kept = {name: v for name, v in os.environ.items() if not name.startswith("RAREPATH_")}
+        return kept | self.variables | {"RAREPATH_NAMESPACE": settings.namespace}
+
+    def _call(self, *arguments):
+        environment = os.environ | {"RAREPATH_SERVICES": str(self.folder)}
+        done = subprocess.run([SCRIPT, *arguments], env=environment, capture_output=True, text=True)
+        if done.returncode:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(done.stderr)
+        return done.stdout
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def zeek_messages(flows):
+    """Each flow's key, which is its entity, and its line of Zeek JSON."""
+    lines = "".join(conn_log([flows], json=True)).encode().splitlines()
+    return list(zip(identify(flows, ())["entity"].cast(pl.Binary), lines, strict=True))
+
+
+def embedded(start, values, **options):
+    """The same messages' records, as the embedded run scores them."""
+    records = parse_messages(values).frame.drop("message")
+    return pl.concat(part.records for part in Detector(start, **options).process(records))
+
+
+def assert_same_scores(found, expected):
+    columns = ("row", "state", "score", "flagged", *SIGNALS)
+    # JSON has no infinity, which the logarithm of an impossible path is.
+    finite = pl.selectors.float().replace(-math.inf, None)
+    assert_frame_equal(
+        found[columns],
+        expected[columns].with_columns(finite),
+        check_dtypes=False,
+        rel_tol=1e-5,
+        abs_tol=1e-5,
+    )
+
+
+class Process(subprocess.Popen):
+    def __init__(self, module, arguments, environment, log):
+        self._log = log
+        with log.open("w") as output:
+            super().__init__(
+                [sys.executable, "-m", module, *map(str, arguments)],
+                env=environment | {"PYTHONPATH": str(ROOT)},
+                stderr=output,
+                cwd=log.parent,
+            )
+
+    @property
+    def said(self):
+        return self._log.read_text()
+
+    def says(self, text):
+        eventually(lambda: text in self.said or self.poll() is not None)
+        assert text in self.said, self.said
+
+    def fails_with(self, text):
+        assert self.wait(60) == 1
+        assert text in self.said.splitlines()[-1]
+        assert "Traceback" not in self.said
+
+
+class Cluster(ExitStack):
+    """A namespace of its own, driven by the `rarepath` command and by plain Kafka clients."""
+
+    def __init__(self, services, folder):
+        super().__init__()
+        self.settings, self.folder = services.settings(), folder
+        self.environment = services.environment(self.settings)
+        self.workers = []
+
+    def call(self, *arguments, check=True):
+        command = [Path(sys.executable).with_name("rarepath"), *map(str, arguments)]
+        done = subprocess.run(
+            command, env=self.environment, cwd=self.folder, capture_output=True, text=True
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert (done.returncode == 0) == check, done.stderr
+        return done
+
+    def start(self, *arguments, session=3):
+        """`rarepath run`, which here also takes the options of tests.bus.faulty."""
+        if session:
+            arguments += ("--set", f"folding.SESSION_SECONDS={session}")
+        log = self.folder / f"{self.settings.namespace}.{len(self.workers)}.log"
+        worker = Process("tests.bus.faulty", ["run", *arguments], self.environment, log)
+        self.workers.append(worker)
+        self.callback(worker.wait)
+        self.callback(worker.kill)
+        return worker
+
+    def stop(self):
+        running = [worker for worker in self.workers if worker.poll() is None]
+        for worker in running:
+            worker.terminate()
+        for worker in running:
+            assert worker.wait(30) == 0, worker.said
+
+    def __exit__(self, kind, *more):
+        if kind or "PYTEST_CURRENT_TEST" in os.environ:  # pytest shows it on a failure
+            for worker in self.workers:
+                print(worker.args[3:], worker.said)
+        return super().__exit__(kind, *more)
+
+    @cached_property
+    def admin(self):
+        return self.enter_context(kafka_client(self.settings))
+
+    @cached_property
+    def store(self):
+        return Store(self.enter_context(redis_client(self.settings)), self.settings)
+
+    @cached_property
+    def models(self):
+        return Models(self.store)
+
+    @cached_property
+    def producer(self):
+        options = {"linger_ms": 5, "batch_size": 1 << 16, "max_request_size": 2 << 20}
+        return self.enter_context(kafka_client(self.settings, KafkaProducer, **options))
+
+    def send(self, messages):
+        """Send (key, value) pairs to the input, and return their partitions and offsets."""
+        topic = topic_name(self.store.settings, INPUT)
+        receipts = [self.producer.send(topic, value, key) for key, value in messages]
+        self.producer.flush()
+        return [(sent.partition, sent.offset) for sent in (each.get() for each in receipts)]
+
+    def count(self, name):
+        return self.store.counters().get(name, 0)
+
+    def status(self):
+        return status(self.admin, self.store, self.models)
+
+    def drained(self, seconds=120):
+        """The status, once there is no lag."""
+
+        def finished():
+            time.sleep(0.2)
+            assert any(worker.poll() is None for worker in self.workers), "no worker is left"
+            found = self.status()
+            return found["lag"] == 0 and found
+
+        return eventually(finished, seconds)
+
+    def read(self, topic):
+        """All that a public topic holds, decoded."""
+        name = topic_name(self.settings, topic)
+        with kafka_client(self.settings, KafkaConsumer, max_poll_records=10_000) as consumer:
+            places = [TopicPartition(name, p) for p in consumer.partitions_for_topic(name)]
+            consumer.assign(places)
+            consumer.seek_to_beginning()
+            count, found = sum(consumer.end_offsets(places).values()), []
+            while len(found) < count:
+                found += (m.value for messages in consumer.poll(200).values() for m in messages)
+        return list(map(orjson.loads, found))
+
+    def scores(self, places):
+        """The published score of each of these messages that has one, with its `row` among them.
+
+        A score that was sent again must be the same again.
+        """
+        scores = pl.DataFrame(self.read("scores"), infer_schema_length=None).unique()
+        rows = pl.DataFrame(places, ["partition", "offset"], orient="row").with_row_index("row")
+        return rows.join(scores, ["partition", "offset"], validate="1:1").sort("row")
