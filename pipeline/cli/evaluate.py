@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pipeline.cli.alert_options import ReportFile
 from pipeline.cli.options import Budget, Frozen, HomeNet, Hops
 from pipeline.cli.reading import Files, Format, reading
 from pipeline.errors import RarepathError
@@ -42,9 +43,7 @@ def command(
         bool, typer.Option("--dirty", help="Leave attacks in up to 2% of the training records.")
     ] = False,
     json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the run's alerts as an HTML page.")
-    ] = None,
+    report: ReportFile = None,
     study: Annotated[
         Study | None,
         typer.Option(
@@ -74,17 +73,27 @@ def command(
 
     import orjson
 
+    from pipeline.alerts.report import check_replaceable
     from pipeline.detector.settings import DetectorSettings
     from pipeline.study.evaluation import evaluate
+    from pipeline.study.page import Page
     from pipeline.study.split import Split
     from pipeline.study.tables import tables
+    from pipeline.study.terminal import rendered
 
     settings = DetectorSettings.load(home_net=home_net, hops=hops, budget=budget)
+    if report:
+        check_replaceable(report)
     records = _read(files, format)
     past = _read(train, format, records["sensor"][0]) if train else None
     split = Split.of(records, past, dirty=dirty)
-    found = evaluate(split, settings, frozen=frozen, progress=_progress)
-    return typer.echo(orjson.dumps(found)) if json else _print(tables(found))
+    page = Page() if report else None
+    found = evaluate(
+        split, settings, frozen=frozen, progress=_progress, watch=page.follow if page else None
+    )
+    if page and report:
+        page.write(report, found)
+    return typer.echo(orjson.dumps(found)) if json else _print(rendered(tables(found)))
 
 
 def _check_study(study: Study, given: set[str]) -> None:
@@ -102,11 +111,12 @@ def _check_study(study: Study, given: set[str]) -> None:
 
 def _paths_study(files: list[Path], out: Path) -> None:
     from pipeline.study.path_search import draw, run_study, tables
+    from pipeline.study.terminal import rendered
 
     records = _read_kdd(files)
     out.mkdir(parents=True, exist_ok=True)
     found = run_study(records, _progress)
-    _print(tables(found))
+    _print(rendered(tables(found)))
     _progress(f"wrote {', '.join(file.name for file in draw(found, out))} in {out}")
 
 

@@ -33,7 +33,8 @@ class Truth:
         self.attack = (labels.fill_null(BENIGN) != BENIGN).to_numpy()
         attacks = labels.filter(self.attack)
         families = {label: family_of(label) or label for label in attacks.unique()}
-        self._families = attacks.replace(families).alias("family")
+        members = attacks.replace(families)
+        self._names, self._family = members.unique().sort(), members.rank("dense").to_numpy() - 1
 
     @property
     def two_sided(self) -> bool:
@@ -42,12 +43,11 @@ class Truth:
     def by_family(self, columns: dict[str, ArrayLike]) -> pl.DataFrame:
         """For each `family`, its `records` and the mean of each column, which has one value for
         each attack record."""
-        return (
-            pl.DataFrame({"family": self._families, **columns})
-            .group_by("family")
-            .agg(pl.all().mean(), records=pl.len())
-            .sort("records", "family", descending=[True, False])
-        )
+        # Polars sums in parallel, and so its last bits would differ from run to run.
+        sizes = np.bincount(self._family)
+        means = {name: np.bincount(self._family, each) / sizes for name, each in columns.items()}
+        table = pl.DataFrame({"family": self._names, "records": sizes, **means})
+        return table.sort("records", descending=True, maintain_order=True)
 
     def rank(self, scores: ArrayLike) -> Ranking:
         """Needs both sides. No threshold parts equal scores, and in the AUC a tie counts half."""

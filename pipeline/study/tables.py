@@ -1,17 +1,13 @@
-"""An evaluation, as things for Rich to print."""
+"""An evaluation as sentences and tables, for the terminal and the report."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
-
+from pipeline.alerts.report import Table
 from pipeline.study.evaluation import DEFAULT, Evaluation, Flagged, Verdicts
 from pipeline.study.ranking import RATES, Ranking
 
 FAMILY_ROWS, FAMILY_COLUMNS = 20, 6  # the largest families
-HEADER_WIDTH = 9  # a longer header is broken between its words
 RECALLS = tuple(f"Recall at {rate}" for rate in RATES)
 SECTIONS = {
     "shuffled": "Shuffled order",
@@ -21,55 +17,41 @@ SECTIONS = {
     "without": "Default score without",
 }
 
-Row = Sequence[str]
-
-
-def table(title: str, header: Row, rows: Iterable[Row]) -> Table:
-    """Cells may hold a user's labels, so they are never markup and never drive a terminal."""
-    made = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
-    made.add_column(_plain(header[0]), overflow="fold")
-    for name in header[1:]:
-        width = max([HEADER_WIDTH, *map(len, name.split())])
-        made.add_column(_plain(name), justify="right", overflow="fold", max_width=width)
-    for row in rows:
-        made.add_row(*map(_plain, row))
-    return made
-
 
 def tables(found: Evaluation) -> Iterator[Table | str]:
     verdicts = found.detector
     yield (
         f"Trained on {found.train_records:,} records, {found.train_attacks:,} of them attacks. "
-        f"States: {found.states:,}.\n"
+        f"States: {found.states:,}. "
         f"Tested on {found.test_records:,} records. Alerts by the {found.flagged_by} score: "
-        f"{verdicts.alerts:,}.\n"
+        f"{verdicts.alerts:,}."
     )
     sides = {"benign": verdicts.benign, "attack": verdicts.attack, "no label": verdicts.unlabelled}
     rows = [(name, *_flagged(side)) for name, side in sides.items() if side.records]
-    yield table("Verdicts", ("Label", "Records", "Flagged"), rows)
+    yield Table("Verdicts", ("Label", "Records", "Flagged"), rows)
     if verdicts.families:
         yield _families(verdicts)
     if len(verdicts.families) > FAMILY_ROWS:
-        yield f"--json lists all {len(verdicts.families):,} families.\n"
+        yield f"--json lists all {len(verdicts.families):,} families."
     if verdicts.default is None:
         missing = "benign record" if verdicts.attack.records else "attack"
         yield f"The test records hold no {missing}, so there is no AUC, recall or comparison."
         return
 
     scores = list(_scores(verdicts.default, found.comparisons))
-    yield table(
+    yield Table(
         "Ranking, with recall at fixed false-positive rates",
         ("Score", "AUC", "Average precision", *RECALLS),
-        ((name, *_overall(ranking)) if ranking else (name,) for name, ranking in scores),
+        [(name, *_overall(ranking)) if ranking else (name,) for name, ranking in scores],
     )
     if len(families := list(verdicts.families)[:FAMILY_COLUMNS]) > 1:
-        yield table(
+        yield Table(
             "AUC by attack family",
             ("Score", *families),
-            (
+            [
                 (name, *(f"{ranking.families[family].auc:.3f}" for family in families if ranking))
                 for name, ranking in scores
-            ),
+            ],
         )
     if "peers" not in found.comparisons:
         yield "Isolation Forest and half-space trees were left out: they need the `study` extra."
@@ -83,7 +65,7 @@ def _families(verdicts: Verdicts) -> Table:
             ranking = verdicts.default.families[name]
             rows[-1] += [f"{value:.3f}" for value in (ranking.auc, *ranking.recall.values())]
     ranked = ("AUC", *RECALLS) if verdicts.default else ()
-    return table("Attack families", ("Family", "Records", "Flagged", *ranked), rows)
+    return Table("Attack families", ("Family", "Records", "Flagged", *ranked), rows)
 
 
 def _scores(
@@ -96,14 +78,10 @@ def _scores(
         yield from ((f"  {name}", ranking) for name, ranking in rankings.items())
 
 
-def _overall(ranking: Ranking) -> Row:
+def _overall(ranking: Ranking) -> list[str]:
     values = (ranking.auc, ranking.average_precision, *ranking.recall.values())
     return [f"{value:.3f}" for value in values]
 
 
-def _flagged(side: Flagged) -> Row:
-    return f"{side.records:,}", f"{side.flagged:.2%}"
-
-
-def _plain(text: str) -> Text:
-    return Text("".join(c if c.isprintable() else ascii(c)[1:-1] for c in text))
+def _flagged(side: Flagged) -> list[str]:
+    return [f"{side.records:,}", f"{side.flagged:.2%}"]

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from pipeline.study.path_search.detection import REFRESH
 from pipeline.study.path_search.experiment import HOPS, Study
 from pipeline.study.path_search.report import MEASURES
+from pipeline.study.path_search.searches import SEARCHES
 
 INCHES, DPI = (6.4, 3.8), 100
 SCORES = {
@@ -22,9 +23,9 @@ SCORES = {
     "edge_rarity": "Edge rarity",
     "node_rarity": "Node rarity",
 }
-DEPEND_ON_HOPS = tuple(SCORES)[:6]
+BY_HOPS = ("metric1", "metric3", "metric3_gamma", "trajectory")  # the paper's choice
 # Curves often coincide, so each has a line and a hollow marker of its own.
-STYLES = ("C0s-", "C1o-", "C2x--", "C3^-.", "C4D:", "C5v-")
+STYLES = ("C0s-", "C1o-", "C2x--", "C3^-.", "C4D:")
 
 
 def draw(study: Study, folder: Path) -> list[Path]:
@@ -33,7 +34,7 @@ def draw(study: Study, folder: Path) -> list[Path]:
     drawn = {
         3: _efforts(study, "expanded", one_target, "Nodes expanded for Problem 1"),
         4: _efforts(study, "peak_open", one_target, "The largest OPEN for Problem 1"),
-        5: _efforts(study, "milliseconds", tuple(study.efforts), "Runtimes for Problems 1 and 3"),
+        5: _efforts(study, "milliseconds", tuple(SEARCHES), "Runtimes for Problems 1 and 3"),
         6: _efforts(study, "expanded", ("UCS", "UCS, all targets"), "UCS on Problems 1 and 3"),
         7: _scores(study),
         8: _scores_by_hops(study),
@@ -46,9 +47,10 @@ def draw(study: Study, folder: Path) -> list[Path]:
 
 def _efforts(study: Study, measure: str, searches: tuple[str, ...], title: str) -> Figure:
     figure, axes = _blank(title)
-    for (name, efforts), style in zip(study.efforts.items(), STYLES, strict=False):
+    for name, style in zip(SEARCHES, STYLES, strict=True):
         if name in searches:
-            _curve(axes, name, style, {k: getattr(each, measure) for k, each in efforts.items()})
+            values = {hops: getattr(at[name], measure) for hops, at in study.efforts.items()}
+            _curve(axes, name, style, values)
     axes.set(ylabel=MEASURES[measure], ylim=(0, None))
     axes.legend(frameon=False)
     return figure
@@ -74,10 +76,12 @@ def _scores(study: Study) -> Figure:
 
 def _scores_by_hops(study: Study) -> Figure:
     figure, axes = _blank("Anomaly scores by k, with a frozen chain")
-    for score, style in zip(DEPEND_ON_HOPS, STYLES, strict=True):
+    for score, style in zip(BY_HOPS, STYLES, strict=False):
         _curve(axes, SCORES[score], style, {k: run[score].auc for k, run in study.frozen.items()})
-    axes.set(ylabel="AUC")
-    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    axes.set(ylabel="AUC (0.5 is chance)", xscale="log")
+    axes.set_xticks(list(study.frozen), map(str, study.frozen))
+    axes.minorticks_off()
+    figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 

@@ -1,6 +1,7 @@
 """What the searches cost: Figures 3 to 6."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,18 +30,21 @@ class Effort:
     milliseconds: float  # of CPU time
 
 
-def effort(chain: Chain, name: str, hops: int) -> Effort:
-    space, (algorithm, one_target) = chain.most_probable_space, SEARCHES[name]
-    search(space, 0, hops=1, algorithm=algorithm)  # builds the tables that a space keeps
-    pairs = np.random.default_rng(0).integers(space.states, size=(PAIRS, 2)).tolist()
-    measured = []
-    for source, target in pairs:
-        began = time.thread_time()
-        found = search(
-            space, source, target if one_target else None, hops=hops, algorithm=algorithm
-        )
-        measured.append((found.expanded, found.peak_open, 1000 * (time.thread_time() - began)))
-    return Effort(*np.mean(measured, axis=0).tolist())
+def efforts(chain: Chain, hops: int, names: Iterable[str] = SEARCHES) -> dict[str, Effort]:
+    """The searches take turns at each pair, so that other work on the machine slows all alike."""
+    space = chain.most_probable_space
+    measured: dict[str, list[tuple[int, int, float]]] = {name: [] for name in names}
+    for name in measured:
+        search(space, 0, hops=1, algorithm=SEARCHES[name][0])  # builds the tables of the space
+    for source, target in np.random.default_rng(0).integers(space.states, size=(PAIRS, 2)):
+        for name, runs in measured.items():
+            algorithm, one_target = SEARCHES[name]
+            began = time.thread_time()
+            found = search(
+                space, source, target if one_target else None, hops=hops, algorithm=algorithm
+            )
+            runs.append((found.expanded, found.peak_open, 1000 * (time.thread_time() - began)))
+    return {name: Effort(*np.mean(runs, axis=0).tolist()) for name, runs in measured.items()}
 
 
 def uncertain(chain: Chain) -> Chain:

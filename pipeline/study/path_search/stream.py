@@ -15,8 +15,6 @@ from pipeline.states.encoding import Encoding
 from pipeline.states.pcstream import Parameters, PcStream
 from pipeline.study.split import Split
 
-# Chosen for a chain near the paper's 2,122 states, before any score was seen.
-FINE = Parameters(phi=1.5, t_min=3, max_contexts=4096)
 LOCATED = 2000  # records whose distances to every context are held at once
 
 
@@ -26,9 +24,9 @@ class Stream:
     test: pl.DataFrame  # label, state, distance
 
     @classmethod
-    def of(cls, split: Split) -> Self:
+    def of(cls, split: Split, parameters: Parameters) -> Self:
         encoding = Encoding.fit(split.train)
-        pcstream = PcStream.empty(FINE, encoding.width)
+        pcstream = PcStream.empty(parameters, encoding.width)
         for part in split.train.iter_slices(MINI_BATCH):
             pcstream.learn(encoding.encode(part).vectors, np.zeros(len(part), np.uint64))
         pcstream.finish()

@@ -1,0 +1,202 @@
+"""The tables of docs/evaluation.md, in Markdown. Given that page's path, it also updates it."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import polars as pl
+
+from pipeline.detector.evidence import EVIDENCE
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.training import train
+from pipeline.records import Tally, read_files
+from pipeline.records.simulator import DAY, Office, simulate, spread
+from pipeline.study.evaluation import BASELINES, DEFAULT, SIGNALS, Verdicts, evaluate, run
+from pipeline.study.ranking import Truth
+from pipeline.study.split import Split
+
+# Each set's file, and the file to train on if that is another.
+PUBLIC = {
+    "KDD'99": ["kdd99/kddcup.data_10_percent.gz"],
+    "NSL-KDD": ["nsl-kdd/KDDTest+.txt.gz", "nsl-kdd/KDDTrain+.txt.gz"],
+    "iot23-34-1": ["captures/iot23-34-1.conn.log.labeled.gz"],
+    "iot23-8-1": ["captures/iot23-8-1.csv.gz"],
+    "iot23-20-1": ["captures/iot23-20-1.csv.gz"],
+    "ctu-botnet-4": ["captures/ctu-botnet-4.conn.log.labeled.gz"],
+    "ctu-normal-40": ["captures/ctu-normal-40.conn.log.labeled.gz"],
+    "ctu-normal-43": ["captures/ctu-normal-43.conn.log.labeled.gz"],
+    "ctu-benign-2023": ["captures/ctu-benign-2023.conn.log.labeled.gz"],
+}
+SIMULATED = "Simulated"
+PEERS = ("isolation_forest", "half_space_trees")
+HSMM = ("entropy", "duration")
+
+
+def data_sets(folder):
+    for name, files in PUBLIC.items():
+        yield name, [pl.concat(read_files([folder / file], Tally())) for file in files]
+    office = Office(hosts=50, days=21, seed=3)
+    yield SIMULATED, [pl.concat(simulate(office, spread(office, 14 * DAY, 21 * DAY)))]
+
+
+def measure(folder):
+    clean, dirty, adjacent = {}, {}, {}
+    for name, frames in data_sets(folder):
+        print(name, file=sys.stderr)
+        split, soiled = Split.of(*frames), Split.of(*frames, dirty=True)
+        clean[name] = evaluate(split, DetectorSettings())
+        if len(soiled.train) > len(split.train):
+            dirty[name] = evaluate(soiled, DetectorSettings())
+        trained = train(split.train, DetectorSettings(drift="adjacent"))
+        verdicts = Verdicts.of(run(trained, split.test), Truth(split.test["label"]))
+        adjacent[name] = len(trained.model.contexts), verdicts
+    return clean, dirty, adjacent
+
+
+def markdown(header, rows):
+    rule = ["---", *["---:"] * (len(header) - 1)]
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, rule, *rows))
+
+
+def decimal(value):
+    return f"{value:.3f}"
+
+
+def percent(side):
+    return f"{side.flagged:.2%}" if side.records else "-"
+
+
+def pair(ranking):
+    return f"{ranking.auc:.3f} / {ranking.recall['1%']:.2f}" if ranking else "-"
+
+
+def change(ranking, base):
+    changes = round(ranking.auc - base.auc, 3), round(ranking.recall["1%"] - base.recall["1%"], 2)
+    return f"{changes[0] + 0:+.3f} / {changes[1] + 0:+.2f}" if any(changes) else ""
+
+
+def default_table(clean):
+    def row(name, found):
+        verdicts, ranking = found.detector, found.detector.default
+        ranked = ["-"] * 5
+        if ranking:
+            ranked = map(
+                decimal, (ranking.auc, ranking.average_precision, *ranking.recall.values())
+            )
+        sizes = f"{found.train_records:,}", f"{found.test_records:,}"
+        flagged = percent(verdicts.benign), percent(verdicts.attack)
+        return name, *sizes, *ranked, *flagged, verdicts.alerts
+
+    header = (
+        "Data", "Trained on", "Tested on", "AUC", "Average precision", "Recall at 0.1%", "At 1%",
+        "At 5%", "Benign flagged", "Attacks flagged", "Alerts",
+    )  # fmt: skip
+    return markdown(header, [row(*each) for each in clean.items()])
+
+
+def families_table(ranked):
+    rows = [
+        (
+            name,
+            family,
+            f"{verdict.records:,}",
+            percent(verdict),
+            pair(found.detector.default.families[family]),
+            pair(found.comparisons["shuffled"][DEFAULT].families[family]),
+            *(pair(found.comparisons["peers"][peer].families[family]) for peer in PEERS),
+        )
+        for name, found in ranked.items()
+        for family, verdict in found.detector.families.items()
+        if len(found.detector.families) > 1
+    ]
+    header = "Data", "Family", "Records", "Flagged", "Default", "Shuffled"
+    return markdown((*header, "Isolation Forest", "Half-space trees"), rows)
+
+
+def peers_table(ranked):
+    rows = [
+        (
+            name,
+            pair(found.detector.default),
+            pair(found.comparisons["shuffled"][DEFAULT]),
+            *(pair(found.comparisons["peers"][peer]) for peer in PEERS),
+        )
+        for name, found in ranked.items()
+    ]
+    return markdown(("Data", "Default", "Shuffled", "Isolation Forest", "Half-space trees"), rows)
+
+
+def dirty_table(dirty):
+    rows = [
+        (
+            name,
+            f"{found.train_attacks:,}",
+            pair(found.detector.default),
+            percent(found.detector.benign),
+            percent(found.detector.attack),
+            *(pair(found.comparisons["peers"][peer]) for peer in PEERS),
+        )
+        for name, found in dirty.items()
+    ]
+    header = "Data", "Attacks trained on", "Default", "Benign flagged", "Attacks flagged"
+    return markdown((*header, "Isolation Forest", "Half-space trees"), rows)
+
+
+def scores_table(ranked, section, names, cell=lambda ranking, default: decimal(ranking.auc)):
+    rows = [
+        (
+            f"`{name}`",
+            *(cell(f.comparisons[section][name], f.detector.default) for f in ranked.values()),
+        )
+        for name in names
+    ]
+    return markdown(("", *ranked), rows)
+
+
+def attacks_table(found):
+    """Floods swamp the simulated totals, so there the ablation is shown for each attack."""
+    families = found.detector.default.families
+    rows = [
+        (f"`{name}`", *(change(ranking.families[f], families[f]) for f in families))
+        for name, ranking in found.comparisons["without"].items()
+    ]
+    return markdown(("", *families), rows)
+
+
+def drift_table(clean, adjacent):
+    def cells(states, verdicts):
+        return states, pair(verdicts.default), percent(verdicts.benign), percent(verdicts.attack)
+
+    rows = [
+        (name, *cells(found.states, found.detector), *cells(*adjacent[name]))
+        for name, found in clean.items()
+    ]
+    each = "Default", "Benign flagged", "Attacks flagged"
+    return markdown(("Data", "`similar`: states", *each, "`adjacent`: states", *each), rows)
+
+
+def main():
+    clean, dirty, adjacent = measure(Path(os.environ["RAREPATH_DATA"]))
+    ranked = {name: found for name, found in clean.items() if found.comparisons}
+    tables = {
+        "default": default_table(clean),
+        "peers": peers_table(ranked),
+        "families": families_table(ranked),
+        "dirty": dirty_table(dirty),
+        "signals": scores_table(ranked, "signals", [s for s in SIGNALS if s not in HSMM]),
+        "baselines": scores_table(ranked, "baselines", BASELINES),
+        "hsmm": scores_table(ranked, "signals", HSMM, lambda ranking, default: pair(ranking)),
+        "ablation": scores_table(ranked, "without", EVIDENCE, change),
+        "attacks": attacks_table(clean[SIMULATED]),
+        "drift": drift_table(clean, adjacent),
+    }
+    marked = {name: f"<!-- table: {name} -->\n\n{table}" for name, table in tables.items()}
+    print(*marked.values(), sep="\n")
+    for page in map(Path, sys.argv[1:]):
+        old = r"<!-- table: (\w+) -->\n\n(?:\|.*\n)*"
+        page.write_text(re.sub(old, lambda found: marked[found[1]], page.read_text()))
+
+
+if __name__ == "__main__":
+    main()
