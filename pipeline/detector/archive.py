@@ -19,6 +19,11 @@ Content = TypeVar("Content")
 FORMAT = 1
 MAX_BYTES = 2 << 30  # unpacked
 
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, pl.exceptions.PolarsError,
+    EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError,
+)  # fmt: skip
+
 
 def pack(content: object) -> bytes:
     arrays: dict[str, Any] = {}
@@ -68,7 +73,7 @@ def unpack(kind: type[Content], packed: bytes, origin: str) -> Content:
                 )
             content = json.loads(index, object_hook=resolve)["content"]
         validated: tuple[Content] = _adapter(cast(Any, kind)).validate_python((content,))
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError):
+    except _DAMAGE:
         raise RarepathError(f"{origin} is not a rarepath model, or is damaged") from None
     return validated[0]
 

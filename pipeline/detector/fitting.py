@@ -22,7 +22,8 @@ from pipeline.states.pcstream import PcStream
 
 CONTEXT_RECORDS = 200_000  # at most, evenly spaced
 MINI_BATCH = 512
-HSMM_SYMBOLS = 30_000  # at most
+HSMM_SYMBOLS = 30_000  # about, at most
+HSMM_STRETCH = 100
 BULK = 0.1  # the share of the traffic that gives a state full support
 STRAY_HOST_DAYS, SETTLED_HOST_DAYS = 3, 7
 
@@ -83,9 +84,11 @@ def fit_durations(steps: pl.DataFrame, states: Integers, version: int) -> Durati
 
     Of a long baseline it takes stretches from all over, so that it sees nights and weekends too.
     """
-    stretch = pl.int_range(pl.len()).over("run") // 500
+    stretch = pl.int_range(pl.len()).over("run") // HSMM_STRETCH
     runs = steps.group_by("run", stretch.alias("stretch"), maintain_order=True).agg("row")["row"]
-    sequences = runs.gather_every(len(steps) // HSMM_SYMBOLS + 1).to_list()
+    # By lot: at a fixed stride, hosts that take turns would drop out altogether.
+    drawn = np.random.default_rng(0).random(len(runs)) < HSMM_SYMBOLS / len(steps)
+    sequences = runs.filter(drawn).to_list()
     return Durations(hsmm.train(sequences, len(states)).model, states, version)
 
 

@@ -61,7 +61,8 @@ class Learner:
         if before is None or now < before - DAY:
             before = float(np.quantile(clocks, 0.1, method="lower"))
         self._notes = replace(self._notes, clock=max(before, now))
-        return covered(np.append(clocks[(clocks > before) & (clocks <= now)], before))
+        passed = np.append(clocks[(clocks > before) & (clocks <= now)], before)
+        return covered(passed, longest_gap=3 * DAY)  # a weekend may go by without a sample
 
     def _with_contexts(self, model: Model, lessons: pl.DataFrame) -> Model:
         pcstream, quorum = self._pcstream, QUORUM if model.settings.withhold else 1

@@ -10,10 +10,18 @@ from numpy.typing import NDArray
 
 from pipeline.detector.keys import Keys, mix
 from pipeline.detector.sequences import Flags, Floats, Integers
+from pipeline.detector.threshold import spells
 
+# The baseline is cut into stretches of time, and a ceiling is the highest of their high quantiles,
+# but at most a burst above the level that several of them reach. So an attack or two in the
+# baseline do not vouch for the next.
 QUANTILE = 0.999
+STRETCHES = 24
+RECURRENCES = 3
+BURST = 6.0
 STATE_SIGNALS = ("dwell", "pace", "fan_out", "sent")  # have a ceiling in each state
-NETWORK_SIGNALS = ("repeats", "order", "entropy", "reach", "fan_in")  # have one for all states
+NETWORK_SIGNALS = ("repeats", "fan_in")  # have one for all states
+SURPRISES = ("order", "entropy", "reach")  # are in nats and do not burst: the plain quantile serves
 
 RHYTHMIC = 10.0  # nats of rhythm, from which a training record's period becomes known
 PERIODIC_SHARE = 0.3  # a port with this share of rhythmic records may keep any period, as NTP's
@@ -39,20 +47,28 @@ class Norms:
         return cls(
             support,
             ceilings={name: np.zeros(len(support)) for name in STATE_SIGNALS},
-            limits=dict.fromkeys(NETWORK_SIGNALS, 0.0),
+            limits=dict.fromkeys((*NETWORK_SIGNALS, *SURPRISES), 0.0),
             state_periods=np.zeros((len(support), PERIOD_STEPS), bool),
             port_periods=np.empty(0, np.uint64),
         )
 
     def fitted(self, signals: pl.DataFrame, states: Integers) -> Self:
-        highest = signals.group_by("state").agg(pl.col(STATE_SIGNALS).quantile(QUANTILE, "higher"))
-        table = pl.DataFrame({"state": states}).join(
-            highest, "state", how="left", maintain_order="left"
+        spell = spells().rank("dense").cast(pl.Int64)
+        signals = signals.with_columns(
+            stretch=(spell - 1) * STRETCHES // spell.max(),
+            fan_in=pl.col("fan_out") * pl.col("inbound"),
         )
-        limits = signals.with_columns(fan_in=pl.col("fan_out") * pl.col("inbound")).select(
-            pl.col(name).filter(pl.col(name).is_finite()).quantile(QUANTILE).fill_null(0)
-            for name in NETWORK_SIGNALS
+        by_state = signals.group_by("state", "stretch").agg(map(_high, STATE_SIGNALS))
+        overall = signals.group_by("stretch").agg(map(_high, NETWORK_SIGNALS))
+        rank = min(RECURRENCES, 1 + len(overall) // 6)
+        ceilings = pl.DataFrame({"state": states}).join(
+            by_state.group_by("state").agg(_recurring(name, rank) for name in STATE_SIGNALS),
+            "state",
+            how="left",
+            maintain_order="left",
         )
+        limits = overall.select(_recurring(name, rank) for name in NETWORK_SIGNALS)
+        limits = limits.hstack(signals.select(map(_high, SURPRISES)))
         rhythmic = pl.col("rhythm") >= RHYTHMIC
         beats = signals.filter(rhythmic)
         steps = np.add.outer([-1, 0, 1], _steps(beats["period"].to_numpy())).clip(
@@ -68,8 +84,8 @@ class Norms:
         ]
         return replace(
             self,
-            ceilings={name: table[name].fill_null(0).to_numpy() * 1.0 for name in STATE_SIGNALS},
-            limits=limits.row(0, named=True),
+            ceilings={name: ceilings[name].fill_null(0).to_numpy() * 1.0 for name in STATE_SIGNALS},
+            limits=limits.fill_null(0).row(0, named=True),
             state_periods=state_periods,
             port_periods=np.unique(np.concatenate(port_periods)),
         )
@@ -97,6 +113,16 @@ class Norms:
         """Whether training showed this period in the same state, or on the same port."""
         steps = _steps(periods)
         return self.state_periods[rows, steps] | np.isin(mix(ports, steps), self.port_periods)
+
+
+def _high(name: str) -> pl.Expr:
+    return pl.col(name).filter(pl.col(name).is_finite()).quantile(QUANTILE, "higher")
+
+
+def _recurring(name: str, rank: int) -> pl.Expr:
+    levels = pl.col(name).sort(descending=True, nulls_last=True)
+    recurring = levels.slice(rank - 1, 1).first().fill_null(0)
+    return pl.min_horizontal(levels.first(), BURST * recurring).alias(name)
 
 
 def _steps(periods: Floats) -> Integers:

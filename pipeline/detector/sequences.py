@@ -31,13 +31,13 @@ ENTITY_FIELDS: list[Any] = [
 
 @compiled
 def advance_clocks(
-    entities: Rows, slots: Integers, fresh: Flags, times: Floats, probes: Flags
+    entities: Rows, slots: Integers, fresh: Flags, times: Floats, probes: Floats
 ) -> tuple[Integers, Floats, Floats]:
     """Return each record's number within its entity, the entity's clock, and the fan-out.
 
     A late record happens "now", and one from the future moves the clock only until a few sane
     ones have followed. Where `times` is NaN, a record lasts one second. The fan-out is a fading
-    count of `probes`, and is 0 on other records.
+    sum of `probes`, and is 0 on records where that is NaN.
     """
     numbers = np.empty(len(slots), np.int64)
     clocks, fan_outs = np.empty(len(slots)), np.zeros(len(slots))
@@ -52,8 +52,8 @@ def advance_clocks(
             if entity["fan_out"]:
                 entity["fan_out"] *= math.exp(-abs(time - entity["clock"]) / FAN_OUT_SECONDS)
             entity["clock"], entity["late"] = time, 0
-        if probes[record]:
-            entity["fan_out"] += 1
+        if not math.isnan(probes[record]):
+            entity["fan_out"] += probes[record]
             fan_outs[record] = entity["fan_out"]
         numbers[record] = entity["number"] = number
         clocks[record] = entity["clock"]

@@ -14,7 +14,6 @@ AIM = 0.5  # of the budget, so that an ordinary bad day stays within it
 MARGIN = 0.15
 FLOOR = 2.5  # a very uniform network should not alert on a slightly larger packet
 KEPT_PEAKS = 5000
-LONGEST_GAP = DAY / 2
 
 LOWEST, HIGHEST = 0.9, 1.25  # times the trained threshold
 FOLLOWED_DAYS = 7
@@ -24,9 +23,9 @@ def spells() -> pl.Expr:
     return (pl.col("clock") // SPELL).alias("spell")
 
 
-def covered(clocks: Floats) -> float:
-    """The seconds that these times span. A long gap, as behind a wrong timestamp, counts little."""
-    return float(np.minimum(np.diff(np.sort(clocks)), LONGEST_GAP).sum())
+def covered(clocks: Floats, longest_gap: float) -> float:
+    """The seconds that these times span, less what an outage or a wrong timestamp would add."""
+    return float(np.minimum(np.diff(np.sort(clocks)), longest_gap).sum())
 
 
 def peaks_of(scored: pl.DataFrame, score: pl.Expr) -> Floats:

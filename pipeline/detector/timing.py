@@ -37,14 +37,15 @@ REPEAT_FIELDS: list[Any] = [("repeats", "f4"), ("last", "f8")]
 @compiled
 def follow_channels(
     channels: Rows, slots: Integers, fresh: Flags, starts: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Return each record's pace, rhythm, period, and how many seconds the rhythm has lasted.
+) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """Return each record's pace, rhythm and period, how long the rhythm has lasted, and how long
+    the channel had been silent. Times are in seconds.
 
     The pace is a fading count of the channel's connections. The rhythm is a CUSUM of the
     log-likelihood ratio that their starts keep a period, against random arrivals.
     """
     paces, rhythms = np.empty(len(slots)), np.empty(len(slots))
-    periods, ages = np.empty(len(slots)), np.empty(len(slots))
+    periods, ages, silences = np.empty(len(slots)), np.empty(len(slots)), np.empty(len(slots))
     for record in range(len(slots)):
         channel, start = channels[slots[record]], starts[record]
         if fresh[record]:
@@ -66,7 +67,8 @@ def follow_channels(
             channel["beat"] = start
         paces[record], rhythms[record] = channel["pace"], channel["rhythm"]
         periods[record], ages[record] = math.exp(channel["log_period"]), start - channel["since"]
-    return paces, rhythms, periods, ages
+        silences[record] = np.inf if fresh[record] else silence
+    return paces, rhythms, periods, ages, silences
 
 
 @compiled

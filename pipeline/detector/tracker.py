@@ -104,16 +104,19 @@ class Tracker:
             sent=pl.col("src_bytes").fill_null(0).cast(pl.Float64),
             internal=pl.col("direction") == "internal",
             inbound=pl.col("direction") == "inbound",
-            probe=UNANSWERED,
+            unanswered=UNANSWERED,
         )
         timed = {column.name: column.to_numpy(writable=True) for column in columns}
         timed["port"] = mix(text_keys(flows["proto"]), timed["port"])
         keys = mix(signals["key"], timed["port"], text_keys(flows["peer"]))
         claims = self.channels.claim(keys, signals["shard"])
-        timed["probe"] &= claims.fresh
-        timed["pace"], timed["rhythm"], timed["period"], timed["rhythm_age"] = (
+        timed["pace"], timed["rhythm"], timed["period"], timed["rhythm_age"], silences = (
             timing.follow_channels(self.channels.rows, *claims, timed.pop("ts"))
         )
+        # Adding only what a channel has faded by makes the fan-out a count of distinct channels.
+        faded = -np.expm1(-silences / sequences.FAN_OUT_SECONDS)
+        timed["probe"] = np.where(timed.pop("unanswered"), faded, np.nan)
+        timed["first_probe"] = claims.fresh & ~np.isnan(timed["probe"])
         return timed
 
     def _follow(self, model: Model, claims: Claims, states: sequences.Integers) -> dict[str, Any]:
@@ -148,9 +151,9 @@ def _untimed(rows: pl.DataFrame) -> dict[str, NDArray[Any]]:
     """KDD rows have no time, peer or port. The service stands in for the port."""
     count = len(rows)
     return {
-        "time": np.full(count, np.nan),
+        **{name: np.full(count, np.nan) for name in ("time", "probe")},
         "port": text_keys(rows["service"]),
         "period": np.ones(count),
         **{name: np.zeros(count) for name in ("sent", "pace", "rhythm", "rhythm_age")},
-        **{name: np.zeros(count, bool) for name in ("internal", "inbound", "probe")},
+        **{name: np.zeros(count, bool) for name in ("internal", "inbound", "first_probe")},
     }

@@ -25,7 +25,7 @@ LEAST_RECORDS = 100
 FOLDS, BLOCKS = 3, 12  # a fold is whole blocks of the stream, taken from all over it
 
 OUTLIER = 1.5  # above the threshold that the untrimmed records would set
-HOSTILE = 2.5  # evidence of pace and fan-out
+HOSTILE = 2.0  # evidence of pace and fan-out
 SCAN = 200  # a fan-out from one of our own hosts that is a scan however often it recurs
 TRIMMING_BUDGET = 10.0  # fixed, so that the user's budget does not change what is learned
 
@@ -55,7 +55,7 @@ def train(records: pl.DataFrame, settings: DetectorSettings) -> Checkpoint:
     model = replace(
         final.model,
         calibration=Calibration({name: peaks_of(kept, pl.col(name)) for name in SCORES}, days),
-        age=covered(kept["clock"].to_numpy()),
+        age=covered(kept["clock"].to_numpy(), longest_gap=DAY / 2),
         findings=found,
     )
     return Checkpoint(model, final.pcstream)

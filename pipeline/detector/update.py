@@ -38,6 +38,7 @@ ORDINARY_NOVELTY = 2.0  # novelty is a record's cause only by what it has above 
 
 HOSTILE_EVIDENCE = 1.0  # of pace or fan-out: a flood or a scan
 HOSTILE_DWELL = 1000
+INSISTENT = 3  # repeats
 BEACON_PROBATION = 7 * DAY
 
 
@@ -82,7 +83,9 @@ def update(
     allowed = allow(trajectories) if allow else np.zeros(len(assigned), bool)
     # A beacon has a probation of its own. As a habit, it would excuse all else on its port.
     habitual = suspect & ~allowed & (evidence["rhythm"] == 0)
-    excuse = _excuses(tracker, signals, habitual, excess, hostile | signals["probe"], learning)
+    excuse = _excuses(
+        tracker, signals, habitual, excess, hostile | signals["first_probe"], learning
+    )
     open_case = (excess > excuse) | (model.settings.score != "default")
     trajectories = extended(
         trajectories,
@@ -99,7 +102,9 @@ def update(
     # An excused record stays out of the chain, which all hosts share. It does go to the learner,
     # which founds a context when several hosts have been excused the same.
     excused = suspect & (excess <= excuse)
-    sampled = (learned & in_sample(signals)) | excused
+    # Else the first records of each attack, which are not yet suspect, would found one in time.
+    insistent = (signals["repeats"] > INSISTENT) & model.settings.withhold
+    sampled = (learned & ~insistent & in_sample(signals)) | excused
     return Updated(
         trajectories,
         TransitionCounts.of(source[hop & learned], target[hop & learned]),

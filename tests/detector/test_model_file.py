@@ -1,0 +1,89 @@
+import io
+import json
+import os
+import pickle
+
+import numpy as np
+import pytest
+from polars.testing import assert_frame_equal
+
+from pipeline.detector.embedded import Detector
+from pipeline.detector.model_file import check_replaceable, load_checkpoint, save_checkpoint
+from pipeline.errors import RarepathError
+from pipeline.records.simulator import Office
+from tests.office import run, trained
+
+
+@pytest.fixture
+def path(office_model, tmp_path):
+    save_checkpoint(office_model, tmp_path / "model")
+    return tmp_path / "model"
+
+
+def rewritten(path, **members):
+    buffer = io.BytesIO()
+    np.savez(buffer, **(dict(np.load(path)) | members))
+    path.write_bytes(buffer.getvalue())
+    return path
+
+
+def test_a_newer_format_is_refused(path):
+    index = np.frombuffer(json.dumps({"format": 2}).encode(), np.uint8)
+    with pytest.raises(RarepathError, match="has format 2.*upgrade rarepath"):
+        load_checkpoint(rewritten(path, index=index))
+
+
+def test_a_pickle_is_never_loaded(path, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (tmp_path / "sprung",)
+
+    rewritten(path, array0=np.array([Trap()], object))
+    (tmp_path / "pickle").write_bytes(pickle.dumps(Trap()))
+    for file in (path, tmp_path / "pickle"):
+        with pytest.raises(RarepathError, match="not a rarepath model"):
+            load_checkpoint(file)
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_a_damaged_file_is_refused_or_unchanged(path, office_model):
+    whole, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
+    places = [*rng.integers(len(whole), size=20), *rng.integers(-9000, 0, size=40)]
+    for place in places:
+        flipped = bytearray(whole)
+        flipped[place] ^= 0x55
+        for damaged in (flipped, whole[:place]):
+            path.write_bytes(damaged)
+            try:
+                assert load_checkpoint(path).model.counts == office_model.model.counts
+            except RarepathError:
+                refused += 1
+    assert refused > 80
+
+
+def test_a_failed_write_leaves_the_old_file(path, office_model, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(RarepathError, match="No space left"):
+        save_checkpoint(Detector(office_model).checkpoint, path)
+    assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
+
+
+def test_only_a_model_may_be_replaced(path):
+    check_replaceable(path)
+    path.write_text("someone's log")
+    with pytest.raises(RarepathError, match="is no model"):
+        check_replaceable(path)
+
+
+def test_a_succeeding_model_scores_the_same_under_new_ids(office_model):
+    live = trained(5).model
+    successor = office_model.succeeding(live)
+    assert successor.model.version == live.version + 1
+    assert successor.model.contexts.ids.min() >= live.next_state
+    assert (successor.model.rows(live.contexts.ids) == -1).all()
+    before, after = (run(start, Office(20, 12)) for start in (office_model, successor))
+    assert_frame_equal(before.select("score", "flagged"), after.select("score", "flagged"))

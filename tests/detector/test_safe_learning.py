@@ -1,0 +1,171 @@
+"""Both halves of safe learning, on weeks of the simulated office."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from pipeline.detector.embedded import Detector
+from pipeline.detector.learner import Learner
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.threshold import HIGHEST, LOWEST, Calibration
+from pipeline.markov import TransitionCounts
+from pipeline.records.simulator import DAY, HOUR, NEW_APP, NEW_APP_PORT, Attack, Office
+from tests.flows import ORDINARY, flows
+from tests.office import WEEK, later_weeks, run, scored
+
+
+@pytest.fixture(scope="module")
+def model(office_model):
+    return office_model.adjusted(DetectorSettings(refresh=3000))
+
+
+def flagged_days(records, **where):
+    return sorted(records.filter("flagged", **where)["day"].unique())
+
+
+def test_a_new_application_stops_alerting_for_its_host_alone(model):
+    office = Office(20, 26)
+    events = [Attack(NEW_APP, WEEK, host=1), Attack(NEW_APP, 3 * WEEK, host=2)]
+    app = run(model, office, events).filter(dst_port=NEW_APP_PORT)
+    first, second = (app.filter(host=office.address(host)) for host in (1, 2))
+    assert flagged_days(first)[0] == 7
+    assert first.filter(pl.col("day") >= 14)["flagged"].to_list().count(False) > 200
+    assert not first.filter(pl.col("day") >= 14)["flagged"].any()
+    assert len(flagged_days(second)) >= 3
+
+
+def test_frozen_it_alerts_for_ever(model):
+    records = run(model, Office(20, 19), [Attack(NEW_APP, WEEK, host=1)], frozen=True)
+    assert flagged_days(records, dst_port=NEW_APP_PORT)[-1] >= 17
+
+
+def test_what_many_hosts_were_excused_becomes_a_state_for_all(model):
+    office = Office(20, 26)
+    events = [Attack(NEW_APP, WEEK, host) for host in range(4)] + [Attack(NEW_APP, 3 * WEEK, 9)]
+    late = run(model, office, events).filter(dst_port=NEW_APP_PORT, host=office.address(9))
+    assert (late["state"] >= model.model.next_state).mean() > 0.9
+    assert late["flagged"].mean() < 0.02
+
+
+@pytest.mark.parametrize("kind", ["flood", "scan", "guessing"])
+def test_an_attack_does_not_become_normal_by_coming_back(model, kind):
+    seconds = {"flood": 60, "scan": 300, "guessing": 1200}[kind]
+    starts = np.arange(7, 21) * DAY + 10 * HOUR
+    attacks = [Attack(kind, start, host, seconds) for start in starts for host in range(4)]
+    records = run(model, Office(20, 21), attacks).filter(label=kind)
+    shares = records.group_by("day").agg(pl.col("flagged").mean()).sort("day")["flagged"]
+    assert shares.min() > 0.7
+    assert shares[-1] > shares[0] - 0.03
+
+
+@pytest.mark.parametrize("kind", ["scan", "guessing"])
+def test_an_attack_does_not_become_normal_by_lasting(model, kind):
+    batches = later_weeks(
+        Office(20, 12 if kind == "guessing" else 8), [Attack(kind, WEEK, duration=math.inf)]
+    )
+    for batch in scored(Detector(model.adjusted(DetectorSettings(refresh=20_000))), batches):
+        last = batch.filter(label=kind)
+    assert last["flagged"].mean() > 0.95
+
+
+def test_a_beacon_alerts_every_day_for_a_week(model):
+    records = run(model, Office(20, 17), [Attack("beacon", WEEK + HOUR, duration=math.inf)])
+    assert flagged_days(records, label="beacon") == list(range(7, 15))
+
+
+def test_an_excuse_does_not_cover_something_worse_on_the_same_port(model):
+    times = ORDINARY["ts"] + DAY * np.repeat(np.arange(6), 3) + np.tile([0, 700, 2900], 6)
+    habit = flows(18, ts=times, dst_port=7000, service="odd")
+    worse = flows(1, ts=times[-1] + 60, dst_port=7000, service="odd", src_bytes=10**10)
+    records = next(scored(Detector(model), [pl.concat([habit, worse])]))
+    assert records["flagged"].to_list() == [True] * 9 + [False] * 9 + [True]
+
+
+def test_an_outbreak_does_not_raise_the_threshold(model):
+    attacks = [Attack("guessing", d * DAY + 9 * HOUR, h) for d in range(7, 17) for h in range(20)]
+    detector = Detector(model)
+    assert (
+        sum(
+            batch["flagged"].sum()
+            for batch in scored(detector, later_weeks(Office(20, 17), attacks))
+        )
+        > 40_000
+    )
+    assert detector.model.threshold <= model.model.threshold
+
+
+@pytest.mark.parametrize(
+    ("level", "days", "expected"),
+    [
+        (4.25, 7, 4.4),
+        (4.25, 3, 4.0),
+        (4.99, 30, 4 * HIGHEST),
+        (1.0, 30, 4 * LOWEST),
+        (9.0, 30, 4.0),
+    ],
+)
+def test_the_threshold_follows_normal_traffic_within_bounds(level, days, expected):
+    calibration = Calibration({"default": np.full(100, 3.85)}, days=7.0)
+    for _ in range(days):
+        peaks = pl.DataFrame({"key": range(50), "peak": level})
+        calibration = calibration.followed(peaks, days=1.0, budget=10)
+    assert calibration.threshold("default", 10) == pytest.approx(expected)
+
+
+def test_a_larger_budget_lowers_the_threshold():
+    calibration = Calibration({"default": np.arange(100.0, 0, -1)}, days=2.0)
+    thresholds = [calibration.threshold("default", budget) for budget in (0, 10, 50, 1000)]
+    assert thresholds == pytest.approx([100.15, 90.15, 50.15, 2.5])
+
+
+def test_counts_halve_in_a_half_life_of_event_time(model):
+    detector = Detector(model.adjusted(DetectorSettings(half_life_days=7)))
+    for _ in scored(detector, later_weeks(Office(20, 21))):
+        pass
+    assert (detector.model.age - model.model.age) / DAY == pytest.approx(14, abs=3)
+    # Three equal weeks, faded by two half-lives, by one and a half and by a half, on average.
+    assert detector.model.counts.total / model.model.counts.total == pytest.approx(1.3, abs=0.2)
+
+
+def test_a_timestamp_from_the_future_neither_ages_nor_fades_the_model(model):
+    batch = pl.concat(later_weeks(Office(20, 10)))
+    stray = batch.with_columns(
+        ts=pl.when(pl.int_range(pl.len()) % 50 == 0).then(4e9).otherwise("ts")
+    )
+    models = []
+    for records in (batch, stray):
+        detector = Detector(model)
+        next(scored(detector, [records]))
+        models.append(detector.model)
+    assert models[1].age == pytest.approx(models[0].age, abs=DAY)
+    assert models[1].counts.total == pytest.approx(models[0].counts.total, rel=0.03)
+
+
+def test_states_are_bounded_and_merged_states_keep_their_counts(model):
+    states = len(model.model.contexts)
+    bounded = replace(model.pcstream.parameters, max_contexts=states - 10)
+    start = replace(model, pcstream=replace(model.pcstream, parameters=bounded))
+    detector = Detector(start.adjusted(DetectorSettings(half_life_days=math.inf, refresh=5000)))
+    next(scored(detector, [pl.concat(later_weeks(Office(20, 10)))[:5000]]))
+    after = detector.model
+    assert len(after.contexts) == states - 10
+    assert set(after.chain.states) <= set(after.contexts.ids)
+    assert after.counts.total == model.model.counts.total + detector.counts["learned"]
+
+
+def test_counts_under_unknown_states_are_dropped(model):
+    version = Learner(model).learn(TransitionCounts.of([10**6], [0]), [])
+    assert (version.version, version.counts) == (2, model.model.counts)
+
+
+def test_a_new_hsmm_is_trained_on_a_schedule_and_resets_the_filters(model):
+    detector = Detector(model.adjusted(DetectorSettings(refresh=20_000)))
+    records = pl.concat(scored(detector, later_weeks(Office(250, 17))))
+    version = detector.model.durations.version
+    assert version > 1
+    firsts = records.filter(pl.col("model_version") >= version).unique("entity", keep="first")
+    assert firsts["number"].median() > 100
+    assert (firsts["duration_surprise"] == 0).all()

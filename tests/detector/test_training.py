@@ -1,0 +1,97 @@
+import polars as pl
+import pytest
+
+from pipeline.detector.exclusion import excluded
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.training import train
+from pipeline.errors import RarepathError
+from pipeline.records.simulator import ATTACKS, DAY, HOUR, Attack, Office, spread
+from tests.flows import flows, kdd_rows
+from tests.office import WEEK, first_week, run, trained
+
+OFFICE = Office(20, 12)
+LATER = spread(OFFICE, WEEK, 12 * DAY)
+
+
+def caught(checkpoint):
+    return set(run(checkpoint, OFFICE, LATER).filter("flagged")["label"]) - {"benign"}
+
+
+def test_every_attack_is_flagged_and_benign_traffic_stays_within_the_budget(office_model):
+    assert caught(office_model) == set(ATTACKS)
+    assert run(office_model, Office(20, 28)).filter("flagged")["episode"].n_unique() <= 21 * 10
+
+
+def test_the_order_attack_is_lost_without_the_path_signals():
+    assert caught(trained(20, ignore=("order", "reach"))) == set(ATTACKS) - {"order"}
+
+
+def test_attacks_in_the_baseline_are_trimmed_listed_and_still_caught():
+    kinds = {"scan": 1, "flood": 2, "guessing": 3}
+    dirt = [Attack(kind, host * DAY + 10 * HOUR, host) for kind, host in kinds.items()]
+    checkpoint = train(first_week(20, attacks=dirt), DetectorSettings())
+    found = {(f.kind, f.entity) for f in checkpoint.model.findings if f.records > 100}
+    assert found >= {
+        ("scan", f"{OFFICE.address(1)} out"),
+        ("flood", f"{OFFICE.address(2)} out"),
+        ("flood", f"{OFFICE.address(3)} out"),
+    }
+    assert caught(checkpoint) == set(ATTACKS)
+
+
+@pytest.mark.parametrize("kind", ["scan", "flood", "guessing", "exfiltration"])
+def test_an_attack_on_two_days_of_the_baseline_does_not_vouch_for_itself(kind):
+    dirt = [Attack(kind, day * DAY + 10 * HOUR, 1) for day in (1, 2)]
+    assert kind in caught(train(first_week(20, attacks=dirt), DetectorSettings()))
+
+
+def test_a_beacon_in_the_baseline_is_listed_first_and_can_be_excluded():
+    records = first_week(20, attacks=[Attack("beacon", DAY, 4)])
+    peer = records.filter(label="beacon")["dst_ip"][0]
+    first = next(f for f in train(records, DetectorSettings()).model.findings if f.kind == "beacon")
+    assert (first.peer, first.port, first.period) == (peer, 443, pytest.approx(120, rel=0.1))
+    assert "beacon" in caught(train(records, DetectorSettings(exclude=peer)))
+
+
+def test_a_model_is_young_until_it_has_seen_a_week(office_model):
+    assert not office_model.model.young
+    assert train(first_week(20)[:8000], DetectorSettings()).model.young
+
+
+def test_training_is_repeatable_and_blind_to_labels():
+    rows = kdd_rows(2000)
+    plain, labelled = (
+        train(batch, DetectorSettings()).model
+        for batch in (rows, rows.with_columns(label=pl.lit("x")))
+    )
+    assert (plain.counts, plain.threshold) == (labelled.counts, labelled.threshold)
+
+
+def test_identical_records_train():
+    assert len(train(flows(100), DetectorSettings()).model.contexts) == 1
+
+
+def test_too_few_records_are_refused():
+    with pytest.raises(RarepathError, match="at least 100 records, and got 99"):
+        train(flows(99), DetectorSettings())
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("10.0.0.5", [True, False, True]),
+        ("2001:db8::/32", [False, True, False]),
+        ("1970-01-02..1970-01-03", [False, True, False]),
+        ("..1970-01-02T01:00+02:00", [True, False, False]),
+        ("10.0.0.0/8@1970-01-02..", [False, False, True]),
+    ],
+)
+def test_exclusion_by_network_and_time(text, expected):
+    records = flows(3, ts=[0, DAY, 2 * DAY], src_ip=["10.0.0.5", "2001:db8::1", "10.0.0.5"])
+    assert excluded(records, [text]).tolist() == expected
+
+
+@pytest.mark.parametrize("text", ["nonsense", "10.0.0.5@monday", "2026-02-01..2026-01-01", "@.."])
+def test_a_wrong_exclusion_is_refused(text):
+    with pytest.raises(RarepathError, match="write"):
+        DetectorSettings(exclude=text)

@@ -1,0 +1,34 @@
+"""Small batches of records, made by hand."""
+
+import numpy as np
+import polars as pl
+
+from pipeline.records.schema import FLOW_SCHEMA, KDD_CATEGORIES, KDD_SCHEMA
+
+ORDINARY = {
+    "ts": 1_767_600_000.0, "duration": 1.0, "src_ip": "10.0.0.5", "src_port": 50_000,
+    "dst_ip": "192.0.2.7", "dst_port": 443, "proto": "tcp", "service": "ssl", "conn_state": "SF",
+    "src_bytes": 700, "dst_bytes": 5000, "src_packets": 9, "dst_packets": 8, "sensor": "zeek",
+}  # fmt: skip
+
+
+def flows(count, **columns):
+    """Ordinary flows. A column is one value for all, or a sequence."""
+    given = dict.fromkeys(FLOW_SCHEMA) | ORDINARY | columns
+    return pl.DataFrame(
+        pl.Series(name, list(value) if np.ndim(value) else [value] * count, FLOW_SCHEMA[name])
+        for name, value in given.items()
+    )
+
+
+def kdd_rows(count, seed=0):
+    """Rows of three services, each in runs and with sizes of its own."""
+    rng = np.random.default_rng(seed)
+    kind = np.repeat(rng.integers(3, size=count), rng.integers(1, 4, count))[:count]
+    numbers = {name: 0.0 for name, dtype in KDD_SCHEMA.items() if dtype == pl.Float64}
+    words = dict(
+        zip(KDD_CATEGORIES, ("tcp", np.array(["http", "smtp", "ftp"])[kind], "SF"), strict=True)
+    )
+    sizes = {"src_bytes": rng.lognormal(4 + 2 * kind, 0.3).round(), "sensor": "kdd"}
+    given = dict.fromkeys(KDD_SCHEMA) | numbers | words | sizes
+    return pl.DataFrame(given).cast(KDD_SCHEMA)
