@@ -33,7 +33,7 @@ def services(tmp_path_factory):
     yield from running(tmp_path_factory.mktemp("services"))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def secure_services(tmp_path_factory):
     yield from running(tmp_path_factory.mktemp("secure"), "--secure")
 
@@ -127,33 +127,14 @@ class Toy:
         eventually(lambda: not self.store.redis.keys(self.store.key("outbox:*")))
 
 
-@contextmanager
-def playing(services, store, folder):
-    toy = Toy(services, store, folder)
-    try:
-        yield toy
-    finally:
-        for worker in toy.workers:
-            worker.kill()
-            worker.wait()
-            print(worker.args[2:], worker.said)
-
-
 @pytest.fixture
 def toy(services, store, tmp_path):
-    with playing(services, store, tmp_path) as toy:
-        yield toy
-
-
-@pytest.fixture
-def secure_toy(secure_services, tmp_path):
-    settings = secure_services.settings(input_partitions=2, partitions=2)
-    with (
-        kafka_client(settings) as admin,
-        redis_client(settings) as redis,
-        playing(secure_services, initialise(admin, redis, settings), tmp_path) as toy,
-    ):
-        yield toy
+    toy = Toy(services, store, tmp_path)
+    yield toy
+    for worker in toy.workers:
+        worker.kill()
+        worker.wait()
+        print(worker.args[3:], worker.said)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import argparse
 import os
 import signal
 import sys
+import time
 from contextvars import ContextVar
 from importlib import import_module
 
@@ -57,10 +58,21 @@ def die_at(point, topic):
     Runner._stored, Runner._deliver, Runner._clear = storing, delivering, clearing
 
 
+def hang():
+    """Let every step take for ever, and call a worker stuck after two seconds."""
+    from pipeline.bus import service
+    from pipeline.bus.step import Agent
+
+    def stuck(topic, *_, **__):
+        return Agent(topic, lambda *_: time.sleep(3600), longest_step=2)
+
+    service.Agent = stuck
+
+
 def tampered(arguments):
     """Act on this module's options, and return the other arguments."""
     parser = argparse.ArgumentParser(allow_abbrev=False)
-    parser.add_argument("--die", choices=(*POINTS, "pause"))
+    parser.add_argument("--die", choices=(*POINTS, "pause", "hang"))
     parser.add_argument("--on")
     parser.add_argument("--set", action="append", default=[])
     options, others = parser.parse_known_args(arguments)
@@ -70,7 +82,9 @@ def tampered(arguments):
         module, _, constant = name.rpartition(".")
         module = import_module(f"pipeline.bus.{module}")
         setattr(module, constant, type(getattr(module, constant))(value))
-    if options.die:
+    if options.die == "hang":
+        hang()
+    elif options.die:
         die_at(options.die, options.on)
     return others
 

@@ -48,6 +48,9 @@ class Services:
     def down(self, *arguments):
         self._call("down", *arguments)
 
+    def pids(self):
+        return orjson.loads((self.folder / "services.json").read_bytes())["pids"]
+
     def settings(self, **more):
         found = {name.removeprefix("RAREPATH_").lower(): v for name, v in self.variables.items()}
         return BusSettings(**found | {"namespace": f"test{secrets.token_hex(4)}"} | more)
@@ -119,8 +122,8 @@ class Process(subprocess.Popen):
     def said(self):
         return self._log.read_text()
 
-    def says(self, text):
-        eventually(lambda: text in self.said or self.poll() is not None)
+    def says(self, text, seconds=60):
+        eventually(lambda: text in self.said or self.poll() is not None, seconds)
         assert text in self.said, self.said
 
     def fails_with(self, text):
@@ -151,7 +154,7 @@ class Cluster(ExitStack):
         """`rarepath run`, which here also takes the options of tests.bus.faulty."""
         if session:
             arguments += ("--set", f"folding.SESSION_SECONDS={session}")
-        log = self.folder / f"{self.settings.namespace}.{len(self.workers)}.log"
+        log = self.folder / f"{secrets.token_hex(4)}.log"
         worker = Process("tests.bus.faulty", ["run", *arguments], self.environment, log)
         self.workers.append(worker)
         self.callback(worker.wait)
@@ -214,6 +217,9 @@ class Cluster(ExitStack):
 
     def read(self, topic):
         """All that a public topic holds, decoded."""
+        return list(map(orjson.loads, self.raw(topic)))
+
+    def raw(self, topic):
         name = topic_name(self.settings, topic)
         with kafka_client(self.settings, KafkaConsumer, max_poll_records=10_000) as consumer:
             places = [TopicPartition(name, p) for p in consumer.partitions_for_topic(name)]
@@ -222,7 +228,7 @@ class Cluster(ExitStack):
             count, found = sum(consumer.end_offsets(places).values()), []
             while len(found) < count:
                 found += (m.value for messages in consumer.poll(200).values() for m in messages)
-        return list(map(orjson.loads, found))
+        return found
 
     def scores(self, places):
         """The published score of each of these messages that has one, with its `row` among them.

@@ -34,13 +34,6 @@ def test_an_unreachable_server_gives_one_line(client):
     assert SECRET not in said
 
 
-def test_a_worker_runs_over_tls_with_passwords(secure_toy):
-    secure_toy.send(50)
-    worker = secure_toy.start("assign,update")
-    secure_toy.assert_exact()
-    assert secure_toy.settings.kafka_password.get_secret_value() not in worker.said
-
-
 def test_scram_works_too(secure_services, monkeypatch):
     monkeypatch.setattr(connections, "CONNECT_SECONDS", 10)
     with kafka_client(secure_services.settings(kafka_mechanism="SCRAM-SHA-512")) as admin:

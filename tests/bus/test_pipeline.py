@@ -3,6 +3,7 @@
 import gzip
 import json
 
+import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 

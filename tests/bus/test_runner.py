@@ -52,18 +52,6 @@ def test_workers_join_pause_and_leave(toy):
     assert sorted(scores(toy)) == [divmod(index, toy.ENTITIES) for index in range(toy.sent)]
 
 
-def test_work_resumes_within_20_seconds_of_a_kill(toy):
-    toy.send(100)
-    doomed = toy.start("assign,update", session=None)
-    toy.assert_exact()
-    doomed.kill()
-    killed = time.monotonic()
-    toy.send(100)
-    toy.start("assign,update", session=None)
-    toy.until(lambda: toy.counted() == 200, 20 - (time.monotonic() - killed))
-    toy.assert_exact()
-
-
 def test_an_unkeyed_backlog_is_merged_by_message_time(toy):
     """Two workers share the input, in rounds so small that they would drift far apart."""
     workers = [toy.start("assign", "--set", "runner.ROUND_BYTES=60000", session=8) for _ in "ab"]

@@ -1,0 +1,142 @@
+"""What the Kafka benchmarks share: servers, an office of 1,000 hosts, and a quick producer."""
+
+import asyncio
+import os
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+from aiokafka import AIOKafkaProducer
+
+from pipeline.bus.topics import INPUT, topic_name
+from pipeline.detector.entities import identify
+from pipeline.detector.model_file import save_checkpoint
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.training import train
+from pipeline.records.simulator import DAY, HOUR, Attack, Office, conn_log, simulate, spread
+from tests.bus.rig import Cluster, Services
+
+HOSTS = 1000
+PARTITIONS = 12
+BURST = 5000  # messages that are batched together, when no rate is asked for
+
+
+class Rig:
+    def __init__(self, folder):
+        self.folder, self.services = folder, Services(folder / "services")
+        self.model = folder / "model.npz"
+
+    def cluster(self, *options):
+        cluster = Cluster(self.services, self.folder)
+        cluster.call("init", "--model", self.model, *options)
+        return cluster
+
+    def server_seconds(self):
+        return {server: cpu_seconds(pid) for server, pid in self.services.pids().items()}
+
+
+@contextmanager
+def rig():
+    """Kafka, Redis, and a model of the office's first day."""
+    with tempfile.TemporaryDirectory() as folder:
+        made = Rig(Path(folder))
+        monday = pl.concat(simulate(Office(HOSTS, days=1)))
+        save_checkpoint(train(monday, DetectorSettings()), made.model)
+        try:
+            made.services.up()
+            yield made
+        finally:
+            made.services.down()
+
+
+def flows(count):
+    """Batches from the second day on, with each kind of attack daily, and many small thefts."""
+    office = Office(HOSTS, days=2 + count // 150_000)
+    days = range(1, int(office.days))
+    attacks = [attack for day in days for attack in spread(office, day * DAY, (day + 1) * DAY)]
+    attacks += [
+        Attack("exfiltration", day * DAY + 9 * HOUR + n * 480, (day * 50 + n) % HOSTS, 1)
+        for day in days
+        for n in range(50)
+    ]
+    for batch in simulate(office, attacks):
+        batch = batch.filter(pl.col("ts") >= office.start + DAY).head(count)
+        count -= len(batch)
+        if len(batch):
+            yield batch
+        if not count:
+            return
+
+
+def messages(batch):
+    """One line of Zeek JSON for each flow, keyed by its entity."""
+    identified = identify(batch, ())
+    return identified.select(
+        partition=pl.col("key") // 48 % PARTITIONS,
+        key=pl.col("entity").cast(pl.Binary),
+        value=pl.Series("".join(conn_log([batch], json=True)).encode().splitlines()),
+        id="id",
+    )
+
+
+def fill(cluster, frame, rate=None, compression=None):
+    """Send the messages, one record in each, and return the time at which each was due.
+
+    Whole batches are built by hand, since a producer's own cost would exceed the workers'.
+    """
+
+    async def send():
+        options = {"max_batch_size": 900_000, "compression_type": compression}
+        async with AIOKafkaProducer(
+            bootstrap_servers=cluster.settings.kafka, **options
+        ) as producer:
+            began, receipts = time.time(), []
+            size = rate // 50 if rate else BURST
+            for index, burst in enumerate(frame.iter_slices(size), 1):
+                if rate:
+                    await asyncio.sleep(began + index * size / rate - time.time())
+                batches, now = defaultdict(producer.create_batch), int(time.time() * 1000)
+                for partition, key, value in burst["partition", "key", "value"].iter_rows():
+                    if batches[partition].append(key=key, value=value, timestamp=now) is None:
+                        full = batches.pop(partition)
+                        receipts.append(await producer.send_batch(full, topic, partition=partition))
+                        batches[partition].append(key=key, value=value, timestamp=now)
+                for partition, batch in batches.items():
+                    receipts.append(await producer.send_batch(batch, topic, partition=partition))
+            await asyncio.gather(*receipts)
+        return began + pl.int_range(len(frame), eager=True) / (rate or float("inf"))
+
+    topic = topic_name(cluster.store.settings, INPUT)
+    return asyncio.run(send())
+
+
+def start(cluster, layout):
+    """A worker for each entry, which lists its roles with commas."""
+    return [
+        cluster.start(*(f"--role={role}" for role in roles.split(",")), session=None)
+        for roles in layout
+    ]
+
+
+def warm(cluster, frame):
+    """Wait until every worker has its partitions and has loaded its kernels."""
+    for worker in cluster.workers:
+        worker.says("is running", 300)
+    time.sleep(3)  # for the last rebalance
+    for part in frame.iter_slices(len(frame) // 3):
+        fill(cluster, part)
+        cluster.drained()
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def megabytes(pid, field):
+    """VmRSS is a process's memory now, and VmHWM the most that it has had."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024

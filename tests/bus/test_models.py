@@ -1,0 +1,107 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from pipeline.bus import models, roster, transitions
+from pipeline.bus.agents.columns import by_version
+from pipeline.bus.models import CATALOGUE, Catalogue, Models, publication
+from pipeline.bus.roster import Membership, members
+from pipeline.bus.step import Output
+from pipeline.bus.store import Progress, StaleError, Write
+from pipeline.bus.transitions import TRANSITIONS, count_transitions, fold_transitions
+from pipeline.errors import RarepathError
+from pipeline.markov import TransitionCounts
+from pipeline.records.simulator import DAY
+
+
+def commit(store, output):
+    writes = [Write("SET", key, value) for key, value in output.values.items()]
+    for key, amounts in output.increments.items():
+        writes.append(Write("HINCRBY", key, {field: str(n) for field, n in amounts.items()}))
+    store.commit([(store.claim("samples", 0)[0], Progress())], writes, output.expected)
+
+
+def test_versions_and_snapshots_are_bounded(trained, monkeypatch):
+    monkeypatch.setattr(models, "pack", lambda content: b"packed")
+    keys, catalogue = {}, None
+    for version in range(1, 201):  # four a day, and the last twenty by loads within one day
+        checkpoint = replace(trained, model=replace(trained.model, version=version))
+        now, replaced = min(version, 180) * DAY / 4, b"old" if version > 180 else b""
+        keys |= publication(catalogue, checkpoint, now, replaced)
+        catalogue = Catalogue.parse(keys[CATALOGUE])
+    snapshots = [*range(64, 181, 4), *range(195, 200)]
+    assert [each.version for each in catalogue.snapshots] == snapshots
+    assert {key for key, value in keys.items() if value} == {
+        "catalogue",
+        "checkpoint",
+        *(f"model:{version}" for version in range(169, 201)),
+        *(f"snapshot:{version}" for version in snapshots),
+    }
+
+
+def test_a_load_and_the_learner_cannot_overwrite_each_other(store, trained):
+    shelf, output = Models(store), Output()
+    first = shelf.load(trained)
+    output.expect(CATALOGUE, store.get(CATALOGUE))
+    output.set(CATALOGUE, b"the learner's")
+    seen = []
+
+    def overtaken(live):
+        seen.append(live.model.version)
+        if len(seen) == 1:
+            Models(store).load(trained)
+        return trained.succeeding(live.model)
+
+    assert shelf.install(overtaken).version == first.version + 2
+    assert seen == [first.version, first.version + 1]
+    with pytest.raises(StaleError):
+        commit(store, output)
+    assert shelf.live().version == first.version + 2
+
+
+def test_the_live_model_stands_in_for_a_version_that_is_gone(store, trained):
+    shelf, output, rows = Models(store), Output(), pl.DataFrame({"n": [1, 2, 3]})
+    live = trained.model.version
+    versions = pl.Series([live, live + 7, live + 7])
+    assert not list(by_version(rows, versions, shelf, output))
+    shelf.load(trained)
+    found = by_version(rows, versions, shelf, output)
+    assert [(m.version, part["n"].to_list()) for m, part in found] == [(live, [1]), (live, [2, 3])]
+    assert output.increments["counters"] == {"dropped": 3, "missed_version": 2}
+
+
+def test_counts_are_folded_once_and_stay_bounded(store, monkeypatch):
+    monkeypatch.setattr(transitions, "MAX_COUNTED", 60)
+    chance = np.random.default_rng(0)
+    counted = folded = TransitionCounts.empty()
+    for _ in range(20):
+        folding, counting = Output(), Output()
+        folded += fold_transitions(store, folding)
+        new = TransitionCounts.of(*chance.integers(15, size=(2, 30)))
+        count_transitions(new, counting)
+        counted += new
+        commit(store, counting)  # between the learner's reading and its commit
+        commit(store, folding)
+        assert len(store.counters(TRANSITIONS)) <= 60 + 30
+    assert folded + fold_transitions(store, Output()) == counted
+    kept = sum(store.counters(TRANSITIONS).values())
+    assert kept + store.counters()["retired_transitions"] == 600 > kept
+
+
+def test_settings_may_change_once_the_other_workers_are_gone(store, monkeypatch):
+    monkeypatch.setattr(roster, "ABSENT_SECONDS", 1)
+
+    def worker(budget):
+        return Membership(store, ["score"], {"budget": budget}, {"budget": 10.0})
+
+    killed, agreeing, changed = worker(None), worker(10.0), worker(5.0)
+    killed.join()
+    agreeing.join()
+    assert len(members(store)) == 2
+    agreeing.leave()
+    changed.join()
+    assert [each.settings for each in members(store).values()] == [{"budget": 5.0}]
+    with pytest.raises(RarepathError, match=r"budget = 10\.0, but process \d+ on .* runs with 5"):
+        killed.beat()  # it was only paused
