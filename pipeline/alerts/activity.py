@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from pipeline.alerts.kinds import FAILED, SPECIFIC, Kind, port_names
+from pipeline.alerts.kinds import FAILED, KINDS, SPECIFIC, Kind, port_names
 
 Record = dict[str, Any]
+Places = NDArray[np.intp]
 
 COUNTED = 256  # distinct peers or ports; one more is kept, to show that there were more
 PRECEDENCE = 5  # a specific record weighs as much as this many others
@@ -27,7 +30,6 @@ class Activity:
     records: int
     total_score: float
     sent: float  # bytes, from the sources
-    failed: int
     start: float  # event time
     end: float
     first: Record
@@ -35,6 +37,8 @@ class Activity:
     last: Record
     ports: dict[str, int] = field(default_factory=dict)  # records of each
     peers: dict[str, int] = field(default_factory=dict)
+    failed: int = 0
+    pace: float = 0.0  # the highest: about two minutes' connections on one channel
 
     @property
     def weight(self) -> float:
@@ -46,12 +50,13 @@ class Activity:
         self.total_score += other.total_score
         self.sent += other.sent
         self.failed += other.failed
+        self.pace = max(self.pace, other.pace)
         self.start, self.end = min(self.start, other.start), max(self.end, other.end)
         self.first = min(self.first, other.first, key=lambda record: record["number"])
         self.peak = max(self.peak, other.peak, key=lambda r: (r["score"], -r["number"]))
         self.last = max(self.last, other.last, key=lambda record: record["number"])
-        self.ports = _added(self.ports, other.ports)
-        self.peers = _added(self.peers, other.peers)
+        self.ports = _commonest(Counter(self.ports) + Counter(other.ports))
+        self.peers = _commonest(Counter(self.peers) + Counter(other.peers))
 
 
 class Part(NamedTuple):
@@ -64,61 +69,64 @@ class Part(NamedTuple):
     activity: Activity
 
 
-def summarise(flagged: pl.DataFrame, kind: pl.Expr) -> Iterator[Part]:
-    flows = "peer" in flagged
-    records = flagged.lazy().with_row_index("place").with_columns(kind=kind)
-    place, number, group = pl.col("place"), pl.col("number"), ("episode", "kind")
-    totals = records.with_columns(
-        sent=pl.col("src_bytes").cast(pl.Float64), failed=FAILED if flows else False
-    ).group_by(group)
-    tallied = {"ports": (["proto", "dst_port"] if flows else ["protocol_type", "service"])}
-    tallied |= {"peers": ["peer"]} if flows else {}
-    summed, *tallies = pl.collect_all(
-        [
-            totals.agg(
-                pl.col("sent", "failed").sum(),
-                records=pl.len(),
-                total_score=pl.col("score").sum(),
-                start=pl.col("ts" if flows else "clock").min(),
-                end=pl.col("clock").max(),
-                ends=pl.col("episode_end").max(),
-                first=place.min_by(number),
-                peak=place.max_by("score"),
-                last=place.max_by(number),
-            ).sort("first"),
-            *(records.group_by(*group, *columns).len() for columns in tallied.values()),
-        ]
-    )
-    names = {"ports": port_names(flagged), "peers": pl.col("peer")}
-    counts = {name: _counts(t, names[name]) for name, t in zip(tallied, tallies, strict=True)}
+def summarise(records: pl.DataFrame, kinds: NDArray[np.uint8], flagged: Places) -> Iterator[Part]:
+    """The parts among the `flagged` rows. In NumPy, since a Polars query has a high fixed cost."""
+    flows = "peer" in records
+    episodes = records["episode"].to_numpy()
+    order = flagged[np.lexsort((kinds[flagged], episodes[flagged]))]
+    new = np.append(True, (np.diff(episodes[order]) != 0) | (np.diff(kinds[order]) != 0))
+    starts, groups = np.flatnonzero(new), np.cumsum(new) - 1
 
-    ends = ("first", "peak", "last")
+    def reduced(how: np.ufunc, column: str) -> list[float]:
+        values = np.nan_to_num(records[column].to_numpy()[order].astype(float), copy=False)
+        return list(how.reduceat(values, starts).tolist())
+
+    def place_of(how: np.ufunc, column: str) -> Places:
+        values = records[column].to_numpy()[order]
+        ties = np.flatnonzero(values == how.reduceat(values, starts)[groups])
+        return order[ties[np.searchsorted(ties, starts)]]
+
+    places = [
+        place_of(np.minimum, "number"),
+        place_of(np.maximum, "score"),
+        place_of(np.maximum, "number"),
+    ]
     columns = ["entity", "number", "score", *(FLOW_SAMPLE if flows else KDD_SAMPLE)]
-    places = pl.concat([summed[end] for end in ends]).unique()
-    samples = dict(zip(places, flagged[columns][places].to_dicts(), strict=True))
-    for row in summed.iter_rows(named=True):
-        episode, run_ends, peak_row = row.pop("episode"), row.pop("ends"), row["peak"]
-        row |= {end: samples[row[end]] for end in ends}
-        row |= {name: counted[episode, row["kind"]] for name, counted in counts.items()}
-        yield Part(episode, row["peak"]["entity"], run_ends, peak_row, Activity(**row))
-
-
-def _counts(tally: pl.DataFrame, name: pl.Expr) -> dict[tuple[int, str], dict[str, int]]:
-    commonest = (
-        tally.lazy()
-        .group_by("episode", "kind", name=name)
-        .agg(pl.col("len").sum())
-        .sort("len", "name", descending=[True, False])
-        .group_by("episode", "kind")
-        .agg(pl.col("name", "len").head(COUNTED + 1))
-        .collect()
-    )
-    return {
-        (episode, kind): dict(zip(names, counts, strict=True))
-        for episode, kind, names, counts in commonest.iter_rows()
+    rows = pl.DataFrame([records[name] for name in columns])[np.concatenate(places)].to_dicts()
+    port = ["proto", "dst_port"] if flows else ["protocol_type", "service"]
+    fields = {
+        "kind": [KINDS[kind] for kind in kinds[order[starts]]],
+        "records": np.bincount(groups).tolist(),
+        "total_score": reduced(np.add, "score"),
+        "sent": reduced(np.add, "src_bytes"),
+        "start": reduced(np.minimum, "ts" if flows else "clock"),
+        "end": reduced(np.maximum, "clock"),
+        "first": rows[: len(starts)],
+        "peak": rows[len(starts) : -len(starts)],
+        "last": rows[-len(starts) :],
+        "ports": _tallies(records[port][order], groups, port_names(records)),
     }
+    if flows:
+        failed = records.select(FAILED).to_series().to_numpy()[order]
+        fields["failed"] = np.add.reduceat(failed, starts, dtype=int).tolist()
+        fields["pace"] = reduced(np.maximum, "pace")
+        fields["peers"] = _tallies(records[["peer"]][order], groups, pl.col("peer"))
+    ends = reduced(np.maximum, "episode_end")
+    for group, row in enumerate(places[1].tolist()):
+        activity = Activity(**{name: values[group] for name, values in fields.items()})
+        yield Part(int(episodes[row]), activity.peak["entity"], ends[group], row, activity)
 
 
-def _added(first: dict[str, int], second: dict[str, int]) -> dict[str, int]:
-    counts = Counter(first) + Counter(second)
+def _tallies(values: pl.DataFrame, groups: Places, name: pl.Expr) -> list[dict[str, int]]:
+    counts = values.hstack([pl.Series("group", groups)]).group_by(pl.all()).len()
+    if len(counts) > COUNTED:
+        ranked = counts.sort("len", *values.columns, descending=True)
+        counts = ranked.group_by("group").head(COUNTED + 1)
+    tallies = [Counter[str]() for _ in range(groups[-1] + 1)]
+    for group, value, count in counts.select("group", name, "len").iter_rows():
+        tallies[group][value] += count
+    return [_commonest(tally) for tally in tallies]
+
+
+def _commonest(counts: Counter[str]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[: COUNTED + 1])

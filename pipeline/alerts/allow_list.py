@@ -19,8 +19,9 @@ from pydantic import (
     model_validator,
 )
 
+from pipeline.alerts.community_id import NUMBERS
 from pipeline.alerts.feedback import Feedback
-from pipeline.alerts.kinds import RECORD_KIND, port_names
+from pipeline.alerts.kinds import KINDS, port_names, record_kinds
 from pipeline.alerts.words import visible
 from pipeline.errors import RarepathError
 from pipeline.records.fields import protocol
@@ -36,7 +37,7 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     source: str | None = None
     destination: str | None = None
     port: int | None = Field(None, ge=0, le=65_535)  # the destination's
-    protocol: str | None = Field(None, min_length=1)
+    protocol: str | None = None
     direction: Literal["inbound", "outbound", "internal", "external"] | None = None
     reason: str = Field(min_length=1)
     expires: AwareDatetime | None = None  # in event time
@@ -50,7 +51,12 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     @field_validator("protocol")
     @classmethod
     def _canonical_protocol(cls, name: str | None) -> str | None:
-        return name and pl.select(protocol(pl.lit(name))).item()
+        if name is None:
+            return None
+        known: str = pl.select(protocol(pl.lit(name.strip()))).item() or ""
+        if known not in NUMBERS and known not in map(str, range(256)):
+            raise ValueError(f"give a protocol's number, or one of {', '.join(NUMBERS)}")
+        return known
 
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
@@ -137,7 +143,8 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
             theirs = records.filter(excused)
             if present := set(theirs["entity"].unique()):
                 tests = {f.id: f.matches(flows) for f in self.feedback if f.entity in present}
-                theirs = theirs.with_columns(kind=RECORD_KIND, port=port_names(records))
+                kinds = pl.Series(KINDS).gather(record_kinds(theirs))
+                theirs = theirs.with_columns(kind=kinds, port=port_names(records))
                 _apply(tests, theirs, np.flatnonzero(excused.to_numpy()), match)
         return match
 

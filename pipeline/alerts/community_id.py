@@ -6,7 +6,7 @@ import struct
 from ipaddress import ip_address
 
 NUMBERS = {
-    "icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "ipv6": 41, "rsvp": 46, "gre": 47, "esp": 50,
+    "icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "ipv6": 41, "gre": 47, "esp": 50,
     "ah": 51, "ospf": 89, "pim": 103, "vrrp": 112, "sctp": 132,
 }  # fmt: skip
 ICMP, ICMP6 = 1, 58

@@ -50,10 +50,10 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
 
     @classmethod
     def on(cls, alert: Alert, given: datetime, reason: str = "") -> Self:
-        """Excuse what the alert's message names, with its peers and ports where it lists all."""
+        """Excuse the alert's activities, on their own peers and ports where it lists them all."""
         ours = alert["rarepath"]
         activities = ours["activities"]
-        if activities[0]["kind"] in SPECIFIC:
+        if activities[0]["kind"] in SPECIFIC:  # then the vague ones are its side effects
             activities = [each for each in activities if each["kind"] in SPECIFIC]
         behaviours = [
             Behaviour(

@@ -9,9 +9,9 @@ import numpy as np
 from pipeline.markov import Chain
 
 STATES = 24
-LEAST_PROBABILITY = 0.05
+LEAST_PROBABILITY = 0.1
 CENTRE_X, ROW, MARGIN = 530, 38, 30
-INNER, BULGE = 70, 150  # half the ring's width at its ends, and how much more in the middle
+INNER, BULGE = 110, 180  # half the ring's width at its ends, and how much more in the middle
 
 
 class Edge(NamedTuple):

@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import orjson
-import polars as pl
 from pydantic import TypeAdapter
 
-from pipeline.alerts.activity import Part, summarise
+from pipeline.alerts.activity import Part
 from pipeline.alerts.ecs import Alert, document
 from pipeline.alerts.run import Judge, Run, Status
 from pipeline.alerts.settings import AlertSettings
 from pipeline.errors import RarepathError
 
-Explain = Callable[[pl.DataFrame], list[dict[str, Any]]]
+Explain = Callable[[list[int]], list[dict[str, Any]]]  # given rows of the batch
 
 FORMAT = 1
 BETTER = 0.5  # in score: worth the cost of a new explanation
@@ -43,21 +42,20 @@ class Grouper:
 
     def add(
         self,
-        flagged: pl.DataFrame,
-        kind: pl.Expr,
+        found: Iterable[Part],
         judge: Judge,
         explain: Explain,
         now: float,
         backlog: bool,
     ) -> list[Alert]:
         parts: dict[str, list[Part]] = {}
-        for part in summarise(flagged, kind):
+        for part in found:
             parts.setdefault(f"{part.episode:016x}", []).append(part)
         runs = [self._extend(id, some, judge, now, backlog) for id, some in parts.items()]
 
         # Only now is the version at hand that judged these records.
         better = [(run, new) for run in runs if (new := _better_example(run, parts[run.id]))]
-        explanations = explain(flagged[[part.peak_row for _, part in better]]) if better else []
+        explanations = explain([part.peak_row for _, part in better]) if better else []
         for (run, part), explanation in zip(better, explanations, strict=True):
             run.example, run.example_kind = part.activity.peak, part.activity.kind
             run.explanation, run.judge = explanation, judge

@@ -1,11 +1,13 @@
 """The kinds of activity that an alert can name, and which of them a record shows."""
 
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 Kind = Literal["scan", "burst", "beacon", "upload", "streak", "order", "novel"]
-KIND = pl.Enum(get_args(Kind))
+KINDS = get_args(Kind)
 
 # Any of these also makes its records novel, out of order or repetitive, so it is named first.
 SPECIFIC: dict[Kind, str] = {
@@ -15,19 +17,26 @@ SPECIFIC: dict[Kind, str] = {
     "upload": "evidence_volume",
 }
 TELLING = 0.25  # evidence
-
-_STRONGEST = pl.max_horizontal(*SPECIFIC.values(), TELLING)
-RECORD_KIND = pl.coalesce(
-    *(pl.when(pl.col(name) >= _STRONGEST).then(pl.lit(k, KIND)) for k, name in SPECIFIC.items()),
-    pl.when(pl.col("cause") == "dwell").then(pl.lit("streak", KIND)),
-    pl.when(pl.col("cause").is_in(["order", "reach", "entropy"])).then(pl.lit("order", KIND)),
-    pl.lit("novel", KIND),
-)
+VAGUE: dict[str, Kind] = {"dwell": "streak", "order": "order", "reach": "order", "entropy": "order"}
 
 # The connection never opened, or the other side never spoke.
 FAILED = (
     pl.col("conn_state").is_in(["S0", "REJ", "S"]) | (pl.coalesce("dst_packets", "dst_bytes") == 0)
 ).fill_null(False)
+
+
+def record_kinds(records: pl.DataFrame) -> NDArray[np.uint8]:
+    """Places in KINDS: by the strongest specific evidence, or else by the record's `cause`."""
+    causes = records["cause"]
+    names = cast(pl.Enum, causes.dtype).categories.to_list()
+    vague = np.array([KINDS.index(VAGUE.get(name, "novel")) for name in names], np.uint8)
+    codes: NDArray[np.uint8] = vague[causes.to_physical().to_numpy()]
+    strongest = np.float32(TELLING)
+    for kind, column in SPECIFIC.items():
+        evidence = records[column].to_numpy()
+        codes[evidence > strongest] = KINDS.index(kind)
+        strongest = np.maximum(evidence, strongest)
+    return codes
 
 
 def port_names(records: pl.DataFrame) -> pl.Expr:

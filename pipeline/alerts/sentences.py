@@ -8,6 +8,8 @@ from pipeline.records.schema import KDD
 
 MOSTLY = 0.8
 FLOOD_RATE = 2.0  # connections a second
+FLOOD_PACE = 240  # the same rate, kept up for some minutes of a longer run
+SEVERAL = 10  # records; fewer are no scan, and not worth a second sentence
 LOGINS = {
     "tcp/21": "FTP", "tcp/22": "SSH", "tcp/23": "Telnet", "tcp/110": "POP3", "tcp/143": "IMAP",
     "tcp/445": "SMB", "tcp/1433": "SQL Server", "tcp/3306": "MySQL", "tcp/3389": "RDP",
@@ -20,8 +22,14 @@ def message(run: Run) -> str:
     if run.judge.sensor == KDD:
         return _about_rows(main)
     host, _, side = run.entity.rpartition(" ")
-    also = [f"It also {_deed(other, side)}." for other in others if other.kind in SPECIFIC]
+    also = [f"It also {_deed(other, side)}." for other in others if _notable(other)]
     return " ".join([f"{host} {_deed(main, side)}.", *also])
+
+
+def _notable(activity: Activity) -> bool:
+    return activity.kind in SPECIFIC and (
+        activity.records >= SEVERAL or activity.kind in ("beacon", "upload")
+    )
 
 
 def _deed(activity: Activity, side: str) -> str:
@@ -35,8 +43,9 @@ def _deed(activity: Activity, side: str) -> str:
     match activity.kind:
         case "scan":
             probed = f"was probed on {ports} by" if inbound else f"probed {ports} on"
-            attempts = counted(activity.records, "failed attempt")
-            return f"{probed} {peers}{during}, with {attempts}: this looks like a scan"
+            attempts = counted(activity.records, "failed or empty attempt")
+            verdict = ": this looks like a scan" * (activity.records >= SEVERAL)
+            return f"{probed} {peers}{during}, with {attempts}{verdict}"
         case "burst":
             return f"{connections}{_burst(activity, seconds)}"
         case "beacon":
@@ -57,9 +66,14 @@ def _deed(activity: Activity, side: str) -> str:
 
 
 def _burst(activity: Activity, seconds: float) -> str:
-    rapid = activity.records >= FLOOD_RATE * max(seconds, 10)
+    rapid = activity.records >= FLOOD_RATE * max(seconds, 10) or activity.pace >= FLOOD_PACE
     login = LOGINS.get(next(iter(activity.ports)))
-    if login and not rapid and activity.failed < MOSTLY * activity.records:
+    if (
+        login
+        and not rapid
+        and activity.records >= SEVERAL
+        and activity.failed < MOSTLY * activity.records
+    ):
         return f", far faster than usual: this looks like {login} password guessing"
     if rapid:
         return f"{_failures(activity)}: this looks like a flood"
@@ -80,8 +94,7 @@ def _about_rows(activity: Activity) -> str:
         "streak": "in an unusually long streak of the same traffic",
         "order": "in an improbable order",
     }.get(activity.kind, "unlike the usual traffic")
-    like = f"{activity.peak['flag']} with {size(activity.peak['src_bytes'])} out"
-    return f"{counted(activity.records, 'connection')} on {ports}, {remark}, such as {like}."
+    return f"{counted(activity.records, 'connection')} on {ports}, {remark}."
 
 
 def _some(tally: dict[str, int], records: int, noun: str) -> str:

@@ -22,7 +22,7 @@ COLUMNS = (
     ("Records", ">9"),
     ("Alert", ""),
 )
-LONGEST_LINE = 100
+LONGEST_LINE = 120
 INDENT = "  "
 
 

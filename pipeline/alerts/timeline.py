@@ -27,9 +27,7 @@ class Timeline:
         new = scored.select(
             bucket=(pl.col("clock") / self.step).floor(),
             peak="score",
-            total="score",
-            records=pl.lit(1, pl.Int64),
-            flagged=pl.col("flagged").cast(pl.Int64),
+            flagged="flagged",
             threshold=pl.lit(threshold, pl.Float64),
         )
         self.buckets = _merged(pl.concat([self.buckets, new]))
@@ -41,7 +39,6 @@ class Timeline:
 class Bar(NamedTuple):
     x: float
     peak: float  # y
-    mean: float
     threshold: float
     flagged: bool
 
@@ -62,9 +59,8 @@ class Chart:
             Bar(
                 place * self.bar_width,
                 self.y(row["peak"]),
-                self.y(row["total"] / row["records"]),
                 self.y(row["threshold"]),
-                row["flagged"] > 0,
+                row["flagged"],
             )
             for place, row in zip(self._places, buckets.iter_rows(named=True), strict=True)
         ]
@@ -108,8 +104,4 @@ def _round_step(least: float) -> float:
 
 
 def _merged(buckets: pl.DataFrame) -> pl.DataFrame:
-    return buckets.group_by("bucket").agg(
-        pl.col("peak").max(),
-        pl.col("total", "records", "flagged").sum(),
-        pl.col("threshold").max(),
-    )
+    return buckets.group_by("bucket").max()

@@ -61,6 +61,7 @@ def add(
 def list_rules(allow_list: AllowListFile = None) -> None:
     """List the rules, with the number of records that each has allowed."""
     from pipeline.alerts.terminal import print_listing
+    from pipeline.alerts.words import timestamp
 
     store = allow_store(allow_list)
     hits, now = store.hits(), datetime.now(UTC)
@@ -69,7 +70,7 @@ def list_rules(allow_list: AllowListFile = None) -> None:
             "id": rule.id,
             "allows": str(rule),
             "reason": rule.reason,
-            "expires": rule.expires and rule.expires.isoformat(" ", "minutes"),
+            "expires": rule.expires and timestamp(rule.expires.timestamp())[:16] + "Z",
             "expired": bool(rule.expires and rule.expires <= now),
             "hits": hits.get(rule.id, 0),
         }

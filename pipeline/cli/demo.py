@@ -35,7 +35,7 @@ def command(
     console = Console(stderr=True, markup=False, highlight=False)
     office = Office(HOSTS, LEARNED_DAYS + ATTACKED_DAYS, seed)
     attacks = spread(office, LEARNED_DAYS * DAY, office.days * DAY)
-    simulated = f"All of this traffic is simulated: an office of {HOSTS} workstations."
+    simulated = f"This traffic is simulated: an office of {HOSTS} workstations."
     console.print(f"{simulated} No packet is sent.", style="bold")
 
     with console.status("Learning a week of it (the first run also compiles, which takes longer)"):

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from pipeline.alerts.activity import FLOW_SAMPLE, KDD_SAMPLE
+from pipeline.alerts.activity import FLOW_SAMPLE, KDD_SAMPLE, Places, summarise
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.graph import draw
 from pipeline.alerts.grouper import Grouper
-from pipeline.alerts.kinds import KIND, RECORD_KIND
+from pipeline.alerts.kinds import KINDS, record_kinds
 from pipeline.alerts.report import Report, Table
 from pipeline.alerts.run import Judge
 from pipeline.alerts.words import span
@@ -28,7 +28,7 @@ RECENT = 1000  # records, whose median time is the time: a few wrong ones close 
 
 def alert_columns(sensor: str) -> list[str]:
     """The columns that `Alerter.push` reads."""
-    own = (*KDD_SAMPLE, *KDD_FEATURES) if sensor == KDD else (*FLOW_SAMPLE, "peer")
+    own = (*KDD_SAMPLE, *KDD_FEATURES) if sensor == KDD else (*FLOW_SAMPLE, "peer", "pace")
     stamped = ("entity", "number", "clock", "window", "cause", "episode", "episode_end", "score")
     return [*dict.fromkeys(own), *stamped, *(f"evidence_{name}" for name in EVIDENCE)]
 
@@ -40,19 +40,27 @@ class Alerter(Grouper):
         self, model: Model, flagged: pl.DataFrame, now: float, backlog: bool = False
     ) -> list[Alert]:
         """Take records that `model` flagged, in any order, and return the revisions now due."""
-        if flagged.is_empty():
-            return []
-        score = model.settings.score
-        kind = RECORD_KIND if score == "default" else pl.lit(SCORE_KINDS.get(score, "order"), KIND)
-        judge = Judge(model.version, model.sensor, bool(model.young), float(model.threshold))
-        return self.add(flagged, kind, judge, partial(explain, model), now, backlog)
+        return self._take(model, flagged, np.arange(len(flagged)), now, backlog)
 
     def follow(self, scored: Scored, now: float) -> list[Alert]:
         """Push and tick, for an embedded run, which sees every record."""
-        model, records = scored.model, scored.records
-        flagged = records[alert_columns(model.sensor)].filter(records["flagged"])
+        records = scored.records
+        flagged = np.flatnonzero(records["flagged"].to_numpy())
         event_clock = float(np.median(records["clock"].tail(RECENT).to_numpy()))
-        return self.push(model, flagged, now) + self.tick(now, event_clock)
+        return self._take(scored.model, records, flagged, now, False) + self.tick(now, event_clock)
+
+    def _take(
+        self, model: Model, records: pl.DataFrame, flagged: Places, now: float, backlog: bool
+    ) -> list[Alert]:
+        if not len(flagged):
+            return []
+        if (score := model.settings.score) == "default":
+            kinds = record_kinds(records)
+        else:
+            kinds = np.full(len(records), KINDS.index(SCORE_KINDS.get(score, "order")), np.uint8)
+        judge = Judge(model.version, model.sensor, bool(model.young), float(model.threshold))
+        parts = summarise(records, kinds, flagged)
+        return self.add(parts, judge, lambda rows: explain(model, records[rows]), now, backlog)
 
 
 class RunReport(Report):

@@ -15,7 +15,7 @@ from pipeline.states.encoding import CATEGORY_WEIGHT, Vectors
 from pipeline.states.features import features_of
 
 LEAST_SHARE = 0.01
-FEATURES = 3
+FEATURES = 5
 NOTABLE = 1.0  # in deviations of the whole network's traffic
 
 

@@ -1,0 +1,110 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from pipeline.cli.watching import WatchedAllowList
+from pipeline.records.simulator import conn_log
+from tests.alerts import scenes
+from tests.alerts.scenes import OFFICE, TWO_SCANS, about, parsed
+
+FIRST, SECOND = (OFFICE.address(scan.host) for scan in TWO_SCANS)
+
+
+def test_a_rule_is_added_applied_counted_and_removed(rarepath, tmp_path):
+    records = scenes.traffic(TWO_SCANS)
+    log, model = scenes.on_disk(tmp_path, records)
+    file = ("--allow-list", tmp_path / "allow.json")
+    id = rarepath("allow", "add", "--source", FIRST, "--reason", "audit", *file).stdout.strip()
+    done = rarepath("detect", log, "--model", model, *file)
+    assert [bool(about(parsed(done.stdout), scan)) for scan in TWO_SCANS] == [False, True]
+    hits = len(records.filter(src_ip=FIRST))
+    assert f"{hits:,} by {id}" in done.stderr
+    (rule,) = parsed(rarepath("allow", "list", *file).stdout)
+    assert (rule["id"], rule["reason"], rule["hits"]) == (id, "audit", hits)
+    rarepath("allow", "remove", id, *file)
+    assert rarepath("allow", "list", *file).stdout == ""
+    assert "no rule" in rarepath("allow", "remove", id, *file, check=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ([], "needs a network"),
+        (["--network", "example.org"], "network"),
+        (["--port", "70000"], "port"),
+        (["--protocol", "https"], "udp"),
+        (["--direction", "up"], "inbound"),
+        (["--port", "22", "--expires", "soon"], "30d"),
+    ],
+)
+def test_a_wrong_rule_is_refused(rarepath, tmp_path, flags, cause):
+    file = tmp_path / "allow.json"
+    done = rarepath("allow", "add", "--reason", "x", "--allow-list", file, *flags, check=False)
+    assert done.returncode == 1
+    assert cause in done.stderr
+    assert not file.exists()
+
+
+@contextmanager
+def following(*arguments, close_after):
+    command = [Path(sys.executable).with_name("rarepath"), "detect", "-", *arguments]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    environment = os.environ | {"RAREPATH_CLOSE_AFTER": str(close_after)}
+    with subprocess.Popen(command, text=True, env=environment, **pipes) as process:
+        deadline = threading.Timer(180, process.kill)
+        deadline.start()
+        try:
+            yield process
+        finally:
+            deadline.cancel()
+            process.kill()
+
+
+def test_a_quiet_pipe_closes_alerts_and_the_list_changes_without_a_restart(rarepath, tmp_path):
+    scans = scenes.traffic(TWO_SCANS).filter(label="scan")
+    _, model = scenes.on_disk(tmp_path, scans)
+    file = tmp_path / "allow.json"
+
+    def send(host):
+        process.stdin.write("".join(conn_log([scans.filter(src_ip=host)[:100]], json=True)))
+        process.stdin.flush()
+
+    with following("--model", model, "--allow-list", file, close_after=2) as process:
+        send(FIRST)
+        statuses = [json.loads(process.stdout.readline())["rarepath"]["status"] for _ in range(2)]
+        assert statuses == ["open", "close"]
+        rarepath("allow", "add", "--source", SECOND, "--reason", "x", "--allow-list", file)
+        send(SECOND)
+        printed, notes = process.communicate()
+    assert printed == ""
+    assert "allowed: 100 by" in notes
+
+
+def test_ctrl_c_closes_the_alerts_and_writes_the_report(tmp_path):
+    scan = scenes.traffic(TWO_SCANS).filter(label="scan")[:100]
+    log, model = scenes.on_disk(tmp_path, scan)
+    with following(
+        "--model", model, "--report", tmp_path / "report.html", close_after=999
+    ) as process:
+        process.stdin.write(log.read_text())
+        process.stdin.flush()
+        opened = json.loads(process.stdout.readline())
+        process.send_signal(signal.SIGINT)
+        assert parsed(process.stdout.read())[-1]["rarepath"]["status"] == "close"
+    assert opened["rarepath"]["alert_id"] in (tmp_path / "report.html").read_text()
+
+
+def test_a_list_that_breaks_stays_as_it_was(tmp_path, capsys):
+    file, records = tmp_path / "allow.json", scenes.scored().records
+    file.write_text('{"rules": [{"protocol": "udp", "reason": "x"}]}')
+    allow = WatchedAllowList(file)
+    file.write_text('{"rules": [')
+    assert allow(records).tolist() == (records["proto"] == "udp").to_list()
+    assert "stays as it was" in capsys.readouterr().err
