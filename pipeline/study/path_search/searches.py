@@ -1,13 +1,15 @@
 """What the searches cost: Figures 3 to 6."""
 
 import time
-from collections.abc import Iterable
+import timeit
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from pipeline.markov import Chain, TransitionCounts
-from pipeline.paths import Algorithm, search
+from pipeline.paths import Algorithm, SearchResult, search
 
 PAIRS = 20  # of a source and a target, drawn evenly from the states and the same for every k
 
@@ -39,11 +41,10 @@ def efforts(chain: Chain, hops: int, names: Iterable[str] = SEARCHES) -> dict[st
     for source, target in np.random.default_rng(0).integers(space.states, size=(PAIRS, 2)):
         for name, runs in measured.items():
             algorithm, one_target = SEARCHES[name]
-            began = time.thread_time()
-            found = search(
-                space, source, target if one_target else None, hops=hops, algorithm=algorithm
+            goal = target if one_target else None
+            runs.append(
+                _timed(partial(search, space, source, goal, hops=hops, algorithm=algorithm))
             )
-            runs.append((found.expanded, found.peak_open, 1000 * (time.thread_time() - began)))
     return {name: Effort(*np.mean(runs, axis=0).tolist()) for name, runs in measured.items()}
 
 
@@ -55,3 +56,10 @@ def uncertain(chain: Chain) -> Chain:
     counts = chain.counts
     certain = counts.source[chain.most_probable_space.cost == 0]
     return Chain(counts + TransitionCounts.of(certain, certain))
+
+
+def _timed(run: Callable[[], SearchResult]) -> tuple[int, int, float]:
+    """timeit holds off the garbage collector, whose pauses would outlast many searches."""
+    found = []
+    seconds = timeit.timeit(lambda: found.append(run()), timer=time.thread_time, number=1)
+    return found[0].expanded, found[0].peak_open, 1000 * seconds
