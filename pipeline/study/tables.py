@@ -74,7 +74,7 @@ def _scores(
     """Each row's name and ranking. A heading has none."""
     yield DEFAULT, default
     for section, rankings in comparisons.items():
-        yield SECTIONS[section], None
+        yield SECTIONS[section].upper(), None  # a page does not show the indent
         yield from ((f"  {name}", ranking) for name, ranking in rankings.items())
 
 
