@@ -1,5 +1,6 @@
 """The `rarepath` command. Verbs import the numerical code only when they run."""
 
+import os
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -34,6 +35,8 @@ for panel, verbs in VERBS.items():
 
 
 def main() -> None:
+    # The matrices are small, and BLAS threads that wait for work slow everything else down.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app()
     except (RarepathError, OSError) as error:

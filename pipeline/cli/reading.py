@@ -1,5 +1,6 @@
 """Reading files for any verb: a progress bar, bad rows, and the counts at the end."""
 
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -40,6 +41,8 @@ def reading(
 
     from pipeline.records import Tally, read_files
 
+    # Polars has blocked reads resume after a signal, so a quiet pipe would ignore Ctrl-C.
+    signal.siginterrupt(signal.SIGINT, True)
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def report(origin: str, line: int, reason: str) -> None:

@@ -1,6 +1,5 @@
 """What surrounds an embedded run: the allow-list's file, the wall clock and the report."""
 
-import signal
 import threading
 import time
 from collections import Counter
@@ -74,8 +73,6 @@ def alerting(
             while not ended.wait(TICK):
                 send(alerter.tick)
 
-    # Polars has blocked reads resume after a signal, so a quiet pipe would ignore Ctrl-C.
-    signal.siginterrupt(signal.SIGINT, True)
     ticker = threading.Thread(target=keep_time)
     ticker.start()
     try:

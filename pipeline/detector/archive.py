@@ -52,10 +52,12 @@ def pack(content: object) -> bytes:
 
 def unpack(kind: type[Content], packed: bytes, origin: str) -> Content:
     try:
+        zipped = zipfile.ZipFile(io.BytesIO(packed))
+        if sum(member.file_size for member in zipped.infolist()) > MAX_BYTES:
+            raise RarepathError(f"{origin} unpacks to more than {MAX_BYTES >> 30} GB")
+        if zipped.testzip():
+            raise zipfile.BadZipFile
         with np.lib.npyio.NpzFile(io.BytesIO(packed), allow_pickle=False) as archive:
-            members = zipfile.ZipFile(io.BytesIO(packed)).infolist()
-            if sum(member.file_size for member in members) > MAX_BYTES:
-                raise RarepathError(f"{origin} unpacks to more than {MAX_BYTES >> 30} GB")
 
             def resolve(value: dict[str, Any]) -> Any:
                 if set(value) != {"member"}:

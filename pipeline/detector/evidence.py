@@ -41,11 +41,11 @@ def weigh(model: Model, signals: Signals) -> dict[Evidence, Floats]:
         "unfamiliar": 0.75 * signals["unfamiliar"],
         "repeats": _capped(1.5 * _overshoot(signals["repeats"], norms.limits["repeats"], floor=15)),
         "dwell": _capped(long_stay + strange_stay, DWELL_CAP),
-        "order": _capped(2.5 * (signals["order"] / max(norms.limits["order"], 7) - 1)),
+        "order": _capped(0.35 * (signals["order"] - max(norms.limits["order"], 7))),
         "entropy": _capped(0.2 * (signals["entropy"] - norms.limits["entropy"]), 0.5),
         "pace": _capped(4.0 * _overshoot(signals["pace"], ceiling["pace"], floor=25)),
         "fan_out": _capped(3.0 * _overshoot(signals["fan_out"], usual_fan_out, floor=4)),
-        "rhythm": 3.0 * _unknown_rhythm(model, signals),
+        "rhythm": CAP * _unknown_rhythm(model, signals),
         "volume": _capped(1.5 * np.log(upload)),
     }
     return {name: _unless_ignored(model, name, values) for name, values in evidence.items()}

@@ -15,6 +15,8 @@ from pipeline.detector.threshold import DAY, Calibration, covered, spells
 from pipeline.markov import TransitionCounts
 
 QUORUM = 3  # entities that found a context; one alone must not make a thing normal for all
+FAR = 2  # times phi; nearer drifters are the tails of known contexts, and alert nobody
+TURNOVER_DAYS = 28  # in which a memory is renewed, at the quickest
 MAX_EDGES = 200_000
 FADED = 0.01  # an edge with a smaller count is dropped
 MAX_MERGED = 4096  # retired states that are remembered
@@ -57,7 +59,7 @@ class Learner:
         """The event time that has passed. Stray timestamps, late or early, do not move it."""
         if not len(clocks):
             return 0.0
-        before, now = self._notes.clock, float(np.quantile(clocks, 0.9, method="lower"))
+        before, now = self._notes.clock, float(np.quantile(clocks, 0.5, method="lower"))
         if before is None or now < before - DAY:
             before = float(np.quantile(clocks, 0.1, method="lower"))
         self._notes = replace(self._notes, clock=max(before, now))
@@ -65,16 +67,31 @@ class Learner:
         return covered(passed, longest_gap=3 * DAY)  # a weekend may go by without a sample
 
     def _with_contexts(self, model: Model, lessons: pl.DataFrame) -> Model:
-        pcstream, quorum = self._pcstream, QUORUM if model.settings.withhold else 1
+        pcstream, quorum = self._pcstream, 1
+        if model.settings.withhold:
+            lessons, quorum = self._slowly(model, lessons), QUORUM
         for part in lessons.iter_slices(MINI_BATCH):
             pcstream.learn(model.encoding.encode(part).vectors, part["key"].to_numpy(), quorum)
         contexts = pcstream.contexts
-        norms = model.norms.carried(model.contexts.ids, contexts.ids, pcstream.merged)
+        norms = model.norms.carried(model.contexts, contexts, pcstream.merged)
         merged = pcstream.merged
         pcstream.merged = dict(list(merged.items())[-MAX_MERGED:])
         return replace(
             model, contexts=contexts, merged=merged, next_state=pcstream.next_id, norms=norms
         )
+
+    def _slowly(self, model: Model, lessons: pl.DataFrame) -> pl.DataFrame:
+        """The records that are far from every context, and a few of those that fit one.
+
+        A busy network would renew each memory every few minutes. The contexts would wander off
+        from the ceilings and counts that were measured for them, and an attacker could lead them.
+        """
+        settings = model.settings
+        rate = settings.memory / (TURNOVER_DAYS * DAY)
+        intake = int(model.age * rate) - int(self.model.age * rate)
+        fits = pl.col("distance") <= settings.phi
+        few = fits & (fits.cum_sum().over("state") <= intake)
+        return lessons.filter(few | (pl.col("distance") > FAR * settings.phi))
 
     def _durations(self, model: Model, lessons: pl.DataFrame) -> Durations:
         notes = self._notes

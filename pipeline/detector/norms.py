@@ -1,5 +1,6 @@
 """What training showed to be ordinary: how far each signal goes, and which rhythms occur."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from pipeline.detector.keys import Keys, mix
 from pipeline.detector.sequences import Flags, Floats, Integers
 from pipeline.detector.threshold import spells
+from pipeline.states.contexts import Contexts
 
 # The baseline is cut into stretches of time, and a ceiling is the highest of their high quantiles,
 # but at most a burst above the level that several of them reach. So an attack or two in the
@@ -19,11 +21,12 @@ QUANTILE = 0.999
 STRETCHES = 24
 RECURRENCES = 3
 BURST = 6.0
+FEW = 200  # records
 STATE_SIGNALS = ("dwell", "pace", "fan_out", "sent")  # have a ceiling in each state
 NETWORK_SIGNALS = ("repeats", "fan_in")  # have one for all states
-SURPRISES = ("order", "entropy", "reach")  # are in nats and do not burst: the plain quantile serves
+SURPRISES = ("order", "entropy", "reach")  # are in nats and do not burst
 
-RHYTHMIC = 10.0  # nats of rhythm, from which a training record's period becomes known
+RHYTHMIC = 10.0  # nats of rhythm, at least, from which a training record's period becomes known
 PERIODIC_SHARE = 0.3  # a port with this share of rhythmic records may keep any period, as NTP's
 PERIOD_STEP = 0.25  # of ln(period); a known period also covers one step to each side
 PERIOD_STEPS = 64  # they reach to 80 days
@@ -68,8 +71,9 @@ class Norms:
             maintain_order="left",
         )
         limits = overall.select(_recurring(name, rank) for name in NETWORK_SIGNALS)
-        limits = limits.hstack(signals.select(map(_high, SURPRISES)))
-        rhythmic = pl.col("rhythm") >= RHYTHMIC
+        limits = limits.hstack(signals.select(map(_rare, SURPRISES)))
+        # Among n records, chance alone makes a rhythm of about ln(n) nats.
+        rhythmic = pl.col("rhythm") >= max(RHYTHMIC, math.log(len(signals)) + 3)
         beats = signals.filter(rhythmic)
         steps = np.add.outer([-1, 0, 1], _steps(beats["period"].to_numpy())).clip(
             0, PERIOD_STEPS - 1
@@ -90,21 +94,25 @@ class Norms:
             port_periods=np.unique(np.concatenate(port_periods)),
         )
 
-    def carried(self, before: Integers, after: Integers, merged: Mapping[int, int]) -> Self:
+    def carried(self, before: Contexts, after: Contexts, merged: Mapping[int, int]) -> Self:
         """The norms for a changed set of states. A merged state keeps the higher of each value.
 
-        A new state has full support, since several hosts founded it, and no ceilings of its own.
+        A new state takes over from the one that its records fell into until now. It has full
+        support, since several hosts founded it.
         """
-        heirs = np.searchsorted(after, [merged.get(state, state) for state in before.tolist()])
+        heirs = np.searchsorted(after.ids, [merged.get(s, s) for s in before.ids.tolist()])
+        new = ~np.isin(after.ids, before.ids)
+        parents = before.nearest(after.means[new])[0]
 
         def carry(values: NDArray[Any]) -> NDArray[Any]:
             carried = np.zeros((len(after), *values.shape[1:]), values.dtype)
+            carried[new] = values[parents]
             np.maximum.at(carried, heirs, values)
             return carried
 
         return replace(
             self,
-            support=np.where(np.isin(after, before), carry(self.support), 1.0),
+            support=np.where(new, 1.0, carry(self.support)),
             ceilings={name: carry(values) for name, values in self.ceilings.items()},
             state_periods=carry(self.state_periods),
         )
@@ -117,6 +125,13 @@ class Norms:
 
 def _high(name: str) -> pl.Expr:
     return pl.col(name).filter(pl.col(name).is_finite()).quantile(QUANTILE, "higher")
+
+
+def _rare(name: str) -> pl.Expr:
+    """On a large network one record in a thousand is many a day. They would lift the threshold,
+    and with it hide what the other signals see."""
+    few = pl.col(name).filter(pl.col(name).is_finite()).top_k(FEW).min()
+    return pl.max_horizontal(_high(name), few).alias(name)
 
 
 def _recurring(name: str, rank: int) -> pl.Expr:

@@ -24,10 +24,11 @@ ENTITIES = 1400
 CHANNELS = 16_384
 PORTS = 2048
 
-UNANSWERED = (
-    pl.col("conn_state").is_in(["S0", "REJ", "S"])  # "S" is a one-way flow of nothing but SYN
-    | (pl.coalesce("dst_bytes", "dst_packets") == 0)
-).fill_null(False)
+_SILENT = pl.coalesce("dst_bytes", "dst_packets") == 0
+_FAILED = pl.col("conn_state").is_in(["S0", "REJ", "S"])  # "S" is a one-way flow of SYN alone
+# Of ICMP, only requests expect an answer: echo, timestamp, mask, and IPv6's echo.
+_NOTICE = (pl.col("proto") == "icmp") & ~pl.col("src_port").is_in([8, 13, 17, 128])
+UNANSWERED = (_SILENT | _FAILED).fill_null(False) & ~_NOTICE.fill_null(False)
 
 _SIZES = struct.Struct("<5I")  # the bytes of an entity's row, then of each table's part
 

@@ -22,7 +22,7 @@ from pipeline.errors import RarepathError
 from pipeline.records.schema import KDD
 
 LEAST_RECORDS = 100
-FOLDS, BLOCKS = 3, 12  # a fold is whole blocks of the stream, taken from all over it
+FOLDS, BLOCKS = 3, 12  # of each entity, a fold has whole blocks from all over the stream
 
 OUTLIER = 1.5  # above the threshold that the untrimmed records would set
 HOSTILE = 2.0  # evidence of pace and fan-out
@@ -63,7 +63,9 @@ def train(records: pl.DataFrame, settings: DetectorSettings) -> Checkpoint:
 
 def _held_out(identified: pl.DataFrame, settings: DetectorSettings) -> pl.DataFrame:
     """Every score of every record, from a model that has not learned from that record."""
-    folds = np.arange(len(identified)) * BLOCKS // len(identified) % FOLDS
+    blocks = np.arange(len(identified)) * BLOCKS // len(identified)
+    # Entities take their turns apart, or a job that all hosts run one night would look unknown.
+    folds = (blocks + (identified["key"].to_numpy() >> 60).astype(np.int64)) % FOLDS
     parts = []
     for fold in range(FOLDS):
         others = fit(identified, folds != fold, settings)

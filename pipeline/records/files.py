@@ -3,7 +3,7 @@
 import io
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
@@ -17,6 +17,7 @@ from pipeline.records.headers import Headers
 from pipeline.records.lines import read_lines
 from pipeline.records.objects import Objects
 from pipeline.records.recognise import check_format
+from pipeline.records.schema import KDD
 from pipeline.records.stream import read_text
 
 BATCH_LINES = 50_000
@@ -59,7 +60,7 @@ class Tally:
 
 
 def read_files(
-    paths: Iterable[str | Path],
+    paths: Sequence[str | Path],
     tally: Tally,
     *,
     format: str | None = None,
@@ -72,7 +73,7 @@ def read_files(
     """
     check_format(format)
     wanted, read_before = sensor, tally.read
-    for path in paths:
+    for number, path in enumerate(paths, 1):
         origin = "standard input" if str(path) == "-" else str(path)
         with _open(path) as file:
             for haul, lines in _hauls(read_text(file, origin, on_bytes), format):
@@ -84,6 +85,9 @@ def read_files(
                     if lines:
                         batch = batch.with_columns(line=pl.Series(lines).gather(batch["line"]))
                     sensor = batch["sensor"][0]
+                    if sensor == KDD and len(paths) > 1:
+                        # These rows name no host, so each file is a sequence of its own.
+                        batch = batch.with_columns(entity=pl.lit(f"file {number}"))
                     tally.read += batch.height
                     yield batch
     if tally.read == read_before:

@@ -34,15 +34,14 @@ def row(hosts, seed, ignore=()):
     hidden = "beacon" in flagged.filter(pl.col("at") >= friday)["label"]
     print(
         f"| {hosts:,} | {seed} | {', '.join(ignore) or 'nothing'} | {len(false) / 21:.1f} "
-        f"| {worst} | {', '.join(sorted(missed)) or 'none'} | {'flagged' if hidden else 'missed'} |",
+        f"| {worst} | {', '.join(sorted(missed)) or 'none'} "
+        f"| {'flagged' if hidden else 'missed'} |",
         flush=True,
     )
 
 
 def main():
-    print(
-        "| Hosts | Seed | Ignored | False alerts a day | Worst day | Missed | Beacon in a flood |"
-    )
+    print("| Hosts | Seed | Ignored | False alerts a day | Worst day | Missed | Beacon in flood |")
     print("| --- " * 7 + "|")
     for hosts in map(int, sys.argv[1:] or SEEDS):
         for seed in SEEDS.get(hosts, (101,)):

@@ -29,7 +29,7 @@ def rewritten(path, **members):
 
 def test_a_newer_format_is_refused(path):
     index = np.frombuffer(json.dumps({"format": 2}).encode(), np.uint8)
-    with pytest.raises(RarepathError, match="has format 2.*upgrade rarepath"):
+    with pytest.raises(RarepathError, match=r"has format 2.*upgrade rarepath"):
         load_checkpoint(rewritten(path, index=index))
 
 

@@ -83,7 +83,14 @@ def test_pace_and_fan_out_are_fading_counts(office_model):
     np.testing.assert_allclose(fan_outs, np.tril(np.exp(-ago / 900)).sum(axis=1), rtol=1e-5)
 
 
-def test_answered_connections_are_no_fan_out(office_model):
+def test_fan_out_counts_each_channel_once_however_often_it_is_tried(office_model):
+    rounds = flows(300, ts=START + np.arange(300) / 100, dst_port=[*range(30)] * 10, dst_bytes=0)
+    assert score(office_model, rounds)["fan_out"][-1] == pytest.approx(30, abs=0.01)
+
+
+def test_answered_connections_and_icmp_errors_are_no_fan_out(office_model):
+    errors = flows(50, proto="icmp", src_port=3, dst_port=range(50), dst_bytes=0)
+    assert score(office_model, errors)["fan_out"].max() == 0
     assert score(office_model, flows(50, dst_port=range(50)))["fan_out"].max() == 0
 
 

@@ -5,7 +5,7 @@ from pipeline.detector.exclusion import excluded
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.errors import RarepathError
-from pipeline.records.simulator import ATTACKS, DAY, HOUR, Attack, Office, spread
+from pipeline.records.simulator import ATTACKS, DAY, HOUR, Attack, Office, simulate, spread
 from tests.flows import flows, kdd_rows
 from tests.office import WEEK, first_week, run, trained
 
@@ -51,6 +51,11 @@ def test_a_beacon_in_the_baseline_is_listed_first_and_can_be_excluded():
     first = next(f for f in train(records, DetectorSettings()).model.findings if f.kind == "beacon")
     assert (first.peer, first.port, first.period) == (peer, 443, pytest.approx(120, rel=0.1))
     assert "beacon" in caught(train(records, DetectorSettings(exclude=peer)))
+
+
+def test_a_nightly_job_does_not_lift_the_threshold_of_a_short_baseline():
+    records = pl.concat(simulate(Office(10, 2)))
+    assert train(records, DetectorSettings()).model.threshold < 3.5
 
 
 def test_a_model_is_young_until_it_has_seen_a_week(office_model):

@@ -1,0 +1,108 @@
+import gzip
+import io
+import json
+
+import polars as pl
+import pytest
+
+from pipeline.detector.score import SIGNALS
+from pipeline.records import native_lines
+from pipeline.records.simulator import Office, conn_log, simulate
+from tests.flows import flows, kdd_rows
+
+
+def text(records, suffix=""):
+    return "".join(f"{line.decode()}{suffix}\n" for line in native_lines(records))
+
+
+def flood(count):
+    return kdd_rows(1).with_columns(service=pl.lit("ecr_i"), count=511.0)[[0] * count]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, rarepath):
+    folder = tmp_path_factory.mktemp("kdd")
+    (folder / "past").write_text(text(kdd_rows(3000), ",normal.") + text(flood(500), ",smurf."))
+    (folder / "new").write_text(text(pl.concat([kdd_rows(1000, seed=1), flood(300)])))
+    done = rarepath("train", folder / "past", "--model", folder / "model")
+    assert "500 labelled as attacks" in done.stderr
+    assert not done.stdout
+    return folder
+
+
+@pytest.fixture
+def detect(rarepath, folder, tmp_path):
+    def run(*arguments, model=folder / "model", **options):
+        given = ("--model", model) if model else ()
+        done = rarepath("detect", *arguments, *given, "--scores", tmp_path / "scores", **options)
+        return pl.read_csv(tmp_path / "scores", infer_schema_length=None), done
+
+    return run
+
+
+def test_a_flood_is_one_alert_and_every_row_has_a_score(folder, detect):
+    before = (folder / "model").read_bytes()
+    scores, done = detect(folder / "new")
+    assert scores.columns == ["row", "score", "flagged", "state", *SIGNALS]
+    assert scores["row"].to_list() == list(range(1300))
+    assert scores["score"].is_finite().all()
+    assert scores["flagged"][1000:].sum() == 300
+    alerts = [json.loads(line)["rarepath"] for line in io.StringIO(done.stdout)]
+    assert len({alert["alert_id"] for alert in alerts}) == 1
+    assert alerts[0]["young"]
+    assert (folder / "model").read_bytes() == before
+
+
+def test_gzip_and_standard_input_give_the_same_scores(folder, detect, tmp_path):
+    (tmp_path / "new.gz").write_bytes(gzip.compress((folder / "new").read_bytes()))
+    expected = detect(folder / "new")[0]
+    assert detect(tmp_path / "new.gz")[0].equals(expected)
+    assert detect("-", input=(folder / "new").read_text())[0].equals(expected)
+
+
+def test_each_kdd_file_is_an_entity(folder, detect):
+    scores = detect(folder / "new", folder / "new", "--frozen")[0].drop("row")
+    assert scores[:1300].equals(scores[1300:])
+
+
+def test_a_saved_run_goes_on_where_it_stopped(folder, detect, tmp_path):
+    lines = (folder / "new").read_text().splitlines(keepends=True)
+    detect("-", "--refresh", 400, "--save", tmp_path / "saved", input="".join(lines[:1100]))
+    rest = detect("-", model=tmp_path / "saved", input="".join(lines[1100:]))[0]
+    assert rest["score"].equals(detect(folder / "new", "--refresh", 400)[0]["score"][1100:])
+
+
+def test_rows_of_the_warm_up_have_no_score(folder, detect, monkeypatch):
+    scores, done = detect(folder / "new", model=None)
+    assert scores["score"].null_count() == 1300
+    assert "nothing was scored" in done.stderr
+
+    monkeypatch.setenv("RAREPATH_WARM_UP", "800")
+    scores, done = detect(folder / "new", model=None)
+    assert scores["score"].is_null().to_list() == [True] * 800 + [False] * 500
+    assert "warmed up on 800 records" in done.stderr
+
+
+def test_a_model_of_another_sensor_is_an_error(folder, rarepath):
+    done = rarepath("detect", "-", "--model", folder / "model", input=text(flows(3)), check=False)
+    assert done.returncode == 1
+    assert "these are zeek records, the model is for kdd" in done.stderr
+
+
+def test_train_does_not_write_over_its_input(folder, rarepath):
+    done = rarepath("train", folder / "past", "--model", folder / "past", check=False)
+    assert "exists and is no model" in done.stderr
+
+
+def test_a_wrong_home_network_is_pointed_out(rarepath, tmp_path):
+    log = "".join(conn_log(simulate(Office(hosts=3, days=1))))
+    train = ("train", "-", "--model", tmp_path / "model")
+    assert "match no home network" not in rarepath(*train, input=log).stderr
+    assert "match no home" in rarepath(*train, "--home-net", "172.16.0.0/12", input=log).stderr
+
+
+def test_the_known_beacon_of_a_real_capture_is_reported(data, rarepath, tmp_path):
+    with gzip.open(data / "captures/rita-3days.conn.log.gz", "rt") as log:
+        first_day = "#separator".join(log.read().split("#separator")[:25])
+    done = rarepath("train", "-", "--model", tmp_path / "model", input=first_day)
+    assert "beacon: 73.54.23.243 -> 64.225.56.201 port 80" in done.stderr
