@@ -19,6 +19,8 @@ class Want:
 class Request:
     wants: Mapping[int, Want]  # by partition
     weigh: Callable[[bytes], int]
+    wait: float  # seconds, for a first message
+    gather: float  # seconds, for more
 
 
 @dataclass

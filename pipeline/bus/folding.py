@@ -7,6 +7,7 @@ as the value of one event. An event that Faust drops in a rebalance is simply as
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
@@ -35,8 +36,7 @@ from pipeline.bus.topics import group_name
 from pipeline.errors import RarepathError
 
 SESSION_SECONDS = 8.0  # until Kafka gives a dead worker's partitions away; brokers demand 6
-POLL_SECONDS = 0.1  # an agent gets an event at least this often
-GATHER_SECONDS = 0.03  # for a live stream to fill a fetch, and to spare tiny commits
+POLL_SECONDS = 0.1
 ANSWER_SECONDS = 3.0
 FATAL = (
     CorruptRecordException,
@@ -85,7 +85,6 @@ class _Thread(driver.AIOKafkaConsumerThread):
             isolation_level="read_committed",
             max_partition_fetch_bytes=1 << 20,
             fetch_max_bytes=12 << 20,
-            fetch_max_wait_ms=50,  # a pending fetch keeps other partitions from being asked for
             session_timeout_ms=int(SESSION_SECONDS * 1000),
             heartbeat_interval_ms=int(SESSION_SECONDS * 1000 / 8),
             rebalance_timeout_ms=20_000,
@@ -98,6 +97,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
         for task in (consumer._fetcher.error_future, consumer._coordinator._coordination_task):
             if task.done():
                 raise RarepathError(f"the Kafka consumer of {topic} has died: start it again")
+        _wait_at_the_broker(consumer._fetcher)
         try:
             # Faust never asks, and after an error aiokafka does not rejoin until someone has.
             consumer._coordinator.check_errors()
@@ -154,12 +154,14 @@ class _Thread(driver.AIOKafkaConsumerThread):
                         break
 
         if not (hungry := [tp for tp in places if room(tp) > 0]):
-            await asyncio.sleep(GATHER_SECONDS if places else POLL_SECONDS)
-        elif await take(hungry, 1, POLL_SECONDS):
+            await asyncio.sleep(request.gather if places else request.wait)
+        elif await take(hungry, 1, request.wait):
             await drain()
-            if any(room(tp) > 0 for tp in places):
-                await asyncio.sleep(GATHER_SECONDS)
-                await drain()
+            pauses = math.ceil(request.gather / POLL_SECONDS)
+            for _ in range(pauses):
+                if any(room(tp) > 0 for tp in places):
+                    await asyncio.sleep(request.gather / pauses)
+                    await drain()
 
     async def _skip_lost(self, tp: TopicPartition, parts: dict[int, Part]) -> None:
         consumer, part = self._ensure_consumer(), parts.get(tp.partition)
@@ -182,10 +184,11 @@ class _Thread(driver.AIOKafkaConsumerThread):
         found = await self._ensure_consumer()._coordinator.fetch_committed_offsets(tps)
         return {tp.partition: found[tp].offset if tp in found else -1 for tp in tps}
 
-    async def commit_offsets(self, offsets: dict[TopicPartition, int]) -> None:
+    async def commit_offsets(self, offsets: dict[TopicPartition, int]) -> bool:
         consumer = self._ensure_consumer()
         if own := {tp: offsets[tp] for tp in consumer.assignment() if tp in offsets}:
             await consumer.commit(own)
+        return len(own) == len(offsets)
 
     async def missing_topics(self) -> list[str] | None:
         """Asking is also how added partitions are noticed."""
@@ -258,6 +261,7 @@ class RoleApp(faust.App):
         self.settings, self.role, self.fail = settings, role, fail
         self.feeds: dict[str, Feed] = {}
         self.halted = False
+        self._committed: dict[TopicPartition, int] = {}
         self.last_error: KafkaError | None = None
         super().__init__(
             group_name(settings, role),
@@ -306,7 +310,8 @@ class RoleApp(faust.App):
             for topic, feed in self.feeds.items()
             for partition, offset in feed.reader.finished().items()
         }
-        await self._ask(lambda thread: thread.commit_offsets(offsets))
+        if offsets != self._committed and await self._ask(lambda t: t.commit_offsets(offsets)):
+            self._committed = offsets
 
     async def kafka_problem(self) -> str | None:
         missing = await self._ask(lambda thread: thread.missing_topics())
@@ -345,6 +350,19 @@ class RoleApp(faust.App):
 
     def _create_directories(self) -> None:
         """There are no tables to keep."""
+
+
+def _wait_at_the_broker(fetcher: Any) -> None:
+    """Let a fetch wait long, which spares an idle worker and its broker, if it asks for all.
+
+    One that leaves out a partition whose records are still here would keep that one waiting.
+    """
+
+    def plan(assignment: Any) -> Any:
+        fetcher._fetch_max_wait_ms = 20 if fetcher._records else 500
+        return type(fetcher)._get_actions_per_node(fetcher, assignment)
+
+    fetcher._get_actions_per_node = plan
 
 
 def _spare_copies(consumer: AIOKafkaConsumer, tp: TopicPartition) -> None:

@@ -11,9 +11,11 @@ import polars as pl
 
 from pipeline.bus import blocks
 from pipeline.bus.fetches import MESSAGE_OVERHEAD, Part
-from pipeline.bus.merging import PATIENCE, Holdback, message_times
+from pipeline.bus.merging import LIVE, PATIENCE, Holdback, message_times
 from pipeline.bus.step import Agent, Batch, Message, Output, State
 from pipeline.bus.store import Claim, Progress, Write
+
+LEAST_APPETITE = 100  # messages
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +50,9 @@ class Lane(ABC):
         self.position = claim.progress.first_unfinished  # the next offset to fetch
         self.behind = True  # whether Kafka has more
         self.size = 0  # bytes that were fetched, and count against the next fetch
+        self.appetite: float = (
+            LEAST_APPETITE  # its weight when partitions with a backlog share a round
+        )
 
     @abstractmethod
     def add(self, part: Part, now: float, output: Output) -> None:
@@ -60,6 +65,10 @@ class Lane(ABC):
     @abstractmethod
     def progress(self) -> Progress:
         """Where the partition stands, once what was taken is committed."""
+
+    def carries_backlog(self) -> bool:
+        """Whether old records have just come in, which nobody waits for by the second."""
+        return False
 
     def batch(self, now: float) -> Batch:
         return Batch(self.partition, self.state, now)
@@ -112,6 +121,8 @@ class MessageLane(Lane):
             batch.times, self._times = self._times[:count], self._times[count:]
             self._latest = float(batch.times[-1])
             self.size = sum(len(left.value or b"") + MESSAGE_OVERHEAD for left in self.waiting)
+            # A partition that gets less than its rate would hold all the others back.
+            self.appetite = (self.appetite + count) / 2 + LEAST_APPETITE
         return batch
 
     def is_holding(self) -> bool:
@@ -130,6 +141,8 @@ class BlockLane(Lane):
         self._seen = dict(claim.progress.seen)
         self._frames: list[pl.DataFrame] = []
         self._holdback = Holdback() if agent.merge else None
+        self.watermark = 0.0  # the last that came
+        self._backlog_at = -math.inf
 
     def add(self, part: Part, now: float, output: Output) -> None:
         self._advance(part, output, "lost_blocks")
@@ -148,6 +161,9 @@ class BlockLane(Lane):
                 if list(header.number) <= self._seen.get(header.producer, []):
                     continue
                 self._seen[header.producer] = list(header.number)
+            if header.watermark:
+                self.watermark = header.watermark
+                self._backlog_at = now if now - header.watermark > LIVE else -math.inf
             if self._holdback is None:
                 self._frames.append(frame)
             else:
@@ -170,6 +186,9 @@ class BlockLane(Lane):
             return self.claim.progress
         held = self._holdback.unfinished() if self._holdback else {}
         return replace(self.claim.progress, offset=self.position, seen=dict(self._seen), held=held)
+
+    def carries_backlog(self) -> bool:
+        return time.time() - self._backlog_at < LIVE
 
     def _is_rereading(self) -> bool:
         return self.position < self.claim.progress.offset

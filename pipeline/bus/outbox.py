@@ -89,7 +89,8 @@ def waves(letters: list[Letter]) -> Iterator[list[Letter]]:
 
 
 def pack(letters: list[Letter]) -> bytes:
-    return blocks.pack(pl.DataFrame(list(zip(*letters, strict=True)), SCHEMA, orient="col"))
+    frame = pl.DataFrame(list(zip(*letters, strict=True)), SCHEMA, orient="col")
+    return frame.write_ipc_stream(None).getvalue()  # blocks are compressed already
 
 
 def unpack(data: bytes) -> list[Letter]:

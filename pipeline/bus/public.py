@@ -41,6 +41,11 @@ def produce(settings: BusSettings, batches: Iterable[pl.DataFrame], home_net: Se
 
 def read_alerts(settings: BusSettings, *, old: bool, new: bool) -> Iterator[list[Alert]]:
     """The revisions that are on the topic, those to come, or both. No consumer group is used."""
+    for messages in alert_messages(settings, old=old, new=new):
+        yield [alert for message in messages if (alert := _alert(message))]
+
+
+def alert_messages(settings: BusSettings, *, old: bool, new: bool) -> Iterator[list[Any]]:
     topic = topic_name(settings, "alerts")
     with kafka_client(settings, KafkaConsumer, auto_offset_reset="earliest") as consumer:
         if topic not in consumer.topics():
@@ -54,8 +59,7 @@ def read_alerts(settings: BusSettings, *, old: bool, new: bool) -> Iterator[list
             consumer.seek(place, offset)
         while new or any(consumer.position(place) < end for place, end in ends.items()):
             polled = [message for part in consumer.poll(500).values() for message in part]
-            polled.sort(key=lambda message: message.timestamp)
-            yield [alert for message in polled if (alert := _alert(message))]
+            yield sorted(polled, key=lambda message: message.timestamp)
 
 
 def _alert(message: Any) -> Alert | None:

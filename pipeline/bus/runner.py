@@ -36,8 +36,11 @@ from pipeline.bus.store import (
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.errors import RarepathError
 
-ROUND_BYTES = 16 << 20  # of input in memory, over all partitions
+ROUND_BYTES = 16 << 20  # of input in memory, over all partitions; blocks, being denser, get half
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
+# Seconds that a fetch waits for its first message, and then for more. Every round has a fixed cost.
+BUSY_WAIT, IDLE_WAIT = 0.1, 0.5
+LIVE_GATHER, BACKLOG_GATHER = 0.03, 0.6
 RETRY_SECONDS = 0.5
 CHECK_SECONDS = 1.0  # how soon an idle agent notices that Redis is away, emptied or fenced
 FENCED_SECONDS = 2.0  # time for a worker that was paused to learn that it lost its partitions
@@ -69,12 +72,20 @@ class Runner:
 
     def request(self) -> Request:
         """What to fetch next. Partitions with a backlog share a round between them."""
-        busy = sum(lane.behind for lane in self._lanes.values())
+        lanes = self._lanes.values()
+        size = ROUND_BYTES if self._pacer else ROUND_BYTES // 2
+        busy = sum(lane.appetite for lane in lanes if lane.behind)
         wants = {}
         for partition, lane in self._lanes.items():
-            share = ROUND_BYTES // (busy if lane.behind else len(self._lanes))
-            wants[partition] = Want(lane.position, share - lane.size)
-        return Request(wants, len if self._pacer else blocks.size_in_memory)
+            share = lane.appetite / busy if lane.behind else 1 / len(lanes)
+            wants[partition] = Want(lane.position, int(share * size) - lane.size)
+        idle = lanes and not any(lane.behind or lane.is_holding() for lane in lanes)
+        return Request(
+            wants,
+            len if self._pacer else blocks.size_in_memory,
+            IDLE_WAIT if idle else BUSY_WAIT,
+            BACKLOG_GATHER if any(lane.carries_backlog() for lane in lanes) else LIVE_GATHER,
+        )
 
     def finished(self) -> dict[int, int]:
         return dict(self._finished)
@@ -171,7 +182,10 @@ class Runner:
     def _take(self, now: float) -> tuple[list[Batch], float | None]:
         if self._pacer is None:
             inner = [lane for lane in self._lanes.values() if isinstance(lane, BlockLane)]
-            return [lane.take(HELD_BYTES // len(inner), now) for lane in inner], None
+            # Behind the merge, the watermark only tells a backlog from a live stream.
+            latest = max((lane.watermark for lane in inner), default=0.0)
+            passed = latest if latest and self.agent.merge else None
+            return [lane.take(HELD_BYTES // len(inner), now) for lane in inner], passed
         lanes = self._message_lanes()
         mark = min((lane.horizon() for lane in lanes), default=math.inf)
         watermark = None

@@ -1,10 +1,13 @@
 """The flags of the verbs that deal with alerts, and the allow-list that they name."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pipeline.cli.connecting import connected
 from pipeline.errors import RarepathError
 
 if TYPE_CHECKING:
@@ -24,17 +27,26 @@ OpeningsOnly = Annotated[
 ]
 
 
-def allow_store(file: Path | None) -> "AllowStore":
+@contextmanager
+def allow_store(file: Path | None) -> Iterator["AllowStore"]:
+    """The file that is named, or else the workers' list in Redis."""
     from pipeline.alerts.allow_file import AllowFile
     from pipeline.alerts.settings import AlertSettings
 
-    path = AlertSettings.load(allow_list=file).allow_list
-    if path is None:
-        raise RarepathError("name the allow-list with --allow-list FILE")
-    return AllowFile(path)
+    if path := AlertSettings.load(allow_list=file).allow_list:
+        yield AllowFile(path)
+        return
+    from pipeline.bus.allow_store import RedisAllowStore
+
+    with ExitStack() as stack:
+        try:
+            store = stack.enter_context(connected())
+        except RarepathError as error:
+            raise RarepathError(f"{error}. For a file instead, give --allow-list FILE") from None
+        yield RedisAllowStore(store)
 
 
-def remove_entry(store: "AllowStore", id: str, what: str) -> None:
+def remove_entry(file: Path | None, id: str, what: str) -> None:
     from pipeline.alerts.allow_list import AllowList
 
     def remove(before: AllowList) -> AllowList:
@@ -42,5 +54,6 @@ def remove_entry(store: "AllowStore", id: str, what: str) -> None:
             raise RarepathError(f"there is no {what} {id!a} in the allow-list")
         return after
 
-    store.change(remove)
+    with allow_store(file) as store:
+        store.change(remove)
     typer.echo(f"removed {id}", err=True)

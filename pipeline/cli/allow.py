@@ -53,7 +53,8 @@ def add(
         )
     except ValidationError as error:
         raise RarepathError(f"wrong rule, {faults(error)}") from None
-    allow_store(allow_list).change(lambda before: before.adding(rule))
+    with allow_store(allow_list) as store:
+        store.change(lambda before: before.adding(rule))
     typer.echo(rule.id)
 
 
@@ -63,8 +64,8 @@ def list_rules(allow_list: AllowListFile = None) -> None:
     from pipeline.alerts.terminal import print_listing
     from pipeline.alerts.words import timestamp
 
-    store = allow_store(allow_list)
-    hits, now = store.hits(), datetime.now(UTC)
+    with allow_store(allow_list) as store:
+        rules, hits, now = store.load().rules, store.hits(), datetime.now(UTC)
     rows = [
         {
             "id": rule.id,
@@ -74,7 +75,7 @@ def list_rules(allow_list: AllowListFile = None) -> None:
             "expired": bool(rule.expires and rule.expires <= now),
             "hits": hits.get(rule.id, 0),
         }
-        for rule in store.load().rules
+        for rule in rules
     ]
     print_listing(rows, "no rules")
 
@@ -85,7 +86,7 @@ def remove(
     allow_list: AllowListFile = None,
 ) -> None:
     """Remove a rule."""
-    remove_entry(allow_store(allow_list), id, "rule")
+    remove_entry(allow_list, id, "rule")
 
 
 def _expiry(text: str) -> datetime:

@@ -20,7 +20,8 @@ def command(
     listing: Annotated[bool, typer.Option("--list", help="List what is excused.")] = False,
     reason: Annotated[str, typer.Option(help="Why it is benign.")] = "",
     alerts: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="JSON lines that hold the alert.")
+        Path | None,
+        typer.Option(metavar="FILE", help="JSON lines with the alert. Default: the topic."),
     ] = None,
     allow_list: AllowListFile = None,
 ) -> None:
@@ -31,9 +32,9 @@ def command(
 
     if benign + undo + listing != 1 or listing != (alert_id is None):
         raise RarepathError("give ALERT_ID --benign, ALERT_ID --undo, or --list")
-    store = allow_store(allow_list)
     if alert_id is None:
-        hits = store.hits()
+        with allow_store(allow_list) as store:
+            given, hits = store.load().feedback, store.hits()
         rows = [
             {
                 "id": each.id,
@@ -42,23 +43,33 @@ def command(
                 "given": each.given.date().isoformat(),
                 "hits": hits.get(each.id, 0),
             }
-            for each in store.load().feedback
+            for each in given
         ]
         print_listing(rows, "no feedback")
     elif undo:
-        remove_entry(store, alert_id, "feedback on")
+        remove_entry(allow_list, alert_id, "feedback on")
     else:
-        alert = find_alert(alert_id, _revisions(alerts))
+        alert = find_alert(alert_id, _revisions(alerts, allow_list))
         try:
             feedback = Feedback.on(alert, datetime.now(UTC).replace(microsecond=0), reason)
         except (KeyError, TypeError, ValueError):
             raise RarepathError(f"the alert {alert_id!a} is not as rarepath wrote it") from None
-        store.change(lambda before: before.adding(feedback))
+        with allow_store(allow_list) as store:
+            store.change(lambda before: before.adding(feedback))
         typer.echo(visible(f"excused {feedback}"))
 
 
-def _revisions(file: Path | None) -> Iterable[bytes]:
-    if file is None:
+def _revisions(file: Path | None, allow_list: Path | None) -> Iterable[bytes]:
+    from pipeline.alerts.settings import AlertSettings
+
+    if file:
+        with file.open("rb") as lines:
+            yield from lines
+    elif AlertSettings.load(allow_list=allow_list).allow_list:
         raise RarepathError("name the JSON lines that hold the alert with --alerts FILE")
-    with file.open("rb") as lines:
-        yield from lines
+    else:
+        from pipeline.bus.public import alert_messages
+        from pipeline.bus.settings import BusSettings
+
+        for messages in alert_messages(BusSettings.load(), old=True, new=False):
+            yield from (message.value or b"" for message in messages)

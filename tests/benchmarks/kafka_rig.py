@@ -53,12 +53,12 @@ def rig():
 
 
 def flows(count):
-    """Batches from the second day on, with each kind of attack daily, and many small thefts."""
+    """Batches from the second day on, with each kind of attack daily, and fifty short scans."""
     office = Office(HOSTS, days=2 + count // 150_000)
     days = range(1, int(office.days))
     attacks = [attack for day in days for attack in spread(office, day * DAY, (day + 1) * DAY)]
     attacks += [
-        Attack("exfiltration", day * DAY + 9 * HOUR + n * 480, (day * 50 + n) % HOSTS, 1)
+        Attack("scan", day * DAY + 9 * HOUR + n * 480, (day * 50 + n) % HOSTS, 60)
         for day in days
         for n in range(50)
     ]

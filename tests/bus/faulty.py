@@ -77,6 +77,7 @@ def tampered(arguments):
     parser.add_argument("--set", action="append", default=[])
     options, others = parser.parse_known_args(arguments)
     share_one_heap()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as `main` would, but these options import numpy
     for change in options.set:
         name, value = change.split("=")
         module, _, constant = name.rpartition(".")

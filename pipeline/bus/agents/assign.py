@@ -19,13 +19,14 @@ from pipeline.records.schema import KDD
 SENSOR = "sensor"  # the kind of record that warm-up has begun with
 WARM_UP = "warm_up"  # a hash: records `offered` to the learner, `settled` by it, and `held`
 HEARD = "heard"  # a hash: for each partition, the message time of its last record
+SPENT = ("src_local", "dst_local", "host")  # columns that no later stage reads
 PUBLISHED_REJECTIONS = 100  # of one message; all are counted
 EXCERPT = 1000  # bytes of a rejected message
 KEY_LENGTH = 256  # bytes of a message key that name an entity
 
 
 def send_assigned(model: Model, records: pl.DataFrame, epoch: int, output: Output) -> None:
-    assigned = stamped(assign(model, records), epoch, model)
+    assigned = stamped(assign(model, records).drop(SPENT, strict=False), epoch, model)
     output.send("states", assigned, assigned["shard"])
     if "direction" in assigned:
         output.count(external=int((assigned["direction"] == "external").sum()))

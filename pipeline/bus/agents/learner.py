@@ -20,7 +20,7 @@ from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.warm_up import WarmUp
 
 COUNTED = "counted"  # transitions, learned or withheld, when the live version was made
-SOONEST = 3.0  # seconds between versions, since every worker must read each and search anew
+SOONEST = 5.0  # seconds between versions, since every worker must read each and search anew
 LATEST = 60.0  # seconds, if there is anything to learn
 MAX_SAMPLES = 100_000  # that wait for the next version
 OFFER_SECONDS = 30.0  # after which records on their way to warm-up are no longer waited for
