@@ -43,10 +43,13 @@ def pack(content: object) -> bytes:
         return {"member": name}
 
     text = json.dumps({"format": FORMAT, "content": content}, default=plain)
+    arrays["index"] = np.frombuffer(text.encode(), np.uint8)
     buffer = io.BytesIO()
-    np.savez_compressed(
-        buffer, allow_pickle=False, index=np.frombuffer(text.encode(), "u1"), **arrays
-    )
+    # NumPy's own writer has no quick level, and the learner packs every version.
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
+        for name, array in arrays.items():
+            with zipped.open(f"{name}.npy", "w") as member:
+                np.save(member, array, allow_pickle=False)
     return buffer.getvalue()
 
 

@@ -15,11 +15,12 @@ from pipeline.detector.threshold import spells
 from pipeline.states.contexts import Contexts
 
 # The baseline is cut into stretches of time, and a ceiling is the highest of their high quantiles,
-# but at most a burst above the level that several of them reach. So an attack or two in the
-# baseline do not vouch for the next.
+# but at most a burst above the level that several of them reach, or a crowd of entities. So an
+# attack or two in the baseline do not vouch for the next.
 QUANTILE = 0.999
 STRETCHES = 24
 RECURRENCES = 3
+CROWD = 0.1  # of all entities
 BURST = 6.0
 FEW = 200  # records
 STATE_SIGNALS = ("dwell", "pace", "fan_out", "sent")  # have a ceiling in each state
@@ -61,14 +62,18 @@ class Norms:
             stretch=(spell - 1) * STRETCHES // spell.max(),
             fan_in=pl.col("fan_out") * pl.col("inbound"),
         )
-        by_state = signals.group_by("state", "stretch").agg(map(_high, STATE_SIGNALS))
         overall = signals.group_by("stretch").agg(map(_high, NETWORK_SIGNALS))
         rank = min(RECURRENCES, 1 + len(overall) // 6)
+        crowd = max(RECURRENCES, int(CROWD * signals["key"].n_unique()))
+        levels = [
+            signals.group_by("state", part)
+            .agg(map(_high, STATE_SIGNALS))
+            .group_by("state")
+            .agg(_recurring(name, needed) for name in STATE_SIGNALS)
+            for part, needed in (("stretch", rank), ("key", crowd))
+        ]
         ceilings = pl.DataFrame({"state": states}).join(
-            by_state.group_by("state").agg(_recurring(name, rank) for name in STATE_SIGNALS),
-            "state",
-            how="left",
-            maintain_order="left",
+            pl.concat(levels).group_by("state").max(), "state", how="left", maintain_order="left"
         )
         limits = overall.select(_recurring(name, rank) for name in NETWORK_SIGNALS)
         limits = limits.hstack(signals.select(map(_rare, SURPRISES)))

@@ -61,19 +61,17 @@ class PcStream:
         return Contexts.of(ids, [self.members[state].shape for state in ids])
 
     def learn(self, vectors: Vectors, sources: Sources, quorum: int = 1) -> None:
-        """Take in a mini-batch, all of it measured against the contexts as they were before.
+        """Take in a mini-batch. Contexts are fitted again after it, not after each record.
 
         A context is founded only by drifters from at least `quorum` different sources.
         """
-        states = np.full(len(vectors), -1)
-        if self.members:
-            contexts = self.contexts
-            rows, distances = contexts.nearest(vectors)
-            states = np.where(distances <= self.parameters.phi, contexts.ids[rows], -1)
         self.seen += len(vectors)
         if self.parameters.drift == "adjacent":
-            self._drift_adjacent(vectors, sources, states, quorum)
+            while len(vectors):
+                taken = self._drift_adjacent(vectors, sources, quorum)
+                vectors, sources = vectors[taken:], sources[taken:]
         else:
+            states = self._states(vectors)
             self._join(vectors, states)
             self._drift_similar(vectors[states < 0], sources[states < 0], quorum)
         while len(self.members) > self.parameters.max_contexts:
@@ -87,6 +85,14 @@ class PcStream:
         for context in self.members.values():
             if context.unfitted:
                 self._refit(context)
+
+    def _states(self, vectors: Vectors) -> NDArray[np.int64]:
+        """The state that each record fits, or -1 if it drifts."""
+        if not self.members:
+            return np.full(len(vectors), -1)
+        contexts = self.contexts
+        rows, distances = contexts.nearest(vectors)
+        return np.where(distances <= self.parameters.phi, contexts.ids[rows], -1)
 
     def _join(self, vectors: Vectors, states: NDArray[np.int64]) -> None:
         for state in np.unique(states[states >= 0]).tolist():
@@ -114,25 +120,28 @@ class PcStream:
     def _keep_drifters(self, which: slice | NDArray[np.bool_]) -> None:
         self.drifters, self.drifter_sources = self.drifters[which], self.drifter_sources[which]
 
-    def _drift_adjacent(
-        self, vectors: Vectors, sources: Sources, states: NDArray[np.int64], quorum: int
-    ) -> None:
-        """A record that fits empties the buffer into its context."""
-        t_min = self.parameters.t_min
-        states = np.concatenate([np.full(len(self.drifters), -1), states])
+    def _drift_adjacent(self, vectors: Vectors, sources: Sources, quorum: int) -> int:
+        """Take records until `t_min` in a row have drifted, and return how many that was.
+
+        A record that fits empties the buffer into its context.
+        """
+        waiting, t_min = len(self.drifters), self.parameters.t_min
+        states = np.concatenate([np.full(waiting, -1), self._states(vectors)])
         self._add_drifters(vectors, sources)
         start = 0
-        for fit in [*np.flatnonzero(states >= 0).tolist(), len(states)]:
-            while fit - start >= t_min:
-                run = slice(start, start + t_min)
-                if len(np.unique(self.drifter_sources[run])) >= quorum:
-                    self._found(self.drifters[run])
-                start += t_min
-            if fit < len(states):
-                states[start:fit] = states[fit]
-                start = fit + 1
-        self._join(self.drifters, states)
-        self._keep_drifters(slice(start, None))
+        for fit in np.flatnonzero(states >= 0).tolist():
+            if fit - start >= t_min:
+                break
+            states[start:fit] = states[fit]
+            start = fit + 1
+        self._join(self.drifters[:start], states[:start])
+        run = slice(start, start + t_min)
+        self._keep_drifters(run)
+        if len(self.drifters) == t_min:
+            if len(np.unique(self.drifter_sources)) >= quorum:
+                self._found(self.drifters)
+            self._keep_drifters(slice(0))
+        return run.stop - waiting
 
     def _drift_similar(self, vectors: Vectors, sources: Sources, quorum: int) -> None:
         """Found contexts around the newcomers with the most drifters near them."""
