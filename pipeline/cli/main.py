@@ -3,7 +3,6 @@
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -25,8 +24,6 @@ def rarepath() -> None:
 
 for panel, verbs in VERBS.items():
     for verb in verbs:
-        if find_spec(f"pipeline.cli.{verb}") is None:
-            continue
         command = import_module(f"pipeline.cli.{verb}").command
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=verb, rich_help_panel=panel)

@@ -33,6 +33,13 @@ def test_published_rule_empties_the_buffer_into_the_context_that_fits():
     assert not len(pcstream.drifters)
 
 
+@pytest.mark.parametrize("step", [1, 4, 100])
+def test_published_rule_measures_each_record_against_the_contexts_founded_before_it(step):
+    pcstream = stream([0] * 9 + [50] * 7 + [0, 90], drift="adjacent", step=step)
+    assert memories(pcstream) == {0: [0] * 10, 1: [50] * 7}
+    assert pcstream.drifters[:, 0].tolist() == [90]
+
+
 def test_similar_drifters_need_not_be_adjacent():
     pcstream = stream([0, 0, 0, 50, 90, 0, 50, 0, 130, 50])
     assert memories(pcstream) == {0: [0] * 5, 1: [50] * 3}

@@ -1,0 +1,107 @@
+"""The manual's `sh` and `python` blocks are run as they stand, page by page, and its links hold."""
+
+import gzip
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BIN = Path(sys.executable).parent
+# The papers' experiments take minutes on the whole files, so they get every nth row.
+THINNED = {
+    "kdd99/kddcup.data_10_percent.gz": 300,
+    "nsl-kdd/KDDTrain+.txt.gz": 40,
+    "nsl-kdd/KDDTest+.txt.gz": 10,
+}
+CONSUMER = "KafkaConsumer"  # follows a topic for ever, so it is run beside the README's worker
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def run(command, folder):
+    """Run in a folder that looks like an installed checkout, and leave nothing running."""
+    environment = os.environ | {
+        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        "RAREPATH_SERVICES": str(folder / "services"),
+        "RAREPATH_DATA": str(folder / "data"),
+    }
+    with (folder / "output").open("w+") as output:
+        options = {"cwd": folder, "env": environment, "stdout": output, "stderr": output}
+        process = subprocess.Popen(command, start_new_session=True, **options)
+        try:
+            process.wait(timeout=400)
+        finally:
+            if process.returncode != 0:
+                subprocess.run([ROOT / "infra/services", "down"], **options)
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        output.seek(0)
+        printed = output.read()
+    assert process.returncode == 0, printed[-3000:]
+    return printed
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / ".venv").mkdir()
+    (tmp_path / ".venv/installed").touch()
+    (tmp_path / ".venv/bin").symlink_to(BIN)
+    for name in ("Makefile", "infra"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    return tmp_path
+
+
+def test_the_readme_gets_to_alerts_on_files_and_on_kafka(folder):
+    (consumer,) = (code for code in blocks(ROOT / "docs/kafka.md", "python") if CONSUMER in code)
+    (folder / "consumer.py").write_text(consumer)
+    consume = "timeout 10 python -u consumer.py > consumed || [ $? = 124 ]"
+    script = "".join(blocks(ROOT / "README.md", "sh")).replace("kill $!", f"{consume}\nkill $!")
+    printed = run(["bash", "-euc", script], folder)
+    shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+    sentences = re.findall(r"^  (.*?\.)$", shown.replace("\n  like", " like"), re.M)
+    assert len(sentences) == 2
+    assert all(sentence in printed for sentence in sentences)
+    assert "like a scan" in (folder / "alerts.html").read_text()
+    assert "like a scan" in (folder / "consumed").read_text()
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES[1:] if blocks(p, "sh")], ids=lambda p: p.stem)
+def test_commands(page, folder, request):
+    script = "".join(blocks(page, "sh"))
+    for name, step in THINNED.items():
+        if name in script:
+            thinned = folder / "data" / name
+            thinned.parent.mkdir(parents=True, exist_ok=True)
+            with gzip.open(request.getfixturevalue("data") / name) as rows:
+                thinned.write_bytes(gzip.compress(b"".join(islice(rows, 0, None, step))))
+    assert run(["bash", "-euc", script], folder)
+
+
+def programs(page):
+    return "".join(code for code in blocks(page, "python") if CONSUMER not in code)
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if programs(p)], ids=lambda p: p.stem)
+def test_programs(page, folder):
+    run([sys.executable, "-c", programs(page)], folder)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
+def test_links(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
