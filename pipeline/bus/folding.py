@@ -84,7 +84,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             auto_offset_reset="none",
             isolation_level="read_committed",
             max_partition_fetch_bytes=1 << 20,
-            fetch_max_bytes=12 << 20,
+            fetch_max_bytes=8 << 20,
             session_timeout_ms=int(SESSION_SECONDS * 1000),
             heartbeat_interval_ms=int(SESSION_SECONDS * 1000 / 8),
             rebalance_timeout_ms=20_000,

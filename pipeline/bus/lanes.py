@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,7 @@ from pipeline.bus.step import Agent, Batch, Message, Output, State
 from pipeline.bus.store import Claim, Progress, Write
 
 LEAST_APPETITE = 100  # messages
+DUMP_BYTES = 4 << 20  # in one round, after which the other dumps wait
 
 log = logging.getLogger(__name__)
 
@@ -27,18 +29,29 @@ class Journal:
         self._key, self._state = key, state
         for entry in entries:
             state.apply(entry)
-        self._room = len(entries[0]) - sum(map(len, entries[1:])) if entries else 0
+        self.room = len(entries[0]) - sum(map(len, entries[1:])) if entries else 0
 
-    def writes(self) -> list[Write]:
+    def writes(self, may_dump: bool = True) -> list[Write]:
         changes = self._state.changes()
         if changes == b"":
             return []
-        if changes and len(changes) < self._room:
-            self._room -= len(changes)
+        if changes and (len(changes) < self.room or not may_dump):
+            self.room -= len(changes)
             return [Write("RPUSH", self._key, changes)]
         dump = self._state.dump()
-        self._room = len(dump)
+        self.room = len(dump)
         return [Write("DEL", self._key), Write("RPUSH", self._key, dump)]
+
+
+def journal_writes(journals: Iterable[Journal]) -> list[Write]:
+    """Partitions fill at the same pace, and all their dumps at once would double the memory."""
+    writes: list[Write] = []
+    dumped = 0
+    for journal in sorted(journals, key=lambda journal: journal.room):
+        own = journal.writes(may_dump=dumped < DUMP_BYTES)
+        dumped += journal.room if len(own) > 1 else 0
+        writes += own
+    return writes
 
 
 class Lane(ABC):

@@ -20,7 +20,7 @@ from pipeline.bus import blocks, outbox
 from pipeline.bus.connections import Outage
 from pipeline.bus.fetches import Fetch, Request, Want
 from pipeline.bus.folding import RoleApp
-from pipeline.bus.lanes import BlockLane, Lane, MessageLane
+from pipeline.bus.lanes import BlockLane, Lane, MessageLane, journal_writes
 from pipeline.bus.merging import Pacer
 from pipeline.bus.outbox import Letter
 from pipeline.bus.step import Agent, Batch, Output
@@ -217,16 +217,14 @@ class Runner:
 
     def _plan(self, stepped: set[int], output: Output, watermark: float | None) -> Commit | None:
         """Gather the writes of a round, if it changed anything."""
-        writes: list[Write] = []
         moves: list[tuple[Claim, Progress]] = []
         for partition, lane in self._lanes.items():
             progress = lane.progress()
             if partition in stepped or progress != lane.claim.progress:
                 moves.append((lane.claim, progress))
-            if partition in stepped and lane.journal:
-                writes += lane.journal.writes()
         if not moves:
             return None
+        writes = journal_writes(filter(None, (self._lanes[p].journal for p in stepped)))
         # The first partition numbers the blocks for all of them.
         first, layout = moves[0][0], self._store.layout
         number = first.commits + 1

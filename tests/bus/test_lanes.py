@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.bus import blocks
 from pipeline.bus.fetches import Part
-from pipeline.bus.lanes import BlockLane, Journal
+from pipeline.bus.lanes import DUMP_BYTES, BlockLane, Journal, journal_writes
 from pipeline.bus.merging import LIVE_PATIENCE, PATIENCE, Holdback, message_times
 from pipeline.bus.step import MESSAGE_TIME, Agent, Output
 from pipeline.bus.store import Claim, Progress
@@ -76,3 +76,12 @@ def test_a_journal_is_compacted_once_it_outweighs_its_dump():
     journal = Journal("key", state, [b"d" * 25, b"c" * 10])
     written = [[write.argument for write in journal.writes()] for _ in range(4)]
     assert written == [[b"c" * 10], [None, b"d" * 25], [b"c" * 10], [b"c" * 10]]
+
+
+def test_large_dumps_take_turns():
+    state = SimpleNamespace(dump=lambda: bytes(DUMP_BYTES), changes=lambda: b"c", apply=len)
+    journals = [Journal(key, state, []) for key in "abc"]
+    rounds = [journal_writes(journals) for _ in range(4)]
+    dumped = [[write.key for write in writes if write.command == "DEL"] for writes in rounds]
+    assert dumped == [["a"], ["b"], ["c"], []]
+    assert all({write.key for write in writes} == set("abc") for writes in rounds)

@@ -8,7 +8,6 @@ import polars as pl
 
 from pipeline.bus import blocks
 from pipeline.bus.agents.assign import SENSOR, WARM_UP, send_assigned
-from pipeline.bus.agents.columns import SOURCE
 from pipeline.bus.agents.score import SCORING
 from pipeline.bus.models import CATALOGUE, KEPT_VERSIONS, Catalogue, Models, adjustable, publication
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
@@ -18,6 +17,7 @@ from pipeline.detector.checkpoint import Checkpoint
 from pipeline.detector.learner import Learner
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.warm_up import WarmUp
+from pipeline.errors import RarepathError
 
 COUNTED = "counted"  # transitions, learned or withheld, when the live version was made
 SOONEST = 5.0  # seconds between versions, since every worker must read each and search anew
@@ -41,13 +41,31 @@ class Desk:
         self.samples: list[pl.DataFrame] = []
         self.fed_at = time.monotonic()
         self._stored = 0  # of warm-up's records
+        self._cleared = False
+
+    def take(self, records: pl.DataFrame) -> tuple[int, Checkpoint | None]:
+        """As `WarmUp.take`, but records that give no model make way for the next ones."""
+        held = len(self.warm_up)
+        try:
+            return self.warm_up.take(records.drop("partition", "offset", MESSAGE_TIME, "backlog"))
+        except RarepathError as error:
+            if len(self.warm_up) <= held:  # it was not training that failed, but a setting
+                raise
+            log.error("warm-up starts again: %s", error)
+            self.clear()
+            return len(records), None
+
+    def clear(self) -> None:
+        self._cleared |= len(self.warm_up) > 0
+        self.warm_up.records = None
 
     def dump(self) -> bytes:
         return self._pack(0)
 
     def changes(self) -> bytes | None:
         stored, self._stored = self._stored, len(self.warm_up)
-        return None if self._stored < stored else self._pack(stored)
+        cleared, self._cleared = self._cleared, False
+        return None if cleared else self._pack(stored)
 
     def apply(self, data: bytes) -> None:
         if data:
@@ -97,9 +115,7 @@ class Publisher:
                 output.count(read=-len(records), skipped=len(records))
                 continue
             if model is None:
-                taken, checkpoint = desk.warm_up.take(
-                    records.drop(*SOURCE[:2], MESSAGE_TIME, "backlog")
-                )
+                taken, checkpoint = desk.take(records)
                 output.count(warming=taken)
                 records = records[taken:]
                 if checkpoint:
@@ -108,7 +124,7 @@ class Publisher:
             if model and len(records):
                 send_assigned(model, records, self._store.layout.epoch, output)
         if model or not warming:
-            desk.warm_up.records = None
+            desk.clear()
         output.increment(WARM_UP, {"held": len(desk.warm_up) - held})
         return checkpoint
 

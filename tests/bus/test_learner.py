@@ -1,0 +1,48 @@
+import polars as pl
+
+from pipeline.bus.agents import learner
+from pipeline.bus.agents.assign import Assigner
+from pipeline.bus.agents.learner import Desk, Publisher
+from pipeline.bus.lanes import Journal
+from pipeline.bus.models import Models
+from pipeline.bus.step import MESSAGE_TIME, Batch, Output
+from pipeline.detector import warm_up
+from pipeline.detector.settings import DetectorSettings
+from pipeline.errors import RarepathError
+
+
+def offered(flows):
+    origin = {"partition": 0, "offset": 0, MESSAGE_TIME: 0.0, "backlog": False}
+    return flows.with_columns(**{name: pl.lit(value) for name, value in origin.items()})
+
+
+def test_warm_up_starts_again_if_its_records_give_no_model(office, monkeypatch, caplog):
+    def refuse(*_):
+        raise RarepathError("nearly all of these records are scans or floods")
+
+    monkeypatch.setattr(warm_up, "train", refuse)
+    settings = DetectorSettings(warm_up=100)
+    desk = Desk(settings)
+    journal, stored = Journal("key", desk, []), []
+    for counts in ([30], [20], [60, 70]):
+        for count in counts:
+            assert desk.take(offered(office.clean[:count])) == (count, None)
+        for write in journal.writes():
+            stored = [] if write.command == "DEL" else [*stored, write.argument]
+    heir = Desk(settings)
+    Journal("key", heir, stored)
+    assert heir.warm_up.records.equals(office.clean[:70])
+    assert "warm-up starts again" in caplog.text
+
+
+def test_input_does_not_wait_for_ever_for_an_offer_that_was_lost(store, monkeypatch):
+    models, output = Models(store), Output()
+    assigner, publisher = Assigner(store, models, 0), Publisher(store, models, DetectorSettings())
+    store.redis.hset(store.key("warm_up"), "offered", 50)
+    assert not assigner.ready()
+    tick = [Batch(0, publisher.new_state(0), 0)]
+    publisher.step(tick, output)
+    assert output.increments["warm_up"]["settled"] == 0
+    monkeypatch.setattr(learner, "OFFER_SECONDS", 0)
+    publisher.step(tick, output)
+    assert output.increments["warm_up"]["settled"] == 50
