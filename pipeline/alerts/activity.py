@@ -38,7 +38,7 @@ class Activity:
     ports: dict[str, int] = field(default_factory=dict)  # records of each
     peers: dict[str, int] = field(default_factory=dict)
     failed: int = 0
-    pace: float = 0.0  # the highest: about two minutes' connections on one channel
+    pace: float = 0.0  # the highest: about ten minutes' connections on one channel
 
     @property
     def weight(self) -> float:
@@ -71,7 +71,10 @@ class Part(NamedTuple):
 
 def summarise(records: pl.DataFrame, kinds: NDArray[np.uint8], flagged: Places) -> Iterator[Part]:
     """The parts among the `flagged` rows. In NumPy, since a Polars query has a high fixed cost."""
-    flows = "peer" in records
+    if flows := "peer" in records:
+        records = records.hstack(
+            [(records["ts"] + records["duration"].fill_null(0)).alias("ended")]
+        )
     episodes = records["episode"].to_numpy()
     order = flagged[np.lexsort((kinds[flagged], episodes[flagged]))]
     new = np.append(True, (np.diff(episodes[order]) != 0) | (np.diff(kinds[order]) != 0))
@@ -100,7 +103,7 @@ def summarise(records: pl.DataFrame, kinds: NDArray[np.uint8], flagged: Places) 
         "total_score": reduced(np.add, "score"),
         "sent": reduced(np.add, "src_bytes"),
         "start": reduced(np.minimum, "ts" if flows else "clock"),
-        "end": reduced(np.maximum, "clock"),
+        "end": reduced(np.maximum, "ended" if flows else "clock"),
         "first": rows[: len(starts)],
         "peak": rows[len(starts) : -len(starts)],
         "last": rows[-len(starts) :],

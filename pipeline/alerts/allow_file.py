@@ -2,8 +2,6 @@
 
 import fcntl
 import os
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from pipeline.alerts.allow_list import AllowList
 from pipeline.errors import RarepathError
+from pipeline.outputs import replace_file
 
 MAX_BYTES = 8 << 20
 
@@ -32,7 +31,7 @@ class AllowFile:
 
     def change(self, edit: Callable[[AllowList], AllowList]) -> None:
         with self._locked():
-            _replace(self.path, edit(self.load()).to_json().encode())
+            replace_file(self.path, edit(self.load()).to_json().encode())
 
     def hits(self) -> Mapping[str, int]:
         try:
@@ -42,7 +41,7 @@ class AllowFile:
 
     def add_hits(self, hits: Counter[str]) -> None:
         with self._locked():
-            _replace(self._hits, _HITS.dump_json(dict(Counter(self.hits()) + hits)))
+            replace_file(self._hits, _HITS.dump_json(dict(Counter(self.hits()) + hits)))
 
     def stamp(self) -> tuple[int, ...]:
         """Changes whenever the file does."""
@@ -74,13 +73,3 @@ def _read(path: Path) -> str:
         raise RarepathError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise RarepathError(f"cannot read {path}: {error.strerror}") from None
-
-
-def _replace(path: Path, content: bytes) -> None:
-    """A reader sees the old content or the new, never half."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-        new = Path(folder, "new")
-        new.write_bytes(content)
-        if path.exists():
-            shutil.copymode(path, new)
-        new.replace(path)

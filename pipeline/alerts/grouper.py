@@ -134,8 +134,8 @@ class Grouper:
         settled = not run.reopened or now - run.told >= self._settings.update_every
         if event_clock is not None and event_clock > run.ends and settled:
             return True
-        silence = self._settings.close_after or max(run.ends - run.last_clock, LEAST_SILENCE)
-        return now - run.heard >= silence
+        silence = min(max(run.ends - run.last_clock, LEAST_SILENCE), REMEMBERED)
+        return now - run.heard >= (self._settings.close_after or silence)
 
     def _make_room(self, now: float) -> list[Alert]:
         """Close, and then forget, the runs that have been silent longest."""

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from pipeline.alerts import timeline, words
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.graph import Graph
-from pipeline.errors import RarepathError
+from pipeline.outputs import check_output
 
 ALERTS = 200  # the highest scores
 HOSTS, COUNTED_HOSTS = 10, 10_000
@@ -90,11 +90,7 @@ class Report:
 
 
 def check_replaceable(path: Path) -> None:
-    """Refuse a path before the work is done, not after; and never write over someone's logs."""
-    if not path.parent.is_dir():
-        raise RarepathError(f"cannot write the report to {path}: there is no such folder")
-    if path.is_dir() or (path.is_file() and path.suffix.lower() not in (".html", ".htm")):
-        raise RarepathError(f"{path} exists and is no HTML file; name another, or remove it")
+    check_output(path, "HTML file", lambda path: path.suffix.lower() in (".html", ".htm"))
 
 
 def _bounded(counts: Counter[str], more: dict[str, int]) -> Counter[str]:

@@ -8,7 +8,7 @@ from pipeline.records.schema import KDD
 
 MOSTLY = 0.8
 FLOOD_RATE = 2.0  # connections a second
-FLOOD_PACE = 240  # the same rate, kept up for some minutes of a longer run
+FLOOD_PACE = 1200  # the same rate, kept up for ten minutes of a longer run
 SEVERAL = 10  # records; fewer are no scan, and not worth a second sentence
 LOGINS = {
     "tcp/21": "FTP", "tcp/22": "SSH", "tcp/23": "Telnet", "tcp/110": "POP3", "tcp/143": "IMAP",
@@ -77,7 +77,8 @@ def _burst(activity: Activity, seconds: float) -> str:
         return f", far faster than usual: this looks like {login} password guessing"
     if rapid:
         return f"{_failures(activity)}: this looks like a flood"
-    return f", far faster than usual{_failures(activity)}"
+    among = f", among {activity.pace:,.0f} that came" if activity.records < SEVERAL else ","
+    return f"{among} far faster than usual{_failures(activity)}"
 
 
 def _failures(activity: Activity) -> str:

@@ -19,7 +19,7 @@ from pipeline.cli.options import (
     Withhold,
 )
 from pipeline.cli.reading import Files, Format, reading
-from pipeline.cli.summary import HomeCheck, describe
+from pipeline.cli.summary import HomeCheck, describe, threshold
 from pipeline.errors import RarepathError
 
 
@@ -49,15 +49,14 @@ def command(
     refresh: Refresh = None,
 ) -> None:
     """Score the records of files, and print the alerts."""
-    from pipeline.alerts import report as reports
     from pipeline.alerts.ecs import Alert
     from pipeline.alerts.settings import AlertSettings
     from pipeline.alerts.terminal import AlertPrinter, json_line
     from pipeline.cli.score_file import ScoreFile
-    from pipeline.cli.watching import WatchedAllowList, alerting, reporting
+    from pipeline.cli.watching import Interruption, WatchedAllowList, alerting, write_report
     from pipeline.detector.alerting import Alerter, RunReport
     from pipeline.detector.embedded import Detector
-    from pipeline.detector.model_file import check_replaceable, load_checkpoint, save_checkpoint
+    from pipeline.detector.model_file import load_checkpoint, save_checkpoint
     from pipeline.detector.settings import DetectorSettings
 
     settings = DetectorSettings.load(
@@ -71,17 +70,15 @@ def command(
     )
     alert_settings = AlertSettings.load(allow_list=allow_list, openings_only=openings_only)
     allow = WatchedAllowList(alert_settings.allow_list) if alert_settings.allow_list else None
-    start = load_checkpoint(model).adjusted(settings) if model else settings
-    detector = Detector(start, frozen=frozen, allow=allow)
-    if save:
-        check_replaceable(save)
-    if report:
-        reports.check_replaceable(report)
-    _check_apart(
-        {"--scores": scores, "--alerts": alerts, "--report": report},
-        [*files, model, save, alert_settings.allow_list],
-    )
-    home, announced = HomeCheck(), model is not None
+    loaded = load_checkpoint(model) if model else None
+    start = loaded.adjusted(settings) if loaded else settings
+    detector, alerter = Detector(start, frozen=frozen, allow=allow), Alerter(alert_settings)
+    if loaded and loaded.position:
+        alerter.apply(loaded.position.alerts)
+    _check_outputs(scores, alerts, report, save, [*files, model, alert_settings.allow_list])
+    if detector.model:
+        typer.echo(threshold(detector.model), err=True)
+    home, interruption, announced = HomeCheck(), Interruption(), model is not None
     page, revisions = RunReport() if report else None, Counter[str]()
     live = alert_settings.openings_only or not all(file.is_file() for file in files)
     printer = AlertPrinter(live=live)
@@ -96,13 +93,11 @@ def command(
                 page.add_alerts(due)
             printer.print(due)
 
-        if page and report:
-            stack.enter_context(reporting(page, report, files))
         sensor = detector.model.sensor if detector.model else None
         batches = stack.enter_context(reading(files, format, sensor))
         score_file = ScoreFile(stack.enter_context(scores.open("wb"))) if scores else None
-        follow = stack.enter_context(alerting(Alerter(alert_settings), send))
-        for batch in batches:
+        follow = stack.enter_context(alerting(alerter, send))
+        for batch in interruption.until(batches):
             for scored in detector.process(batch):
                 if not announced:
                     warmed = f"warmed up on {detector.counts['warming']:,} records"
@@ -126,17 +121,46 @@ def command(
             "train a model on earlier logs, or lower RAREPATH_WARM_UP"
         )
     typer.echo("\n".join(notes), err=True)
+    if page and report:
+        write_report(page, report, files)
     if save:
-        save_checkpoint(detector.checkpoint, save)
+        # What was set for this run alone is not saved.
+        kept = loaded.model.settings if loaded else settings
+        save_checkpoint(detector.checkpoint.kept(kept, alerter.dump()), save)
+    if interruption.happened:
+        raise typer.Exit(130)
 
 
-def _check_apart(written: dict[str, Path | None], used: list[Path | None]) -> None:
+def _check_outputs(
+    scores: Path | None,
+    alerts: Path | None,
+    report: Path | None,
+    save: Path | None,
+    used: list[Path | None],
+) -> None:
+    from pipeline.alerts import report as reports
+    from pipeline.detector.model_file import check_replaceable
+    from pipeline.outputs import begins_with, check_output
+
     def identity(path: Path) -> object:
         return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
-    taken = {identity(path) for path in used if path}
-    for flag, path in written.items():
+    taken = {identity(path) for path in (*used, save) if path}
+    for flag, path in {"--scores": scores, "--alerts": alerts, "--report": report}.items():
         if path:
             if identity(path) in taken:
                 raise RarepathError(f"{flag} would overwrite {path}, which this run uses")
             taken.add(identity(path))
+    if scores:
+        check_output(scores, "file of scores", begins_with(b"row,score,"))
+    if alerts:
+        check_output(alerts, "file of alerts", _holds_alerts)
+    if report:
+        reports.check_replaceable(report)
+    if save:
+        check_replaceable(save)
+
+
+def _holds_alerts(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'"rarepath":{"alert_id"' in file.readline(1 << 16)

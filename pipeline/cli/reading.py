@@ -83,6 +83,8 @@ def reading(
 
 def _size(file: Path) -> int:
     """The size in bytes, or 0 for a pipe."""
+    if file.is_dir():
+        raise RarepathError(_harmless(f"{file} is a folder; name its logs, as in {file}/conn*"))
     try:
         return 0 if str(file) == "-" else file.stat().st_size
     except OSError as error:
@@ -90,5 +92,6 @@ def _size(file: Path) -> int:
 
 
 def _harmless(text: str) -> str:
-    """Spell out the characters that would drive a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    from pipeline.alerts.words import visible
+
+    return "\n".join(map(visible, text.split("\n")))

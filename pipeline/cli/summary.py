@@ -17,8 +17,7 @@ def describe(model: "Model") -> list[str]:
     lines = [
         f"model: {len(model.contexts)} states, {len(model.counts):,} edges, "
         f"{model.age / 86_400:.1f} days of {model.sensor} records{young}",
-        f"threshold: {model.threshold:.2f} on the {model.settings.score} score, "
-        f"for at most {model.settings.budget:g} false alerts a day",
+        threshold(model),
     ]
     for title, beacons in (
         ("trimmed from the baseline:", False),
@@ -30,6 +29,14 @@ def describe(model: "Model") -> list[str]:
         if len(found) > SHOWN_FINDINGS:
             lines.append("  and more: `rarepath model info --model FILE --json` lists them")
     return lines
+
+
+def threshold(model: "Model") -> str:
+    score, budget = model.settings.score, model.settings.budget
+    aim = f"for at most {budget:g} false alerts a day"
+    if not model.calibration.keeps(score, budget):
+        aim = f"which ordinary paths reach too: expect more than {budget:g} false alerts a day"
+    return f"threshold: {model.threshold:,.2f} on the {score} score, {aim}"
 
 
 class HomeCheck:
@@ -53,9 +60,11 @@ class HomeCheck:
 
 
 def _finding(finding: "Finding", sensor: str) -> str:
+    from pipeline.alerts.words import counted
+
     if sensor == "kdd":
         where = f"rows {finding.first:,.0f} to {finding.last:,.0f}"
-        return f"  {finding.kind}: {finding.records:,} records, {where}"
+        return f"  {finding.kind}: {counted(finding.records, 'record')}, {where}"
     host, _, side = finding.entity.rpartition(" ")
     peer = finding.peer or "several peers"
     ends = f"{peer} -> {host}" if side == "in" else f"{host} -> {peer}"
@@ -63,6 +72,6 @@ def _finding(finding: "Finding", sensor: str) -> str:
     period = f" every {finding.period:,.0f} s" if finding.period else ""
     first, last = (datetime.fromtimestamp(t, UTC) for t in (finding.first, finding.last))
     return (
-        f"  {finding.kind}: {ends}{port}{period}, {finding.records:,} records, "
+        f"  {finding.kind}: {ends}{port}{period}, {counted(finding.records, 'record')}, "
         f"{first:%Y-%m-%dT%H:%M}..{last:%Y-%m-%dT%H:%M}"
     )

@@ -1,11 +1,11 @@
 """What surrounds an embedded run: the allow-list's file, the wall clock and the report."""
 
+import signal
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -83,18 +83,34 @@ def alerting(
         send(alerter.flush)
 
 
-@contextmanager
-def reporting(page: RunReport, path: Path, files: Sequence[Path]) -> Iterator[None]:
-    """Write the report at the end, and also after Ctrl-C, which is how a run on a pipe ends."""
+class Interruption:
+    """Ctrl-C is how a run on a pipe ends. It takes effect between batches, so all can be saved."""
+
+    def __init__(self) -> None:
+        self.happened = False
+
+    def until(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        with suppress(KeyboardInterrupt):
+            for batch in batches:
+                handler = signal.signal(signal.SIGINT, self._note)
+                try:
+                    yield batch
+                finally:
+                    signal.signal(signal.SIGINT, handler)
+                if self.happened:
+                    break
+            else:
+                return
+        self.happened = True
+
+    def _note(self, *_: object) -> None:
+        self.happened = True
+
+
+def write_report(page: RunReport, path: Path, files: Sequence[Path]) -> None:
     names = ["standard input" if str(file) == "-" else file.name for file in files]
     more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
-    write = partial(page.write, path, "rarepath report", [f"{', '.join(names[:NAMED])}{more}"])
-    try:
-        yield
-    except KeyboardInterrupt:
-        write()
-        raise
-    write()
+    page.write(path, "rarepath report", [f"{', '.join(names[:NAMED])}{more}"])
 
 
 def _warn(text: str) -> None:

@@ -29,6 +29,7 @@ class Round:
     """What an embedded run has gathered since its last version."""
 
     records: int = 0
+    began: float | None = None  # the time of its first flow
     transitions: TransitionCounts = field(default_factory=TransitionCounts.empty)
     samples: tuple[pl.DataFrame, ...] = ()
 
@@ -39,6 +40,7 @@ class Position:
 
     entities: bytes  # a Tracker's dump
     round: Round
+    alerts: bytes = b""  # a Grouper's dump
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,11 @@ class Checkpoint:
 
     def adjusted(self, given: DetectorSettings) -> Self:
         return replace(self, model=self.model.adjusted(given))
+
+    def kept(self, settings: DetectorSettings, alerts: bytes) -> Self:
+        """An embedded run's checkpoint as it is saved: with its alerts, under these settings."""
+        position = self.position and replace(self.position, alerts=alerts)
+        return replace(self, model=replace(self.model, settings=settings), position=position)
 
     def succeeding(self, live: Model) -> Self:
         """The same content as the version after `live`, with state ids that it has never used.

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from pipeline.detector.assign import assign
@@ -17,6 +18,10 @@ from pipeline.detector.update import Allow, update
 from pipeline.detector.warm_up import WarmUp
 from pipeline.errors import RarepathError
 
+# A small network would take weeks over `refresh` records, so this much time will do as well.
+ROUND_SECONDS = 12 * 3600.0
+ROUND_RECORDS = 500
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -29,7 +34,7 @@ class Scored:
 class Detector:
     """Scores records, then learns from them. Given settings and no checkpoint, it warms up first.
 
-    A new version is made after every `refresh` records, wherever batches happen to be cut.
+    The records themselves say when a new version is made, wherever batches happen to be cut.
     """
 
     def __init__(
@@ -70,14 +75,25 @@ class Detector:
                 self._start(checkpoint)
         while len(records):
             model = self._learner.model
-            due = max(model.settings.refresh - self._round.records, 1)
-            part = records[:due] if self._learning else records
-            records = records[len(part) :]
+            due = self._due(model, records) if self._learning else None
+            part, records = records[:due], records[due or len(records) :]
             scored = Scored(model, self._score(model, part))
-            if self._learning and len(part) == due:
+            if due:
                 self._learner.learn(self._round.transitions, self._round.samples)
                 self._round = Round()
             yield scored
+
+    def _due(self, model: Model, records: pl.DataFrame) -> int | None:
+        """After how many of these records the next version is due, if it is."""
+        due = max(model.settings.refresh - self._round.records, 1)
+        if "ts" in records:
+            starts = records["ts"][:due].to_numpy()
+            if self._round.began is None:
+                self._round = replace(self._round, began=float(starts[0]))
+            counts = self._round.records + np.arange(1, len(starts) + 1)
+            late = np.abs(starts - self._round.began) >= ROUND_SECONDS
+            due = int(np.append(np.flatnonzero(late & (counts >= ROUND_RECORDS)) + 1, due)[0])
+        return due if due <= len(records) else None
 
     def _start(self, checkpoint: Checkpoint) -> None:
         self._warm_up = None
@@ -93,6 +109,7 @@ class Detector:
         if updated.samples is not None:
             self._round = Round(
                 self._round.records + len(records),
+                self._round.began,
                 self._round.transitions + updated.transitions,
                 (*self._round.samples, updated.samples)
                 if len(updated.samples)

@@ -38,7 +38,7 @@ def weigh(model: Model, signals: Signals) -> dict[Evidence, Floats]:
     upload = (1 + signals["sent"]) / np.maximum(ceiling["sent"], LARGE_UPLOAD)
     evidence: dict[Evidence, Floats] = {
         "novelty": 0.3 * np.log1p(signals["distance"]) + 0.7 * isolation,
-        "unfamiliar": 0.75 * signals["unfamiliar"],
+        "unfamiliar": 0.75 * np.maximum(signals["unfamiliar"] - ceiling["unfamiliar"], 0),
         "repeats": _capped(1.5 * _overshoot(signals["repeats"], norms.limits["repeats"], floor=15)),
         "dwell": _capped(long_stay + strange_stay, DWELL_CAP),
         "order": _capped(0.35 * (signals["order"] - max(norms.limits["order"], 7))),

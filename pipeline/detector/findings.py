@@ -49,7 +49,11 @@ def beacons(flows: pl.DataFrame) -> list[Finding]:
         .filter(pl.col("records") >= LEAST_BEATS)
     )
     shared = pl.len().over("port", pl.col("period").log().round())
-    return _listed(found.sort(shared, -pl.col("records").cast(pl.Int64), "entity", "peer", "port"))
+    inbound = pl.col("entity").str.ends_with(" in")
+    rank = pl.int_range(pl.len()).over(inbound)
+    found = found.sort(shared, -pl.col("records").cast(pl.Int64), "entity", "peer", "port")
+    # Turn about, or the guessing that any public address draws would crowd out our own hosts.
+    return _listed(found.sort(rank, inbound))
 
 
 def _extent() -> list[pl.Expr]:

@@ -1,7 +1,5 @@
 """The model file: a checkpoint, written atomically."""
 
-import os
-import tempfile
 import zipfile
 from pathlib import Path
 
@@ -9,25 +7,19 @@ from pipeline.detector.archive import pack, unpack
 from pipeline.detector.checkpoint import Checkpoint
 from pipeline.detector.model import Model
 from pipeline.errors import RarepathError
+from pipeline.outputs import check_output, replace_file
 
 
 def check_replaceable(path: Path) -> None:
-    """Refuse a path before the work is done, not after; and never write over someone's logs."""
-    if not path.parent.is_dir():
-        raise RarepathError(f"cannot write the model to {path}: there is no such folder")
-    if path.is_dir() or (path.exists() and path.stat().st_size and not zipfile.is_zipfile(path)):
-        raise RarepathError(f"{path} exists and is no model; name another file, or remove it")
+    def is_model(path: Path) -> bool:
+        return zipfile.is_zipfile(path) and zipfile.Path(path, "index.npy").exists()
+
+    check_output(path, "model", is_model)
 
 
 def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
-    """Whatever happens, `path` holds either its old content or all of the new."""
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
-            with Path(folder, "model").open("wb") as file:
-                file.write(pack(checkpoint))
-                file.flush()
-                os.fsync(file.fileno())
-            Path(file.name).replace(path)
+        replace_file(path, pack(checkpoint))
     except OSError as error:
         raise RarepathError(f"cannot write the model to {path}: {error.strerror}") from None
 

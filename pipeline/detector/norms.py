@@ -23,7 +23,7 @@ RECURRENCES = 3
 CROWD = 0.1  # of all entities
 BURST = 6.0
 FEW = 200  # records
-STATE_SIGNALS = ("dwell", "pace", "fan_out", "sent")  # have a ceiling in each state
+STATE_SIGNALS = ("dwell", "pace", "fan_out", "sent", "unfamiliar")  # have a ceiling in each state
 NETWORK_SIGNALS = ("repeats", "fan_in")  # have one for all states
 SURPRISES = ("order", "entropy", "reach")  # are in nats and do not burst
 
@@ -103,7 +103,7 @@ class Norms:
         """The norms for a changed set of states. A merged state keeps the higher of each value.
 
         A new state takes over from the one that its records fell into until now. It has full
-        support, since several hosts founded it.
+        support, and its ports and services are no longer unfamiliar: several hosts founded it.
         """
         heirs = np.searchsorted(after.ids, [merged.get(s, s) for s in before.ids.tolist()])
         new = ~np.isin(after.ids, before.ids)
@@ -115,10 +115,12 @@ class Norms:
             np.maximum.at(carried, heirs, values)
             return carried
 
+        ceilings = {name: carry(values) for name, values in self.ceilings.items()}
+        ceilings["unfamiliar"][new] = np.inf
         return replace(
             self,
             support=np.where(new, 1.0, carry(self.support)),
-            ceilings={name: carry(values) for name, values in self.ceilings.items()},
+            ceilings=ceilings,
             state_periods=carry(self.state_periods),
         )
 

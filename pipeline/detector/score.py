@@ -8,11 +8,11 @@ from pipeline.detector.columns import extended
 from pipeline.detector.evidence import EVIDENCE, weigh_reach
 from pipeline.detector.model import Model
 from pipeline.detector.settings import Score
+from pipeline.detector.threshold import IMPOSSIBLE
 from pipeline.runs import runs
 
 METRICS = ("log_trajectory", "log_metric1", "metric2", "log_metric3", "log_metric3_gamma")
 SIGNALS = ("distance", "isolation", "unfamiliar", *METRICS, *update.SIGNALS)  # with every score
-IMPOSSIBLE = 10_000.0  # stands for -ln(0), since a score is finite
 
 
 def _cost(log_probability: str) -> pl.Expr:

@@ -1,5 +1,6 @@
 """The threshold: set from a budget of false alerts, then following normal traffic within bounds."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -13,6 +14,9 @@ SPELL = 1800.0  # seconds; an entity that passes the threshold within one spell 
 AIM = 0.5  # of the budget, so that an ordinary bad day stays within it
 MARGIN = 0.15
 FLOOR = 2.5  # a very uniform network should not alert on a slightly larger packet
+IMPOSSIBLE = 10_000.0  # stands for -ln(0), since a score is finite
+_LOGARITHMIC = ("trajectory", "metric1", "metric3", "metric3_gamma")
+STRANGEST = dict.fromkeys(_LOGARITHMIC, IMPOSSIBLE) | {"metric2": 1.0}
 KEPT_PEAKS = 5000
 
 LOWEST, HIGHEST = 0.9, 1.25  # times the trained threshold
@@ -45,7 +49,14 @@ class Calibration:
     def trained(self, score: str, budget: float) -> float:
         peaks = self.peaks[score]
         level = float(peaks[min(int(AIM * budget * self.days), len(peaks) - 1)])
-        return max(level + MARGIN, FLOOR) if score == "default" else level
+        if score == "default":
+            return max(level + MARGIN, FLOOR)
+        # A path of probability 0 is always flagged, or else nothing ever would be.
+        return min(level, math.nextafter(STRANGEST.get(score, math.inf), 0))
+
+    def keeps(self, score: str, budget: float) -> bool:
+        """Whether any threshold on this score can keep the budget."""
+        return self.trained(score, budget) < math.nextafter(STRANGEST.get(score, math.inf), 0)
 
     def threshold(self, score: str, budget: float) -> float:
         """The median of a week, so that three days of anything move it nowhere."""

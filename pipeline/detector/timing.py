@@ -27,7 +27,7 @@ CHANNEL_FIELDS: list[Any] = [
     ("pace", "f4"),
     ("last", "f8"),
     ("beat", "f8"),
-    ("since", "f8"),
+    ("lasted", "f8"),
     ("log_period", "f4"),
     ("rhythm", "f4"),
 ]
@@ -38,8 +38,8 @@ REPEAT_FIELDS: list[Any] = [("repeats", "f4"), ("last", "f8")]
 def follow_channels(
     channels: Rows, slots: Integers, fresh: Flags, starts: Floats
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
-    """Return each record's pace, rhythm and period, how long the rhythm has lasted, and how long
-    the channel had been silent. Times are in seconds.
+    """Return each record's pace, rhythm and period, how long the rhythm has been at its strongest,
+    and how long the channel had been silent. Times are in seconds.
 
     The pace is a fading count of the channel's connections. The rhythm is a CUSUM of the
     log-likelihood ratio that their starts keep a period, against random arrivals.
@@ -49,8 +49,8 @@ def follow_channels(
     for record in range(len(slots)):
         channel, start = channels[slots[record]], starts[record]
         if fresh[record]:
-            channel["last"] = channel["beat"] = channel["since"] = start
-            channel["pace"] = channel["log_period"] = channel["rhythm"] = 0
+            channel["last"] = channel["beat"] = start
+            channel["pace"] = channel["log_period"] = channel["rhythm"] = channel["lasted"] = 0
         silence, interval = abs(start - channel["last"]), abs(start - channel["beat"])
         channel["pace"] = 1 + channel["pace"] * math.exp(-silence / PACE_SECONDS)
         channel["last"] = start
@@ -61,12 +61,14 @@ def follow_channels(
             channel["rhythm"] = min(max(channel["rhythm"] + gain, 0), MAX_RHYTHM)
             if channel["rhythm"] == 0 and fit <= 0:
                 channel["log_period"] += error
-                channel["since"] = start
+                channel["lasted"] = 0
             elif fit > MISSED_BEAT:
                 channel["log_period"] += PERIOD_GAIN * error
+                if channel["rhythm"] >= MAX_RHYTHM + MISSED_BEAT:
+                    channel["lasted"] += interval
             channel["beat"] = start
         paces[record], rhythms[record] = channel["pace"], channel["rhythm"]
-        periods[record], ages[record] = math.exp(channel["log_period"]), start - channel["since"]
+        periods[record], ages[record] = math.exp(channel["log_period"]), channel["lasted"]
         silences[record] = np.inf if fresh[record] else silence
     return paces, rhythms, periods, ages, silences
 

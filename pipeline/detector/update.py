@@ -14,7 +14,7 @@ import polars as pl
 
 from pipeline.detector.columns import extended
 from pipeline.detector.episodes import stamp_episodes
-from pipeline.detector.evidence import EVIDENCE, REACH_CAP, weigh
+from pipeline.detector.evidence import EVIDENCE, LARGE_UPLOAD, REACH_CAP, weigh
 from pipeline.detector.habits import grant_excuses
 from pipeline.detector.keys import mix
 from pipeline.detector.model import Model
@@ -38,6 +38,7 @@ ORDINARY_NOVELTY = 2.0  # novelty is a record's cause only by what it has above 
 
 HOSTILE_EVIDENCE = 1.0  # of pace or fan-out: a flood or a scan
 HOSTILE_DWELL = 1000
+EXCUSED_BY = 0.5  # an excused record ends this far short of being suspect
 INSISTENT = 3  # repeats
 BEACON_PROBATION = 7 * DAY
 
@@ -59,7 +60,7 @@ def update(
     allow: Allow | None = None,
 ) -> Updated:
     """Add each record's `window`, `number`, `clock`, signals, `evidence_*`, `excuse`, `cause`,
-    `allowed`, and its `episode` with `episode_start` and `episode_end`."""
+    `allowed`, and its `episode` with its `episode_end`."""
     claims, signals = tracker.measure(model, assigned)
     evidence = weigh(model, signals)
     if learning:
@@ -132,12 +133,14 @@ def _excuses(
     learning: bool,
 ) -> Floats:
     keys = mix(signals["key"][which], signals["port"][which])
+    # The evidence of volume has a cap, but an excuse for megabytes must not cover gigabytes.
+    severities = excess[which] + np.log(np.maximum(signals["sent"][which] / LARGE_UPLOAD, 1))
     excuses = np.zeros(len(which))
-    excuses[which] = grant_excuses(
+    excuses[which] = (excess[which] + EXCUSED_BY) * grant_excuses(
         tracker.habits.rows,
         *tracker.habits.claim(keys, signals["shard"][which]),
         signals["clock"][which],
-        excess[which],
+        severities,
         hostile[which],
         learning,
     )
@@ -156,4 +159,4 @@ def _episodes(
         tracker.entities.rows, *claims, suspect, signals["number"], signals["clock"], periods
     )
     episodes = mix(signals["key"], firsts, starts.view(np.int64)) * suspect
-    return {"episode": episodes, "episode_start": starts, "episode_end": ends}
+    return {"episode": episodes, "episode_end": ends}

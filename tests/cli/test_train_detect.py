@@ -1,10 +1,16 @@
 import gzip
 import io
 import json
+import signal
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
 
 import polars as pl
 import pytest
 
+from pipeline.detector.model_file import load_checkpoint, load_model
 from pipeline.detector.score import SIGNALS
 from pipeline.records import native_lines
 from pipeline.records.simulator import Office, conn_log, simulate
@@ -68,7 +74,7 @@ def test_each_kdd_file_is_an_entity(folder, detect):
 def test_a_saved_run_goes_on_where_it_stopped(folder, detect, tmp_path):
     lines = (folder / "new").read_text().splitlines(keepends=True)
     detect("-", "--refresh", 400, "--save", tmp_path / "saved", input="".join(lines[:1100]))
-    rest = detect("-", model=tmp_path / "saved", input="".join(lines[1100:]))[0]
+    rest = detect("-", "--refresh", 400, model=tmp_path / "saved", input="".join(lines[1100:]))[0]
     assert rest["score"].equals(detect(folder / "new", "--refresh", 400)[0]["score"][1100:])
 
 
@@ -106,3 +112,37 @@ def test_the_known_beacon_of_a_real_capture_is_reported(data, rarepath, tmp_path
         first_day = "#separator".join(log.read().split("#separator")[:25])
     done = rarepath("train", "-", "--model", tmp_path / "model", input=first_day)
     assert "beacon: 73.54.23.243 -> 64.225.56.201 port 80" in done.stderr
+
+
+def test_an_alert_goes_on_in_the_next_run_and_overrides_do_not(folder, detect, tmp_path):
+    lines = (folder / "new").read_text().splitlines(keepends=True)
+    saved = tmp_path / "saved"
+    saved.touch(0o600)
+    first = detect("-", "--no-withhold", "--save", saved, input="".join(lines[:1100]))[1]
+    second = detect("-", model=saved, input="".join(lines[1100:]))[1]
+    before, after = (json.loads(d.stdout.splitlines()[-1])["rarepath"] for d in (first, second))
+    assert (before["count"], after["count"], after["alert_id"]) == (100, 300, before["alert_id"])
+    assert load_model(saved).settings.withhold
+    assert saved.stat().st_mode & 0o777 == 0o600
+
+
+def test_ctrl_c_on_a_quiet_pipe_saves(folder, tmp_path):
+    command = [Path(sys.executable).with_name("rarepath"), "detect", "-"]
+    command += ["--model", folder / "model", "--save", tmp_path / "saved"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write((folder / "new").read_bytes())
+        process.stdin.flush()
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=60) == 130
+    assert load_checkpoint(tmp_path / "saved").position.round.records > 1000
+
+
+@pytest.mark.parametrize("flag", ["--scores", "--alerts", "--report", "--save"])
+def test_no_output_goes_over_a_log(folder, rarepath, tmp_path, flag):
+    with zipfile.ZipFile(tmp_path / "logs", "w") as logs:
+        logs.write(folder / "new")
+    before = (tmp_path / "logs").read_bytes()
+    done = rarepath("detect", flag, tmp_path / "logs", folder / "new", check=False)
+    assert "exists and is no" in done.stderr
+    assert (tmp_path / "logs").read_bytes() == before

@@ -7,6 +7,7 @@ from pipeline.detector.embedded import Detector
 from pipeline.detector.model_file import load_checkpoint, save_checkpoint
 from pipeline.detector.score import SCORES
 from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.threshold import STRANGEST
 from pipeline.detector.training import train
 from pipeline.errors import RarepathError
 from pipeline.markov import TransitionCounts
@@ -110,7 +111,11 @@ def test_every_score_is_finite_and_has_a_threshold(office_model, stream, name):
     scored = process(Detector(start, frozen=True), stream)
     assert scored["score"].is_finite().all()
     assert (scored["flagged"] == (scored["score"] > start.model.threshold)).all()
-    assert scored.filter(stream["label"] == "benign")["flagged"].mean() < 0.05
+    assert scored["flagged"].any()
+    if start.model.calibration.keeps(name, start.model.settings.budget):
+        assert scored.filter(stream["label"] == "benign")["flagged"].mean() < 0.05
+    else:
+        assert (scored["flagged"] == (scored["score"] == STRANGEST[name])).all()
 
 
 def test_records_of_another_sensor_are_refused(office_model):

@@ -11,8 +11,9 @@ from pipeline.detector.embedded import Detector
 from pipeline.detector.learner import Learner
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.threshold import HIGHEST, LOWEST, Calibration
+from pipeline.detector.training import train
 from pipeline.markov import TransitionCounts
-from pipeline.records.simulator import DAY, HOUR, NEW_APP, NEW_APP_PORT, Attack, Office
+from pipeline.records.simulator import DAY, HOUR, NEW_APP, NEW_APP_PORT, Attack, Office, simulate
 from tests.flows import ORDINARY, flows
 from tests.office import WEEK, later_weeks, run, scored
 
@@ -84,6 +85,29 @@ def test_an_excuse_does_not_cover_something_worse_on_the_same_port(model):
     assert records["flagged"].to_list() == [True] * 9 + [False] * 9 + [True]
 
 
+def test_an_excuse_for_a_large_upload_does_not_cover_a_larger(model):
+    sizes = [3 * 10**8] * 5 + [3 * 10**9]
+    uploads = flows(6, ts=ORDINARY["ts"] + DAY * np.arange(6), src_bytes=sizes)
+    records = next(scored(Detector(model), [uploads]))
+    assert records["flagged"].to_list() == [True] * 3 + [False] * 2 + [True]
+    assert records["score"][-1] >= records["score"][0]
+
+
+def test_a_week_of_silence_is_no_part_of_a_beacons_week(model):
+    beats = ORDINARY["ts"] + 137 * np.arange(200)
+    records = flows(400, ts=[*beats, *(beats + 8 * DAY)], src_bytes=900, dst_bytes=4000)
+    assert next(scored(Detector(model), [records]))["flagged"][200:].mean() > 0.95
+
+
+def test_a_small_network_grows_up_without_waiting_for_refresh():
+    young = train(pl.concat(simulate(Office(3, 1))), DetectorSettings())
+    detector = Detector(young)
+    records = next(scored(detector, [pl.concat(later_weeks(Office(3, 21)))]))
+    assert len(records) < young.model.settings.refresh
+    assert young.model.young
+    assert not detector.model.young
+
+
 def test_an_outbreak_does_not_raise_the_threshold(model):
     attacks = [Attack("guessing", d * DAY + 9 * HOUR, h) for d in range(7, 17) for h in range(20)]
     detector = Detector(model)
@@ -153,7 +177,8 @@ def test_states_are_bounded_and_merged_states_keep_their_counts(model):
     after = detector.model
     assert len(after.contexts) == states - 10
     assert set(after.chain.states) <= set(after.contexts.ids)
-    assert after.counts.total == model.model.counts.total + detector.counts["learned"]
+    counted = after.counts + detector.checkpoint.position.round.transitions
+    assert counted.total == model.model.counts.total + detector.counts["learned"]
 
 
 def test_counts_under_unknown_states_are_dropped(model):
