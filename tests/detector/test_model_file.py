@@ -4,13 +4,18 @@ import os
 import pickle
 
 import numpy as np
+import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from pipeline.alerts.settings import AlertSettings
+from pipeline.detector.alerting import Alerter
+from pipeline.detector.archive import FORMAT
 from pipeline.detector.embedded import Detector
 from pipeline.detector.model_file import check_replaceable, load_checkpoint, save_checkpoint
 from pipeline.errors import RarepathError
 from pipeline.records.simulator import Office
+from tests.detector.saved import KEPT, SAMPLES, go_on
 from tests.office import run, trained
 
 
@@ -25,6 +30,17 @@ def rewritten(path, **members):
     np.savez(buffer, **(dict(np.load(path)) | members))
     path.write_bytes(buffer.getvalue())
     return path
+
+
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_the_sample_of_every_format_goes_on_where_it_stopped(format):
+    checkpoint = load_checkpoint(SAMPLES / f"{format}.model")
+    expected = pl.read_parquet(SAMPLES / f"{format}.parquet")
+    alerter = Alerter(AlertSettings())
+    alerter.apply(checkpoint.position.alerts)
+    scored, alert = go_on(Detector(checkpoint), alerter, expected.drop(*KEPT, "count"))
+    assert_frame_equal(scored.select(KEPT), expected.select(KEPT), abs_tol=0.02)
+    assert alert["rarepath"]["count"] == expected["count"][0] > scored["flagged"].sum()
 
 
 def test_a_newer_format_is_refused(path):
