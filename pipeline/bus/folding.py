@@ -32,7 +32,7 @@ from mode.threads import WorkerThread
 from pipeline.bus.connections import kafka_options, kafka_tls
 from pipeline.bus.fetches import MESSAGE_OVERHEAD, Fetch, Part, Reader, Request
 from pipeline.bus.settings import BusSettings
-from pipeline.bus.topics import group_name
+from pipeline.bus.topics import INPUT, ROLE_OF, group_name
 from pipeline.errors import RarepathError
 
 SESSION_SECONDS = 8.0  # until Kafka gives a dead worker's partitions away; brokers demand 6
@@ -84,7 +84,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             auto_offset_reset="none",
             isolation_level="read_committed",
             max_partition_fetch_bytes=1 << 20,
-            fetch_max_bytes=8 << 20,
+            fetch_max_bytes=(6 if self.app.role == ROLE_OF[INPUT] else 3) << 20,
             session_timeout_ms=int(SESSION_SECONDS * 1000),
             heartbeat_interval_ms=int(SESSION_SECONDS * 1000 / 8),
             rebalance_timeout_ms=20_000,
@@ -159,7 +159,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
             await drain()
             pauses = math.ceil(request.gather / POLL_SECONDS)
             for _ in range(pauses):
-                if any(room(tp) > 0 for tp in places):
+                if sum(map(room, hungry)) > sum(parts[tp.partition].size for tp in hungry):
                     await asyncio.sleep(request.gather / pauses)
                     await drain()
 
@@ -363,6 +363,7 @@ def _wait_at_the_broker(fetcher: Any) -> None:
         return type(fetcher)._get_actions_per_node(fetcher, assignment)
 
     fetcher._get_actions_per_node = plan
+    fetcher._prefetch_backoff = 0.01  # seconds for which one agent's records hold up another's
 
 
 def _spare_copies(consumer: AIOKafkaConsumer, tp: TopicPartition) -> None:

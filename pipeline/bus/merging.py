@@ -48,15 +48,18 @@ class Pacer:
         self._shown: dict[int, float] = {}
         self._shown_at = 0.0
 
-    def watermark(self, partitions: Iterable[int], mark: float) -> float | None:
-        """The watermark for a round that reads up to `mark`, or None if it should wait."""
+    def watermark(self, partitions: Iterable[int], begin: float, mark: float) -> float | None:
+        """The watermark for a round that reads from `begin` to `mark`, or None if it should wait.
+
+        The worker that is furthest behind never waits, or all might wait for each other.
+        """
         now, own = time.time(), set(partitions)
         others = math.inf
         for partition, entry in self._redis.hgetall(self._key).items():
             theirs, shown_at = map(float, entry.split())
             if int(partition) not in own and now - shown_at < PATIENCE:
                 others = min(others, theirs)
-        if min(self._recent) > others and mark > others:
+        if min(self._recent) > others and begin > others:
             return None
         self._recent.append(mark)
         return min(mark, others, now - IN_TRANSIT)

@@ -36,11 +36,13 @@ from pipeline.bus.store import (
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.errors import RarepathError
 
-ROUND_BYTES = 16 << 20  # of input in memory, over all partitions; blocks, being denser, get half
+ROUND_BYTES = (
+    11 << 20
+)  # of input in memory, over all partitions; blocks are denser, and get a third
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 # Seconds that a fetch waits for its first message, and then for more. Every round has a fixed cost.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5
-LIVE_GATHER, BACKLOG_GATHER = 0.03, 0.6
+LIVE_GATHER, BACKLOG_GATHER = 0.015, 0.6
 RETRY_SECONDS = 0.5
 CHECK_SECONDS = 1.0  # how soon an idle agent notices that Redis is away, emptied or fenced
 FENCED_SECONDS = 2.0  # time for a worker that was paused to learn that it lost its partitions
@@ -73,7 +75,7 @@ class Runner:
     def request(self) -> Request:
         """What to fetch next. Partitions with a backlog share a round between them."""
         lanes = self._lanes.values()
-        size = ROUND_BYTES if self._pacer else ROUND_BYTES // 2
+        size = ROUND_BYTES if self._pacer else ROUND_BYTES // 3
         busy = sum(lane.appetite for lane in lanes if lane.behind)
         wants = {}
         for partition, lane in self._lanes.items():
@@ -193,7 +195,8 @@ class Runner:
             any(lane.waiting and lane.taken_until() <= mark for lane in lanes)
             and self.agent.ready()
         ):
-            watermark = self._pacer.watermark(self._lanes, mark)
+            begin = min(lane.taken_until() for lane in lanes)
+            watermark = self._pacer.watermark(self._lanes, begin, mark)
         until = -math.inf if watermark is None else mark
         return [lane.take(until, now) for lane in lanes], watermark
 

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -49,6 +50,8 @@ class Worker:
         # A round holds tens of thousands of objects, which the collector would scan many times.
         gc.freeze()
         gc.set_threshold(50_000)
+        # A round changes threads dozens of times, and would wait 5 ms each time for a busy one.
+        sys.setswitchinterval(0.001)
         asyncio.run(self._serve())
         if isinstance(self._error, RarepathError):
             raise self._error

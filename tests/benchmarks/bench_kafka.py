@@ -1,5 +1,6 @@
 """From Kafka to alerts: the rate beside a stock Faust agent's, and the delay at half that rate."""
 
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,12 +15,11 @@ from tests.benchmarks import kafka_rig
 from tests.benchmarks.kafka_rig import cpu_seconds, fill, megabytes, start, warm
 from tests.bus.rig import Process, eventually
 
-RECORDS = 2_000_000
+RECORDS = 1_200_000
 ALL = "assign,update,score"
 LAYOUTS = {
     "1 worker": [ALL],
     "2 workers": [ALL, ALL],
-    "assign | update, score": ["assign", "update,score"],
     "1 worker a role": ALL.split(","),
 }
 
@@ -82,22 +82,22 @@ def delays(rig, frame, layout, rate):
 
 
 def main():
+    sys.setswitchinterval(0.0005)  # or the consumer of alerts would wait for the producer
     frame = pl.concat(map(kafka_rig.messages, kafka_rig.flows(RECORDS)))
     with kafka_rig.rig() as rig:
         with rig.cluster() as filled:
             fill(filled, frame)
-            stock = stock_rate(filled)
         size = frame["value"].bin.size().mean()
         print(f"{len(frame):,} messages of {size:.0f} bytes")
-        print(f"{'stock Faust agent':<24} {stock:>7,.0f} a second")
         rates = {}
         for name, layout in LAYOUTS.items():
-            topic = topic_name(filled.settings, INPUT)
+            topic, stock = topic_name(filled.settings, INPUT), stock_rate(filled)
             rates[name], notes = backlog_rate(rig, topic, layout, len(frame))
-            print(f"{name:<24} {rates[name]:>7,.0f} a second, {rates[name] / stock:.1f}x; {notes}")
+            ratio = f"{rates[name] / stock:.1f} times stock Faust's {stock:,.0f}"
+            print(f"{name:<16} {rates[name]:>7,.0f} a second, {ratio}; {notes}", flush=True)
         best = max(rates, key=rates.get)
         rate = int(rates[best] / 2)
-        seconds = delays(rig, frame, LAYOUTS[best], rate)
+        seconds = delays(rig, frame[:900_000], LAYOUTS[best], rate)
         print(
             f"{best} at {rate:,} a second: {len(seconds)} alerts after a median of "
             f"{seconds.median():.2f} s, 99% within {seconds.quantile(0.99, 'higher'):.2f} s, "

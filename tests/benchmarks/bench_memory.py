@@ -21,23 +21,31 @@ def with_strangers(batch, first_row):
     return batch.with_columns(src_ip=pl.when(strange).then(address).otherwise("src_ip"))
 
 
+def millions():
+    sent, waiting = 0, []
+    for batch in kafka_rig.flows(RECORDS):
+        waiting.append(kafka_rig.messages(with_strangers(batch, sent)))
+        before, sent = sent, sent + len(batch)
+        if sent // MILLION > before // MILLION:
+            yield pl.concat(waiting)
+            waiting = []
+
+
+def report(cluster, worker):
+    found = cluster.drained(900)
+    now, most = (megabytes(worker.pid, field) for field in ("VmRSS", "VmHWM"))
+    redis = cluster.store.redis.info()["used_memory"] / 2**20
+    print(f"{found['scored']:>10,} {now:>10.0f} {most:>8.0f} {redis:>9.0f}", flush=True)
+
+
 def main():
     with kafka_rig.rig() as rig, rig.cluster() as cluster:
-        worker, sent, waiting = cluster.start(session=None), 0, []
-        print("   records  worker MB  at most  Redis MB  version  alerts")
-        for batch in kafka_rig.flows(RECORDS):
-            waiting.append(kafka_rig.messages(with_strangers(batch, sent)))
-            before, sent = sent, sent + len(batch)
-            if sent // MILLION > before // MILLION:
-                fill(cluster, pl.concat(waiting), compression="lz4")
-                waiting, found = [], cluster.drained(900)
-                now, most = (megabytes(worker.pid, field) for field in ("VmRSS", "VmHWM"))
-                redis = cluster.store.redis.info()["used_memory"] / 2**20
-                print(
-                    f"{found['scored']:>10,} {now:>10.0f} {most:>8.0f} {redis:>9.0f} "
-                    f"{found['model']['version']:>8} {found['alerts']:>7,}",
-                    flush=True,
-                )
+        worker = cluster.start(session=None)
+        print("   records  worker MB  at most  Redis MB")
+        for frame in millions():  # made while the worker is busy with the last
+            report(cluster, worker)
+            fill(cluster, frame, compression="lz4")
+        report(cluster, worker)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ from pipeline.bus.topics import ROLES
 from tests.benchmarks import kafka_rig
 from tests.benchmarks.kafka_rig import cpu_seconds, fill, start, warm
 
-RECORDS = 1_500_000
-WARMING = 150_000
+RECORDS = 900_000
+WARMING = 90_000
 
 
 def costs(rig, frame, each):

@@ -6,10 +6,10 @@ import time
 
 import faust
 
-SKIPPED, TIMED = 20_000, 100_000  # messages
+SKIPPED, TIMED = 10_000, 60_000  # messages
 
 app = faust.App(
-    os.environ["RAREPATH_NAMESPACE"] + ".stock",
+    f"stock{os.getpid()}",
     broker="kafka://" + os.environ["RAREPATH_KAFKA"],
     topic_allow_declare=False,
     topic_disable_leader=True,

@@ -114,6 +114,7 @@ class Process(subprocess.Popen):
             super().__init__(
                 [sys.executable, "-m", module, *map(str, arguments)],
                 env=environment | {"PYTHONPATH": str(ROOT)},
+                stdout=output,
                 stderr=output,
                 cwd=log.parent,
             )
