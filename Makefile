@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := $(basename $(notdir $(wildcard tests/benchmarks/bench_*.py)))
 
-.PHONY: install demo lint test bench
+.PHONY: install demo lint test test-bus test-rest bench
 
 install: .venv/installed
 
@@ -24,9 +24,16 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The tests start and stop Kafka and Redis themselves.
+# The tests start and stop Kafka and Redis themselves. Those of the bus spend much of their time
+# waiting, so the others run beside them, and give way.
 test: lint
-	$(BIN)/pytest
+	$(MAKE) --jobs=2 --keep-going --output-sync test-bus test-rest
+
+test-bus: .venv/installed-dev
+	$(BIN)/pytest tests/bus tests/infra
+
+test-rest: .venv/installed-dev
+	nice $(BIN)/pytest --ignore=tests/bus --ignore=tests/infra
 
 # All of them take about an hour. For one: make bench BENCHMARKS=bench_embedded
 bench: .venv/installed-dev
