@@ -106,6 +106,8 @@ class MessageLane(Lane):
         self._times = np.empty(0)
         self._fetched_until = self._latest = claim.progress.time
         self._fed_at = time.monotonic()
+        self.unkeyed = False  # its last message had no key
+        self.arrived_until = math.inf  # the time before which no message is still on its way
 
     def add(self, part: Part, now: float, output: Output) -> None:
         if self.waiting or part.messages or not self.behind:
@@ -117,11 +119,15 @@ class MessageLane(Lane):
             self._times = np.concatenate([self._times, times])
             self._fetched_until = float(times[-1])
             self.size += part.size
+            self.unkeyed = part.messages[-1].key is None
 
     def horizon(self) -> float:
         """How far the worker may read without overtaking this partition."""
         starved = time.monotonic() - self._fed_at > PATIENCE
-        return self._fetched_until if self.behind and not starved else math.inf
+        if self.behind and not starved:
+            return self._fetched_until
+        # More may follow within the same millisecond.
+        return max(math.nextafter(self._fetched_until, 0), self.arrived_until)
 
     def taken_until(self) -> float:
         """The time before which no message is left."""

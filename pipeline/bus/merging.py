@@ -4,7 +4,8 @@ An entity's records may be spread over the partitions of an unkeyed topic. Three
 them back into order, also on a backlog:
 
 - A worker reads its own partitions evenly: no further than the one that is furthest behind.
-  That point is its *mark*, and it is infinite once the worker has caught up.
+  That point is its *mark*, and it is infinite once the worker has caught up. If messages have no
+  key, it does not pass a silent partition for STRAGGLING: a producer sends each its own batches.
 - Workers show each other their marks, and none runs more than a few rounds ahead (`Pacer`).
 - Each block carries a *watermark*, the least of all marks: every older row has been sent. The
   next agent holds newer rows back (`Holdback`).
@@ -29,6 +30,7 @@ from pipeline.bus.store import Store
 PATIENCE = 5.0  # seconds
 LEAD = 3  # rounds
 IN_TRANSIT = 0.1  # seconds from a message's timestamp until a worker that keeps up has sent it
+STRAGGLING = 1.8  # seconds from its timestamp for which a busy producer may hold a message back
 LIVE = 2.0  # seconds; a watermark this fresh comes from a stream with no backlog
 LIVE_PATIENCE = 0.2  # seconds
 

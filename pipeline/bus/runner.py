@@ -21,7 +21,7 @@ from pipeline.bus.connections import Outage
 from pipeline.bus.fetches import Fetch, Request, Want
 from pipeline.bus.folding import RoleApp
 from pipeline.bus.lanes import BlockLane, Lane, MessageLane, journal_writes
-from pipeline.bus.merging import Pacer
+from pipeline.bus.merging import STRAGGLING, Pacer
 from pipeline.bus.outbox import Letter
 from pipeline.bus.step import Agent, Batch, Output
 from pipeline.bus.store import (
@@ -36,9 +36,8 @@ from pipeline.bus.store import (
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.errors import RarepathError
 
-ROUND_BYTES = (
-    11 << 20
-)  # of input in memory, over all partitions; blocks are denser, and get a third
+# Of input in memory, over all partitions. Blocks are denser, and get a third.
+ROUND_BYTES = 11 << 20
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 # Seconds that a fetch waits for its first message, and then for more. Every round has a fixed cost.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5
@@ -189,6 +188,9 @@ class Runner:
             passed = latest if latest and self.agent.merge else None
             return [lane.take(HELD_BYTES // len(inner), now) for lane in inner], passed
         lanes = self._message_lanes()
+        arrived_until = now - STRAGGLING if any(lane.unkeyed for lane in lanes) else math.inf
+        for lane in lanes:
+            lane.arrived_until = arrived_until
         mark = min((lane.horizon() for lane in lanes), default=math.inf)
         watermark = None
         if (

@@ -6,7 +6,7 @@ import pytest
 
 from pipeline.bus import blocks
 from pipeline.bus.fetches import Part
-from pipeline.bus.lanes import DUMP_BYTES, BlockLane, Journal, journal_writes
+from pipeline.bus.lanes import DUMP_BYTES, BlockLane, Journal, MessageLane, journal_writes
 from pipeline.bus.merging import LIVE_PATIENCE, PATIENCE, Holdback, message_times
 from pipeline.bus.step import MESSAGE_TIME, Agent, Output
 from pipeline.bus.store import Claim, Progress
@@ -85,3 +85,16 @@ def test_large_dumps_take_turns():
     dumped = [[write.key for write in writes if write.command == "DEL"] for writes in rounds]
     assert dumped == [["a"], ["b"], ["c"], []]
     assert all({write.key for write in writes} == set("abc") for writes in rounds)
+
+
+def test_a_partition_that_has_caught_up_is_waited_for_until_its_messages_must_have_arrived():
+    lane = MessageLane(
+        Agent("connections", print), 0, Claim("connections:0", "", 0, Progress()), []
+    )
+    message = SimpleNamespace(offset=0, timestamp=(NOW - 1) * 1000, key=None, value=b"")
+    lane.add(Part(0, 1, [message], behind=False), NOW, Output())
+    assert lane.unkeyed
+    lane.arrived_until = NOW - 2
+    assert NOW - 1.001 < lane.horizon() < NOW - 1
+    lane.arrived_until = NOW
+    assert lane.horizon() == NOW
