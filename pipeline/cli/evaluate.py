@@ -16,6 +16,8 @@ from pipeline.errors import RarepathError
 if TYPE_CHECKING:
     import polars as pl
 
+    from pipeline.alerts.report import Table
+
 
 class Study(StrEnum):
     PATHS = "paths"
@@ -79,7 +81,6 @@ def command(
     from pipeline.study.page import Page
     from pipeline.study.split import Split
     from pipeline.study.tables import tables
-    from pipeline.study.terminal import rendered
 
     settings = DetectorSettings.load(home_net=home_net, hops=hops, budget=budget)
     if report:
@@ -93,7 +94,7 @@ def command(
     )
     if page and report:
         page.write(report, found)
-    return typer.echo(orjson.dumps(found)) if json else _print(rendered(tables(found)))
+    return typer.echo(orjson.dumps(found)) if json else _print(tables(found))
 
 
 def _check_study(study: Study, given: set[str]) -> None:
@@ -111,20 +112,18 @@ def _check_study(study: Study, given: set[str]) -> None:
 
 def _paths_study(files: list[Path], out: Path) -> None:
     from pipeline.study.path_search import draw, run_study, tables
-    from pipeline.study.terminal import rendered
 
     records = _read_kdd(files)
     out.mkdir(parents=True, exist_ok=True)
     found = run_study(records, _progress)
-    _print(rendered(tables(found)))
+    _print(tables(found))
     _progress(f"wrote {', '.join(file.name for file in draw(found, out))} in {out}")
 
 
 def _hsmm_study(train: list[Path], test: list[Path]) -> None:
     from pipeline.study.nsl_kdd import run_study, tables
 
-    found = run_study(_read_kdd(train), _read_kdd(test), lambda step: _progress(f"fitting: {step}"))
-    _print(tables(found))
+    _print(tables(run_study(_read_kdd(train), _read_kdd(test), _progress)))
 
 
 def _read(
@@ -149,7 +148,9 @@ def _progress(step: str) -> None:
     typer.echo(step, err=True)
 
 
-def _print(parts: Iterable[object]) -> None:
+def _print(parts: Iterable["Table | str"]) -> None:
     from rich.console import Console
 
-    Console(highlight=False).print(*parts, sep="\n")
+    from pipeline.study.terminal import rendered
+
+    Console(highlight=False).print(*rendered(parts), sep="\n")

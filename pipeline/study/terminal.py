@@ -25,8 +25,9 @@ def _table(plain: Table) -> rich.table.Table:
     )
     first, *others = map(visible, plain.columns)
     table.add_column(Text(first), overflow="fold")
-    for name in others:
-        width = max([HEADER_WIDTH, *map(len, name.split())])
+    for place, name in enumerate(others, 1):
+        cells = (row[place] for row in plain.rows if place < len(row))  # a heading has one cell
+        width = max([HEADER_WIDTH, *map(len, name.split()), *map(len, cells)])
         table.add_column(Text(name), justify="right", overflow="fold", max_width=width)
     for row in plain.rows:
         table.add_row(*(Text(visible(cell)) for cell in row))

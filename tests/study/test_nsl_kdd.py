@@ -1,13 +1,12 @@
 import gzip
-import io
 import re
 import sys
 
 import numpy as np
 import polars as pl
 import pytest
-from rich.console import Console
 
+from pipeline.alerts.report import Table
 from pipeline.cli import evaluate
 from pipeline.errors import RarepathError
 from pipeline.records import Tally, read_files
@@ -44,17 +43,18 @@ def read(path):
 
 def rows(text, classifier):
     """The classifier's cells in each table."""
-    return [line.split() for line in re.findall(rf"^ *{classifier} +([-\d. ]+)$", text, re.M)]
+    return [line.split() for line in re.findall(rf"^ *{classifier} +([-\d./ ]+)$", text, re.M)]
 
 
-def test_every_classifier_separates_classes_that_are_plainly_apart(rarepath, tmp_path):
+def test_every_classifier_separates_classes_that_are_plainly_apart(rarepath, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")  # perfect scores make the widest cells
     train = write(tmp_path / "train.txt", ["normal"] * 10 + KNOWN * 40)
     test = write(tmp_path / "test.txt", [*KNOWN, "mailbomb"] * 2)
     output = rarepath("evaluate", "--study", "hsmm", "--train", train, test).stdout
     assert "2 Normal, 4 DoS, 2 Probe, 2 U2R, 2 R2L" in output
     assert "unseen in training: 2." in output
     for name in ("Random forest", "Entropy tree", "Linear SVM", "CART", "Naive Bayes", "HSMM"):
-        assert rows(output, name)[:3] == [["100.0"] * 10] * 3, name
+        assert rows(output, name)[:3] == [["100.0/100.0"] * 5] * 3, name
     assert "1.000 with all features, 1.000 with the selected" in " ".join(output.split())
 
 
@@ -67,9 +67,8 @@ def test_the_tables_equal_a_hand_calculation():
         full=Trial(["hot", "count"], {"Guess": said}, 0.5),
         selected=Trial(["hot"], {"Guess": truth}, 0.5),
     )
-    console = Console(file=io.StringIO(), width=80)
-    console.print(*tables(study))
-    assert [" ".join(row[::2]) for row in rows(console.file.getvalue(), "Guess")] == [
+    guesses = [part.rows[0][1:] for part in tables(study) if isinstance(part, Table)]
+    assert [" ".join(cell.split("/")[0] for cell in row) for row in guesses] == [
         "75.0 62.5 100.0 100.0 87.5",
         "75.0 66.7 - - 0.0",
         "75.0 50.0 - - -",

@@ -40,8 +40,8 @@ class Study:
     selected: Trial
 
 
-def run_study(train: pl.DataFrame, test: pl.DataFrame, on_step: Callable[[str], object]) -> Study:
-    """`train` and `test` hold labelled KDD records. `on_step` hears what is fitted next."""
+def run_study(train: pl.DataFrame, test: pl.DataFrame, progress: Callable[[str], object]) -> Study:
+    """`train` and `test` hold labelled KDD records."""
     train_classes, test_classes = _classes(train, "training"), _classes(test, "test")
     bins = Bins.fit(train.select(KDD_FEATURES), train_classes)
     train_codes, test_codes = bins.apply(train), bins.apply(test)
@@ -49,7 +49,7 @@ def run_study(train: pl.DataFrame, test: pl.DataFrame, on_step: Callable[[str], 
     def trial(columns: list[int]) -> Trial:
         models, predicted = classifiers(bins.sizes[columns]), {}
         for name, model in models.items():
-            on_step(f"{name} on {len(columns)} features")
+            progress(f"fitting: {name} on {len(columns)} features")
             model.fit(train_codes[:, columns], train_classes)
             predicted[name] = model.predict(test_codes[:, columns])
         hsmm = models["HSMM"]

@@ -5,9 +5,8 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
-from rich import box
-from rich.table import Table
 
+from pipeline.alerts.report import Table
 from pipeline.hsmm.model import Integers
 from pipeline.study.nsl_kdd.experiment import CLASSES, NORMAL, Study
 
@@ -16,16 +15,17 @@ Measure = Callable[[Integers], NDArray[np.bool_]]
 
 
 def tables(study: Study) -> Iterator[Table | str]:
-    """The results, as things for Rich to print."""
     truth, full, selected = study.classes, study.full, study.selected
     attack = truth != NORMAL
     counts = zip(CLASSES, np.bincount(truth, minlength=len(CLASSES)), strict=True)
-    yield f"Test records: {', '.join(f'{count:,} {name}' for name, count in counts)}."
-    yield f"Attack records of a kind unseen in training: {study.unseen.sum():,}."
+    yield (
+        f"Test records: {', '.join(f'{count:,} {name}' for name, count in counts)}.\n"
+        f"Attack records of a kind unseen in training: {study.unseen.sum():,}."
+    )
     yield f"Selected features: {', '.join(selected.features)}."
     yield (
-        f"Each cell is a percentage: with all {len(full.features)} features, "
-        f"then with the {len(selected.features)} selected. The entropy tree stands in for J48.\n"
+        f"Each cell is a percentage: with all {len(full.features)} features / "
+        f"with the {len(selected.features)} selected. The entropy tree stands in for J48."
     )
 
     per_class: dict[str, Callable[[int, Integers], NDArray[np.bool_]]] = {
@@ -50,18 +50,15 @@ def tables(study: Study) -> Iterator[Table | str]:
 
 
 def _table(study: Study, title: str, measures: dict[str, Measure]) -> Table:
-    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, padding=0)
-    table.add_column("Classifier", no_wrap=True)
-    for name in measures:
-        table.add_column(name, justify="right", max_width=12)
+    rows = []
     for name, with_all in study.full.predicted.items():
         both = with_all, study.selected.predicted[name]
         cells = (
-            " ".join(_percent(measure(said)) for said in both) for measure in measures.values()
+            "/".join(_percent(measure(said)) for said in both) for measure in measures.values()
         )
-        table.add_row(name, *cells)
-    return table
+        rows.append((name, *cells))
+    return Table(title, ("Classifier", *measures), rows)
 
 
 def _percent(verdicts: NDArray[np.bool_]) -> str:
-    return f"{100 * verdicts.mean():5.1f}" if len(verdicts) else f"{'-':>5}"
+    return f"{100 * verdicts.mean():.1f}" if len(verdicts) else "-"
