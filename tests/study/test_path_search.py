@@ -54,3 +54,10 @@ def test_one_certain_transition_makes_a_star_equal_ucs():
     certain, loosened = efforts(chain, 6), efforts(uncertain(chain), 6)
     assert certain["A*"].expanded == certain["UCS"].expanded < certain["BFS"].expanded
     assert loosened["A*"].expanded < loosened["UCS"].expanded
+
+
+def test_a_state_that_only_loops_is_given_a_way_out_too():
+    stream = [3, 5, 3, 8, 8, 8]  # 5 always leads to 3, and 8 to itself
+    chain = uncertain(Chain(TransitionCounts.of(stream[:-1], stream[1:])))
+    assert chain.edge_count([5, 5, 8, 8], [3, 5, 8, 5]).tolist() == [1, 1, 2, 1]
+    assert chain.most_probable_space.cost.min() > 0

@@ -51,11 +51,14 @@ def efforts(chain: Chain, hops: int, names: Iterable[str] = SEARCHES) -> dict[st
 def uncertain(chain: Chain) -> Chain:
     """The chain with no transition of probability 1, since a single one makes equation 11 zero.
 
-    A state that has one way out is given a second, back to itself.
+    A state that has one way out is given a second: back to itself or, if that is the one it has,
+    to the state before it.
     """
-    counts = chain.counts
-    certain = counts.source[chain.most_probable_space.cost == 0]
-    return Chain(counts + TransitionCounts.of(certain, certain))
+    counts, certain = chain.counts, chain.most_probable_space.cost == 0
+    source = counts.source[certain]
+    before = chain.states[chain.position(source) - 1]
+    second = np.where(counts.target[certain] == source, before, source)
+    return Chain(counts + TransitionCounts.of(source, second))
 
 
 def _timed(run: Callable[[], SearchResult]) -> tuple[int, int, float]:
