@@ -35,6 +35,8 @@ def read_edge_list(path: Path) -> EdgeList:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             edges = list(_edges(file))
+    except OSError as error:
+        raise RarepathError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise RarepathError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
     except RarepathError as error:

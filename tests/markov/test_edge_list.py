@@ -66,3 +66,8 @@ def test_refusals(read, text, message):
 def test_another_encoding_is_named(read):
     with pytest.raises(RarepathError, match="not UTF-8"):
         read("from,to,count\na,b,1\n", "utf-16")
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(RarepathError, match=r"cannot read .*edges\.csv: No such file"):
+        read_edge_list(tmp_path / "edges.csv")
