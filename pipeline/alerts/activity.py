@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pipeline.alerts.kinds import FAILED, KINDS, SPECIFIC, Kind, port_names
+from pipeline.alerts.kinds import KINDS, SPECIFIC, Kind, port_names
+from pipeline.records.conn_state import UNANSWERED
 
 Record = dict[str, Any]
 Places = NDArray[np.intp]
@@ -110,7 +111,7 @@ def summarise(records: pl.DataFrame, kinds: NDArray[np.uint8], flagged: Places) 
         "ports": _tallies(records[port][order], groups, port_names(records)),
     }
     if flows:
-        failed = records.select(FAILED).to_series().to_numpy()[order]
+        failed = records.select(UNANSWERED).to_series().to_numpy()[order]
         fields["failed"] = np.add.reduceat(failed, starts, dtype=int).tolist()
         fields["pace"] = reduced(np.maximum, "pace")
         fields["peers"] = _tallies(records[["peer"]][order], groups, pl.col("peer"))

@@ -11,11 +11,12 @@ import polars as pl
 from pydantic import AwareDatetime, BaseModel
 
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.kinds import FAILED, SPECIFIC, Kind
+from pipeline.alerts.kinds import SPECIFIC, Kind
 from pipeline.errors import RarepathError
+from pipeline.records.conn_state import UNANSWERED
 
 # A scan also finds open ports, and then hangs up. Some sensors count headers as bytes.
-PROBE = FAILED | ((pl.col("src_packets") <= 4) & (pl.col("src_bytes").fill_null(0) <= 240))
+PROBE = UNANSWERED | ((pl.col("src_packets") <= 4) & (pl.col("src_bytes").fill_null(0) <= 240))
 
 
 class Behaviour(BaseModel, frozen=True, extra="forbid"):

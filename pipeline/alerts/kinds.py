@@ -19,11 +19,6 @@ SPECIFIC: dict[Kind, str] = {
 TELLING = 0.25  # evidence
 VAGUE: dict[str, Kind] = {"dwell": "streak", "order": "order", "reach": "order", "entropy": "order"}
 
-# The connection never opened, or the other side never spoke.
-FAILED = (
-    pl.col("conn_state").is_in(["S0", "REJ", "S"]) | (pl.coalesce("dst_packets", "dst_bytes") == 0)
-).fill_null(False)
-
 
 def record_kinds(records: pl.DataFrame) -> NDArray[np.uint8]:
     """Places in KINDS: by the strongest specific evidence, or else by the record's `cause`."""

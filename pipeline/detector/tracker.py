@@ -17,18 +17,13 @@ from pipeline.detector.model import Model
 from pipeline.detector.order import order_surprise
 from pipeline.detector.table import Claims, Table
 from pipeline.errors import RarepathError
+from pipeline.records.conn_state import UNANSWERED
 from pipeline.records.schema import KDD
 
 # Rows in each of the 48 shards.
 ENTITIES = 1400
 CHANNELS = 16_384
 PORTS = 2048
-
-_SILENT = pl.coalesce("dst_bytes", "dst_packets") == 0
-_FAILED = pl.col("conn_state").is_in(["S0", "REJ", "S"])  # "S" is a one-way flow of SYN alone
-# Of ICMP, only requests expect an answer: echo, timestamp, mask, and IPv6's echo.
-_NOTICE = (pl.col("proto") == "icmp") & ~pl.col("src_port").is_in([8, 13, 17, 128])
-UNANSWERED = (_SILENT | _FAILED).fill_null(False) & ~_NOTICE.fill_null(False)
 
 _SIZES = struct.Struct("<5I")  # the bytes of an entity's row, then of each table's part
 

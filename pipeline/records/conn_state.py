@@ -4,6 +4,13 @@ import polars as pl
 
 FLAGS = {"F": 0x01, "S": 0x02, "R": 0x04, "A": 0x10}
 
+_SILENT = pl.coalesce("dst_bytes", "dst_packets") == 0
+_FAILED = pl.col("conn_state").is_in(["S0", "REJ", "S"])  # "S" is a one-way flow of SYN alone
+# Of ICMP, only requests expect an answer: echo, timestamp, mask, and IPv6's echo.
+_NOTICE = (pl.col("proto") == "icmp") & ~pl.col("src_port").is_in([8, 13, 17, 128])
+# Over a batch: the connection never opened, or the other side never spoke.
+UNANSWERED = (_SILENT | _FAILED).fill_null(False) & ~_NOTICE.fill_null(False)
+
 
 def from_letters(letters: pl.Expr) -> pl.Expr:
     """The bits of flags that are written like `FSPA` or `...A..S.`."""
