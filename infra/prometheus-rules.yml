@@ -22,8 +22,14 @@ groups:
         annotations:
           summary: The lag grows. Add workers.
 
-      # A dead sensor has no lag. Where each sensor has a partition, group by that too.
+      # A dead sensor has no lag.
       - alert: RarepathSensorSilent
+        expr: min by (job, sensor) (rarepath_sensor_age_seconds) > 900
+        annotations:
+          summary: "{{ $labels.sensor }} has sent no record for 15 minutes."
+
+      # For sensors that give no name. Where each has a partition, group by that too.
+      - alert: RarepathInputSilent
         expr: min by (job) (rarepath_last_record_age_seconds) > 900
         annotations:
           summary: No record has arrived for 15 minutes.

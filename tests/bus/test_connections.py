@@ -45,11 +45,13 @@ def test_scram_works_too(secure_services, monkeypatch):
     [
         (kafka_client, {"kafka_password": SECRET}),
         (kafka_client, {"kafka_ca": None}),
+        (kafka_client, {"kafka_certificate": None}),
         (redis_client, {"redis_password": SECRET}),
         (redis_client, {"redis_ca": None}),
+        (redis_client, {"redis_certificate": None}),
     ],
 )
-def test_a_wrong_password_or_an_unknown_certificate_is_refused(
+def test_a_wrong_password_or_an_unknown_or_missing_certificate_is_refused(
     secure_services, caplog, client, change
 ):
     said = refusal(client, secure_services.settings(**change)) + caplog.text
