@@ -31,13 +31,16 @@ def read_rows(layout: Layout, rows: pl.DataFrame, haul: Haul) -> None:
     """Add to `haul` the records in `rows`, which has the columns `line` and `text`."""
     if layout.spaced:
         rows = rows.with_columns(col("text").str.replace_all("   ", layout.separator, literal=True))
-    rows = _well_formed(layout, rows, haul)
+    given, text = rows.height, _joined(rows["text"])
+    rows = _well_formed(layout, rows, text, haul)
     if rows.is_empty():
         return
-    text = _joined(rows["text"])
+    if rows.height < given:
+        text = _joined(rows["text"])
     decimal_commas = layout.separator == ";"
+    rounded = b"+" in text and times.EXPONENT.encode() in text  # one byte is found far sooner
     try:
-        cells = _split(layout, text, as_text=decimal_commas or times.EXPONENT.encode() in text)
+        cells = _split(layout, text, as_text=decimal_commas or rounded)
     except pl.exceptions.ComputeError:
         cells = _split(layout, text, as_text=True)
     if decimal_commas:
@@ -45,11 +48,11 @@ def read_rows(layout: Layout, rows: pl.DataFrame, haul: Haul) -> None:
     convert(layout.format, cells.hstack([rows["line"]]), haul)
 
 
-def _well_formed(layout: Layout, rows: pl.DataFrame, haul: Haul) -> pl.DataFrame:
+def _well_formed(layout: Layout, rows: pl.DataFrame, text: bytes, haul: Haul) -> pl.DataFrame:
     """Reject the rows with too few or too many cells, or with quotes that do not close a cell."""
     separator = re.escape(layout.separator) if layout.separator == "|" else layout.separator
     bare = rows["text"]
-    if layout.quoted and bare.str.contains('"', literal=True).any():
+    if layout.quoted and b'"' in text:
         cell = f'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
         closed = bare.str.contains(f"^{cell}(?:{separator}{cell})*$")
         haul.reject(rows["line"].filter(~closed), "has a stray or unclosed quote")
@@ -57,12 +60,14 @@ def _well_formed(layout: Layout, rows: pl.DataFrame, haul: Haul) -> pl.DataFrame
         if rows.is_empty():
             return rows
         bare = rows["text"].str.replace_all('""', "").str.replace_all('"[^"]*"', "x")
-    width = _widths(bare, layout.separator)
+        text = _joined(bare)
+    width = _widths(bare, text, layout.separator)
     fits = width.is_between(layout.fewest, layout.most)
     if fits.all():
         return rows
     # A spreadsheet pads rows with empty cells.
-    filled = _widths(bare.str.strip_chars_end(layout.separator + " "), layout.separator)
+    bare = bare.str.strip_chars_end(layout.separator + " ")
+    filled = _widths(bare, _joined(bare), layout.separator)
     fits = (width >= layout.fewest) & (filled <= layout.most)
     wanted = f"the {layout.most} of its header"
     if layout.fewest < layout.most:
@@ -77,10 +82,10 @@ def _joined(texts: pl.Series) -> bytes:
     return joined + b"\n"
 
 
-def _widths(texts: pl.Series, separator: str) -> pl.Series:
+def _widths(texts: pl.Series, joined: bytes, separator: str) -> pl.Series:
     """The number of cells in each row. Polars takes three times as long to count them."""
     lengths = texts.str.len_bytes().to_numpy().astype(np.int64) + 1
-    separators = np.frombuffer(_joined(texts), np.uint8) == ord(separator)
+    separators = np.frombuffer(joined, np.uint8) == ord(separator)
     return pl.Series(np.add.reduceat(separators, lengths.cumsum() - lengths, dtype=np.int32) + 1)
 
 
