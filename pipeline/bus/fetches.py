@@ -21,6 +21,7 @@ class Request:
     weigh: Callable[[bytes], int]
     wait: float  # seconds, for a first message
     gather: float  # seconds, for more
+    top_up: float  # seconds at most, for one more answer of the broker
 
 
 @dataclass

@@ -153,15 +153,24 @@ class _Thread(driver.AIOKafkaConsumerThread):
                     if not await take([tp], max(1, min(fitting, 8 * len(part.messages)))):
                         break
 
-        if not (hungry := [tp for tp in places if room(tp) > 0]):
-            await asyncio.sleep(request.gather if places else request.wait)
-        elif await take(hungry, 1, request.wait):
+        def hungry() -> list[TopicPartition]:
+            return [tp for tp in places if room(tp) > 0]
+
+        def is_half_empty() -> bool:
+            return sum(map(room, hungry())) > sum(part.size for part in parts.values())
+
+        if not hungry():
+            await asyncio.sleep(request.top_up if places else request.wait)
+        elif await take(hungry(), 1, request.wait):
             await drain()
             pauses = math.ceil(request.gather / POLL_SECONDS)
             for _ in range(pauses):
-                if sum(map(room, hungry)) > sum(parts[tp.partition].size for tp in hungry):
+                if is_half_empty():
                     await asyncio.sleep(request.gather / pauses)
                     await drain()
+            # aiokafka fetches ahead once and then stops, so what it had may be a round old.
+            if is_half_empty() and await take(hungry(), 1, request.top_up):
+                await drain()
 
     async def _skip_lost(self, tp: TopicPartition, parts: dict[int, Part]) -> None:
         consumer, part = self._ensure_consumer(), parts.get(tp.partition)

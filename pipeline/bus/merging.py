@@ -8,7 +8,8 @@ them back into order, also on a backlog:
   key, it does not pass a silent partition for STRAGGLING: a producer sends each its own batches.
 - Workers show each other their marks, and none runs more than a few rounds ahead (`Pacer`).
 - Each block carries a *watermark*, the least of all marks: every older row has been sent. The
-  next agent holds newer rows back (`Holdback`).
+  next agent holds newer rows back (`Holdback`). Rows that were keyed by their entity are in order
+  already, so their block's watermark lets them all go.
 
 Nobody waits longer than PATIENCE for a worker that is gone. The order within one input
 partition is always kept, since its times never go back and rows are released by time alone.

@@ -51,6 +51,8 @@ def _metrics(found: dict[str, Any]) -> Iterator[Metric]:
     yield _gauge("workers", "Workers that are running", "role", found["workers"])
     age = "Seconds since the last record on each partition of the input"
     yield _gauge("last_record_age_seconds", age, "partition", found["last_record_age"])
+    age = "Seconds since the last record of each sensor that gives its name"
+    yield _gauge("sensor_age_seconds", age, "sensor", found["sensor_age"])
     if model := found["model"]:
         yield GaugeMetricFamily("rarepath_model_version", "The live version", model["version"])
         yield GaugeMetricFamily("rarepath_threshold", "The live threshold", model["threshold"])

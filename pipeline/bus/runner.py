@@ -39,9 +39,11 @@ from pipeline.errors import RarepathError
 # Of input in memory, over all partitions. Blocks are denser, and get a third.
 ROUND_BYTES = 11 << 20
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
-# Seconds that a fetch waits for its first message, and then for more. Every round has a fixed cost.
+# In seconds; see `Request`. Every round has a fixed cost, so they should not be too many.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5
-LIVE_GATHER, BACKLOG_GATHER = 0.015, 0.6
+INPUT_TOP_UP, BLOCK_TOP_UP = 0.1, 0.025
+INPUT_PERIOD = 0.1  # from one round of a live input to the next, which paces all later agents
+UNHURRIED_GATHER = 0.6
 RETRY_SECONDS = 0.5
 CHECK_SECONDS = 1.0  # how soon an idle agent notices that Redis is away, emptied or fenced
 FENCED_SECONDS = 2.0  # time for a worker that was paused to learn that it lost its partitions
@@ -66,7 +68,7 @@ class Runner:
         self._lanes: dict[int, Lane] = {}
         self._finished: dict[int, int] = {}  # offsets that are committed and sent
         self._pacer = Pacer(store) if agent.topic == INPUT else None
-        self._ticked = self._checked = time.monotonic()
+        self._ticked = self._checked = self._fetched = time.monotonic()
         who, settings = f"the agent on {self.topic}", store.settings
         self.redis_outage = Outage(who, f"Redis at {settings.redis_address}")
         self.kafka_outage = Outage(who, f"Kafka at {settings.kafka}")
@@ -81,17 +83,25 @@ class Runner:
             share = lane.appetite / busy if lane.behind else 1 / len(lanes)
             wants[partition] = Want(lane.position, int(share * size) - lane.size)
         idle = lanes and not any(lane.behind or lane.is_holding() for lane in lanes)
+        if self._pacer:
+            gather = max(self._fetched + INPUT_PERIOD - time.monotonic(), 0)
+        elif self.agent.hurried and not any(lane.carries_backlog() for lane in lanes):
+            gather = 0
+        else:
+            gather = UNHURRIED_GATHER
         return Request(
             wants,
             len if self._pacer else blocks.size_in_memory,
             IDLE_WAIT if idle else BUSY_WAIT,
-            BACKLOG_GATHER if any(lane.carries_backlog() for lane in lanes) else LIVE_GATHER,
+            gather,
+            INPUT_TOP_UP if self._pacer else BLOCK_TOP_UP,
         )
 
     def finished(self) -> dict[int, int]:
         return dict(self._finished)
 
     async def handle(self, fetch: Fetch) -> None:
+        self._fetched = time.monotonic()
         try:
             await self._follow(fetch.assigned)
             await self._round(fetch)
@@ -178,6 +188,8 @@ class Runner:
             batches = [batch for batch in batches if batch.messages or batch.frames]
         if batches:
             self._step(batches, output)
+        if not output.needs_merging:
+            watermark = max(float(batch.times[-1]) for batch in batches)
         return self._plan({batch.partition for batch in batches}, output, watermark)
 
     def _take(self, now: float) -> tuple[list[Batch], float | None]:

@@ -64,6 +64,7 @@ def serve(
             publisher.step,
             publisher.new_state,
             TICK_SECONDS,
+            hurried=False,
             longest_step=TRAINING_SECONDS,
         ),
         Agent("trajectories", Scorer(store, models).step),

@@ -1,13 +1,13 @@
 """How a namespace is doing, for `rarepath status` and for the metrics."""
 
-import time
 from collections import Counter
 from typing import Any
 
-from pipeline.bus.agents.assign import HEARD, WARM_UP
+from pipeline.bus.agents.assign import WARM_UP
 from pipeline.bus.cluster import lag
 from pipeline.bus.models import Models
 from pipeline.bus.roster import members
+from pipeline.bus.silence import observer_ages, partition_ages
 from pipeline.bus.store import Store
 from pipeline.bus.topics import INPUT, ROLES
 from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
@@ -48,7 +48,6 @@ def status(admin: Any, store: Store, models: Models) -> dict[str, Any]:
         model = model.adjusted(DetectorSettings(**adjusted))
     waiting = lags[INPUT] + counters["read"] - counters["warming"] - counters["scored"]
     behind = any(lags.values()) and (waiting > CATCHING_UP or not all(roles.values()))
-    heard = store.redis.hgetall(store.key(HEARD))
     return {
         "phase": "warming" if model is None else "catching_up" if behind else "detecting",
         "lag": sum(lags.values()),
@@ -69,10 +68,8 @@ def status(admin: Any, store: Store, models: Models) -> dict[str, Any]:
             "threshold": model.threshold,
             "young": bool(model.young),
         },
-        "last_record_age": {
-            str(partition): max(0.0, round(time.time() - at, 1))
-            for partition, at in sorted((int(p), float(at)) for p, at in heard.items())
-        },
+        "last_record_age": partition_ages(store),
+        "sensor_age": observer_ages(store),
     }
 
 

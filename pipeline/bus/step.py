@@ -65,6 +65,7 @@ class Output:
         self.fields: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self.values: dict[str, bytes | None] = {}
         self.expected: dict[str, bytes] = {}
+        self.needs_merging = True  # false if no two input partitions share an entity
 
     def send(self, topic: str, frame: pl.DataFrame, shards: pl.Series | int = 0) -> None:
         """Send each row to partition `shard % partitions` of an internal topic, keeping order.
@@ -111,5 +112,6 @@ class Agent:
     new_state: Callable[[int], State] | None = None  # given the partition
     tick: float | None = None  # seconds; this often, every partition gets a batch, if an empty one
     merge: bool = False  # give each batch one frame, in the order of its MESSAGE_TIME column
+    hurried: bool = True  # whether alerts wait for it; if not, its rounds are fewer and larger
     ready: Callable[[], bool] = lambda: True  # while it is false, the input topic's messages wait
     longest_step: float = 60.0  # seconds, after which the worker counts as stuck

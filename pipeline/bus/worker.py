@@ -47,9 +47,7 @@ class Worker:
         for topic, used in self._store.layout.partitions.items():
             if counts[topic] > used:
                 log.warning("%s has gained partitions; only its first %d are used", topic, used)
-        # A round holds tens of thousands of objects, which the collector would scan many times.
-        gc.freeze()
-        gc.set_threshold(50_000)
+        gc.freeze()  # or a full collection would hold up a round
         # A round changes threads dozens of times, and would wait 5 ms each time for a busy one.
         sys.setswitchinterval(0.001)
         asyncio.run(self._serve())

@@ -1,5 +1,6 @@
 """The `rarepath` command. Verbs import the numerical code only when they run."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -34,6 +35,8 @@ for panel, verbs in VERBS.items():
 def main() -> None:
     # The matrices are small, and BLAS threads that wait for work slow everything else down.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and batches make many objects and few cycles, which the collector would scan often.
+    gc.set_threshold(50_000)
     try:
         app()
     except (RarepathError, OSError) as error:

@@ -44,10 +44,10 @@ def command(
     refresh: Refresh = None,
 ) -> None:
     """Run a worker. Start more of them to go faster."""
-    from pipeline.bus.heap import share_one_heap
+    from pipeline.bus.process import tune_process
 
     started = time.time()
-    share_one_heap()
+    tune_process()
 
     from pipeline.alerts.settings import AlertSettings
     from pipeline.bus.logs import start_log

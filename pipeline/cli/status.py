@@ -26,6 +26,8 @@ def command(
 
 
 def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
+    from pipeline.alerts.words import visible
+
     def listed(counts: dict[str, int], *names: str) -> str:
         return ", ".join(f"{counts[name]:,} {name}" for name in names or counts)
 
@@ -45,4 +47,8 @@ def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         ("transitions", listed(found, "learned", "withheld")),
         ("alerts", f"{found['alerts']:,}"),
         ("last record", f"{min(ages):,.0f} s ago" if ages else "none yet"),
+        *(
+            ("sensor", f"{visible(name)}, {age:,.0f} s ago")
+            for name, age in found["sensor_age"].items()
+        ),
     ]

@@ -28,6 +28,7 @@ class Haul:
     frames: list[pl.DataFrame] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     rejections: list[tuple[int, str]] = field(default_factory=list)  # place and reason
+    observers: list[pl.DataFrame] = field(default_factory=list)  # `line` and `observer`
 
     def reject(self, places: Iterable[int], reason: str) -> None:
         self.rejections += ((place, reason) for place in places)
@@ -79,6 +80,8 @@ def convert(format: Format, cells: pl.DataFrame, haul: Haul) -> None:
         what = written.select(format.skipped).to_series()
         haul.skipped.update(dict(what.drop_nulls().value_counts().iter_rows()))
         read = read.filter(what.is_null())
+    if "observer" in given:
+        haul.observers.append(read[["line", "observer"]])
     read = read.with_columns(plan.derived)
     records = read.select(plan.result)
     sound = records.drop_in_place("sound")

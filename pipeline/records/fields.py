@@ -33,7 +33,7 @@ def protocol(cell: pl.Expr) -> pl.Expr:
 class Field:
     """`kind` says how a cell is read, and `wanted` ends the sentence "... is not"."""
 
-    kind: Literal["time", "number", "whole", "truth", "address", "protocol", "word", "text"]
+    kind: Literal["time", "number", "whole", "truth", "address", "protocol", "word", "text", "note"]
     wanted: str
     most: float = 0
 
@@ -59,6 +59,8 @@ class Field:
                 return cell.str.to_lowercase().replace_strict(_TRUTH, default=None)
             case "protocol":
                 return protocol(cell)
+            case "note":
+                return pl.when(TEXT.holds(cell)).then(cell)
         return cell
 
     def holds(self, value: pl.Expr) -> pl.Expr:
@@ -74,6 +76,8 @@ class Field:
                 return ~value.str.contains(r"[\x00\n\r]") & TEXT.holds(value)
             case "text" | "protocol":
                 return value.str.len_bytes() <= limits.TEXT_LENGTH
+            case "note":
+                return pl.lit(True)
         return value.is_not_null()
 
 
@@ -97,6 +101,7 @@ FLOW_FIELDS = {
     **dict.fromkeys(("src_bytes", "dst_bytes", "src_packets", "dst_packets"), COUNT),
     **dict.fromkeys(("all_bytes", "all_packets", "flag_bits"), COUNT),
     **dict.fromkeys(("src_local", "dst_local"), TRUTH),
+    "observer": Field("note", "anything"),  # the sensor's own name, not worth losing a record for
 }
 KDD_FIELDS = {name: RATE if name.endswith("_rate") else NUMBER for name in KDD_FEATURES}
 KDD_FIELDS |= dict.fromkeys(KDD_CATEGORIES, Field("word", f"one line of {TEXT.wanted}"))

@@ -54,6 +54,7 @@ ZEEK = Format(
         "id": "uid",
         "src_local": "local_orig",
         "dst_local": "local_resp",
+        "observer": "_system_name",
         **_LABELS,
     },
 )
@@ -81,6 +82,7 @@ ZEEK_ECS = Format(
         "id": "zeek.session_id|event.id",
         "src_local": "zeek.connection.local_orig",
         "dst_local": "zeek.connection.local_resp",
+        "observer": "observer.name|host.name",
     },
     derived={"duration": col("ticks") / 1e9, **_ICMP_PORTS},
 )
@@ -96,6 +98,7 @@ _EVE_NAMES = {
     "proto": "proto",
     "service": "app_proto",
     "id": "flow_id",
+    "observer": "host|host.name",  # its `sensor-name`, or what a log shipper put in its place
 }
 _EVE_SERVICES = {"failed": None, "unknown": None, "tls": "ssl", "krb5": "krb", "dcerpc": "dce_rpc"}
 _EVE_DERIVED = {
@@ -176,6 +179,7 @@ NFDUMP = Format(
         "dst_bytes": "obyt|out_bytes",
         "src_packets": "ipkt|in_packets|packets",
         "dst_packets": "opkt|out_packets",
+        "observer": "ra|ip4_router|ip6_router",
     },
     rewritten={"dst_port": pl.coalesce(_UNDOTTED, "dst_port"), **_DATED},
     derived={
@@ -206,6 +210,7 @@ GOFLOW2 = Format(
         "flag_bits": "tcp_flags",
         "src_bytes": "bytes",
         "src_packets": "packets",
+        "observer": "sampler_address",
     },
     derived={
         # A time that the exporter did not send is 0.

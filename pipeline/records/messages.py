@@ -31,6 +31,7 @@ class Parsed:
     frame: pl.DataFrame | None  # a batch, with the index of each record's `message`
     skipped_kinds: Counter[str]
     rejections: list[Rejection]
+    observers: dict[str, list[int]]  # the messages of each sensor that gives its own name
 
     @property
     def skipped(self) -> int:
@@ -73,7 +74,14 @@ def parse_messages(
         batch.replace_column(batch.get_column_index("line"), pl.Series("line", line))
         batch = batch.hstack([pl.Series("message", message)])
     rejections = [Rejection(*divmod(place, _PLACES), why) for place, why in sorted(haul.rejections)]
-    return Parsed(batch, haul.skipped, rejections)
+    return Parsed(batch, haul.skipped, rejections, _observers(haul))
+
+
+def _observers(haul: Haul) -> dict[str, list[int]]:
+    if not haul.observers:
+        return {}
+    named = pl.concat(haul.observers).drop_nulls().group_by("observer")
+    return dict(named.agg(pl.col("line") // _PLACES).iter_rows())
 
 
 def _lines(value: bytes | None) -> list[str] | str:

@@ -11,7 +11,7 @@ import time
 from contextvars import ContextVar
 from importlib import import_module
 
-from pipeline.bus.heap import share_one_heap
+from pipeline.bus.process import tune_process
 from pipeline.cli.main import main
 
 POINTS = ("stepped", "committed", "half-sent", "sent", "cleared")
@@ -76,7 +76,7 @@ def tampered(arguments):
     parser.add_argument("--on")
     parser.add_argument("--set", action="append", default=[])
     options, others = parser.parse_known_args(arguments)
-    share_one_heap()
+    tune_process()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as `main` would, but these options import numpy
     for change in options.set:
         name, value = change.split("=")

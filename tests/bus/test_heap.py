@@ -6,8 +6,8 @@ import pytest
 
 SCRIPT = """
 import ctypes, threading
-from pipeline.bus.heap import share_one_heap
-share_one_heap()
+from pipeline.bus.process import tune_process
+tune_process()
 import polars
 thread = threading.Thread(target=bytes, args=[10_000])
 thread.start()
@@ -17,6 +17,6 @@ ctypes.CDLL(None).malloc_stats()
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has these heaps")
-def test_threads_share_one_heap():
+def test_threads_tune_process():
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert done.stderr.count("Arena ") == 1

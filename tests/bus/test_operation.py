@@ -126,10 +126,19 @@ def test_a_worker_with_other_settings_is_turned_away(live):
 
 
 def test_metrics_hold_what_the_example_rules_use(live, office):
-    live.send(zeek_messages(office.clean[:100]))
+    names = ['east"\n\x1b[2J', "west"]
+    live.send(
+        (key, json.dumps(json.loads(line) | {"_system_name": names[index % 2]}).encode())
+        for index, (key, line) in enumerate(zeek_messages(office.clean[:100]))
+    )
     found = live.drained()
     assert get(live.port, "/healthz") == get(live.port, "/readyz") == (200, "ok\n")
-    families = text_string_to_metric_families(get(live.port, "/metrics")[1])
+    families = list(text_string_to_metric_families(get(live.port, "/metrics")[1]))
+    [ages] = (family.samples for family in families if "sensor_age" in family.name)
+    assert [age.labels["sensor"] for age in ages if age.value < 600] == names
+    shown = live.call("status").stdout
+    assert "west" in shown
+    assert "\x1b" not in shown
     samples = {sample.name: sample.value for family in families for sample in family.samples}
     assert samples["rarepath_scored_total"] == found["scored"] > 0
     assert samples["rarepath_threshold"] == found["model"]["threshold"]

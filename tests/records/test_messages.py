@@ -85,3 +85,20 @@ def test_native_records_read_back_the_same(text):
     back = parse_messages(native_lines(frame)).frame
     assert back.drop("line", "label", "message").equals(frame.drop("line", "label"))
     assert back["label"].null_count() == back.height
+
+
+@pytest.mark.parametrize(
+    ("record", "naming"),
+    [
+        (s.ZEEK, lambda name: {"_system_name": name}),
+        (s.SURICATA, lambda name: {"host": name}),
+        (s.SURICATA, lambda name: {"host": {"name": name, "os": {}}}),
+    ],
+)
+def test_sensors_are_named_and_no_name_costs_a_record(record, naming):
+    names = ["east", "west", "x" * 1000, [{}], None, "east"]
+    values = [json.dumps(record | naming(name)).encode() for name in names]
+    parsed = parse_messages([*values, json.dumps(record).encode()])
+    assert parsed.observers == {"east": [0, 5], "west": [1]}
+    assert parsed.frame.drop("message").n_unique() == 1
+    assert len(parsed.frame) == 7

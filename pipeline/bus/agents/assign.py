@@ -9,6 +9,7 @@ import polars as pl
 
 from pipeline.bus.agents.columns import stamped
 from pipeline.bus.models import Models
+from pipeline.bus.silence import note_heard
 from pipeline.bus.step import MESSAGE_TIME, Batch, Message, Output
 from pipeline.bus.store import Store
 from pipeline.detector.assign import assign
@@ -18,18 +19,19 @@ from pipeline.records.schema import KDD
 
 SENSOR = "sensor"  # the kind of record that warm-up has begun with
 WARM_UP = "warm_up"  # a hash: records `offered` to the learner, `settled` by it, and `held`
-HEARD = "heard"  # a hash: for each partition, the message time of its last record
 SPENT = ("src_local", "dst_local", "host")  # columns that no later stage reads
 PUBLISHED_REJECTIONS = 100  # of one message; all are counted
 EXCERPT = 1000  # bytes of a rejected message
 KEY_LENGTH = 256  # bytes of a message key that name an entity
 
 
-def send_assigned(model: Model, records: pl.DataFrame, epoch: int, output: Output) -> None:
+def send_assigned(model: Model, records: pl.DataFrame, epoch: int, output: Output) -> pl.Series:
+    """Returns each record's entity."""
     assigned = stamped(assign(model, records).drop(SPENT, strict=False), epoch, model)
     output.send("states", assigned, assigned["shard"])
     if "direction" in assigned:
         output.count(external=int((assigned["direction"] == "external").sum()))
+    return assigned["entity"]
 
 
 class Assigner:
@@ -70,10 +72,13 @@ class Assigner:
             origins = origins.with_columns(entity=_entities(messages, partitions.tolist()))
         records = parsed.frame.drop("label", "message").hstack(origins[parsed.frame["message"]])
         output.count(read=len(records))
-        latest = records.group_by("partition").agg(pl.col(MESSAGE_TIME).max())
-        output.put(HEARD, {str(partition): str(at) for partition, at in latest.iter_rows()})
+        observers = {name: float(times[places].max()) for name, places in parsed.observers.items()}
+        note_heard(self._store, records, observers, output)
         if model:
-            send_assigned(model, records, self._store.layout.epoch, output)
+            entities = send_assigned(model, records, self._store.layout.epoch, output)
+            keys = pl.Series([message.key for message in messages], dtype=pl.Binary)
+            keyed = keys.gather(parsed.frame["message"]).eq_missing(entities.cast(pl.Binary))
+            output.needs_merging = not keyed.all()
             return
         output.expect(SENSOR, sensor.encode())
         output.set(SENSOR, kind.encode())

@@ -23,10 +23,11 @@ class Announcer:
             if batch.frames:
                 flagged = pl.concat(batch.frames)
                 versions = flagged.select(named_version(self._store.layout.epoch)).to_series()
-                late = pl.col("backlog") | (pl.col(MESSAGE_TIME) < batch.now - BACKLOG_SECONDS)
                 for model, rows in by_version(flagged, versions, self._models, output):
+                    late = rows["backlog"] | (rows[MESSAGE_TIME] < batch.now - BACKLOG_SECONDS)
                     for backlog, which in ((True, late), (False, ~late)):
-                        alerts += alerter.push(model, rows.filter(which), batch.now, backlog)
+                        if which.any():
+                            alerts += alerter.push(model, rows.filter(which), batch.now, backlog)
             alerts += alerter.tick(batch.now)
             output.count(alerts=sum(alert["rarepath"]["status"] == "open" for alert in alerts))
             output.publish(

@@ -116,7 +116,7 @@ class Updater:
         suspect = [*dict.fromkeys([*ordinary, *told]), "shard", MESSAGE_TIME, "backlog"]
         shards = _by_start_state(trajectories, self._store.layout.partitions["trajectories"])
         in_episode = trajectories["episode"] != 0
-        for columns, which in ((ordinary, ~in_episode), (suspect, in_episode)):
+        for columns, which in ((suspect, in_episode), (ordinary, ~in_episode)):
             output.send("trajectories", trajectories[columns].filter(which), shards.filter(which))
 
 

@@ -1,0 +1,17 @@
+"""A worker's heaps and threads. This module imports nothing that starts a thread."""
+
+import ctypes
+import os
+
+M_ARENA_MAX = -8  # from glibc's malloc.h
+
+
+def tune_process() -> None:
+    """Call this before importing numpy or Polars, whose threads would get heaps first."""
+    # On a round's small frames, Polars's threads cost more than they gain.
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    # glibc gives each thread a heap of its own, and each keeps a round's worth of freed buffers.
+    # So does Polars's allocator, jemalloc.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_ARENA_MAX, 1)
