@@ -14,9 +14,9 @@ import typer
 from pipeline.alerts.allow_file import AllowFile
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.words import visible
+from pipeline.arrays import Flags
 from pipeline.detector.alerting import Alerter, RunReport
 from pipeline.detector.embedded import Scored
-from pipeline.detector.sequences import Flags
 from pipeline.errors import RarepathError
 
 TICK = 1.0  # seconds

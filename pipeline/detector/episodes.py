@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.detector.sequences import Flags, Floats, Integers
 from pipeline.detector.table import Rows
 
 QUIET = 3600.0  # seconds without a suspect record that end an episode

@@ -11,8 +11,8 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.arrays import Floats
 from pipeline.detector.model import Model
-from pipeline.detector.sequences import Floats
 from pipeline.detector.settings import Evidence
 from pipeline.detector.timing import BEACON, MAX_RHYTHM
 

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from pipeline.detector.sequences import Flags
+from pipeline.arrays import Flags
 from pipeline.errors import RarepathError
 from pipeline.records.networks import Networks
 

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from pipeline import hsmm
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.detector.assign import SLICE, locate
 from pipeline.detector.evidence import weigh, weigh_reach
 from pipeline.detector.model import Durations, Model
 from pipeline.detector.norms import Norms
 from pipeline.detector.score import METRICS, search
-from pipeline.detector.sequences import Flags, Floats, Integers
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.threshold import DAY, Calibration
 from pipeline.detector.tracker import Tracker

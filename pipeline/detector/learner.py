@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from pipeline.arrays import Floats
 from pipeline.detector.checkpoint import Checkpoint
 from pipeline.detector.fitting import MINI_BATCH, fit_durations
 from pipeline.detector.model import Durations, Model
-from pipeline.detector.sequences import Floats
 from pipeline.detector.threshold import DAY, Calibration, covered, spells
 from pipeline.markov import TransitionCounts
 

@@ -7,10 +7,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.arrays import Integers
 from pipeline.compiled import compiled
 from pipeline.detector.findings import Finding
 from pipeline.detector.norms import Norms
-from pipeline.detector.sequences import Integers, Windows
+from pipeline.detector.sequences import Windows
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.threshold import DAY, Calibration
 from pipeline.hsmm import Hsmm

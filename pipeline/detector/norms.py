@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.detector.keys import Keys, mix
-from pipeline.detector.sequences import Flags, Floats, Integers
 from pipeline.detector.threshold import spells
 from pipeline.states.contexts import Contexts
 

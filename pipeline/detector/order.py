@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.arrays import Floats
 from pipeline.compiled import compiled
-from pipeline.detector.sequences import Floats, Windows
+from pipeline.detector.sequences import Windows
 
 
 @compiled

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from pipeline.arrays import Flags, Floats
 from pipeline.compiled import compiled
 from pipeline.detector.columns import extended
 from pipeline.detector.keys import Keys, mix
 from pipeline.detector.model import Model
-from pipeline.detector.sequences import Flags, Floats
 from pipeline.detector.threshold import LOWEST, MARGIN, SPELL
 
 SAMPLED = 16  # one run in this many goes to the learner

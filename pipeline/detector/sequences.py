@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.detector.table import Rows
 from pipeline.markov import PADDING
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 Windows = NDArray[np.int32]  # (records, hops + 1) states, newest last, padded on the left
 
 LATE = 3600.0  # seconds behind its entity's clock

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from pipeline.detector.sequences import Floats
+from pipeline.arrays import Floats
 
 DAY = 86_400.0
 SPELL = 1800.0  # seconds; an entity that passes the threshold within one spell costs one alert

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.detector.sequences import Flags, Floats, Integers
 from pipeline.detector.table import Rows
 
 PACE_SECONDS = 600.0  # long, so that a page load counts for less than steady guessing

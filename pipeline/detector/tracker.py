@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline import hsmm
+from pipeline.arrays import Floats, Integers
 from pipeline.detector import sequences, timing
 from pipeline.detector.entities import SHARDS
 from pipeline.detector.episodes import EPISODE_FIELDS
@@ -115,7 +116,7 @@ class Tracker:
         timed["first_probe"] = claims.fresh & ~np.isnan(timed["probe"])
         return timed
 
-    def _follow(self, model: Model, claims: Claims, states: sequences.Integers) -> dict[str, Any]:
+    def _follow(self, model: Model, claims: Claims, states: Integers) -> dict[str, Any]:
         entities, (slots, fresh) = self.entities.rows, claims
         windows = sequences.slide(entities["window"], *claims, states)
         durations = model.durations
@@ -131,7 +132,7 @@ class Tracker:
             "duration_surprise": duration_surprise,
         }
 
-    def _repeats(self, model: Model, signals: dict[str, Any]) -> sequences.Floats:
+    def _repeats(self, model: Model, signals: dict[str, Any]) -> Floats:
         """How often lately the entity has sent, on this port, a record that fits no context."""
         repeats = np.zeros(len(signals["key"]))
         if model.sensor != KDD:

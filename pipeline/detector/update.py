@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from pipeline.arrays import Flags, Floats
 from pipeline.detector.columns import extended
 from pipeline.detector.episodes import stamp_episodes
 from pipeline.detector.evidence import EVIDENCE, LARGE_UPLOAD, REACH_CAP, weigh
@@ -19,7 +20,6 @@ from pipeline.detector.habits import grant_excuses
 from pipeline.detector.keys import mix
 from pipeline.detector.model import Model
 from pipeline.detector.sampling import in_sample, samples
-from pipeline.detector.sequences import Flags, Floats
 from pipeline.detector.settings import Evidence
 from pipeline.detector.table import Claims
 from pipeline.detector.threshold import DAY

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.hsmm.model import Floats
+from pipeline.arrays import Floats
 
 
 def running_entropy(surprise: Floats, entropy: float = 0.0, seen: int = 0) -> Floats:

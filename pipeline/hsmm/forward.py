@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pipeline.arrays import Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.hsmm.model import Floats, Hsmm, Integers, emission_columns
+from pipeline.hsmm.model import Hsmm, emission_columns
 
 NEGLIGIBLE = 1e-37  # below this, float32 turns subnormal and arithmetic slows
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.hsmm.model import Floats, Integers
+from pipeline.arrays import Floats, Integers
 
 LANDMARKS = 64  # a symbol's company is counted among this many of the commonest symbols
 RESTARTS = 4

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from pipeline.arrays import Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.hsmm.model import Floats, Hsmm, Integers
+from pipeline.hsmm.model import Hsmm
 
 
 def sample(model: Hsmm, length: int, rng: np.random.Generator) -> tuple[Integers, Integers]:

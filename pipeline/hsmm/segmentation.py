@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pipeline.arrays import Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.hsmm.model import Floats, Hsmm, Integers, emission_columns
+from pipeline.hsmm.model import Hsmm, emission_columns
 
 
 @dataclass(frozen=True, eq=False)

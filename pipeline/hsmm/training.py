@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pipeline.arrays import Floats, Integers
 from pipeline.hsmm.grouping import group_symbols
-from pipeline.hsmm.model import Floats, Hsmm, Integers, emission_columns
+from pipeline.hsmm.model import Hsmm, emission_columns
 from pipeline.hsmm.segmentation import segment_joined
 
 PSEUDOCOUNT = 0.5  # for each first state, transition, end of a stay and continuation

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipeline.arrays import Floats, Integers
 from pipeline.markov.counts import TransitionCounts
 from pipeline.markov.index import ABSENT, Index
 from pipeline.paths import Algorithm, Problem, SearchSpace, reduce, search
-from pipeline.paths.reduction import Floats, Integers
 
 PADDING = -1  # stands in a window for the states before an entity's first
 

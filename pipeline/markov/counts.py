@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipeline.arrays import Floats, Integers
 from pipeline.errors import RarepathError
-from pipeline.paths.reduction import Floats, Integers
 
 MOST_COUNT = 1e100  # far enough from overflow that every sum of counts is finite
 

@@ -6,8 +6,8 @@ Scoring a window takes twenty look-ups, and a binary search for each would be mo
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipeline.arrays import Integers
 from pipeline.compiled import compiled
-from pipeline.paths.reduction import Integers
 
 ABSENT = -1
 GOLDEN = 0x61C8864680B583EB  # 2**64 / phi**2: multiplying by it scatters neighbouring keys

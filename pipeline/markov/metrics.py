@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaincc, gammaln
 
+from pipeline.arrays import Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.paths.reduction import Floats, Integers
 
 TIE = 1e-9  # two probabilities are equal when their logarithms differ by no more than this
 FAR = 1e-300  # a Gamma tail below this is about to underflow

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from pipeline.arrays import Integers
 from pipeline.markov.index import ABSENT
-from pipeline.paths.reduction import Integers
 
 # Writes the rows of some start states for one hop count into a run of slots.
 Fill = Callable[[Integers, int, slice], None]

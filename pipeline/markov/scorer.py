@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipeline.arrays import Floats, Integers
 from pipeline.errors import RarepathError
 from pipeline.markov import metrics
 from pipeline.markov.chain import PADDING, Chain
@@ -12,7 +13,6 @@ from pipeline.markov.index import ABSENT
 from pipeline.markov.metrics import LEAST, MOST, PLANES, RANKED, TAIL, Metrics
 from pipeline.markov.rows import RowCache
 from pipeline.paths import best_costs, working_bytes
-from pipeline.paths.reduction import Floats, Integers
 
 # Of the memory bound. The rest is for a batch's own arrays: some 300 bytes a window at 10 hops.
 ROW_SHARE = 15 / 16

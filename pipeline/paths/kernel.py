@@ -14,8 +14,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import ArrayLike
 
+from pipeline.arrays import Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.paths.reduction import Floats, Integers, SearchSpace
+from pipeline.paths.reduction import SearchSpace
 
 LANES = 16
 CACHE_LINE = 64  # bytes

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pipeline.paths.reduction import Floats, Incoming, SearchSpace
+from pipeline.arrays import Floats
+from pipeline.paths.reduction import Incoming, SearchSpace
 from pipeline.paths.result import Path, SearchResult
 
 

@@ -6,12 +6,11 @@ from functools import cached_property
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from pipeline.arrays import Floats, Integers
 from pipeline.errors import RarepathError
 
-Integers = NDArray[np.int64]
-Floats = NDArray[np.float64]
 Problem = Literal["min-sum", "max-sum", "min-prod", "max-prod"]
 
 

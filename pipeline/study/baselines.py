@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from pipeline.detector.sequences import Floats, Integers
+from pipeline.arrays import Floats, Integers
 from pipeline.markov import PADDING, Chain
 
 

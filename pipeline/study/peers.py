@@ -11,11 +11,11 @@ import polars as pl
 from river.anomaly import HalfSpaceTrees
 from sklearn.ensemble import IsolationForest
 
+from pipeline.arrays import Floats
 from pipeline.detector.assign import SLICE
 from pipeline.detector.entities import identify
 from pipeline.detector.fitting import CONTEXT_RECORDS
 from pipeline.detector.model import Model
-from pipeline.detector.sequences import Floats
 from pipeline.states.encoding import Vectors
 from pipeline.study.split import Split
 

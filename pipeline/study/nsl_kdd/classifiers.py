@@ -11,8 +11,8 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
+from pipeline.arrays import Floats, Integers
 from pipeline.hsmm import advance, train
-from pipeline.hsmm.model import Floats, Integers
 
 RECORDS_PER_CLASS = 10_000  # the most that one HSMM is trained on
 

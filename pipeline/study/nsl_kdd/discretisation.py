@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from pipeline.hsmm.model import Floats, Integers
+from pipeline.arrays import Floats, Integers
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import polars as pl
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
+from pipeline.arrays import Integers
 from pipeline.errors import RarepathError
-from pipeline.hsmm.model import Integers
 from pipeline.records.schema import BENIGN, KDD_FEATURES
 from pipeline.study.families import ATTACKS, FAMILIES
 from pipeline.study.nsl_kdd.classifiers import HsmmClassifier, classifiers

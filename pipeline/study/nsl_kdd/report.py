@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.alerts.report import Table
-from pipeline.hsmm.model import Integers
+from pipeline.arrays import Integers
 from pipeline.study.nsl_kdd.experiment import CLASSES, NORMAL, Study
 
 # From the predicted classes to one verdict per record that counts.

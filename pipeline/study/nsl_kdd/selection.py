@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from pipeline.hsmm.model import Floats, Integers
+from pipeline.arrays import Floats, Integers
 from pipeline.study.nsl_kdd.discretisation import entropy
 
 PATIENCE = 5  # best-first search stops after this many expansions without a better subset

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pipeline.arrays import Floats, Integers
 from pipeline.detector.assign import SLICE
-from pipeline.detector.sequences import Floats, Integers
 from pipeline.markov import PADDING, Chain, TrajectoryScorer, TransitionCounts
 from pipeline.study.baselines import rarities, similarity_cost
 from pipeline.study.path_search.stream import Stream

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
+from pipeline.arrays import Integers
 from pipeline.detector.fitting import MINI_BATCH
-from pipeline.detector.sequences import Integers
 from pipeline.markov import PADDING, Chain, TransitionCounts
 from pipeline.states.encoding import Encoding
 from pipeline.states.pcstream import Parameters, PcStream
