@@ -114,7 +114,7 @@ class MessageLane(Lane):
             self._fed_at = time.monotonic()
         self._advance(part, output, "lost_messages")
         if part.messages:
-            times = message_times(part.messages, self._fetched_until, now)
+            times = message_times(part.messages, self._fetched_until, now, not part.behind)
             self.waiting += part.messages
             self._times = np.concatenate([self._times, times])
             self._fetched_until = float(times[-1])

@@ -36,9 +36,17 @@ LIVE = 2.0  # seconds; a watermark this fresh comes from a stream with no backlo
 LIVE_PATIENCE = 0.2  # seconds
 
 
-def message_times(messages: Sequence[Message], latest: float, now: float) -> NDArray[np.float64]:
-    """Timestamps made to rise. One from the future would otherwise delay all that follow it."""
+def message_times(
+    messages: Sequence[Message], latest: float, now: float, caught_up: bool = False
+) -> NDArray[np.float64]:
+    """Timestamps made to rise. One from the future would otherwise delay all that follow it.
+
+    Nothing follows those that end a partition, so they count as `now`. Otherwise time would stand
+    still for a producer whose clock is ahead.
+    """
     times = np.array([message.timestamp for message in messages], np.float64) / 1000
+    if caught_up and times[-1] > now:
+        times[np.flatnonzero(times <= now).max(initial=-1) + 1 :] = now
     return np.maximum.accumulate(np.where(times > now, latest, np.maximum(times, latest)))
 
 

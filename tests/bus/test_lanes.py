@@ -71,6 +71,23 @@ def test_message_times_neither_go_back_nor_jump_ahead():
     assert message_times(messages, latest=2, now=10).tolist() == [2, 5, 5, 5, 6]
 
 
+@pytest.mark.parametrize(
+    ("stamps", "behind", "expected"),
+    [
+        ([3, 4], False, [0, 0]),
+        ([-9, 3, -7, 3, 4], False, [-9, -9, -7, 0, 0]),
+        ([-9, 3], True, [-9, -9]),
+    ],
+)
+def test_time_goes_on_for_a_producer_whose_clock_is_ahead(stamps, behind, expected):
+    lane = MessageLane(
+        Agent("connections", print), 0, Claim("connections:0", "", 0, Progress()), []
+    )
+    messages = [SimpleNamespace(timestamp=(NOW + ahead) * 1000, key=None) for ahead in stamps]
+    lane.add(Part(0, len(messages), messages, behind=behind), NOW, Output())
+    assert (lane.take(NOW, NOW).times - NOW).tolist() == expected
+
+
 def test_a_journal_is_compacted_once_it_outweighs_its_dump():
     state = SimpleNamespace(dump=lambda: b"d" * 25, changes=lambda: b"c" * 10, apply=len)
     journal = Journal("key", state, [b"d" * 25, b"c" * 10])
