@@ -68,20 +68,24 @@ def parse_messages(
         read_lines(frame, None, objects, format, haul)
     objects.finish()
 
-    batch = haul.batch(sensor)
+    batch, observers = haul.batch(sensor), {}
     if batch is not None:
+        observers = _observers(haul, batch["line"])
         message, line = divmod(batch["line"].to_numpy(), _PLACES)
         batch.replace_column(batch.get_column_index("line"), pl.Series("line", line))
         batch = batch.hstack([pl.Series("message", message)])
     rejections = [Rejection(*divmod(place, _PLACES), why) for place, why in sorted(haul.rejections)]
-    return Parsed(batch, haul.skipped, rejections, _observers(haul))
+    return Parsed(batch, haul.skipped, rejections, observers)
 
 
-def _observers(haul: Haul) -> dict[str, list[int]]:
+def _observers(haul: Haul, accepted: pl.Series) -> dict[str, list[int]]:
+    """Only accepted records count, or a host's Suricata would hide that its Zeek has died."""
     if not haul.observers:
         return {}
-    named = pl.concat(haul.observers).drop_nulls().group_by("observer")
-    return dict(named.agg(pl.col("line") // _PLACES).iter_rows())
+    named = pl.concat(haul.observers).drop_nulls()
+    if haul.rejections or len(haul.frames) > 1:  # otherwise all that are named were accepted
+        named = named.filter(named["line"].is_in(accepted.implode()))
+    return dict(named.group_by("observer").agg(pl.col("line") // _PLACES).iter_rows())
 
 
 def _lines(value: bytes | None) -> list[str] | str:

@@ -102,3 +102,15 @@ def test_sensors_are_named_and_no_name_costs_a_record(record, naming):
     assert parsed.observers == {"east": [0, 5], "west": [1]}
     assert parsed.frame.drop("message").n_unique() == 1
     assert len(parsed.frame) == 7
+
+
+@pytest.mark.parametrize(
+    "unread",
+    [s.SURICATA | {"host": "west"}, s.ZEEK | {"_system_name": "west", "id.orig_h": "nowhere"}],
+)
+@pytest.mark.parametrize(
+    ("naming", "expected"), [({"_system_name": "east"}, {"east": [0]}), ({}, {})]
+)
+def test_a_record_that_is_skipped_or_rejected_names_no_sensor(unread, naming, expected):
+    parsed = parse_messages([json.dumps(record).encode() for record in (s.ZEEK | naming, unread)])
+    assert parsed.observers == expected
