@@ -8,6 +8,7 @@ import typer
 
 from pipeline.cli.alert_options import AllowListFile, allow_store, remove_entry
 from pipeline.errors import RarepathError
+from pipeline.moments import moment
 
 command = typer.Typer(no_args_is_help=True, help="Keep known traffic out of alerts and learning.")
 
@@ -94,9 +95,8 @@ def _expiry(text: str) -> datetime:
         now = datetime.now(UTC).replace(microsecond=0)
         return now + timedelta(**{UNITS[length[2]]: int(length[1])})
     try:
-        moment = datetime.fromisoformat(text)
+        return moment(text)
     except ValueError:
         raise RarepathError(
             f"cannot read --expires {text!a}; write it like 12h, 30d or 2031-06-01T18:00"
         ) from None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

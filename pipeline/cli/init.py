@@ -1,6 +1,5 @@
 """`rarepath init`"""
 
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +7,7 @@ import typer
 
 from pipeline.cli.summary import describe
 from pipeline.errors import RarepathError
+from pipeline.moments import moment
 
 if TYPE_CHECKING:
     from pipeline.bus.cluster import Start
@@ -68,9 +68,8 @@ def _start(text: str) -> "Start":
     if text in ("earliest", "latest"):
         return "latest" if text == "latest" else "earliest"
     try:
-        time = datetime.fromisoformat(text)
+        return moment(text)
     except ValueError:
         raise RarepathError(
             f"--start takes earliest, latest or a time like 2026-01-05T08:00, not {text!r}"
         ) from None
-    return time.replace(tzinfo=time.tzinfo or UTC)

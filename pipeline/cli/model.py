@@ -11,6 +11,7 @@ import typer
 from pipeline.cli.connecting import connected
 from pipeline.cli.summary import describe
 from pipeline.errors import RarepathError
+from pipeline.moments import moment
 
 if TYPE_CHECKING:
     from pipeline.bus.models import Catalogue, Models, Snapshot
@@ -123,12 +124,11 @@ def _chosen(catalogue: "Catalogue", to: str | None) -> "Snapshot":
         fitting = [each for each in catalogue.snapshots if each.version == int(to)]
     else:
         try:
-            time = datetime.fromisoformat(to)
+            until = moment(to).timestamp()
         except ValueError:
             raise RarepathError(
                 f"{to!r} is no version, and no time like 2026-01-05T08:00"
             ) from None
-        until = time.replace(tzinfo=time.tzinfo or UTC).timestamp()
         fitting = [each for each in catalogue.snapshots if each.published <= until]
     if not fitting:
         raise RarepathError("there is no such snapshot: `rarepath model info` lists them")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Self
 
 import numpy as np
@@ -11,6 +10,7 @@ import polars as pl
 
 from pipeline.arrays import Flags
 from pipeline.errors import RarepathError
+from pipeline.moments import moment
 from pipeline.records.networks import Networks
 
 
@@ -57,7 +57,4 @@ def excluded(records: pl.DataFrame, exclusions: Sequence[str]) -> Flags:
 
 
 def _time(text: str, default: float) -> float:
-    if not text:
-        return default
-    time = datetime.fromisoformat(text)
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    return moment(text).timestamp() if text else default
