@@ -113,8 +113,7 @@ def _plan(format: Format, columns: tuple[tuple[str, pl.DataType], ...]) -> _Plan
             continue
         cell, is_text = col(name), given[name] == pl.String
         if is_text:
-            text = cell.str.strip_chars()
-            trimmed.append(when(~text.is_in(UNSET)).then(text))
+            trimmed.append(cell.str.strip_chars().replace(UNSET, None))
         value = kind.value(format.rewritten.get(name, cell), is_text, format.day_first)
         values += [cell.alias(f"{name} cell")]
         values += [(col(f"{name} spelled") if kind is ADDRESS else value).alias(name)]
@@ -151,13 +150,9 @@ def _plan(format: Format, columns: tuple[tuple[str, pl.DataType], ...]) -> _Plan
 
 
 def _verdict(attack: pl.Expr) -> pl.Expr:
+    verdicts = dict.fromkeys(_BENIGN_LABELS, BENIGN) | dict.fromkeys((*_NO_VERDICT, None))
     label = col("label").str.to_lowercase()
-    return (
-        when(label.is_in(_BENIGN_LABELS))
-        .then(lit(BENIGN))
-        .when(~label.is_in(_NO_VERDICT))
-        .then(pl.coalesce(attack, "label"))
-    )
+    return label.replace_strict(verdicts, default=pl.coalesce(attack, "label"))
 
 
 def _reasons(format: Format, plan: _Plan, faulty: pl.DataFrame) -> list[tuple[int, str]]:

@@ -45,7 +45,7 @@ def read_rows(layout: Layout, rows: pl.DataFrame, haul: Haul) -> None:
         cells = _split(layout, text, as_text=True)
     if decimal_commas:
         cells = _decimal_points(layout.format, cells)
-    convert(layout.format, cells.hstack([rows["line"]]), haul)
+    convert(layout.format, cells.rechunk().hstack([rows["line"]]), haul)
 
 
 def _well_formed(layout: Layout, rows: pl.DataFrame, text: bytes, haul: Haul) -> pl.DataFrame:
@@ -86,7 +86,9 @@ def _widths(texts: pl.Series, joined: bytes, separator: str) -> pl.Series:
     """The number of cells in each row. Polars takes three times as long to count them."""
     lengths = texts.str.len_bytes().to_numpy().astype(np.int64) + 1
     separators = np.frombuffer(joined, np.uint8) == ord(separator)
-    return pl.Series(np.add.reduceat(separators, lengths.cumsum() - lengths, dtype=np.int32) + 1)
+    narrowest = np.min_scalar_type(int(lengths.max()))  # bytes are summed three times as fast
+    counts = np.add.reduceat(separators.view(np.uint8), lengths.cumsum() - lengths, dtype=narrowest)
+    return pl.Series(counts.astype(np.int32) + 1)
 
 
 def _split(layout: Layout, text: bytes, as_text: bool) -> pl.DataFrame:
