@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import polars as pl
 from river.anomaly import HalfSpaceTrees
@@ -18,7 +19,7 @@ from pipeline.records import Tally, read_files
 from pipeline.records.simulator import Office, conn_log, simulate
 
 RIVER_ROWS = 30_000
-REPEATS = 3  # the best counts, on both sides
+REPEATS = 7  # the median counts, on both sides
 FORESTS = {"10 trees, its default": 10, "25 trees, as in its paper": 25}
 
 
@@ -31,20 +32,21 @@ def rarepath(*arguments):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def river_rate(log, model, trees):
-    """Scoring and learning alone: its rows are parsed, encoded and scaled beforehand."""
+def river_rows(log, model):
+    """River's rows are parsed, encoded and scaled beforehand, and that is not timed."""
     records = pl.concat(read_files([log], Tally()))
     sample = identify(records.gather_every(len(records) // RIVER_ROWS), ())
     vectors = load_model(model).encoding.encode(sample).vectors
-    rows = [dict(enumerate(row)) for row in (vectors / (vectors.max(axis=0) + 1e-9)).tolist()]
-    seconds = []
-    for _ in range(REPEATS):
-        forest, began = HalfSpaceTrees(n_trees=trees, seed=0), time.process_time()
-        for row in rows:
-            forest.score_one(row)
-            forest.learn_one(row)
-        seconds.append(time.process_time() - began)
-    return len(rows) / min(seconds)
+    return [dict(enumerate(row)) for row in (vectors / (vectors.max(axis=0) + 1e-9)).tolist()]
+
+
+def river(rows, trees):
+    """The CPU seconds of scoring and learning."""
+    forest, began = HalfSpaceTrees(n_trees=trees, seed=0), time.process_time()
+    for row in rows:
+        forest.score_one(row)
+        forest.learn_one(row)
+    return time.process_time() - began
 
 
 def compare(name, lines, learn, folder):
@@ -52,16 +54,20 @@ def compare(name, lines, learn, folder):
     for path, part in ((past, lines[:learn]), (log, lines), (few, lines[:100])):
         path.write_text("".join(part))
     rarepath("train", past, "--model", model)
-    start, whole = (
-        min(rarepath("detect", path, "--model", model) for _ in range(REPEATS))
-        for path in (few, log)
-    )
+    rows = river_rows(log, model)
+    # In turns, so that a slow minute slows both sides.
+    turns = [
+        [rarepath("detect", path, "--model", model) for path in (few, log)]
+        + [river(rows, trees) for trees in FORESTS.values()]
+        for _ in range(REPEATS)
+    ]
+    start, whole, *forests = map(median, zip(*turns, strict=True))
     rate = len(lines) / (whole - start)
-    for forest, trees in FORESTS.items():
-        river = river_rate(log, model, trees)
+    for forest, seconds in zip(FORESTS, forests, strict=True):
+        theirs = len(rows) / seconds
         print(
-            f"| {name} | {rate:,.0f} | {start:.1f} s | {forest}: {river:,.0f} "
-            f"| {rate / river:.1f} | {len(lines) / whole / river:.1f} |"
+            f"| {name} | {rate:,.0f} | {start:.1f} s | {forest}: {theirs:,.0f} "
+            f"| {rate / theirs:.1f} | {len(lines) / whole / theirs:.1f} |"
         )
 
 
