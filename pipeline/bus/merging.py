@@ -139,6 +139,6 @@ class Holdback:
             elif ready.any():
                 pieces.append(held.frame.filter(ready))
                 held.frame, held.released = held.frame.filter(~ready), float(until)
-        if not pieces:
-            return []
+        if not pieces or (len(pieces) == 1 and pieces[0][MESSAGE_TIME].is_sorted()):
+            return pieces
         return [pl.concat(pieces, how="diagonal_relaxed").sort(MESSAGE_TIME, maintain_order=True)]

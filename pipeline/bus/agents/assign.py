@@ -70,20 +70,22 @@ class Assigner:
         )
         if (kind := parsed.frame["sensor"][0]) == KDD:
             origins = origins.with_columns(entity=_entities(messages, partitions.tolist()))
-        records = parsed.frame.drop("label", "message").hstack(origins[parsed.frame["message"]])
+        records = parsed.frame.drop("label").hstack(origins[parsed.frame["message"]])
+        records = records.sort(MESSAGE_TIME, maintain_order=True)  # once, not for each block
+        places = records.drop_in_place("message")
         output.count(read=len(records))
-        observers = {name: float(times[places].max()) for name, places in parsed.observers.items()}
+        observers = {name: float(times[own].max()) for name, own in parsed.observers.items()}
         note_heard(self._store, records, observers, output)
         if model:
             entities = send_assigned(model, records, self._store.layout.epoch, output)
             keys = pl.Series([message.key for message in messages], dtype=pl.Binary)
-            keyed = keys.gather(parsed.frame["message"]).eq_missing(entities.cast(pl.Binary))
+            keyed = keys.gather(places).eq_missing(entities.cast(pl.Binary))
             output.needs_merging = not keyed.all()
             return
         output.expect(SENSOR, sensor.encode())
         output.set(SENSOR, kind.encode())
         output.increment(WARM_UP, {"offered": len(records)})
-        output.send("samples", records.sort(MESSAGE_TIME, maintain_order=True))
+        output.send("samples", records)
 
 
 def _entities(messages: list[Message], partitions: list[int]) -> pl.Series:

@@ -23,7 +23,7 @@ class Scorer:
         frames = [frame for batch in batches for frame in batch.frames]
         for suspect in (False, True):
             if alike := [frame for frame in frames if (MESSAGE_TIME in frame) == suspect]:
-                self._score(pl.concat(alike), output)
+                self._score(pl.concat(alike, rechunk=True), output)
 
     def _score(self, trajectories: pl.DataFrame, output: Output) -> None:
         epoch = self._store.layout.epoch

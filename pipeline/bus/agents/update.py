@@ -85,7 +85,8 @@ class Updater:
 
     def step(self, batches: list[Batch], output: Output) -> None:
         epoch, catalogue = self._store.layout.epoch, self._models.catalogue()
-        assigned = _in_order(pl.concat(frame for batch in batches for frame in batch.frames))
+        frames = [frame for batch in batches for frame in batch.frames]
+        assigned = _in_order(pl.concat(frames, rechunk=True))
         named = assigned.select("key", named_version(epoch))
         versions = named["version"]
         if versions.min() != versions.max():
