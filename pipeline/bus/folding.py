@@ -7,7 +7,6 @@ as the value of one event. An event that Faust drops in a rebalance is simply as
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
@@ -37,6 +36,8 @@ from pipeline.errors import RarepathError
 
 SESSION_SECONDS = 8.0  # until Kafka gives a dead worker's partitions away; brokers demand 6
 POLL_SECONDS = 0.1
+LULL_SECONDS = 0.5  # without a message, which end a gathering
+SPARE = 0.25  # room that is not worth waiting to fill, as a share of what was fetched
 ANSWER_SECONDS = 3.0
 FATAL = (
     CorruptRecordException,
@@ -59,6 +60,7 @@ class Feed:
         self.turn = asyncio.Lock()
         self.handled = asyncio.Event()
         self.handled_at = time.monotonic()
+        self.poll = POLL_SECONDS  # as its last request had it
 
 
 class _DaemonThread(WorkerThread):
@@ -97,7 +99,8 @@ class _Thread(driver.AIOKafkaConsumerThread):
         for task in (consumer._fetcher.error_future, consumer._coordinator._coordination_task):
             if task.done():
                 raise RarepathError(f"the Kafka consumer of {topic} has died: start it again")
-        _wait_at_the_broker(consumer._fetcher)
+        self.app.feeds[topic].poll = request.poll
+        _wait_at_the_broker(consumer._fetcher, min(f.poll for f in self.app.feeds.values()))
         try:
             # Faust never asks, and after an error aiokafka does not rejoin until someone has.
             consumer._coordinator.check_errors()
@@ -156,20 +159,21 @@ class _Thread(driver.AIOKafkaConsumerThread):
         def hungry() -> list[TopicPartition]:
             return [tp for tp in places if room(tp) > 0]
 
-        def is_half_empty() -> bool:
-            return sum(map(room, hungry())) > sum(part.size for part in parts.values())
+        def has_room() -> bool:
+            return sum(map(room, hungry())) > SPARE * sum(part.size for part in parts.values())
 
         if not hungry():
             await asyncio.sleep(request.top_up if places else request.wait)
         elif await take(hungry(), 1, request.wait):
             await drain()
-            pauses = math.ceil(request.gather / POLL_SECONDS)
-            for _ in range(pauses):
-                if is_half_empty():
-                    await asyncio.sleep(request.gather / pauses)
-                    await drain()
+            until = time.monotonic() + request.gather
+            while has_room() and (left := until - time.monotonic()) > 0:
+                await asyncio.sleep(min(left, POLL_SECONDS))
+                if not await take(hungry(), 1, min(left, LULL_SECONDS)):
+                    break
+                await drain()
             # aiokafka fetches ahead once and then stops, so what it had may be a round old.
-            if is_half_empty() and await take(hungry(), 1, request.top_up):
+            if has_room() and await take(hungry(), 1, request.top_up):
                 await drain()
 
     async def _skip_lost(self, tp: TopicPartition, parts: dict[int, Part]) -> None:
@@ -361,14 +365,14 @@ class RoleApp(faust.App):
         """There are no tables to keep."""
 
 
-def _wait_at_the_broker(fetcher: Any) -> None:
+def _wait_at_the_broker(fetcher: Any, poll: float) -> None:
     """Let a fetch wait long, which spares an idle worker and its broker, if it asks for all.
 
     One that leaves out a partition whose records are still here would keep that one waiting.
     """
 
     def plan(assignment: Any) -> Any:
-        fetcher._fetch_max_wait_ms = 20 if fetcher._records else 500
+        fetcher._fetch_max_wait_ms = round(poll * 1000) if fetcher._records else 500
         return type(fetcher)._get_actions_per_node(fetcher, assignment)
 
     fetcher._get_actions_per_node = plan

@@ -17,6 +17,7 @@ from pipeline.bus.step import Agent, Batch, Message, Output, State
 from pipeline.bus.store import Claim, Progress, Write
 
 LEAST_APPETITE = 100  # messages
+RECENT = 4.0  # seconds after its last block for which a backlog is taken to go on
 DUMP_BYTES = 4 << 20  # in one round, after which the other dumps wait
 
 log = logging.getLogger(__name__)
@@ -79,9 +80,9 @@ class Lane(ABC):
     def progress(self) -> Progress:
         """Where the partition stands, once what was taken is committed."""
 
-    def carries_backlog(self) -> bool:
-        """Whether old records have just come in, which nobody waits for by the second."""
-        return False
+    def backlog_age(self) -> float:
+        """If old records have just come in, which nobody waits for by the second: how old."""
+        return 0.0
 
     def batch(self, now: float) -> Batch:
         return Batch(self.partition, self.state, now)
@@ -206,8 +207,8 @@ class BlockLane(Lane):
         held = self._holdback.unfinished() if self._holdback else {}
         return replace(self.claim.progress, offset=self.position, seen=dict(self._seen), held=held)
 
-    def carries_backlog(self) -> bool:
-        return time.time() - self._backlog_at < LIVE
+    def backlog_age(self) -> float:
+        return self._backlog_at - self.watermark if time.time() - self._backlog_at < RECENT else 0.0
 
     def _is_rereading(self) -> bool:
         return self.position < self.claim.progress.offset

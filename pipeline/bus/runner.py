@@ -43,7 +43,8 @@ HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5
 INPUT_TOP_UP, BLOCK_TOP_UP = 0.1, 0.025
 INPUT_PERIOD = 0.1  # from one round of a live input to the next, which paces all later agents
-UNHURRIED_GATHER = 0.6
+LEAST_GATHER, MOST_GATHER = 0.6, 2.5  # when no alert waits
+LIVE_POLL, UNHURRIED_POLL = 0.02, 0.2
 RETRY_SECONDS = 0.5
 CHECK_SECONDS = 1.0  # how soon an idle agent notices that Redis is away, emptied or fenced
 FENCED_SECONDS = 2.0  # time for a worker that was paused to learn that it lost its partitions
@@ -83,18 +84,20 @@ class Runner:
             share = lane.appetite / busy if lane.behind else 1 / len(lanes)
             wants[partition] = Want(lane.position, int(share * size) - lane.size)
         idle = lanes and not any(lane.behind or lane.is_holding() for lane in lanes)
+        age = max((lane.backlog_age() for lane in lanes), default=0.0)
+        gather, poll = 0.0, LIVE_POLL
         if self._pacer:
             gather = max(self._fetched + INPUT_PERIOD - time.monotonic(), 0)
-        elif self.agent.hurried and not any(lane.carries_backlog() for lane in lanes):
-            gather = 0
-        else:
-            gather = UNHURRIED_GATHER
+        elif age or not self.agent.hurried:
+            # Only a small share of the age, or gathering would itself keep a backlog alive.
+            gather, poll = min(max(age / 5, LEAST_GATHER), MOST_GATHER), UNHURRIED_POLL
         return Request(
             wants,
             len if self._pacer else blocks.size_in_memory,
             IDLE_WAIT if idle else BUSY_WAIT,
             gather,
             INPUT_TOP_UP if self._pacer else BLOCK_TOP_UP,
+            poll,
         )
 
     def finished(self) -> dict[int, int]:
@@ -197,8 +200,7 @@ class Runner:
             inner = [lane for lane in self._lanes.values() if isinstance(lane, BlockLane)]
             # Behind the merge, the watermark only tells a backlog from a live stream.
             latest = max((lane.watermark for lane in inner), default=0.0)
-            passed = latest if latest and self.agent.merge else None
-            return [lane.take(HELD_BYTES // len(inner), now) for lane in inner], passed
+            return [lane.take(HELD_BYTES // len(inner), now) for lane in inner], latest or None
         lanes = self._message_lanes()
         arrived_until = now - STRAGGLING if any(lane.unkeyed for lane in lanes) else math.inf
         for lane in lanes:

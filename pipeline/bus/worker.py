@@ -4,7 +4,6 @@ import asyncio
 import gc
 import logging
 import signal
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -48,8 +47,6 @@ class Worker:
             if counts[topic] > used:
                 log.warning("%s has gained partitions; only its first %d are used", topic, used)
         gc.freeze()  # or a full collection would hold up a round
-        # A round changes threads dozens of times, and would wait 5 ms each time for a busy one.
-        sys.setswitchinterval(0.001)
         asyncio.run(self._serve())
         if isinstance(self._error, RarepathError):
             raise self._error
