@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -82,6 +83,9 @@ class Worker:
         for task in tasks:
             task.add_done_callback(self._notice)
         await self._stopping.wait()
+        # Calls to a consumer's thread may now be abandoned. Saying so would bury the real error.
+        warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+        logging.getLogger("asyncio").setLevel(logging.CRITICAL)
         for app in self._apps:
             app.halted = True
         await asyncio.gather(*map(self._stop, self._apps))
@@ -106,8 +110,10 @@ class Worker:
         outage = Outage(app.role, f"Kafka at {self._store.settings.kafka}")
         self._outages.append(outage)
         settled = time.monotonic()
-        while not app.halted:
+        while True:
             await asyncio.sleep(WATCH_SECONDS)
+            if app.halted:
+                return
             joined = app.rebalancing_count > 0 and not app.rebalancing
             if joined and app.role not in self._running:
                 self._running.add(app.role)
