@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := $(basename $(notdir $(wildcard tests/benchmarks/bench_*.py)))
+LONGEST := tests/bus tests/test_manual.py tests/cli tests/detector
+SUITES := $(LONGEST) $(filter-out $(LONGEST),$(sort \
+	$(wildcard tests/test_*.py) $(patsubst %/,%,$(dir $(wildcard tests/*/test_*.py)))))
 
-.PHONY: install demo lint test test-bus test-rest bench
+.PHONY: install demo lint test bench
 
 install: .venv/installed
 
@@ -25,15 +28,12 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 # The tests start and stop Kafka and Redis themselves. Those of the bus spend much of their time
-# waiting, so the others run beside them, and give way.
+# waiting, so the others run beside them, a package at a time, and give way.
 test: lint
-	$(MAKE) --jobs=2 --keep-going --output-sync test-bus test-rest
+	$(MAKE) --jobs=2 --keep-going --output-sync --no-print-directory $(SUITES:%=pytest/%)
 
-test-bus: .venv/installed-dev
-	$(BIN)/pytest tests/bus tests/infra
-
-test-rest: .venv/installed-dev
-	nice $(BIN)/pytest --ignore=tests/bus --ignore=tests/infra
+pytest/%: .venv/installed-dev
+	$(if $(filter tests/bus,$*),,nice) $(BIN)/pytest --quiet $*
 
 # All of them take about an hour. For one: make bench BENCHMARKS=bench_embedded
 bench: .venv/installed-dev
