@@ -36,8 +36,8 @@ from pipeline.bus.store import (
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.errors import RarepathError
 
-# Of input in memory, over all partitions. Blocks are denser, and get a third.
-ROUND_BYTES = 11 << 20
+# Of input in memory, over all partitions. They set a worker's peak. Blocks are denser.
+MESSAGE_BYTES, BLOCK_BYTES = 7 << 20, 3 << 20
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 # In seconds; see `Request`. Every round has a fixed cost, so they should not be too many.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5
@@ -77,7 +77,7 @@ class Runner:
     def request(self) -> Request:
         """What to fetch next. Partitions with a backlog share a round between them."""
         lanes = self._lanes.values()
-        size = ROUND_BYTES if self._pacer else ROUND_BYTES // 3
+        size = MESSAGE_BYTES if self._pacer else BLOCK_BYTES
         busy = sum(lane.appetite for lane in lanes if lane.behind)
         wants = {}
         for partition, lane in self._lanes.items():

@@ -17,10 +17,11 @@ from tests.bus.rig import Process, eventually
 
 RECORDS = 1_200_000
 ALL = "assign,update,score"
+BY_ROLE = "1 worker a role"
 LAYOUTS = {
     "1 worker": [ALL],
     "2 workers": [ALL, ALL],
-    "1 worker a role": ALL.split(","),
+    BY_ROLE: ALL.split(","),
 }
 
 
@@ -95,14 +96,15 @@ def main():
             rates[name], notes = backlog_rate(rig, topic, layout, len(frame))
             ratio = f"{rates[name] / stock:.1f} times stock Faust's {stock:,.0f}"
             print(f"{name:<16} {rates[name]:>7,.0f} a second, {ratio}; {notes}", flush=True)
-        best = max(rates, key=rates.get)
-        rate = int(rates[best] / 2)
-        seconds = delays(rig, frame[:900_000], LAYOUTS[best], rate)
-        print(
-            f"{best} at {rate:,} a second: {len(seconds)} alerts after a median of "
-            f"{seconds.median():.2f} s, 99% within {seconds.quantile(0.99, 'higher'):.2f} s, "
-            f"all within {seconds.max():.2f} s"
-        )
+        # With a worker a role, at half of the best rate of any layout.
+        for name, top in {"1 worker": rates["1 worker"], BY_ROLE: max(rates.values())}.items():
+            rate = int(top / 2)
+            seconds = delays(rig, frame[:900_000], LAYOUTS[name], rate)
+            print(
+                f"{name} at {rate:,} a second: {len(seconds)} alerts after a median of "
+                f"{seconds.median():.2f} s, 99% within {seconds.quantile(0.99, 'higher'):.2f} s, "
+                f"all within {seconds.max():.2f} s"
+            )
 
 
 if __name__ == "__main__":

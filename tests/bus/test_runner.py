@@ -54,7 +54,7 @@ def test_workers_join_pause_and_leave(toy):
 
 def test_an_unkeyed_backlog_is_merged_by_message_time(toy):
     """Two workers share the input, in rounds so small that they would drift far apart."""
-    workers = [toy.start("assign", "--set", "runner.ROUND_BYTES=60000", session=8) for _ in "ab"]
+    workers = [toy.start("assign", "--set", "runner.MESSAGE_BYTES=60000", session=8) for _ in "ab"]
     marks = toy.store.key("marks")
     for worker in workers:
         worker.says("assign is running")
@@ -73,7 +73,7 @@ def test_an_unkeyed_backlog_is_merged_by_message_time(toy):
     toy.store.redis.hset(marks, mapping=dict.fromkeys(range(4), f"0 {time.time()}"))
     for worker in workers:
         worker.send_signal(signal.SIGCONT)
-    toy.start("update", "--set", "runner.ROUND_BYTES=6000")  # or one fetch would hold it all
+    toy.start("update", "--set", "runner.BLOCK_BYTES=2000")  # or one fetch would hold it all
     toy.assert_exact()
 
 
