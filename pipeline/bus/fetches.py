@@ -19,10 +19,9 @@ class Want:
 class Request:
     wants: Mapping[int, Want]  # by partition
     weigh: Callable[[bytes], int]
-    wait: float  # seconds, for a first message
+    pause: float  # seconds before it is made
+    wait: float  # seconds at most, for a first message
     gather: float  # seconds at most, for more while they keep coming
-    top_up: float  # seconds at most, for one more answer of the broker
-    poll: float  # seconds for which a fetch of other partitions may hold up the next of these
 
 
 @dataclass

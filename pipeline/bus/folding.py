@@ -1,8 +1,9 @@
-"""Faust, with each fetch folded into one event. Every use of a private name is in this file.
+"""Faust, with each fetch folded into one event. Every use of its private names is in this file.
 
 Stock Faust spends about 200 µs on an event, fetches whatever arrives, and commits what was
 acknowledged. Here an agent says what it wants next, from which offsets and how much, and gets it
-as the value of one event. An event that Faust drops in a rebalance is simply asked for again.
+as the value of one event: Faust's consumer holds the partitions, and a `Fetcher` reads them. An
+event that Faust drops in a rebalance is simply asked for again.
 """
 
 import asyncio
@@ -13,38 +14,24 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 import faust
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
-from aiokafka.errors import (
-    CorruptRecordException,
-    GroupAuthorizationFailedError,
-    KafkaError,
-    NoOffsetForPartitionError,
-    OffsetOutOfRangeError,
-    TopicAuthorizationFailedError,
-    UnsupportedCodecError,
-)
+from aiokafka.errors import GroupAuthorizationFailedError, KafkaError, TopicAuthorizationFailedError
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 from mode.threads import WorkerThread
 
 from pipeline.bus.connections import kafka_options, kafka_tls
-from pipeline.bus.fetches import MESSAGE_OVERHEAD, Fetch, Part, Reader, Request
+from pipeline.bus.fetcher import Fetcher
+from pipeline.bus.fetches import Fetch, Reader
 from pipeline.bus.settings import BusSettings
-from pipeline.bus.topics import INPUT, ROLE_OF, group_name
+from pipeline.bus.topics import group_name
 from pipeline.errors import RarepathError
 
 SESSION_SECONDS = 8.0  # until Kafka gives a dead worker's partitions away; brokers demand 6
-POLL_SECONDS = 0.1
-LULL_SECONDS = 0.5  # without a message, which end a gathering
-SPARE = 0.25  # room that is not worth waiting to fill, as a share of what was fetched
 ANSWER_SECONDS = 3.0
-FATAL = (
-    CorruptRecordException,
-    GroupAuthorizationFailedError,
-    TopicAuthorizationFailedError,
-    UnsupportedCodecError,
-)
+REQUEST_MILLISECONDS = 30_000
+POLL_SECONDS = 0.5  # between visits to the consumer
 
 T = TypeVar("T")
 
@@ -55,12 +42,11 @@ logging.getLogger(__name__).setLevel(logging.CRITICAL)
 class Feed:
     """Lets the consumer and one agent take turns."""
 
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
+    def __init__(self, reader: Reader, fetcher: Fetcher) -> None:
+        self.reader, self.fetcher = reader, fetcher
         self.turn = asyncio.Lock()
         self.handled = asyncio.Event()
         self.handled_at = time.monotonic()
-        self.poll = POLL_SECONDS  # as its last request had it
 
 
 class _DaemonThread(WorkerThread):
@@ -83,114 +69,32 @@ class _Thread(driver.AIOKafkaConsumerThread):
             group_id=self.app.conf.id,
             partition_assignment_strategy=[RoundRobinPartitionAssignor],
             enable_auto_commit=False,
-            auto_offset_reset="none",
-            isolation_level="read_committed",
-            max_partition_fetch_bytes=1 << 20,
-            fetch_max_bytes=(6 if self.app.role == ROLE_OF[INPUT] else 3) << 20,
             session_timeout_ms=int(SESSION_SECONDS * 1000),
             heartbeat_interval_ms=int(SESSION_SECONDS * 1000 / 8),
             rebalance_timeout_ms=20_000,
-            request_timeout_ms=30_000,
+            request_timeout_ms=REQUEST_MILLISECONDS,
         )
 
-    async def fetch(self, topic: str, request: Request) -> Fetch:
+    async def on_start(self) -> None:
+        await super().on_start()
+        await self._ensure_consumer()._fetcher.close()
+
+    async def poll(self) -> None:
+        """All that a consumer does when it is asked for records, except to fetch them."""
         consumer = self._ensure_consumer()
-        parts = {p: Part(want.offset, want.offset) for p, want in request.wants.items()}
-        for task in (consumer._fetcher.error_future, consumer._coordinator._coordination_task):
-            if task.done():
-                raise RarepathError(f"the Kafka consumer of {topic} has died: start it again")
-        self.app.feeds[topic].poll = request.poll
-        _wait_at_the_broker(consumer._fetcher, min(f.poll for f in self.app.feeds.values()))
+        if consumer._coordinator._coordination_task.done():
+            raise RarepathError(f"the Kafka consumer of {self.app.role} has died: start it again")
         try:
-            # Faust never asks, and after an error aiokafka does not rejoin until someone has.
-            consumer._coordinator.check_errors()
-            with consumer._subscription.fetch_context():  # or an idle worker would leave its group
-                await self._fill(topic, request, parts)
-        except FATAL as error:
-            raise RarepathError(f"cannot read the topic {topic}: {error!r}") from None
-        except OffsetOutOfRangeError as error:
-            await self._skip_lost(next(iter(error.args[0])), parts)
-        except NoOffsetForPartitionError:
-            pass  # a partition that is new to the group; the next request will place it
+            with consumer._subscription.fetch_context():  # or the worker would leave its group
+                consumer._coordinator.check_errors()  # until then, aiokafka does not rejoin
+        except (GroupAuthorizationFailedError, TopicAuthorizationFailedError) as error:
+            raise RarepathError(f"{self.app.role} may not read from Kafka: {error!r}") from None
         except KafkaError as error:
             self.app.last_error = error
-            await asyncio.sleep(POLL_SECONDS)
-        assigned = (tp.partition for tp in consumer.assignment() if tp.topic == topic)
-        return Fetch(frozenset(assigned), parts)
 
-    async def _fill(self, topic: str, request: Request, parts: dict[int, Part]) -> None:
-        consumer = self._ensure_consumer()
-        assignment = consumer._subscription.subscription.assignment
-        places = {
-            tp: assignment.state_value(tp)
-            for tp in (assignment.tps if assignment else ())
-            if tp.topic == topic and tp.partition in parts
-        }
-        for tp, place in places.items():
-            if not place.has_valid_position or place.position != parts[tp.partition].start:
-                consumer.seek(tp, parts[tp.partition].start)
-
-        def room(tp: TopicPartition) -> int:
-            return request.wants[tp.partition].size - parts[tp.partition].size
-
-        async def take(tps: list[TopicPartition], count: int, wait: float = 0) -> bool:
-            found = await consumer._fetcher.fetched_records(tps, wait, count)
-            if not assignment.active:
-                return False  # a rebalance has moved the positions
-            for tp in tps:
-                part, place, messages = parts[tp.partition], places[tp], found.get(tp, ())
-                part.messages += messages
-                part.size += MESSAGE_OVERHEAD * len(messages)
-                part.size += sum(request.weigh(m.value) for m in messages if m.value)
-                part.end = place.position
-                part.behind = place.lso is None or place.position < place.lso
-            return bool(found)
-
-        async def drain() -> None:
-            # Compressed batches are opened as they are taken, so feel the way in growing steps.
-            for tp in places:
-                part = parts[tp.partition]
-                _spare_copies(consumer, tp)
-                while room(tp) > 0:
-                    fitting = room(tp) * len(part.messages) // max(part.size, 1)
-                    if not await take([tp], max(1, min(fitting, 8 * len(part.messages)))):
-                        break
-
-        def hungry() -> list[TopicPartition]:
-            return [tp for tp in places if room(tp) > 0]
-
-        def has_room() -> bool:
-            return sum(map(room, hungry())) > SPARE * sum(part.size for part in parts.values())
-
-        if not hungry():
-            await asyncio.sleep(request.top_up if places else request.wait)
-        elif await take(hungry(), 1, request.wait):
-            await drain()
-            until = time.monotonic() + request.gather
-            while has_room() and (left := until - time.monotonic()) > 0:
-                await asyncio.sleep(min(left, POLL_SECONDS))
-                if not await take(hungry(), 1, min(left, LULL_SECONDS)):
-                    break
-                await drain()
-            # aiokafka fetches ahead once and then stops, so what it had may be a round old.
-            if has_room() and await take(hungry(), 1, request.top_up):
-                await drain()
-
-    async def _skip_lost(self, tp: TopicPartition, parts: dict[int, Part]) -> None:
-        consumer, part = self._ensure_consumer(), parts.get(tp.partition)
-        if part is None or part.end != part.start:
-            return  # it will be met again, at the start of a fetch
-        with suppress(KafkaError):
-            first = (await consumer.beginning_offsets([tp]))[tp]
-            end = (await consumer.end_offsets([tp]))[tp]
-            if part.start < first:
-                part.end, part.lost = first, first - part.start
-            elif part.start > end:
-                raise RarepathError(
-                    f"partition {tp.partition} of {tp.topic} ends at offset {end}, but was read "
-                    f"to {part.start}: Kafka lost data, or the topic was created anew. "
-                    "Run `rarepath init` with a new namespace"
-                )
+    async def bounds(self, topic: str, partition: int) -> tuple[int, int]:
+        consumer, tp = self._ensure_consumer(), TopicPartition(topic, partition)
+        return (await consumer.beginning_offsets([tp]))[tp], (await consumer.end_offsets([tp]))[tp]
 
     async def group_offsets(self, topic: str, partitions: list[int]) -> dict[int, int]:
         tps = [TopicPartition(topic, partition) for partition in partitions]
@@ -217,6 +121,7 @@ class _Consumer(driver.Consumer):
 
     def _new_consumer_thread(self) -> _Thread:
         self._fetching: dict[str, asyncio.Task[Fetch]] = {}
+        self._polled = 0.0
         return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, ConsumerMessage]]:
@@ -248,7 +153,19 @@ class _Consumer(driver.Consumer):
         async with feed.turn:
             feed.handled.clear()
             request = feed.reader.request()
-        return await self.in_thread(self._thread.fetch(feed.reader.topic, request))
+        if time.monotonic() - self._polled > POLL_SECONDS:
+            self._polled = time.monotonic()
+            await self.in_thread(self._thread.poll())
+        parts, topic = await feed.fetcher.fetch(request), feed.reader.topic
+        assigned = self._thread._ensure_consumer().assignment()
+        return Fetch(frozenset(tp.partition for tp in assigned if tp.topic == topic), parts)
+
+    async def on_stop(self) -> None:
+        for task in self._fetching.values():
+            task.cancel()
+        for feed in self.app.feeds.values():
+            await feed.fetcher.close()
+        await super().on_stop()
 
     async def in_thread(self, work: Coroutine[Any, Any, T]) -> T:
         loop = self._thread.thread_loop
@@ -297,7 +214,13 @@ class RoleApp(faust.App):
 
     def add_reader(self, reader: Reader) -> None:
         """Make a Faust agent that hands each fetch of the reader's topic to it."""
-        feed = self.feeds[reader.topic] = Feed(reader)
+
+        async def bounds(partition: int) -> tuple[int, int] | None:
+            return await self._ask(lambda thread: thread.bounds(reader.topic, partition))
+
+        options = kafka_options(self.settings)
+        client = AIOKafkaClient(**options, request_timeout_ms=REQUEST_MILLISECONDS)
+        feed = self.feeds[reader.topic] = Feed(reader, Fetcher(client, reader.topic, bounds))
 
         async def read(fetches: faust.StreamT[Fetch]) -> None:
             async for fetch in fetches:
@@ -363,27 +286,6 @@ class RoleApp(faust.App):
 
     def _create_directories(self) -> None:
         """There are no tables to keep."""
-
-
-def _wait_at_the_broker(fetcher: Any, poll: float) -> None:
-    """Let a fetch wait long, which spares an idle worker and its broker, if it asks for all.
-
-    One that leaves out a partition whose records are still here would keep that one waiting.
-    """
-
-    def plan(assignment: Any) -> Any:
-        fetcher._fetch_max_wait_ms = round(poll * 1000) if fetcher._records else 500
-        return type(fetcher)._get_actions_per_node(fetcher, assignment)
-
-    fetcher._get_actions_per_node = plan
-    fetcher._prefetch_backoff = 0.01  # seconds for which one agent's records hold up another's
-
-
-def _spare_copies(consumer: AIOKafkaConsumer, tp: TopicPartition) -> None:
-    """Have aiokafka hand over records as decoded. Wrapping them costs more than decoding."""
-    fetched = consumer._fetcher._records.get(tp)
-    if records := getattr(fetched, "_partition_records", None):
-        records._consumer_record = lambda _, record: record
 
 
 def _credentials(settings: BusSettings) -> Any:

@@ -41,10 +41,8 @@ MESSAGE_BYTES, BLOCK_BYTES = 7 << 20, 3 << 20
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 # In seconds; see `Request`. Every round has a fixed cost, so they should not be too many.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5
-INPUT_TOP_UP, BLOCK_TOP_UP = 0.1, 0.025
-INPUT_PERIOD = 0.1  # from one round of a live input to the next, which paces all later agents
+INPUT_PERIOD, BLOCK_PERIOD = 0.1, 0.05  # from one live round to the next, at least
 LEAST_GATHER, MOST_GATHER = 0.6, 2.5  # when no alert waits
-LIVE_POLL, UNHURRIED_POLL = 0.02, 0.2
 RETRY_SECONDS = 0.5
 CHECK_SECONDS = 1.0  # how soon an idle agent notices that Redis is away, emptied or fenced
 FENCED_SECONDS = 2.0  # time for a worker that was paused to learn that it lost its partitions
@@ -85,20 +83,14 @@ class Runner:
             wants[partition] = Want(lane.position, int(share * size) - lane.size)
         idle = lanes and not any(lane.behind or lane.is_holding() for lane in lanes)
         age = max((lane.backlog_age() for lane in lanes), default=0.0)
-        gather, poll = 0.0, LIVE_POLL
-        if self._pacer:
-            gather = max(self._fetched + INPUT_PERIOD - time.monotonic(), 0)
-        elif age or not self.agent.hurried:
+        period = INPUT_PERIOD if self._pacer else BLOCK_PERIOD
+        pause = 0.0 if busy else max(self._fetched + period - time.monotonic(), 0)
+        gather = 0.0
+        if age or not self.agent.hurried:
             # Only a small share of the age, or gathering would itself keep a backlog alive.
-            gather, poll = min(max(age / 5, LEAST_GATHER), MOST_GATHER), UNHURRIED_POLL
-        return Request(
-            wants,
-            len if self._pacer else blocks.size_in_memory,
-            IDLE_WAIT if idle else BUSY_WAIT,
-            gather,
-            INPUT_TOP_UP if self._pacer else BLOCK_TOP_UP,
-            poll,
-        )
+            gather = min(max(age / 5, LEAST_GATHER), MOST_GATHER)
+        weigh = len if self._pacer else blocks.size_in_memory
+        return Request(wants, weigh, pause, IDLE_WAIT if idle else BUSY_WAIT, gather)
 
     def finished(self) -> dict[int, int]:
         return dict(self._finished)
