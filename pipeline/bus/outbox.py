@@ -5,8 +5,10 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from pipeline.arrays import Integers
 from pipeline.bus import blocks
 from pipeline.bus.step import Output
 from pipeline.bus.topics import PUBLIC
@@ -14,7 +16,6 @@ from pipeline.bus.topics import PUBLIC
 SCHEMA = pl.Schema(
     {"topic": pl.String(), "partition": pl.Int32(), "key": pl.Binary(), "value": pl.Binary()}
 )
-SHARD = "_shard"
 
 log = logging.getLogger(__name__)
 
@@ -57,17 +58,16 @@ def seal(
     return fitting
 
 
-def _bodies(sent: list[tuple[pl.DataFrame, pl.Series]], count: int) -> dict[int, list[blocks.Body]]:
+def _bodies(sent: list[tuple[pl.DataFrame, Integers]], count: int) -> dict[int, list[blocks.Body]]:
     bodies: dict[int, list[blocks.Body]] = {}
-    for _, alike in groupby(sent, key=lambda pair: pair[0].schema):
-        frame = pl.concat(
-            rows.with_columns((shards % count).cast(pl.Int32).alias(SHARD))
-            for rows, shards in alike
-        )
-        parts = frame.partition_by(SHARD, as_dict=True, include_key=False)
-        for (partition,), rows in parts.items():
-            if partition is None:
-                raise ValueError("a row has no shard")
+    for _, alike in groupby(sent, key=lambda pair: len(sent) > 1 and pair[0].schema):
+        frames, shards = zip(*alike, strict=True)
+        frame, places = pl.concat(frames), np.concatenate(shards) % count
+        if np.ptp(places):
+            frame = frame[np.argsort(places, kind="stable")]
+        sizes = np.bincount(places)
+        for partition in np.flatnonzero(sizes).tolist():
+            rows = frame.slice(sizes[:partition].sum(), sizes[partition])
             bodies.setdefault(partition, []).extend(blocks.split(rows))
     return bodies
 

@@ -4,6 +4,7 @@ import os
 import secrets
 import socket
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -54,6 +55,7 @@ class Membership:
         self._own = Member(
             f"process {os.getpid()} on {socket.gethostname()}", [*roles], {**settings}
         )
+        self.roles = Counter[str]()  # how many workers had each, at the last beat
 
     def join(self) -> None:
         """A worker that was just killed is still listed, so a conflict must last to count."""
@@ -66,6 +68,7 @@ class Membership:
     def beat(self) -> None:
         """Raises if a conflicting worker has joined while this one was paused or cut off."""
         present, _, now = _listed(self._store)
+        self.roles = Counter(role for member in present.values() for role in member.roles)
         if self._id in present:
             self._store.redis.hset(self._store.key(WORKERS), self._id, self._entry(now))
         elif conflict := self._enter():

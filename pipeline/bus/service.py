@@ -54,7 +54,8 @@ def serve(
     declared = _declared(store, roles, settings, alert_settings)
     membership = Membership(store, roles, declared, implied)
 
-    assigner, updater = Assigner(store, models, started), Updater(store, models)
+    assigner = Assigner(store, models, started)
+    updater = Updater(store, models, lambda: membership.roles["score"])
     publisher = Publisher(store, models, settings)
     agents = (
         Agent(INPUT, assigner.step, ready=assigner.ready),

@@ -20,7 +20,8 @@ RETIRED = 7 * 86_400.0  # seconds of silence, after which a sensor is no longer 
 def note_heard(
     store: Store, records: pl.DataFrame, observers: Mapping[str, float], output: Output
 ) -> None:
-    latest = dict(records.group_by("partition").agg(pl.col(MESSAGE_TIME).max()).iter_rows())
+    """`records` are in the order of their times."""
+    latest = dict(zip(records["partition"].to_list(), records[MESSAGE_TIME].to_list(), strict=True))
     output.put(HEARD, {str(partition): str(at) for partition, at in latest.items()})
     if observers:
         field = str(min(latest))

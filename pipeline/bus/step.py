@@ -12,7 +12,9 @@ from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from pipeline.arrays import Integers
 
 MESSAGE_TIME = "message_time"  # the column that carries `Batch.times` to an agent that merges
 COUNTERS = "counters"
@@ -59,7 +61,7 @@ class Output:
     """The effects of one call. Topics and Redis keys are named without the namespace."""
 
     def __init__(self) -> None:
-        self.frames: defaultdict[str, list[tuple[pl.DataFrame, pl.Series]]] = defaultdict(list)
+        self.frames: defaultdict[str, list[tuple[pl.DataFrame, Integers]]] = defaultdict(list)
         self.messages: list[tuple[str, bytes | None, bytes]] = []
         self.increments: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.fields: defaultdict[str, dict[str, str]] = defaultdict(dict)
@@ -67,15 +69,14 @@ class Output:
         self.expected: dict[str, bytes] = {}
         self.needs_merging = True  # false if no two input partitions share an entity
 
-    def send(self, topic: str, frame: pl.DataFrame, shards: pl.Series | int = 0) -> None:
+    def send(self, topic: str, frame: pl.DataFrame, shards: ArrayLike = 0) -> None:
         """Send each row to partition `shard % partitions` of an internal topic, keeping order.
 
         Frames of one schema sent in a row share their blocks.
         """
         if frame.height:
-            if isinstance(shards, int):
-                shards = pl.repeat(shards, frame.height, eager=True)
-            self.frames[topic].append((frame, shards))
+            numbers = np.asarray(shards).astype(np.int64, casting="same_kind")
+            self.frames[topic].append((frame, np.broadcast_to(numbers, frame.height)))
 
     def publish(self, topic: str, messages: Iterable[tuple[bytes | None, bytes]]) -> None:
         """Send (key, value) pairs to a public topic. A crash may repeat them, byte for byte."""

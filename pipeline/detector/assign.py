@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from pipeline.detector.columns import extended
+from pipeline.detector.columns import extended, without
 from pipeline.detector.entities import identify
 from pipeline.detector.model import Model
 from pipeline.errors import RarepathError
@@ -21,7 +21,7 @@ def assign(model: Model, records: pl.DataFrame) -> pl.DataFrame:
             f"these are {sensor} records, and the model is for {model.sensor}; sensors count "
             f"differently, so train a model on {sensor} records"
         )
-    identified = identify(records.drop("label", strict=False), model.settings.home_net)
+    identified = identify(without(records, "label"), model.settings.home_net)
     return pl.concat([locate(model, part) for part in identified.iter_slices(SLICE)])
 
 

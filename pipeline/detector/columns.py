@@ -1,4 +1,4 @@
-"""Adding finished arrays to a batch."""
+"""Adding and dropping a batch's columns without a query, which can cost more than a stage."""
 
 from typing import Any
 
@@ -6,5 +6,13 @@ import polars as pl
 
 
 def extended(batch: pl.DataFrame, **columns: Any) -> pl.DataFrame:
-    """As `with_columns` for new names, without planning a query, which costs more than a stage."""
+    """As `with_columns`, for finished arrays under new names."""
     return batch.hstack([pl.Series(name, values) for name, values in columns.items()])
+
+
+def without(batch: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """As `drop`, for those of the columns that the batch has."""
+    kept = batch.clone()
+    for name in set(names).intersection(batch.columns):
+        kept.drop_in_place(name)
+    return kept

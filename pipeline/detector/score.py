@@ -42,13 +42,13 @@ def score(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
     """Add the METRICS, `evidence_reach`, `score`, `flagged` and `model_version`."""
     searched = search(model, trajectories)
     reach = weigh_reach(model, -searched["log_metric1"].to_numpy())
-    return (
-        extended(searched, evidence_reach=reach.astype(np.float32))
-        .with_columns(score=SCORES[model.settings.score].cast(pl.Float64))
-        .with_columns(
-            flagged=(pl.col("score") > model.threshold) & (pl.col("episode") != 0),
-            model_version=pl.lit(model.version, pl.Int64),
-        )
+    weighed = extended(searched, evidence_reach=reach.astype(np.float32))
+    scores = weighed.select(SCORES[model.settings.score]).to_series().to_numpy().astype(np.float64)
+    return extended(
+        weighed,
+        score=scores,
+        flagged=(scores > model.threshold) & (weighed["episode"].to_numpy() != 0),
+        model_version=np.full(len(scores), model.version),
     )
 
 

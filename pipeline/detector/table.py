@@ -75,11 +75,13 @@ class Table:
 
     def _slots(self, marks: NDArray[Any], shards: range) -> NDArray[np.intp]:
         size = self._rows_per_shard
-        found = [np.flatnonzero(marks[s * size : (s + 1) * size]) + s * size for s in shards]
-        return np.concatenate(found)
+        own = marks.reshape(SHARDS, size)[shards.start : shards.stop : shards.step]
+        nth, row = np.divmod(np.flatnonzero(own), size)
+        slots: NDArray[np.intp] = (shards.start + nth * shards.step) * size + row
+        return slots
 
     def _pack(self, slots: NDArray[np.intp]) -> bytes:
-        return slots.astype("<i4").tobytes() + self._bytes[slots].tobytes()
+        return b"".join([slots.astype("<i4").data, self._bytes.take(slots, axis=0).data])
 
 
 @compiled

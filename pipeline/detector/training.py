@@ -17,7 +17,7 @@ from pipeline.detector.fitting import fit, weighed
 from pipeline.detector.score import SCORES
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.threshold import DAY, SPELL, Calibration, covered, peaks_of, spells
-from pipeline.detector.update import CAUSE
+from pipeline.detector.update import CAUSES
 from pipeline.errors import RarepathError
 from pipeline.records.schema import KDD
 
@@ -96,6 +96,6 @@ def _with_outliers(scored: pl.DataFrame, days: float) -> pl.DataFrame:
     if "direction" in scored:
         scanning = (pl.col("fan_out") >= SCAN) & (pl.col("direction") != "inbound")
         scan = scanning.any().over("key", spells()) & (pl.col("fan_out") > 0)
-        cause = pl.when(scan).then(pl.lit("fan_out", CAUSE)).otherwise("cause")
+        cause = pl.when(scan).then(pl.lit("fan_out", CAUSES.dtype)).otherwise("cause")
         return scored.with_columns(outlier=outlier | scan, cause=cause)
     return scored.with_columns(outlier=outlier)

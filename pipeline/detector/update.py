@@ -33,7 +33,7 @@ SIGNALS = (
     "dwell", "repeats", "order", "entropy", "duration_surprise",
     "pace", "fan_out", "rhythm", "period",
 )  # fmt: skip
-CAUSE = pl.Enum(EVIDENCE)
+CAUSES = pl.Series(EVIDENCE, dtype=pl.Enum(EVIDENCE))
 ORDINARY_NOVELTY = 2.0  # novelty is a record's cause only by what it has above this
 
 HOSTILE_EVIDENCE = 1.0  # of pace or fan-out: a flood or a scan
@@ -121,7 +121,7 @@ def causes(evidence: dict[Evidence, Floats]) -> pl.Series:
         if name != "novelty":
             cause[values > np.maximum(most, 0)] = EVIDENCE.index(name)
             most = np.maximum(most, values)
-    return pl.Series(EVIDENCE, dtype=CAUSE).gather(cause)
+    return CAUSES.gather(cause)
 
 
 def _excuses(

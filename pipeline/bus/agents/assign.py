@@ -13,6 +13,7 @@ from pipeline.bus.silence import note_heard
 from pipeline.bus.step import MESSAGE_TIME, Batch, Message, Output
 from pipeline.bus.store import Store
 from pipeline.detector.assign import assign
+from pipeline.detector.columns import without
 from pipeline.detector.model import Model
 from pipeline.records import Rejection, parse_messages
 from pipeline.records.schema import KDD
@@ -27,7 +28,7 @@ KEY_LENGTH = 256  # bytes of a message key that name an entity
 
 def send_assigned(model: Model, records: pl.DataFrame, epoch: int, output: Output) -> pl.Series:
     """Returns each record's entity."""
-    assigned = stamped(assign(model, records).drop(SPENT, strict=False), epoch, model)
+    assigned = stamped(without(assign(model, records), *SPENT), epoch, model)
     output.send("states", assigned, assigned["shard"])
     if "direction" in assigned:
         output.count(external=int((assigned["direction"] == "external").sum()))
@@ -68,19 +69,20 @@ class Assigner:
                 "backlog": times < self._started,
             }
         )
+        keys = [message.key for message in messages]
         if (kind := parsed.frame["sensor"][0]) == KDD:
-            origins = origins.with_columns(entity=_entities(messages, partitions.tolist()))
-        records = parsed.frame.drop("label").hstack(origins[parsed.frame["message"]])
+            origins = origins.with_columns(entity=_entities(keys, partitions.tolist()))
+        records = without(parsed.frame, "label").hstack(origins[parsed.frame["message"]])
         records = records.sort(MESSAGE_TIME, maintain_order=True)  # once, not for each block
-        places = records.drop_in_place("message")
+        places = records.drop_in_place("message").to_list()
         output.count(read=len(records))
         observers = {name: float(times[own].max()) for name, own in parsed.observers.items()}
         note_heard(self._store, records, observers, output)
         if model:
             entities = send_assigned(model, records, self._store.layout.epoch, output)
-            keys = pl.Series([message.key for message in messages], dtype=pl.Binary)
-            keyed = keys.gather(places).eq_missing(entities.cast(pl.Binary))
-            output.needs_merging = not keyed.all()
+            output.needs_merging = entities.cast(pl.Binary).to_list() != [
+                *map(keys.__getitem__, places)
+            ]
             return
         output.expect(SENSOR, sensor.encode())
         output.set(SENSOR, kind.encode())
@@ -88,13 +90,11 @@ class Assigner:
         output.send("samples", records)
 
 
-def _entities(messages: list[Message], partitions: list[int]) -> pl.Series:
+def _entities(keys: list[bytes | None], partitions: list[int]) -> pl.Series:
     """KDD rows have no address."""
     return pl.Series(
-        message.key[:KEY_LENGTH].decode(errors="backslashreplace")
-        if message.key
-        else f"partition {partition}"
-        for message, partition in zip(messages, partitions, strict=True)
+        key[:KEY_LENGTH].decode(errors="backslashreplace") if key else f"partition {partition}"
+        for key, partition in zip(keys, partitions, strict=True)
     )
 
 

@@ -3,10 +3,13 @@
 import logging
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
+from pipeline.arrays import Integers
 from pipeline.bus.models import Models
 from pipeline.bus.step import Output
+from pipeline.detector.columns import extended, without
 from pipeline.detector.model import Model
 
 SOURCE = ("partition", "offset", "line")
@@ -17,22 +20,23 @@ log = logging.getLogger(__name__)
 
 
 def stamped(frame: pl.DataFrame, epoch: int, model: Model) -> pl.DataFrame:
-    return frame.with_columns(
-        epoch=pl.lit(epoch, pl.Int64), version=pl.lit(model.version, pl.Int64)
+    rows = len(frame)
+    return extended(
+        without(frame, *STAMP), epoch=np.full(rows, epoch), version=np.full(rows, model.version)
     )
 
 
-def named_version(epoch: int) -> pl.Expr:
-    return pl.when(pl.col("epoch") == epoch).then("version").otherwise(GONE).alias("version")
+def named_versions(frame: pl.DataFrame, epoch: int) -> Integers:
+    return np.where(frame["epoch"].to_numpy() == epoch, frame["version"].to_numpy(), GONE)
 
 
 def by_version(
-    frame: pl.DataFrame, versions: pl.Series, models: Models, output: Output
+    frame: pl.DataFrame, versions: Integers, models: Models, output: Output
 ) -> Iterator[tuple[Model, pl.DataFrame]]:
     """The rows of each version, oldest first. The live one stands in for one that is gone."""
-    distinct = versions.unique().sort()
+    distinct = np.unique(versions).tolist()
     for version in distinct:
-        rows = frame if len(distinct) == 1 else frame.filter(versions == version)
+        rows = frame if len(distinct) == 1 else frame[np.flatnonzero(versions == version)]
         if model := models.version(version):
             yield model, rows
         elif model := models.live():

@@ -3,7 +3,7 @@
 import orjson
 import polars as pl
 
-from pipeline.bus.agents.columns import by_version, named_version
+from pipeline.bus.agents.columns import by_version, named_versions
 from pipeline.bus.models import Models
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 from pipeline.bus.store import Store
@@ -22,12 +22,13 @@ class Announcer:
             alerts = []
             if batch.frames:
                 flagged = pl.concat(batch.frames)
-                versions = flagged.select(named_version(self._store.layout.epoch)).to_series()
+                versions = named_versions(flagged, self._store.layout.epoch)
                 for model, rows in by_version(flagged, versions, self._models, output):
                     late = rows["backlog"] | (rows[MESSAGE_TIME] < batch.now - BACKLOG_SECONDS)
                     for backlog, which in ((True, late), (False, ~late)):
                         if which.any():
-                            alerts += alerter.push(model, rows.filter(which), batch.now, backlog)
+                            alike = rows if which.all() else rows.filter(which)
+                            alerts += alerter.push(model, alike, batch.now, backlog)
             alerts += alerter.tick(batch.now)
             output.count(alerts=sum(alert["rarepath"]["status"] == "open" for alert in alerts))
             output.publish(

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
-from pipeline.bus.agents.columns import SOURCE, by_version, named_version, stamped
+from pipeline.bus.agents.columns import SOURCE, by_version, named_versions, stamped
 from pipeline.bus.models import Models
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 from pipeline.bus.store import Store
@@ -27,15 +28,16 @@ class Scorer:
 
     def _score(self, trajectories: pl.DataFrame, output: Output) -> None:
         epoch = self._store.layout.epoch
-        versions = trajectories.select(named_version(epoch)).to_series()
+        versions = named_versions(trajectories, epoch)
         for model, rows in by_version(trajectories, versions, self._models, output):
             scored = score(model, rows)
-            flagged = scored.filter(scored["flagged"])
+            flagged = np.flatnonzero(scored["flagged"].to_numpy())
             output.count(scored=len(scored), flagged=len(flagged))
             output.set(SCORING, b"%d" % model.version)
             if len(flagged):
-                told = flagged[[*alert_columns(model.sensor), MESSAGE_TIME, "backlog"]]
-                output.send("flagged", stamped(told, epoch, model), flagged["shard"])
+                told = scored[[*alert_columns(model.sensor), MESSAGE_TIME, "backlog"]][flagged]
+                shards = scored["shard"].to_numpy()[flagged]
+                output.send("flagged", stamped(told, epoch, model), shards)
             if self._store.settings.publish_scores:
                 output.publish("scores", _messages(scored))
 

@@ -2,11 +2,13 @@
 
 import struct
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
-from pipeline.bus.agents.columns import SOURCE, STAMP, by_version, named_version, stamped
+from pipeline.arrays import Integers
+from pipeline.bus.agents.columns import SOURCE, STAMP, by_version, named_versions, stamped
 from pipeline.bus.allow_store import HITS, RedisAllowStore
 from pipeline.bus.models import Models
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
@@ -14,6 +16,7 @@ from pipeline.bus.store import Store
 from pipeline.bus.transitions import count_transitions
 from pipeline.detector.alerting import alert_columns
 from pipeline.detector.assign import locate
+from pipeline.detector.columns import without
 from pipeline.detector.entities import SHARDS
 from pipeline.detector.model import Model
 from pipeline.detector.score import METRICS, SIGNALS
@@ -24,6 +27,7 @@ from pipeline.markov import PADDING
 
 LOADED = struct.Struct("<q")
 HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
+FEW = 8192  # records in a round; with fewer, a block costs more than its rows, so a scorer gets one
 SCORED = (
     *SOURCE, *STAMP, "entity", "state", "window", "excuse", "episode",
     *(name for name in SIGNALS if name not in METRICS),
@@ -60,8 +64,8 @@ class Entities:
 
 
 class Updater:
-    def __init__(self, store: Store, models: Models) -> None:
-        self._store, self._models = store, models
+    def __init__(self, store: Store, models: Models, scorers: Callable[[], int]) -> None:
+        self._store, self._models, self._scorers = store, models, scorers
         self._allow_store = RedisAllowStore(store)
         self._tracker: Tracker | None = None
 
@@ -87,16 +91,16 @@ class Updater:
         epoch, catalogue = self._store.layout.epoch, self._models.catalogue()
         frames = [frame for batch in batches for frame in batch.frames]
         assigned = _in_order(pl.concat(frames, rechunk=True))
-        named = assigned.select("key", named_version(epoch))
-        versions = named["version"]
-        if versions.min() != versions.max():
+        versions = named_versions(assigned, epoch)
+        if np.ptp(versions):
             # On an unkeyed topic two workers may have assigned one entity. Its order comes first.
-            versions = named.select(pl.col("version").cum_max().over("key")).to_series()
+            named = pl.DataFrame({"key": assigned["key"], "version": versions})
+            versions = named.select(pl.col("version").cum_max().over("key")).to_series().to_numpy()
         hits: Counter[str] = Counter()
         allow = self._allow_store.load().counting(hits)
         learning = not self._store.settings.frozen
         for model, rows in by_version(assigned, versions, self._models, output):
-            if not rows.select((named_version(epoch) == model.version).all()).item():
+            if np.any(named_versions(rows, epoch) != model.version):
                 rows = stamped(_located_anew(model, rows), epoch, model)
             if catalogue and model.version >= catalogue.loaded:
                 for batch in batches:
@@ -106,7 +110,7 @@ class Updater:
             count_transitions(updated.transitions, output)
             output.count(learned=int(updated.transitions.total), withheld=updated.withheld)
             if updated.samples is not None:
-                output.send("samples", updated.samples.drop(MESSAGE_TIME))
+                output.send("samples", without(updated.samples, MESSAGE_TIME))
         output.increment(HITS, hits)
 
     def _send(self, model: Model, trajectories: pl.DataFrame, output: Output) -> None:
@@ -115,10 +119,18 @@ class Updater:
         told = [name for name in alert_columns(model.sensor) if name in trajectories]
         ordinary = [*SCORED, *evidence]
         suspect = [*dict.fromkeys([*ordinary, *told]), "shard", MESSAGE_TIME, "backlog"]
-        shards = _by_start_state(trajectories, self._store.layout.partitions["trajectories"])
-        in_episode = trajectories["episode"] != 0
+        partitions = self._store.layout.partitions["trajectories"]
+        shards = _by_start_state(trajectories, partitions) % partitions
+        in_episode = trajectories["episode"].to_numpy() != 0
+        if len(trajectories) < FEW:
+            # Kafka deals partitions out in turn, so this is the first one of the same scorer.
+            shards %= self._scorers() or partitions
+            output.send(
+                "trajectories", trajectories[suspect if in_episode.any() else ordinary], shards
+            )
+            return
         for columns, which in ((suspect, in_episode), (ordinary, ~in_episode)):
-            output.send("trajectories", trajectories[columns].filter(which), shards.filter(which))
+            output.send("trajectories", trajectories[columns].filter(which), shards[which])
 
 
 def _in_order(merged: pl.DataFrame) -> pl.DataFrame:
@@ -126,7 +138,9 @@ def _in_order(merged: pl.DataFrame) -> pl.DataFrame:
 
     That is the order in which a sensor writes them. Each partition's own order stays.
     """
-    if "ts" not in merged or merged["key"].n_unique() == merged.n_unique(["key", "partition"]):
+    keys, partitions = merged["key"].to_numpy(), merged["partition"].to_numpy()
+    order = np.argsort(keys)
+    if "ts" not in merged or not np.any(np.diff(partitions[order])[np.diff(keys[order]) == 0]):
         return merged
     end = pl.col("ts") + pl.col("duration").fill_null(0)
     return merged.sort(
@@ -139,8 +153,8 @@ def _located_anew(model: Model, rows: pl.DataFrame) -> pl.DataFrame:
     return located.select(rows.columns)
 
 
-def _by_start_state(trajectories: pl.DataFrame, partitions: int) -> pl.Series:
+def _by_start_state(trajectories: pl.DataFrame, partitions: int) -> Integers:
     windows = trajectories["window"].to_numpy()
     starts = windows[np.arange(len(windows)), np.argmax(windows != PADDING, axis=1)]
     hot = np.bincount(starts - starts.min())[starts - starts.min()] > HOT * len(starts) / partitions
-    return pl.Series(np.where(hot, np.arange(len(starts)) * partitions // len(starts), starts))
+    return np.where(hot, np.arange(len(starts)) * partitions // len(starts), starts)
