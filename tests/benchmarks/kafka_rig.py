@@ -22,6 +22,8 @@ from tests.bus.rig import Cluster, Services
 HOSTS = 1000
 PARTITIONS = 12
 BURST = 5000  # messages that are batched together, when no rate is asked for
+BURSTS_A_SECOND = 20  # otherwise; the wait for a burst counts as delay
+BUILT_A_SECOND = 100_000  # messages, at least
 
 
 class Rig:
@@ -85,26 +87,31 @@ def messages(batch):
 def fill(cluster, frame, rate=None, compression=None):
     """Send the messages, one record in each, and return the time at which each was due.
 
-    Whole batches are built by hand, since a producer's own cost would exceed the workers'.
+    Whole batches are built by hand, and for a given `rate` beforehand, since a producer's own cost
+    would exceed the workers'.
     """
+    size = rate // BURSTS_A_SECOND if rate else BURST
+    began = time.time() + (len(frame) / BUILT_A_SECOND if rate else 0)
+
+    def bursts(producer):
+        for index, burst in enumerate(frame.iter_slices(size), 1):
+            due = began + index * size / rate if rate else time.time()
+            batches, full, stamp = defaultdict(producer.create_batch), [], int(due * 1000)
+            for partition, key, value in burst["partition", "key", "value"].iter_rows():
+                if batches[partition].append(key=key, value=value, timestamp=stamp) is None:
+                    full.append((partition, batches.pop(partition)))
+                    batches[partition].append(key=key, value=value, timestamp=stamp)
+            yield due, [*full, *batches.items()]
 
     async def send():
         options = {"max_batch_size": 900_000, "compression_type": compression}
         async with AIOKafkaProducer(
             bootstrap_servers=cluster.settings.kafka, **options
         ) as producer:
-            began, receipts = time.time(), []
-            size = rate // 50 if rate else BURST
-            for index, burst in enumerate(frame.iter_slices(size), 1):
-                if rate:
-                    await asyncio.sleep(began + index * size / rate - time.time())
-                batches, now = defaultdict(producer.create_batch), int(time.time() * 1000)
-                for partition, key, value in burst["partition", "key", "value"].iter_rows():
-                    if batches[partition].append(key=key, value=value, timestamp=now) is None:
-                        full = batches.pop(partition)
-                        receipts.append(await producer.send_batch(full, topic, partition=partition))
-                        batches[partition].append(key=key, value=value, timestamp=now)
-                for partition, batch in batches.items():
+            receipts = []
+            for due, batches in list(bursts(producer)) if rate else bursts(producer):
+                await asyncio.sleep(due - time.time())
+                for partition, batch in batches:
                     receipts.append(await producer.send_batch(batch, topic, partition=partition))
             await asyncio.gather(*receipts)
         return began + pl.int_range(len(frame), eager=True) / (rate or float("inf"))
