@@ -36,7 +36,7 @@ FATAL = (
 Bounds = Callable[[int], Awaitable[tuple[int, int] | None]]  # a partition's first offset and end
 
 
-class _Records(PartitionRecords):
+class _Records(PartitionRecords):  # type: ignore[misc]
     def _consumer_record(self, tp: TopicPartition, record: Any) -> Any:
         return record  # wrapping it would cost more than decoding it
 
