@@ -133,10 +133,10 @@ def _line_hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple[Hau
     headers, number, held = Headers(format), 1, ""
     try:
         for piece in chain(pieces, ["\n"]):
-            whole, newline, held = (held + piece).rpartition("\n")
-            held = held[: limits.LINE_LENGTH + 1]  # enough to be rejected
             # The blank line in front keeps Polars from taking the text for compressed data.
-            texts = pl.read_lines(f"\n{whole}{newline}".encode(), name="text")[1:]
+            text = f"\n{held}{piece}"
+            held = text[text.rindex("\n") + 1 :][: limits.LINE_LENGTH + 1]  # enough to be rejected
+            texts = pl.read_lines(text.encode(), name="text")[1 : -1 if held else None]
             for lines in texts.iter_slices(BATCH_LINES):
                 places = pl.int_range(number, number + lines.height, eager=True)
                 number += lines.height

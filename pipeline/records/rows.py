@@ -29,6 +29,29 @@ class Layout:
 
 def read_rows(layout: Layout, rows: pl.DataFrame, haul: Haul) -> None:
     """Add to `haul` the records in `rows`, which has the columns `line` and `text`."""
+    if layout.format.name != KDD:
+        _read(layout, rows, haul)
+        return
+    # KDD rows have no time, so those of a flood repeat. Each run of them is read once.
+    texts, places = rows["text"], rows["line"].to_numpy()
+    new = np.append(True, (texts[1:] != texts[:-1]).to_numpy())
+    runs, starts = np.cumsum(new) - 1, np.append(np.flatnonzero(new), len(new))
+    once = Haul()
+    _read(layout, texts.gather(starts[:-1]).to_frame().with_row_index("line"), once)
+    for run, reason in once.rejections:
+        haul.reject(places[starts[run] : starts[run + 1]].tolist(), reason)
+    for records in once.frames:
+        row_of_run = np.full(len(starts), -1)
+        row_of_run[records["line"].to_numpy()] = np.arange(len(records))
+        accepted = row_of_run[runs] >= 0
+        records = records[row_of_run[runs[accepted]]]
+        records.replace_column(
+            records.get_column_index("line"), pl.Series("line", places[accepted])
+        )
+        haul.frames.append(records)
+
+
+def _read(layout: Layout, rows: pl.DataFrame, haul: Haul) -> None:
     if layout.spaced:
         rows = rows.with_columns(col("text").str.replace_all("   ", layout.separator, literal=True))
     given, text = rows.height, _joined(rows["text"])

@@ -49,18 +49,19 @@ def _peek(pieces: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
 
 def _arrivals(file: io.RawIOBase, on_bytes: Callable[[int], object] | None) -> Iterator[bytes]:
     while first := file.read(PIECE_BYTES):
-        piece = bytearray(first)
+        parts, size = [first], len(first)
         deadline = time.monotonic() + PATIENCE
         while (
-            len(piece) < PIECE_BYTES
+            size < PIECE_BYTES
             and (wait := deadline - time.monotonic()) > 0
             and select.select([file], [], [], wait)[0]
-            and (more := file.read(PIECE_BYTES - len(piece)))
+            and (more := file.read(PIECE_BYTES - size))
         ):
-            piece += more
+            parts.append(more)
+            size += len(more)
         if on_bytes:
-            on_bytes(len(piece))
-        yield bytes(piece)
+            on_bytes(size)
+        yield b"".join(parts)
 
 
 def _inflate(pieces: Iterator[bytes], origin: str) -> Iterator[bytes]:

@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -197,6 +198,23 @@ def test_kdd_rows_of_41_42_and_43_cells():
         (3, "http", 7, 0.25, "benign"),
         (3, "Brand_New", 7, 0.25, "smurf"),
     ]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_repeated_kdd_rows_are_each_read_or_rejected_at_their_own_line(seed):
+    def bytes_sent(cell):
+        return s.KDD_ROW.replace(",200,", f",{cell},")
+
+    rng = random.Random(seed)
+    cells = [1]
+    for _ in range(40):
+        cells += [rng.choice([1, 2, 3, "many", -1])] * rng.randint(1, 4)
+    found = read("".join(f"{bytes_sent(cell)}\n" for cell in cells))
+    lines = list(enumerate(cells, 1))
+    good = [(line, cell) for line, cell in lines if cell in (1, 2, 3)]
+    assert found.frame.select("line", "src_bytes").rows() == good
+    bad = [(line, f"src_bytes '{cell}'") for line, cell in lines if cell in ("many", -1)]
+    assert [(line, reason.partition(" is ")[0]) for line, reason in found.rejections] == bad
 
 
 def test_kdd_under_a_header_as_arff_and_as_json():
