@@ -83,4 +83,4 @@ def _capped(evidence: Floats, cap: float = CAP) -> Floats:
 
 
 def _unless_ignored(model: Model, name: Evidence, evidence: Floats) -> Floats:
-    return evidence.astype(np.float64) * (name not in model.settings.ignore)
+    return np.zeros(len(evidence)) if name in model.settings.ignore else np.asarray(evidence, float)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats
 from pipeline.detector.columns import extended
@@ -108,7 +109,7 @@ def update(
     sampled = (learned & ~insistent & in_sample(signals)) | excused
     return Updated(
         trajectories,
-        TransitionCounts.of(source[hop & learned], target[hop & learned]),
+        _counted(source[hop & learned], target[hop & learned]),
         int(np.sum(hop & ~learned)),
         samples(model, assigned, signals, sampled, np.where(allowed, 0, total - excuse)),
     )
@@ -122,6 +123,11 @@ def causes(evidence: dict[Evidence, Floats]) -> pl.Series:
             cause[values > np.maximum(most, 0)] = EVIDENCE.index(name)
             most = np.maximum(most, values)
     return CAUSES.gather(cause)
+
+
+def _counted(sources: NDArray[np.int32], targets: NDArray[np.int32]) -> TransitionCounts:
+    edges, counts = np.unique(sources.astype(np.int64) << 32 | targets, return_counts=True)
+    return TransitionCounts.of(*np.divmod(edges, 1 << 32), counts)
 
 
 def _excuses(

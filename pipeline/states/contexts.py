@@ -14,6 +14,7 @@ from pipeline.runs import runs
 from pipeline.states.encoding import Vectors
 
 COMPONENTS = 4  # at most
+IN_CACHE = 128  # records whose distances to all contexts are held at once
 LAST = 2**31 - 1
 VARIANCE_FLOOR = 0.1  # a run of identical records has no variance of its own
 
@@ -84,9 +85,11 @@ class Contexts:
         and stays large next to one that a few stray records founded.
         """
         firsts, run = runs(vectors)
-        squares = _squared_distances(vectors[firsts], *self._projection)
-        rows, distances, isolations = _locate(squares, support)
-        return Location(rows[run], distances[run], isolations[run])
+        found = [
+            _locate(_squared_distances(vectors[some], *self._projection), support)
+            for some in np.split(firsts, range(IN_CACHE, len(firsts), IN_CACHE))
+        ]
+        return Location(*(np.concatenate(parts)[run] for parts in zip(*found, strict=True)))
 
     @cached_property
     def _projection(self) -> tuple[NDArray[np.float32], ...]:
