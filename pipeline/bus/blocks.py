@@ -17,6 +17,7 @@ MAGIC = b"RPB"
 PREFIX = struct.Struct("<3sBQHI")
 MESSAGE_LIMIT = 950_000  # bytes; a broker's default is 1 MiB, framing included
 BODY_LIMIT = MESSAGE_LIMIT - 1000
+SHRINKS_TO = 0.5  # a guess at packing, which saves a large frame from being packed twice
 
 
 class NotABlockError(ValueError):
@@ -46,13 +47,15 @@ def unpack(data: bytes) -> pl.DataFrame:
 
 def split(frame: pl.DataFrame) -> Iterator[Body]:
     """Cut a frame, in order, into bodies that fit a message. Only a single row may not fit."""
-    data = pack(frame)
-    if len(data) <= BODY_LIMIT or frame.height == 1:
-        yield Body(data, int(frame.estimated_size()))
-    else:
-        rows = max(1, int(frame.height * 0.8 * BODY_LIMIT / len(data)))
-        for piece in frame.iter_slices(rows):
-            yield from split(piece)
+    size = int(frame.estimated_size())
+    length = size * SHRINKS_TO
+    if length <= BODY_LIMIT or frame.height == 1:
+        length = len(data := pack(frame))
+        if length <= BODY_LIMIT or frame.height == 1:
+            yield Body(data, size)
+            return
+    for piece in frame.iter_slices(max(1, int(frame.height * 0.8 * BODY_LIMIT / length))):
+        yield from split(piece)
 
 
 def encode(header: Header, body: Body) -> bytes:

@@ -11,7 +11,7 @@ def tune_process() -> None:
     # On a round's small frames, Polars's threads cost more than they gain.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     # glibc gives each thread a heap of its own, and each keeps a round's worth of freed buffers.
-    # So does Polars's allocator, jemalloc.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,muzzy_decay_ms:0")
+    # So does Polars's allocator, jemalloc. Its one heap keeps freed pages for the next round.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:4000,muzzy_decay_ms:0")
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_ARENA_MAX, 1)

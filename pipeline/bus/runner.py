@@ -9,6 +9,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -61,8 +62,10 @@ class Commit:
 
 
 class Runner:
-    def __init__(self, agent: Agent, store: Store, app: RoleApp) -> None:
-        self.agent, self._store, self._app = agent, store, app
+    """`steps` runs the agent's steps; with None, any free thread does."""
+
+    def __init__(self, agent: Agent, store: Store, app: RoleApp, steps: Executor | None) -> None:
+        self.agent, self._store, self._app, self._steps = agent, store, app, steps
         self.topic = topic_name(store.settings, agent.topic)
         self._lanes: dict[int, Lane] = {}
         self._finished: dict[int, int] = {}  # offsets that are committed and sent
@@ -127,7 +130,8 @@ class Runner:
         4. Clear the outbox.
         5. Let the consumer group's offsets follow. They only show lag, and a Redis gone back.
         """
-        if self._has_work(fetch) and (commit := await asyncio.to_thread(self._prepare, fetch)):
+        run = asyncio.get_running_loop().run_in_executor
+        if self._has_work(fetch) and (commit := await run(self._steps, self._prepare, fetch)):
             await self._stored(self._store.commit, commit.moves, commit.writes, commit.expected)
             if commit.outbox_key:
                 await self._send(commit.letters)

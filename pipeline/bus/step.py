@@ -113,6 +113,7 @@ class Agent:
     new_state: Callable[[int], State] | None = None  # given the partition
     tick: float | None = None  # seconds; this often, every partition gets a batch, if an empty one
     merge: bool = False  # give each batch one frame, in the order of its MESSAGE_TIME column
-    hurried: bool = True  # whether alerts wait for it; if not, its rounds are fewer and larger
+    # Whether alerts wait for it. If not, its rounds are fewer and larger, and hold up no others.
+    hurried: bool = True
     ready: Callable[[], bool] = lambda: True  # while it is false, the input topic's messages wait
     longest_step: float = 60.0  # seconds, after which the worker counts as stuck

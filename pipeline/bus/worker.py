@@ -7,6 +7,7 @@ import signal
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from redis import RedisError
@@ -37,6 +38,8 @@ class Worker:
         self._running: set[str] = set()  # the roles that have joined their groups
         self._apps: list[RoleApp] = []
         self._outages: list[Outage] = []
+        # Steps that ran side by side would fight for the GIL, and add up their peaks of memory.
+        self._hurried_steps = ThreadPoolExecutor(1)
         self._stopping = asyncio.Event()
         self._error: BaseException | None = None
 
@@ -94,7 +97,8 @@ class Worker:
         app = RoleApp(self._store.settings, role, self._fail)
         for agent in self._agents:
             if ROLE_OF[agent.topic] == role:
-                runner = Runner(agent, self._store, app)
+                steps = self._hurried_steps if agent.hurried else None
+                runner = Runner(agent, self._store, app, steps)
                 app.add_reader(runner)
                 self._outages += (runner.redis_outage, runner.kafka_outage)
         return app

@@ -27,7 +27,7 @@ from pipeline.markov import PADDING
 
 LOADED = struct.Struct("<q")
 HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
-FEW = 8192  # records in a round; with fewer, a block costs more than its rows, so a scorer gets one
+FEW = 8192  # records in a round; with fewer, a second block costs more than spare columns
 SCORED = (
     *SOURCE, *STAMP, "entity", "state", "window", "excuse", "episode",
     *(name for name in SIGNALS if name not in METRICS),
@@ -120,11 +120,11 @@ class Updater:
         ordinary = [*SCORED, *evidence]
         suspect = [*dict.fromkeys([*ordinary, *told]), "shard", MESSAGE_TIME, "backlog"]
         partitions = self._store.layout.partitions["trajectories"]
+        # Blocks are dear. Kafka deals partitions out in turn, so each scorer has one of the first.
         shards = _by_start_state(trajectories, partitions) % partitions
+        shards %= self._scorers() or partitions
         in_episode = trajectories["episode"].to_numpy() != 0
         if len(trajectories) < FEW:
-            # Kafka deals partitions out in turn, so this is the first one of the same scorer.
-            shards %= self._scorers() or partitions
             output.send(
                 "trajectories", trajectories[suspect if in_episode.any() else ordinary], shards
             )
