@@ -38,7 +38,7 @@ from pipeline.bus.topics import INPUT, topic_name
 from pipeline.errors import RarepathError
 
 # Of input in memory, over all partitions. They set a worker's peak. Blocks are denser.
-MESSAGE_BYTES, BLOCK_BYTES = 7 << 20, 3 << 20
+MESSAGE_BYTES, BLOCK_BYTES = 12 << 20, 5 << 20
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 # In seconds; see `Request`. Every round has a fixed cost, so they should not be too many.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5
