@@ -1,0 +1,30 @@
+import polars as pl
+import pytest
+
+from pipeline.bus import blocks, outbox
+from pipeline.bus.agents import update
+from pipeline.bus.agents.assign import send_assigned
+from pipeline.bus.models import Models
+from pipeline.bus.step import MESSAGE_TIME, Batch, Output
+
+
+@pytest.mark.parametrize("count", [500, update.FEW + 1])
+@pytest.mark.parametrize(("scorers", "used"), [(0, 3), (1, 1), (2, 2), (5, 3)])
+def test_a_round_is_shared_out_over_one_partition_a_scorer(
+    store, trained, office, count, scorers, used
+):
+    models, assigned, output = Models(store), Output(), Output()
+    origins = {"partition": 0, "offset": pl.row_index(), MESSAGE_TIME: 0.0, "backlog": False}
+    records = office.attacked[:count].with_columns(**origins)
+    send_assigned(models.load(trained), records, store.layout.epoch, assigned)
+    [(frame, _)] = assigned.frames["states"]
+    updater = update.Updater(store, models, lambda: scorers)
+    updater.step([Batch(0, updater.new_state(0), 0, frames=[frame])], output)
+
+    shares = {}
+    for letter in outbox.seal(output, store.layout.partitions, "states:0", (1, 1), None):
+        if letter.topic == "trajectories":
+            shares.setdefault(letter.partition, []).extend(blocks.decode(letter.value)[1]["offset"])
+    assert sorted(shares) == list(range(used))
+    assert sorted(offset for share in shares.values() for offset in share) == list(range(count))
+    assert max(map(len, shares.values())) < 1.6 * count / used
