@@ -9,16 +9,18 @@ from pydantic import TypeAdapter
 
 from pipeline.alerts.activity import Part
 from pipeline.alerts.ecs import Alert, document
-from pipeline.alerts.run import Judge, Run, Status
+from pipeline.alerts.run import Judge, Resting, Run, Status
 from pipeline.alerts.settings import AlertSettings
 from pipeline.errors import RarepathError
 
 Explain = Callable[[list[int]], list[dict[str, Any]]]  # given rows of the batch
+Known = Run | Resting
 
 FORMAT = 1
 BETTER = 0.5  # in score: worth the cost of a new explanation
 DOUBLINGS = 5  # of the wait between updates
 LEAST_SILENCE = 60.0  # seconds on the wall clock before a run is taken to have ended
+RESTS_AFTER = 5.0  # seconds on the wall clock without a record
 REMEMBERED = 86_400.0  # seconds on the wall clock, for which a late record finds a closed alert
 
 
@@ -36,7 +38,7 @@ class Grouper:
 
     def __init__(self, settings: AlertSettings) -> None:
         self._settings = settings
-        self._runs: dict[str, Run] = {}
+        self._runs: dict[str, Known] = {}
         self._changed: set[str] = set()
         self._stored: set[str] = set()  # the runs that `changes` must report when they go
 
@@ -60,15 +62,17 @@ class Grouper:
             run.example, run.example_kind = part.activity.peak, part.activity.kind
             run.explanation, run.judge = explanation, judge
 
-        due: list[tuple[Run, Status]] = [
+        due: list[tuple[Known, Status]] = [
             (run, "update" if run.revisions else "open") for run in runs if self._due(run, now)
         ]
         return self._revise(due, now) + self._make_room(now)
 
     def tick(self, now: float, event_clock: float | None = None) -> list[Alert]:
         """Close the runs that have ended, and send the updates that were held back."""
-        due: list[tuple[Run, Status]] = []
+        due: list[tuple[Known, Status]] = []
         for run in list(self._runs.values()):
+            if isinstance(run, Run) and now - run.heard >= RESTS_AFTER:
+                self._runs[run.id] = Resting(run)
             if run.closed:
                 if now - run.told > REMEMBERED:
                     self._forget(run)
@@ -102,7 +106,7 @@ class Grouper:
                 f"reads up to {FORMAT}; upgrade rarepath"
             )
         stored = _STORED.validate_python(content)
-        self._runs |= {run.id: run for run in stored.runs}
+        self._runs |= {run.id: Resting(run) for run in stored.runs}
         for id in stored.forgotten:
             self._runs.pop(id, None)
         self._stored = set(self._runs)
@@ -113,7 +117,7 @@ class Grouper:
             self._runs[id] = Run(
                 id, first.entity, judge, first.activity.first["number"], first.ends
             )
-        run = self._runs[id]
+        run = self._runs[id] = _awake(self._runs[id])
         for part in parts:
             run.ends = max(run.ends, part.ends)
             if known := run.activities.get(part.activity.kind):
@@ -125,11 +129,11 @@ class Grouper:
         self._changed.add(id)
         return run
 
-    def _due(self, run: Run, now: float) -> bool:
+    def _due(self, run: Known, now: float) -> bool:
         wait: float = self._settings.update_every * 2 ** min(run.updates, DOUBLINGS)
         return not run.revisions or (run.news and now - run.told >= wait)
 
-    def _ended(self, run: Run, now: float, event_clock: float | None) -> bool:
+    def _ended(self, run: Known, now: float, event_clock: float | None) -> bool:
         # An entity whose records lag behind the others' would else close anew with every batch.
         settled = not run.reopened or now - run.told >= self._settings.update_every
         if event_clock is not None and event_clock > run.ends and settled:
@@ -149,16 +153,17 @@ class Grouper:
             self._forget(run)
         return alerts
 
-    def _forget(self, run: Run) -> None:
+    def _forget(self, run: Known) -> None:
         del self._runs[run.id]
         if run.id in self._stored:
             self._changed.add(run.id)
         else:
             self._changed.discard(run.id)
 
-    def _revise(self, due: list[tuple[Run, Status]], now: float) -> list[Alert]:
+    def _revise(self, due: list[tuple[Known, Status]], now: float) -> list[Alert]:
         alerts = []
-        for run, status in sorted(due, key=lambda pair: (pair[0].start, pair[0].id)):
+        for known, status in sorted(due, key=lambda pair: (pair[0].start, pair[0].id)):
+            run = self._runs[known.id] = _awake(known)
             run.revisions += 1
             run.updates += status == "update"
             run.told, run.news, run.closed = now, False, status == "close"
@@ -169,13 +174,18 @@ class Grouper:
 
     def _pack(self, ids: Iterable[str]) -> bytes:
         ordered = sorted(ids)
+        runs = (_awake(self._runs[id]) for id in ordered if id in self._runs)
         return orjson.dumps(
             {
                 "format": FORMAT,
-                "runs": [self._runs[id] for id in ordered if id in self._runs],
+                "runs": [orjson.Fragment(orjson.dumps(run)) for run in runs],
                 "forgotten": [id for id in ordered if id not in self._runs],
             }
         )
+
+
+def _awake(run: Known) -> Run:
+    return run.woken() if isinstance(run, Resting) else run
 
 
 def _better_example(run: Run, parts: list[Part]) -> Part | None:

@@ -1,5 +1,7 @@
 """A run of one entity's flagged records: all that its alert says, and when it last said it."""
 
+import pickle
+import zlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -53,3 +55,19 @@ class Run:
     @property
     def last_clock(self) -> float:
         return max(activity.end for activity in self.activities.values())
+
+
+class Resting:
+    """A silent run in a tenth of the memory, with the fields that say when it next needs work."""
+
+    def __init__(self, run: Run) -> None:
+        self.id = run.id
+        self.start, self.last_clock, self.ends = run.start, run.last_clock, run.ends
+        self.heard, self.told, self.news = run.heard, run.told, run.news
+        self.revisions, self.updates = run.revisions, run.updates
+        self.closed, self.reopened = run.closed, run.reopened
+        self._packed = zlib.compress(pickle.dumps(run), 1)  # never leaves this process
+
+    def woken(self) -> Run:
+        run: Run = pickle.loads(zlib.decompress(self._packed))
+        return run

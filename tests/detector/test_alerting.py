@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 from dataclasses import replace
 from itertools import pairwise
 
@@ -147,6 +148,27 @@ def test_memory_is_bounded_and_no_alert_is_left_open(model, flood):
         sizes.append(len(alerter.dump()))
     assert sizes[-1] < 1.1 * sizes[1]
     assert told(latest(alerts + alerter.flush(9))) == [("close", 125)] * 48
+
+
+def test_silent_alerts_take_little_memory_and_lose_nothing(model, flood):
+    many = pl.concat([flood] * 10).with_columns(
+        episode=(pl.row_index() % 100 + 1).cast(pl.UInt64),
+        peer=pl.format("2001:db8::{}", pl.row_index()),
+    )
+    rested, awake = Alerter(AlertSettings()), Alerter(AlertSettings())
+    awake.push(model, many, 0)
+    tracemalloc.start()
+    try:
+        rested.push(model, many, 0)
+        before, _ = tracemalloc.get_traced_memory()
+        assert rested.tick(10) == []
+        after, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert after < before / 3
+    assert rested.dump() == awake.dump()
+    assert rested.push(model, many[:50], 70) == awake.push(model, many[:50], 70) != []
+    assert rested.flush(80) == awake.flush(80) != []
 
 
 def test_one_alert_does_not_grow_with_its_peers(model, flood):
