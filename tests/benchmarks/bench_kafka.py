@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from statistics import median
 
 import orjson
 import polars as pl
@@ -16,6 +17,7 @@ from tests.benchmarks.kafka_rig import cpu_seconds, fill, megabytes, start, warm
 from tests.bus.rig import Process, eventually
 
 RECORDS = 1_200_000
+REPEATS = 3  # the median counts, on both sides
 ALL = "assign,update,score"
 BY_ROLE = "1 worker a role"
 LAYOUTS = {
@@ -90,11 +92,17 @@ def main():
             fill(filled, frame)
         size = frame["value"].bin.size().mean()
         print(f"{len(frame):,} messages of {size:.0f} bytes")
-        rates = {}
+        rates, topic = {}, topic_name(filled.settings, INPUT)
         for name, layout in LAYOUTS.items():
-            topic, stock = topic_name(filled.settings, INPUT), stock_rate(filled)
-            rates[name], notes = backlog_rate(rig, topic, layout, len(frame))
-            ratio = f"{rates[name] / stock:.1f} times stock Faust's {stock:,.0f}"
+            # In turns, so that a slow minute slows both sides.
+            turns = [
+                (stock_rate(filled), backlog_rate(rig, topic, layout, len(frame)))
+                for _ in range(REPEATS)
+            ]
+            stocks, runs = zip(*turns, strict=True)
+            stock, (rates[name], notes) = median(stocks), sorted(runs)[REPEATS // 2]
+            each = ", ".join(f"{ours / theirs:.1f}" for theirs, (ours, _) in turns)
+            ratio = f"{rates[name] / stock:.1f} times stock Faust's {stock:,.0f} ({each})"
             print(f"{name:<16} {rates[name]:>7,.0f} a second, {ratio}; {notes}", flush=True)
         # With a worker a role, at half of the best rate of any layout.
         for name, top in {"1 worker": rates["1 worker"], BY_ROLE: max(rates.values())}.items():
