@@ -1,11 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := $(basename $(notdir $(wildcard tests/benchmarks/bench_*.py)))
-LONGEST := tests/bus tests/test_manual.py tests/cli tests/detector
-SUITES := $(LONGEST) $(filter-out $(LONGEST),$(sort \
+LONGEST := tests/test_manual.py tests/cli tests/detector
+SUITES := $(LONGEST) $(filter-out tests/bus $(LONGEST),$(sort \
 	$(wildcard tests/test_*.py) $(patsubst %/,%,$(dir $(wildcard tests/*/test_*.py)))))
+FAULTS := tests/bus/test_faults.py tests/bus/test_runner.py
+TOGETHER := --keep-going --output-sync --no-print-directory
 
-.PHONY: install demo lint test bench
+.PHONY: install demo lint kernels test test-faults test-bus bench
 
 install: .venv/installed
 
@@ -27,13 +29,24 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Or each process that the first tests start would compile them.
+kernels: .venv/installed-dev
+	$(BIN)/rarepath demo >/dev/null
+
 # The tests start and stop Kafka and Redis themselves. Those of the bus spend much of their time
-# waiting, so the others run beside them, a package at a time, and give way.
-test: lint
-	$(MAKE) --jobs=2 --keep-going --output-sync --no-print-directory $(SUITES:%=pytest/%)
+# waiting, so they run in two halves. The others run beside them, a package at a time, and give way.
+test: .venv/installed-dev
+	$(MAKE) --jobs=2 $(TOGETHER) lint kernels
+	$(MAKE) --jobs=3 $(TOGETHER) test-faults test-bus $(SUITES:%=pytest/%)
+
+test-faults: .venv/installed-dev
+	$(BIN)/pytest --quiet $(FAULTS)
+
+test-bus: .venv/installed-dev
+	$(BIN)/pytest --quiet tests/bus $(FAULTS:%=--ignore=%)
 
 pytest/%: .venv/installed-dev
-	$(if $(filter tests/bus,$*),,nice) $(BIN)/pytest --quiet $*
+	nice $(BIN)/pytest --quiet $*
 
 # All of them take about an hour. For one: make bench BENCHMARKS=bench_embedded
 bench: .venv/installed-dev
