@@ -41,3 +41,5 @@ def main() -> None:
         app()
     except (RarepathError, OSError) as error:
         sys.exit(f"rarepath: {error}")
+    finally:
+        gc.freeze()  # or it would spend half a second on them as Python exits
