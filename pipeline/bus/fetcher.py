@@ -169,7 +169,8 @@ class Fetcher:
         # Only the first partition is sure of an answer, so each takes its turn at being first.
         random.shuffle(partitions)
         cursors = {p: cursor for p in partitions if (cursor := self._cursors.get(p))}
-        places = [(p, cursor.offset, PARTITION_BYTES) for p, cursor in cursors.items()]
+        offsets = {p: cursor.offset for p, cursor in cursors.items()}
+        places = [(p, offset, PARTITION_BYTES) for p, offset in offsets.items()]
         request = FetchRequest(
             round(wait * 1000), 1, ANSWER_BYTES, READ_COMMITTED, [(self._topic, places)]
         )
@@ -178,8 +179,13 @@ class Fetcher:
         except errors.KafkaError:
             served = [False]
         else:
-            answers = (answer for _, own in response.topics for answer in own)
-            served = [self._note(cursors[each[0]], each, response.API_VERSION) for each in answers]
+            answers = {answer[0]: answer for _, own in response.topics for answer in own}
+            # A former leader may answer after the new one, with messages that were handed over.
+            served = [
+                cursors[p].offset != offsets[p]
+                or self._note(cursors[p], each, response.API_VERSION)
+                for p, each in answers.items()
+            ]
         if not served or not all(served):
             self._client.force_metadata_update()
             await asyncio.sleep(RETRY)

@@ -112,6 +112,30 @@ def test_a_live_round_is_one_request_to_a_broker_and_a_silent_one_holds_up_none(
     assert brokers.requests == 5 + 1
 
 
+def test_a_late_answer_of_a_former_leader_repeats_nothing():
+    class Delayed(Brokers):
+        async def send(self, broker, request):
+            answer = await super().send(broker, request)
+            if broker == 0:
+                await released.wait()
+            return answer
+
+    brokers, released = Delayed({0: 0}), asyncio.Event()
+    fetch, read = reader(brokers), []
+    for _ in range(3):
+        brokers.append(0, [b"value"] * 3)
+
+    async def follow():
+        for step in range(5):
+            read.extend(message.offset for message in (await fetch({0: len(read)}))[0].messages)
+            brokers.leaders[0] = brokers.known[0] = 1
+            if step == 2:
+                released.set()
+
+    asyncio.run(follow())
+    assert read == list(range(9))
+
+
 def test_a_refusal_or_a_damaged_batch_is_an_error():
     refusing, damaged = Brokers({0: 0}), Brokers({0: 0})
     refusing.errors[0] = errors.TopicAuthorizationFailedError
