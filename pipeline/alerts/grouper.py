@@ -149,7 +149,7 @@ class Grouper:
         runs = sorted(self._runs.values(), key=lambda run: (run.heard, run.ends, run.id))
         surplus = [run for run in runs if not run.closed][:-most]
         alerts = self._revise([(run, "close") for run in surplus], now)
-        for run in [run for run in runs if run.closed][:-most]:
+        for run in [run for run in runs if self._runs[run.id].closed][:-most]:
             self._forget(run)
         return alerts
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import orjson
 import polars as pl
 import pytest
 
@@ -137,17 +138,20 @@ def test_openings_only(model, flood):
     assert told(alerts) == [("open", 10)]
 
 
-def test_memory_is_bounded_and_no_alert_is_left_open(model, flood):
+@pytest.mark.parametrize("resting", [False, True])
+def test_memory_is_bounded_and_no_alert_is_left_open(model, flood, resting):
     alerter, alerts, sizes = Alerter(AlertSettings(max_open_alerts=5)), [], []
-    for now in range(6):
+    for now in range(0, 60, 10):
         distinct = flood.with_columns(
             episode=(pl.row_index() % 8 + 8 * now + 1).cast(pl.UInt64),
             peer=pl.format("198.18.{}.{}", pl.lit(now), pl.row_index()),
         )
         alerts += alerter.push(model, distinct, now)
+        alerts += alerter.tick(now + 9 * resting)
         sizes.append(len(alerter.dump()))
     assert sizes[-1] < 1.1 * sizes[1]
-    assert told(latest(alerts + alerter.flush(9))) == [("close", 125)] * 48
+    assert len(orjson.loads(alerter.dump())["runs"]) == 5 + 5
+    assert told(latest(alerts + alerter.flush(60))) == [("close", 125)] * 48
 
 
 def test_silent_alerts_take_little_memory_and_lose_nothing(model, flood):
