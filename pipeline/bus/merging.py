@@ -59,13 +59,14 @@ class Pacer:
         self._shown: dict[int, float] = {}
         self._shown_at = 0.0
 
-    def watermark(self, partitions: Iterable[int], begin: float, mark: float) -> float | None:
+    def watermark(
+        self, partitions: Iterable[int], begin: float, mark: float, now: float
+    ) -> float | None:
         """The watermark for a round that reads from `begin` to `mark`, or None if it should wait.
 
         The worker that is furthest behind never waits, or all might wait for each other.
         """
-        now, own = time.time(), set(partitions)
-        others = math.inf
+        own, others = set(partitions), math.inf
         for partition, entry in self._redis.hgetall(self._key).items():
             theirs, shown_at = map(float, entry.split())
             if int(partition) not in own and now - shown_at < PATIENCE:

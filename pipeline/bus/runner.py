@@ -99,10 +99,11 @@ class Runner:
         return dict(self._finished)
 
     async def handle(self, fetch: Fetch) -> None:
-        self._fetched = time.monotonic()
+        # A step may wait for its thread. What it knows of Kafka is no newer for that.
+        self._fetched, now = time.monotonic(), time.time()
         try:
             await self._follow(fetch.assigned)
-            await self._round(fetch)
+            await self._round(fetch, now)
             if time.monotonic() - self._checked > CHECK_SECONDS:
                 await self._stored(self._store.check, [ln.claim for ln in self._lanes.values()])
                 self._checked = time.monotonic()
@@ -119,7 +120,7 @@ class Runner:
             self._lanes.clear()
             await asyncio.sleep(RETRY_SECONDS)
 
-    async def _round(self, fetch: Fetch) -> None:
+    async def _round(self, fetch: Fetch, now: float) -> None:
         """The order of a commit, and what becomes of a crash after each step.
 
         1. Run the step. Nothing has left this process, so the next owner does it again.
@@ -131,7 +132,7 @@ class Runner:
         5. Let the consumer group's offsets follow. They only show lag, and a Redis gone back.
         """
         run = asyncio.get_running_loop().run_in_executor
-        if self._has_work(fetch) and (commit := await run(self._steps, self._prepare, fetch)):
+        if self._has_work(fetch) and (commit := await run(self._steps, self._prepare, fetch, now)):
             await self._stored(self._store.commit, commit.moves, commit.writes, commit.expected)
             if commit.outbox_key:
                 await self._send(commit.letters)
@@ -174,8 +175,8 @@ class Runner:
     def _is_tick_due(self) -> bool:
         return self.agent.tick is not None and time.monotonic() - self._ticked >= self.agent.tick
 
-    def _prepare(self, fetch: Fetch) -> Commit | None:
-        now, output = time.time(), Output()
+    def _prepare(self, fetch: Fetch, now: float) -> Commit | None:
+        output = Output()
         for partition, lane in self._lanes.items():
             part = fetch.parts.get(partition)
             if part and part.start == lane.position:  # otherwise it was asked for by an old lane
@@ -208,7 +209,7 @@ class Runner:
             and self.agent.ready()
         ):
             begin = min(lane.taken_until() for lane in lanes)
-            watermark = self._pacer.watermark(self._lanes, begin, mark)
+            watermark = self._pacer.watermark(self._lanes, begin, mark, now)
         until = -math.inf if watermark is None else mark
         return [lane.take(until, now) for lane in lanes], watermark
 

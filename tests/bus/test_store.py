@@ -1,4 +1,5 @@
 import math
+import time
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -67,17 +68,21 @@ def test_reading_starts_where_init_was_told(services, admin, redis, settings):
 def test_a_worker_runs_only_a_few_rounds_ahead_of_another(store):
     fast, slow = Pacer(store), Pacer(store)
     slow.show([1], 10.0)
-    watermarks = [fast.watermark([0], 19.0 + step, 20.0 + step) for step in range(LEAD + 1)]
+    watermarks = [
+        fast.watermark([0], 19.0 + step, 20.0 + step, time.time()) for step in range(LEAD + 1)
+    ]
     assert watermarks == [10.0] * LEAD + [None]
     slow.show([1], math.inf)
-    assert fast.watermark([0], 23.0, 30.0) == 30.0
+    assert fast.watermark([0], 23.0, 30.0, time.time()) == 30.0
 
 
 def test_workers_that_fall_behind_together_do_not_wait_for_each_other(store):
     first, second = Pacer(store), Pacer(store)
     for _ in range(LEAD):
-        assert first.watermark([0], 1.0, math.inf) and second.watermark([1], 1.0, math.inf)
+        assert first.watermark([0], 1.0, math.inf, time.time()) and second.watermark(
+            [1], 1.0, math.inf, time.time()
+        )
     first.show([0], 10.0)
     second.show([1], 11.0)
-    assert second.watermark([1], 11.0, 21.0) is None
-    assert first.watermark([0], 10.0, 20.0) == 11.0
+    assert second.watermark([1], 11.0, 21.0, time.time()) is None
+    assert first.watermark([0], 10.0, 20.0, time.time()) == 11.0

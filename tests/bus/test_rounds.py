@@ -1,0 +1,30 @@
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+from pipeline.bus.fetches import Fetch, Part
+from pipeline.bus.merging import STRAGGLING
+from pipeline.bus.runner import Runner
+from pipeline.bus.step import Agent
+from pipeline.bus.topics import INPUT
+
+
+def test_waiting_for_the_thread_does_not_count_as_waiting_for_stragglers(store):
+    async def group_offsets(topic, partitions):
+        return dict.fromkeys(partitions, -1)
+
+    def fetch(messages, start):
+        parts = {0: Part(start, 1, messages, behind=False), 1: Part(0, 0, behind=False)}
+        return Fetch(frozenset(parts), parts)
+
+    taken = []
+    agent = Agent(INPUT, lambda batches, _: taken.extend(m for b in batches for m in b.messages))
+    with ThreadPoolExecutor(1) as steps:
+        runner = Runner(agent, store, SimpleNamespace(group_offsets=group_offsets), steps)
+        unkeyed = SimpleNamespace(offset=0, timestamp=int(time.time() * 1000), key=None, value=b"")
+        steps.submit(time.sleep, STRAGGLING + 0.1)
+        asyncio.run(runner.handle(fetch([unkeyed], 0)))
+        assert taken == []
+        asyncio.run(runner.handle(fetch([], 1)))
+        assert taken == [unkeyed]
