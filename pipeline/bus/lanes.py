@@ -63,6 +63,7 @@ class Lane(ABC):
         self.journal = None if self.state is None else Journal(key, self.state, entries)
         self.position = claim.progress.first_unfinished  # the next offset to fetch
         self.behind = True  # whether Kafka has more
+        self.fed = False  # whether the last fetch brought anything
         self.size = 0  # bytes that were fetched, and count against the next fetch
         self.appetite: float = (
             LEAST_APPETITE  # its weight when partitions with a backlog share a round
@@ -88,7 +89,7 @@ class Lane(ABC):
         return Batch(self.partition, self.state, now)
 
     def _advance(self, part: Part, output: Output, counter: str) -> None:
-        self.position, self.behind = part.end, part.behind
+        self.position, self.behind, self.fed = part.end, part.behind, bool(part.messages)
         if part.lost:
             output.count(**{counter: part.lost})
             log.error(

@@ -38,7 +38,7 @@ from pipeline.bus.topics import INPUT, topic_name
 from pipeline.errors import RarepathError
 
 # Of input in memory, over all partitions. They set a worker's peak. Blocks are denser.
-MESSAGE_BYTES, BLOCK_BYTES = 12 << 20, 5 << 20
+MESSAGE_BYTES, BLOCK_BYTES = 10 << 20, 4 << 20
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 # In seconds; see `Request`. Every round has a fixed cost, so they should not be too many.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5
@@ -80,9 +80,11 @@ class Runner:
         lanes = self._lanes.values()
         size = MESSAGE_BYTES if self._pacer else BLOCK_BYTES
         busy = sum(lane.appetite for lane in lanes if lane.behind)
-        wants = {}
+        fed, wants = sum(lane.fed for lane in lanes), {}
         for partition, lane in self._lanes.items():
-            share = lane.appetite / busy if lane.behind else 1 / len(lanes)
+            # A scorer has many partitions, but gets all its blocks on one.
+            even = 1 / (fed if lane.fed else len(lanes))
+            share = lane.appetite / busy if lane.behind else even
             wants[partition] = Want(lane.position, int(share * size) - lane.size)
         idle = lanes and not any(lane.behind or lane.is_holding() for lane in lanes)
         age = max((lane.backlog_age() for lane in lanes), default=0.0)

@@ -104,8 +104,8 @@ def main():
             each = ", ".join(f"{ours / theirs:.1f}" for theirs, (ours, _) in turns)
             ratio = f"{rates[name] / stock:.1f} times stock Faust's {stock:,.0f} ({each})"
             print(f"{name:<16} {rates[name]:>7,.0f} a second, {ratio}; {notes}", flush=True)
-        # With a worker a role, at half of the best rate of any layout.
-        for name, top in {"1 worker": rates["1 worker"], BY_ROLE: max(rates.values())}.items():
+        # At half of a layout's own rate, but with a worker a role at half of the best of any.
+        for name, top in (rates | {BY_ROLE: max(rates.values())}).items():
             rate = int(top / 2)
             seconds = delays(rig, frame[:900_000], LAYOUTS[name], rate)
             print(

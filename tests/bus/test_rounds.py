@@ -5,15 +5,16 @@ from types import SimpleNamespace
 
 from pipeline.bus.fetches import Fetch, Part
 from pipeline.bus.merging import STRAGGLING
-from pipeline.bus.runner import Runner
+from pipeline.bus.runner import MESSAGE_BYTES, Runner
 from pipeline.bus.step import Agent
 from pipeline.bus.topics import INPUT
 
 
-def test_waiting_for_the_thread_does_not_count_as_waiting_for_stragglers(store):
-    async def group_offsets(topic, partitions):
-        return dict.fromkeys(partitions, -1)
+async def group_offsets(topic, partitions):
+    return dict.fromkeys(partitions, -1)
 
+
+def test_waiting_for_the_thread_does_not_count_as_waiting_for_stragglers(store):
     def fetch(messages, start):
         parts = {0: Part(start, 1, messages, behind=False), 1: Part(0, 0, behind=False)}
         return Fetch(frozenset(parts), parts)
@@ -28,3 +29,14 @@ def test_waiting_for_the_thread_does_not_count_as_waiting_for_stragglers(store):
         assert taken == []
         asyncio.run(runner.handle(fetch([], 1)))
         assert taken == [unkeyed]
+
+
+def test_silent_partitions_leave_the_room_of_a_round_to_the_others(store):
+    runner = Runner(
+        Agent(INPUT, lambda *_: None), store, SimpleNamespace(group_offsets=group_offsets), None
+    )
+    message = SimpleNamespace(offset=0, timestamp=0, key=b"host", value=b"")
+    parts = {0: Part(0, 1, [message], behind=False), 1: Part(0, 0, behind=False)}
+    asyncio.run(runner.handle(Fetch(frozenset(parts), parts)))
+    sizes = {partition: want.size for partition, want in runner.request().wants.items()}
+    assert sizes == {0: MESSAGE_BYTES, 1: MESSAGE_BYTES // 2}
