@@ -25,7 +25,8 @@ SPARE = 0.25  # room that is not worth filling, as a share of what was fetched
 # In seconds.
 GRACE = 0.005  # for the other brokers, once one has answered
 PARTIAL_WAIT = 0.02  # at a broker, for a request that would keep other partitions waiting
-GATHER_POLL, LULL = 0.2, 0.3  # between the requests of a gathering; the silence that ends it
+GATHER_POLL, LULL = 0.25, 0.5  # between the requests of a gathering; the silence that ends it
+SLOW_ANSWER = 0.3  # to a request that does not wait; it then serves a later round
 RETRY = 0.1
 FATAL = (
     errors.CorruptRecordException,
@@ -57,6 +58,7 @@ class Fetcher:
         self._connected = False
         self._cursors: dict[int, _Cursor] = {}
         self._asking: dict[int, asyncio.Task[None]] = {}  # by broker
+        self._grown_at = 0.0  # when a partition was last seen to have grown
 
     async def fetch(self, request: Request) -> dict[int, Part]:
         parts = {p: Part(want.offset, want.offset) for p, want in request.wants.items()}
@@ -68,10 +70,9 @@ class Fetcher:
         try:
             if await self._fill(request, parts, request.wait):
                 until = time.monotonic() + request.gather
-                while _hungry(request, parts) and (left := until - time.monotonic()) > 0:
+                while _hungry(request, parts) and (left := self._gathering_left(until)) > 0:
                     await asyncio.sleep(min(left, GATHER_POLL))
-                    if not await self._fill(request, parts, min(left, LULL)):
-                        break
+                    await self._fill(request, parts, 0)
         except FATAL as error:
             raise RarepathError(f"cannot read the topic {self._topic}: {error!r}") from None
         for partition, part in parts.items():
@@ -83,6 +84,9 @@ class Fetcher:
         for task in self._asking.values():
             task.cancel()
         await self._client.close()
+
+    def _gathering_left(self, until: float) -> float:
+        return min(until, self._grown_at + LULL) - time.monotonic()
 
     async def _fill(self, request: Request, parts: dict[int, Part], wait: float) -> bool:
         """Add what Kafka has, while there is room. Returns whether it had anything."""
@@ -139,7 +143,7 @@ class Fetcher:
             if late:
                 await asyncio.wait(late, timeout=GRACE)
         elif asked:
-            await asyncio.wait(asked, timeout=LULL)
+            await asyncio.wait(asked, timeout=SLOW_ANSWER)
         self._collect()
 
     def _collect(self) -> None:
@@ -198,6 +202,8 @@ class Fetcher:
             if issubclass(error := errors.for_code(code), FATAL):
                 raise error
             return False
+        if end != cursor.end:
+            self._grown_at = time.monotonic()
         cursor.end, batches = end, MemoryRecords(data or b"")
         if batches.has_next():
             place, aborted = (

@@ -62,9 +62,9 @@ class Brokers:
 def reader(brokers):
     source = fetcher.Fetcher(brokers, "topic", None)
 
-    async def fetch(offsets, size=1 << 20, wait=0.001):
+    async def fetch(offsets, size=1 << 20, wait=0.001, gather=0):
         wants = {partition: Want(offset, size) for partition, offset in offsets.items()}
-        return await asyncio.wait_for(source.fetch(Request(wants, len, 0, wait, 0)), 60)
+        return await asyncio.wait_for(source.fetch(Request(wants, len, 0, wait, gather)), 60)
 
     return fetch
 
@@ -144,3 +144,22 @@ def test_a_refusal_or_a_damaged_batch_is_an_error():
     for brokers, name in ((refusing, "Authorization"), (damaged, "Corrupt")):
         with pytest.raises(RarepathError, match=f"cannot read the topic topic: .*{name}"):
             asyncio.run(reader(brokers)({0: 0}))
+
+
+def test_a_gathering_takes_what_follows_and_does_not_sit_out_a_silence_twice(monkeypatch):
+    monkeypatch.setattr(fetcher, "GATHER_POLL", 0.01)
+    brokers = Brokers({0: 0, 1: 0})
+    brokers.append(0, [b"first"])
+    fetch = reader(brokers)
+
+    async def read():
+        gathering = asyncio.create_task(fetch({0: 0, 1: 0}, size=1000, gather=FOR_EVER))
+        while not brokers.requests:
+            await asyncio.sleep(0)
+        brokers.append(0, [b"x" * 1000, b"beyond the room"])
+        assert len((await gathering)[0].messages) == 2
+        before = brokers.requests
+        [last] = (await fetch({0: 2, 1: 0}, size=1000, gather=FOR_EVER))[0].messages
+        assert (last.value, brokers.requests - before) == (b"beyond the room", 1)
+
+    asyncio.run(read())
