@@ -8,6 +8,7 @@ from tests.benchmarks.kafka_rig import cpu_seconds, fill, start, warm
 
 RECORDS = 900_000
 WARMING = 90_000
+REPEATS = 3  # the median counts
 
 
 def costs(rig, frame, each):
@@ -30,18 +31,27 @@ def costs(rig, frame, each):
         }
 
 
+def in_workers(found):
+    return sum(sum(found[role]) for role in ROLES)
+
+
 def main():
     frame = pl.concat(map(kafka_rig.messages, kafka_rig.flows(RECORDS)))
     with kafka_rig.rig() as rig:
-        baseline = None
-        for each in (1, 2, 4):
-            found = costs(rig, frame, each)
-            total = sum(sum(found[role]) for role in ROLES)
-            baseline = baseline or total
-            print(f"{each} a role: {total:.1f} µs a record in workers, {total / baseline - 1:+.0%}")
-            for name, shares in found.items():
-                split = " ".join(f"{share / sum(shares):.0%}" for share in shares)
-                print(f"  {name:<7} {sum(shares):5.1f} µs  {split}")
+        # In turns, so that a slow minute slows every layout.
+        turns = [{each: costs(rig, frame, each) for each in (1, 2, 4)} for _ in range(REPEATS)]
+    medians = {
+        each: sorted((turn[each] for turn in turns), key=in_workers)[REPEATS // 2]
+        for each in turns[0]
+    }
+    for each, found in medians.items():
+        total = in_workers(found)
+        growths = ", ".join(f"{in_workers(t[each]) / in_workers(t[1]) - 1:+.0%}" for t in turns)
+        growth = f"{total / in_workers(medians[1]) - 1:+.0%} ({growths})"
+        print(f"{each} a role: {total:.1f} µs a record in workers, {growth}")
+        for name, shares in found.items():
+            split = " ".join(f"{share / sum(shares):.0%}" for share in shares)
+            print(f"  {name:<7} {sum(shares):5.1f} µs  {split}")
 
 
 if __name__ == "__main__":

@@ -87,8 +87,8 @@ def messages(batch):
 def fill(cluster, frame, rate=None, compression=None):
     """Send the messages, one record in each, and return the time at which each was due.
 
-    Whole batches are built by hand, and for a given `rate` beforehand, since a producer's own cost
-    would exceed the workers'.
+    Whole batches are built by hand and beforehand. A producer's own cost would exceed the workers',
+    and the more of them it shared the cores with, the slower it would send.
     """
     size = rate // BURSTS_A_SECOND if rate else BURST
     began = time.time() + (len(frame) / BUILT_A_SECOND if rate else 0)
@@ -109,7 +109,7 @@ def fill(cluster, frame, rate=None, compression=None):
             bootstrap_servers=cluster.settings.kafka, **options
         ) as producer:
             receipts = []
-            for due, batches in list(bursts(producer)) if rate else bursts(producer):
+            for due, batches in list(bursts(producer)):
                 await asyncio.sleep(due - time.time())
                 for partition, batch in batches:
                     receipts.append(await producer.send_batch(batch, topic, partition=partition))
