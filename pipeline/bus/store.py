@@ -24,7 +24,7 @@ from pipeline.bus.step import COUNTERS
 from pipeline.errors import RarepathError
 
 VERSION = 1
-COMMIT_SCRIPT = files(__package__).joinpath("commit.lua").read_text()
+COMMIT_SCRIPT = files(__package__).joinpath("commit.lua").read_text("utf-8")
 HOW_TO_RECOVER = (
     "Put the newer data back, or stop all workers and run `rarepath init --recover` "
     "to go on without what was counted and learned since"

@@ -83,7 +83,9 @@ def command(
     live = alert_settings.openings_only or not all(file.is_file() for file in files)
     printer = AlertPrinter(live=live)
     with ExitStack() as stack:
-        copy = stack.enter_context(alerts.open("a", buffering=1)) if alerts else None
+        copy = (
+            stack.enter_context(alerts.open("a", encoding="utf-8", buffering=1)) if alerts else None
+        )
 
         def send(due: list[Alert]) -> None:
             revisions.update(alert["rarepath"]["status"] for alert in due)

@@ -1,6 +1,7 @@
 """The `rarepath` command. Verbs import the numerical code only when they run."""
 
 import gc
+import io
 import os
 import sys
 from importlib import import_module
@@ -37,6 +38,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports and batches make many objects and few cycles, which the collector would scan often.
     gc.set_threshold(50_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # JSON is UTF-8, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         app()
     except (RarepathError, OSError) as error:

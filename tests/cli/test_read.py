@@ -61,3 +61,14 @@ def test_the_progress_bar_goes_to_the_terminal_and_the_records_to_the_pipe():
 
 def test_the_help_names_every_format():
     assert all(name in get_args(Format)[1].help for name in FORMAT_NAMES)
+
+
+def test_prints_utf_8_in_any_locale():
+    done = subprocess.run(
+        [Path(sys.executable).with_name("rarepath"), "read", "-"],
+        input=s.jsonl(s.NATIVE | {"id": "Zoë"}).encode(),
+        capture_output=True,
+        env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"},
+        timeout=120,
+    )
+    assert json.loads(done.stdout)["id"] == "Zoë"
