@@ -11,6 +11,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from pipeline.bus.cluster import initialise
 from pipeline.bus.connections import kafka_client
+from pipeline.bus.runner import IDLE_WAIT
 from pipeline.errors import RarepathError
 from tests.bus.faulty import POINTS
 
@@ -54,13 +55,20 @@ def test_workers_join_pause_and_leave(toy):
 
 def test_an_unkeyed_backlog_is_merged_by_message_time(toy):
     """Two workers share the input, in rounds so small that they would drift far apart."""
-    workers = [toy.start("assign", "--set", "runner.MESSAGE_BYTES=60000", session=8) for _ in "ab"]
-    marks = toy.store.key("marks")
-    for worker in workers:
-        worker.says("assign is running")
-    toy.until(lambda: [mark[:3] for mark in toy.store.redis.hvals(marks)] == [b"inf"] * 4)
+    marks, workers, earlier = toy.store.key("marks"), [], set()
+
+    def caught_up():
+        """Each worker has said so of its own partitions, and will not say it again."""
+        shown = toy.store.redis.hvals(marks)
+        return [mark[:3] for mark in set(shown) - earlier] == [b"inf"] * len(workers)
+
+    for _ in "ab":
+        workers.append(toy.start("assign", "--set", "runner.MESSAGE_BYTES=60000", session=8))
+        toy.until(caught_up)
+        earlier.update(toy.store.redis.hvals(marks))
     for worker in workers:
         worker.send_signal(signal.SIGSTOP)
+    time.sleep(2 * IDLE_WAIT)  # or a waiting request would take the first few for all there are
     chance, start = random.Random(1), int(time.time() - 3600) * 1000
     toy.send(
         4000,
