@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from pipeline.detector.checkpoint import Checkpoint
 from pipeline.detector.embedded import Detector
+from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.records.simulator import DAY, Office, simulate

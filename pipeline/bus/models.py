@@ -13,11 +13,11 @@ from typing import Any, Self
 import orjson
 
 from pipeline.bus.store import Store
-from pipeline.detector.archive import pack, unpack
-from pipeline.detector.checkpoint import Checkpoint
-from pipeline.detector.model import Model
+from pipeline.detector.model.archive import pack, unpack
+from pipeline.detector.model.checkpoint import Checkpoint
+from pipeline.detector.model.version import Model
+from pipeline.detector.policy.threshold import DAY
 from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
-from pipeline.detector.threshold import DAY
 from pipeline.errors import RarepathError
 
 CATALOGUE, CHECKPOINT = "catalogue", "checkpoint"

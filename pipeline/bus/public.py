@@ -12,7 +12,7 @@ from pipeline.alerts.ecs import Alert
 from pipeline.bus.connections import kafka_client
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import INPUT, topic_name
-from pipeline.detector.entities import identify
+from pipeline.detector.tracking.entities import identify
 from pipeline.errors import RarepathError
 from pipeline.records import native_lines
 

@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from pipeline.detector.score import SIGNALS
+from pipeline.detector.stages.score import SIGNALS
 
 COLUMNS = ("row", "score", "flagged", "state", *SIGNALS)
 

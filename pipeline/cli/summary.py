@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import polars as pl
 
-    from pipeline.detector.findings import Finding
-    from pipeline.detector.model import Model
+    from pipeline.detector.learning.findings import Finding
+    from pipeline.detector.model.version import Model
 
 SHOWN_FINDINGS = 15  # of beacons, and of what was trimmed
 

@@ -18,7 +18,7 @@ from pipeline.alerts.words import span
 from pipeline.detector.embedded import Scored
 from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.explain import describe_state, explain
-from pipeline.detector.model import Model
+from pipeline.detector.model.version import Model
 from pipeline.records.schema import KDD, KDD_FEATURES
 
 # A score of one signal knows one kind of activity. The others are scores of the path.

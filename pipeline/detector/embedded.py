@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from pipeline.detector.assign import assign
-from pipeline.detector.checkpoint import Checkpoint, Position, Round
-from pipeline.detector.learner import Learner
-from pipeline.detector.model import Model
-from pipeline.detector.score import score
+from pipeline.detector.learning.learner import Learner
+from pipeline.detector.learning.warm_up import WarmUp
+from pipeline.detector.model.checkpoint import Checkpoint, Position, Round
+from pipeline.detector.model.version import Model
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.tracker import Tracker
-from pipeline.detector.update import Allow, update
-from pipeline.detector.warm_up import WarmUp
+from pipeline.detector.stages.assign import assign
+from pipeline.detector.stages.score import score
+from pipeline.detector.stages.update import Allow, update
+from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
 
 # A small network would take weeks over `refresh` records, so this much time will do as well.

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.arrays import Floats
-from pipeline.detector.model import Model
+from pipeline.detector.model.version import Model
 from pipeline.detector.settings import Evidence
 from pipeline.detector.timing import BEACON, MAX_RHYTHM
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from pipeline.alerts.words import rounded, size, span
 from pipeline.detector.evidence import EVIDENCE
-from pipeline.detector.model import Model
+from pipeline.detector.model.version import Model
 from pipeline.markov import PADDING
 from pipeline.records.schema import KDD
 from pipeline.states.encoding import CATEGORY_WEIGHT, Vectors

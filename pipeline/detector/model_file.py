@@ -3,9 +3,9 @@
 import zipfile
 from pathlib import Path
 
-from pipeline.detector.archive import pack, unpack
-from pipeline.detector.checkpoint import Checkpoint
-from pipeline.detector.model import Model
+from pipeline.detector.model.archive import pack, unpack
+from pipeline.detector.model.checkpoint import Checkpoint
+from pipeline.detector.model.version import Model
 from pipeline.errors import RarepathError
 from pipeline.outputs import check_output, replace_file
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Floats
 from pipeline.compiled import compiled
-from pipeline.detector.sequences import Windows
+from pipeline.detector.tracking.sequences import Windows
 
 
 @compiled

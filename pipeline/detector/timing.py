@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.detector.table import Rows
+from pipeline.detector.tracking.table import Rows
 
 PACE_SECONDS = 600.0  # long, so that a page load counts for less than steady guessing
 REPEAT_SECONDS = 3600.0

@@ -9,15 +9,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from pipeline.detector import findings
-from pipeline.detector.checkpoint import Checkpoint
-from pipeline.detector.entities import identify
-from pipeline.detector.exclusion import excluded
-from pipeline.detector.fitting import fit, weighed
-from pipeline.detector.score import SCORES
+from pipeline.detector.learning import findings
+from pipeline.detector.learning.exclusion import excluded
+from pipeline.detector.learning.fitting import fit, weighed
+from pipeline.detector.model.checkpoint import Checkpoint
+from pipeline.detector.policy.threshold import DAY, SPELL, Calibration, covered, peaks_of, spells
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.threshold import DAY, SPELL, Calibration, covered, peaks_of, spells
-from pipeline.detector.update import CAUSES
+from pipeline.detector.stages.score import SCORES
+from pipeline.detector.stages.update import CAUSES
+from pipeline.detector.tracking.entities import identify
 from pipeline.errors import RarepathError
 from pipeline.records.schema import KDD
 

@@ -6,13 +6,13 @@ from importlib.util import find_spec
 
 import polars as pl
 
-from pipeline.detector.assign import SLICE
-from pipeline.detector.checkpoint import Checkpoint
 from pipeline.detector.embedded import Detector, Scored
 from pipeline.detector.evidence import EVIDENCE
-from pipeline.detector.exclusion import excluded
-from pipeline.detector.score import SCORES
+from pipeline.detector.learning.exclusion import excluded
+from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.stages.assign import SLICE
+from pipeline.detector.stages.score import SCORES
 from pipeline.detector.training import train
 from pipeline.study.baselines import rarities, similarity_cost
 from pipeline.study.ranking import Ranking, Truth

@@ -12,10 +12,10 @@ from river.anomaly import HalfSpaceTrees
 from sklearn.ensemble import IsolationForest
 
 from pipeline.arrays import Floats
-from pipeline.detector.assign import SLICE
-from pipeline.detector.entities import identify
-from pipeline.detector.fitting import CONTEXT_RECORDS
-from pipeline.detector.model import Model
+from pipeline.detector.learning.fitting import CONTEXT_RECORDS
+from pipeline.detector.model.version import Model
+from pipeline.detector.stages.assign import SLICE
+from pipeline.detector.tracking.entities import identify
 from pipeline.states.encoding import Vectors
 from pipeline.study.split import Split
 

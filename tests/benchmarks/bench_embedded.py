@@ -13,8 +13,8 @@ from statistics import median
 import polars as pl
 from river.anomaly import HalfSpaceTrees
 
-from pipeline.detector.entities import identify
 from pipeline.detector.model_file import load_model
+from pipeline.detector.tracking.entities import identify
 from pipeline.records import Tally, read_files
 from pipeline.records.simulator import Office, conn_log, simulate
 

@@ -12,9 +12,9 @@ import polars as pl
 from aiokafka import AIOKafkaProducer
 
 from pipeline.bus.topics import INPUT, topic_name
-from pipeline.detector.entities import identify
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.tracking.entities import identify
 from pipeline.detector.training import train
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, conn_log, simulate, spread
 from tests.bus.rig import Cluster, Services

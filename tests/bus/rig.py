@@ -25,8 +25,8 @@ from pipeline.bus.status import status
 from pipeline.bus.store import Store
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.embedded import Detector
-from pipeline.detector.entities import identify
-from pipeline.detector.score import SIGNALS
+from pipeline.detector.stages.score import SIGNALS
+from pipeline.detector.tracking.entities import identify
 from pipeline.records import parse_messages
 from pipeline.records.simulator import conn_log
 

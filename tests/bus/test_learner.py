@@ -6,7 +6,7 @@ from pipeline.bus.agents.learner import Desk, Publisher
 from pipeline.bus.lanes import Journal
 from pipeline.bus.models import Models
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
-from pipeline.detector import warm_up
+from pipeline.detector.learning import warm_up
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
 

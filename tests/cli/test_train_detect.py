@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from pipeline.detector.model_file import load_checkpoint, load_model
-from pipeline.detector.score import SIGNALS
+from pipeline.detector.stages.score import SIGNALS
 from pipeline.records import native_lines
 from pipeline.records.simulator import Office, conn_log, simulate
 from tests.flows import flows, kdd_rows

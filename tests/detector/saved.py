@@ -9,8 +9,8 @@ import polars as pl
 
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
-from pipeline.detector.archive import FORMAT
 from pipeline.detector.embedded import Detector
+from pipeline.detector.model.archive import FORMAT
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train

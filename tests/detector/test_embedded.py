@@ -5,9 +5,9 @@ from polars.testing import assert_frame_equal
 
 from pipeline.detector.embedded import Detector
 from pipeline.detector.model_file import load_checkpoint, save_checkpoint
-from pipeline.detector.score import SCORES
+from pipeline.detector.policy.threshold import STRANGEST
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.threshold import STRANGEST
+from pipeline.detector.stages.score import SCORES
 from pipeline.detector.training import train
 from pipeline.errors import RarepathError
 from pipeline.markov import TransitionCounts

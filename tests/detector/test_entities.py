@@ -2,8 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pipeline.detector.entities import identify
-from pipeline.detector.keys import mix, text_keys
+from pipeline.detector.tracking.entities import identify
+from pipeline.keys import mix, text_keys
 from tests.flows import flows, kdd_rows
 
 CASES = {

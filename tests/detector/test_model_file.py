@@ -10,8 +10,8 @@ from polars.testing import assert_frame_equal
 
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
-from pipeline.detector.archive import FORMAT
 from pipeline.detector.embedded import Detector
+from pipeline.detector.model.archive import FORMAT
 from pipeline.detector.model_file import check_replaceable, load_checkpoint, save_checkpoint
 from pipeline.errors import RarepathError
 from pipeline.records.simulator import Office

@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 
 from pipeline.detector.embedded import Detector
-from pipeline.detector.learner import Learner
+from pipeline.detector.learning.learner import Learner
+from pipeline.detector.policy.threshold import HIGHEST, LOWEST, Calibration
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.threshold import HIGHEST, LOWEST, Calibration
 from pipeline.detector.training import train
 from pipeline.markov import TransitionCounts
 from pipeline.records.simulator import DAY, HOUR, NEW_APP, NEW_APP_PORT, Attack, Office, simulate

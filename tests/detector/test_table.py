@@ -1,8 +1,8 @@
 import numpy as np
 
-from pipeline.detector.entities import SHARDS
-from pipeline.detector.keys import mix
-from pipeline.detector.table import Table
+from pipeline.detector.tracking.entities import SHARDS
+from pipeline.detector.tracking.table import Table
+from pipeline.keys import mix
 
 ALL = range(SHARDS)
 

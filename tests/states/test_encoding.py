@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pipeline.detector.entities import identify
+from pipeline.detector.tracking.entities import identify
 from pipeline.states.encoding import INDICATORS, Category, Encoding
 from tests.flows import flows
 

@@ -12,9 +12,9 @@ from pipeline.bus.models import Models
 from pipeline.bus.silence import note_heard
 from pipeline.bus.step import MESSAGE_TIME, Batch, Message, Output
 from pipeline.bus.store import Store
-from pipeline.detector.assign import assign
-from pipeline.detector.columns import without
-from pipeline.detector.model import Model
+from pipeline.columns import without
+from pipeline.detector.model.version import Model
+from pipeline.detector.stages.assign import assign
 from pipeline.records import Rejection, parse_messages
 from pipeline.records.schema import KDD
 

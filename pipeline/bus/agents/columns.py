@@ -9,8 +9,8 @@ import polars as pl
 from pipeline.arrays import Integers
 from pipeline.bus.models import Models
 from pipeline.bus.step import Output
-from pipeline.detector.columns import extended, without
-from pipeline.detector.model import Model
+from pipeline.columns import extended, without
+from pipeline.detector.model.version import Model
 
 SOURCE = ("partition", "offset", "line")
 STAMP = ("epoch", "version")  # a Redis that was emptied or restored reuses version numbers

@@ -13,10 +13,10 @@ from pipeline.bus.models import CATALOGUE, KEPT_VERSIONS, Catalogue, Models, adj
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 from pipeline.bus.store import Store
 from pipeline.bus.transitions import fold_transitions
-from pipeline.detector.checkpoint import Checkpoint
-from pipeline.detector.learner import Learner
+from pipeline.detector.learning.learner import Learner
+from pipeline.detector.learning.warm_up import WarmUp
+from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.warm_up import WarmUp
 from pipeline.errors import RarepathError
 
 COUNTED = "counted"  # transitions, learned or withheld, when the live version was made

@@ -14,14 +14,14 @@ from pipeline.bus.models import Models
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 from pipeline.bus.store import Store
 from pipeline.bus.transitions import count_transitions
+from pipeline.columns import without
 from pipeline.detector.alerting import alert_columns
-from pipeline.detector.assign import locate
-from pipeline.detector.columns import without
-from pipeline.detector.entities import SHARDS
-from pipeline.detector.model import Model
-from pipeline.detector.score import METRICS, SIGNALS
-from pipeline.detector.tracker import Tracker
-from pipeline.detector.update import update
+from pipeline.detector.model.version import Model
+from pipeline.detector.stages.assign import locate
+from pipeline.detector.stages.score import METRICS, SIGNALS
+from pipeline.detector.stages.update import update
+from pipeline.detector.tracking.entities import SHARDS
+from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
 from pipeline.markov import PADDING
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.arrays import Floats, Integers
-from pipeline.detector.assign import SLICE
+from pipeline.detector.stages.assign import SLICE
 from pipeline.markov import PADDING, Chain, TrajectoryScorer, TransitionCounts
 from pipeline.study.baselines import rarities, similarity_cost
 from pipeline.study.path_search.stream import Stream

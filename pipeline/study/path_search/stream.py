@@ -9,7 +9,7 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pipeline.arrays import Integers
-from pipeline.detector.fitting import MINI_BATCH
+from pipeline.detector.learning.fitting import MINI_BATCH
 from pipeline.markov import PADDING, Chain, TransitionCounts
 from pipeline.states.encoding import Encoding
 from pipeline.states.pcstream import Parameters, PcStream

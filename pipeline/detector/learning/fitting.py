@@ -7,15 +7,15 @@ import polars as pl
 
 from pipeline import hsmm
 from pipeline.arrays import Flags, Floats, Integers
-from pipeline.detector.assign import SLICE, locate
 from pipeline.detector.evidence import weigh, weigh_reach
-from pipeline.detector.model import Durations, Model
-from pipeline.detector.norms import Norms
-from pipeline.detector.score import METRICS, search
+from pipeline.detector.model.baseline import Norms
+from pipeline.detector.model.version import Durations, Model
+from pipeline.detector.policy.threshold import DAY, Calibration
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.threshold import DAY, Calibration
-from pipeline.detector.tracker import Tracker
-from pipeline.detector.update import causes
+from pipeline.detector.stages.assign import SLICE, locate
+from pipeline.detector.stages.score import METRICS, search
+from pipeline.detector.stages.update import causes
+from pipeline.detector.tracking.tracker import Tracker
 from pipeline.markov import TransitionCounts
 from pipeline.states.encoding import Encoding
 from pipeline.states.pcstream import PcStream

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Flags, Floats
+from pipeline.columns import extended
 from pipeline.compiled import compiled
-from pipeline.detector.columns import extended
-from pipeline.detector.keys import Keys, mix
-from pipeline.detector.model import Model
-from pipeline.detector.threshold import LOWEST, MARGIN, SPELL
+from pipeline.detector.model.version import Model
+from pipeline.detector.policy.threshold import LOWEST, MARGIN, SPELL
+from pipeline.keys import Keys, mix
 
 SAMPLED = 16  # one run in this many goes to the learner
 SAMPLE_RUN = 64  # records of one entity in a row, since the HSMM learns from sequences

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.compiled import compiled
-from pipeline.detector.entities import SHARDS
-from pipeline.detector.keys import Keys
+from pipeline.detector.tracking.entities import SHARDS
+from pipeline.keys import Keys
 
 Rows = NDArray[Any]  # a structured array
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.detector.table import Rows
+from pipeline.detector.tracking.table import Rows
 from pipeline.markov import PADDING
 
 Windows = NDArray[np.int32]  # (records, hops + 1) states, newest last, padded on the left

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Floats
-from pipeline.detector.checkpoint import Checkpoint
-from pipeline.detector.fitting import MINI_BATCH, fit_durations
-from pipeline.detector.model import Durations, Model
-from pipeline.detector.threshold import DAY, Calibration, covered, spells
+from pipeline.detector.learning.fitting import MINI_BATCH, fit_durations
+from pipeline.detector.model.checkpoint import Checkpoint
+from pipeline.detector.model.version import Durations, Model
+from pipeline.detector.policy.threshold import DAY, Calibration, covered, spells
 from pipeline.markov import TransitionCounts
 
 QUORUM = 3  # entities that found a context; one alone must not make a thing normal for all

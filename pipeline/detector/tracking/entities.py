@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from pipeline.detector.columns import extended
-from pipeline.detector.keys import text_keys
+from pipeline.columns import extended
+from pipeline.keys import text_keys
 from pipeline.records.networks import PRIVATE_NETWORKS, Networks
 from pipeline.records.schema import KDD
 

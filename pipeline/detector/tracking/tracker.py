@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 
 from pipeline import hsmm
 from pipeline.arrays import Floats, Integers
-from pipeline.detector import sequences, timing
-from pipeline.detector.entities import SHARDS
-from pipeline.detector.episodes import EPISODE_FIELDS
-from pipeline.detector.habits import HABIT_FIELDS
-from pipeline.detector.keys import mix, text_keys
-from pipeline.detector.model import Model
+from pipeline.detector import timing
+from pipeline.detector.model.version import Model
 from pipeline.detector.order import order_surprise
-from pipeline.detector.table import Claims, Table
+from pipeline.detector.policy.episodes import EPISODE_FIELDS
+from pipeline.detector.policy.habits import HABIT_FIELDS
+from pipeline.detector.tracking import sequences
+from pipeline.detector.tracking.entities import SHARDS
+from pipeline.detector.tracking.table import Claims, Table
 from pipeline.errors import RarepathError
+from pipeline.keys import mix, text_keys
 from pipeline.records.conn_state import UNANSWERED
 from pipeline.records.schema import KDD
 

@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
-from pipeline.detector import update
-from pipeline.detector.columns import extended
+from pipeline.columns import extended
 from pipeline.detector.evidence import EVIDENCE, weigh_reach
-from pipeline.detector.model import Model
+from pipeline.detector.model.version import Model
+from pipeline.detector.policy.threshold import IMPOSSIBLE
 from pipeline.detector.settings import Score
-from pipeline.detector.threshold import IMPOSSIBLE
+from pipeline.detector.stages import update
 from pipeline.runs import runs
 
 METRICS = ("log_trajectory", "log_metric1", "metric2", "log_metric3", "log_metric3_gamma")

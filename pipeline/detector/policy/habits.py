@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.detector.table import Rows
+from pipeline.detector.tracking.table import Rows
 
 PROBATION_DAYS = 3
 NEXT_DAY = 20 * 3600.0  # seconds: the same hour tomorrow, or a little earlier

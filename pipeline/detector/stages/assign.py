@@ -3,9 +3,9 @@
 import numpy as np
 import polars as pl
 
-from pipeline.detector.columns import extended, without
-from pipeline.detector.entities import identify
-from pipeline.detector.model import Model
+from pipeline.columns import extended, without
+from pipeline.detector.model.version import Model
+from pipeline.detector.tracking.entities import identify
 from pipeline.errors import RarepathError
 
 SLICE = 50_000  # records whose vectors and distances are held at once

@@ -14,17 +14,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats
-from pipeline.detector.columns import extended
-from pipeline.detector.episodes import stamp_episodes
+from pipeline.columns import extended
 from pipeline.detector.evidence import EVIDENCE, LARGE_UPLOAD, REACH_CAP, weigh
-from pipeline.detector.habits import grant_excuses
-from pipeline.detector.keys import mix
-from pipeline.detector.model import Model
-from pipeline.detector.sampling import in_sample, samples
+from pipeline.detector.learning.sampling import in_sample, samples
+from pipeline.detector.model.version import Model
+from pipeline.detector.policy.episodes import stamp_episodes
+from pipeline.detector.policy.habits import grant_excuses
+from pipeline.detector.policy.threshold import DAY
 from pipeline.detector.settings import Evidence
-from pipeline.detector.table import Claims
-from pipeline.detector.threshold import DAY
-from pipeline.detector.tracker import Tracker
+from pipeline.detector.tracking.table import Claims
+from pipeline.detector.tracking.tracker import Tracker
+from pipeline.keys import mix
 from pipeline.markov import PADDING, TransitionCounts
 
 # Given records with their `cause`, which of them has the user allowed?

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from pipeline.detector.model import Model
+from pipeline.detector.model.version import Model
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
 from pipeline.markov import TransitionCounts

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.detector.table import Rows
+from pipeline.detector.tracking.table import Rows
 
 QUIET = 3600.0  # seconds without a suspect record that end an episode
 QUIET_BEATS = 3  # or as many periods of a slow beacon

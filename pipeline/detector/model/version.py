@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Integers
 from pipeline.compiled import compiled
-from pipeline.detector.findings import Finding
-from pipeline.detector.norms import Norms
-from pipeline.detector.sequences import Windows
+from pipeline.detector.learning.findings import Finding
+from pipeline.detector.model.baseline import Norms
+from pipeline.detector.policy.threshold import DAY, Calibration
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.threshold import DAY, Calibration
+from pipeline.detector.tracking.sequences import Windows
 from pipeline.hsmm import Hsmm
 from pipeline.markov import PADDING, Chain, TrajectoryScorer, TransitionCounts
 from pipeline.states.contexts import Contexts

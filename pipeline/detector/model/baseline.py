@@ -10,8 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
-from pipeline.detector.keys import Keys, mix
-from pipeline.detector.threshold import spells
+from pipeline.detector.policy.threshold import spells
+from pipeline.keys import Keys, mix
 from pipeline.states.contexts import Contexts
 
 # The baseline is cut into stretches of time, and a ceiling is the highest of their high quantiles,

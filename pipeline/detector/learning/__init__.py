@@ -1,0 +1,1 @@
+"""Fitting a first model to a baseline, and making each later version."""

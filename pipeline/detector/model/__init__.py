@@ -1,0 +1,1 @@
+"""A version of the model, its baseline, and the archive that stores them."""

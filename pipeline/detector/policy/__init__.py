@@ -1,0 +1,1 @@
+"""What is done with the evidence: the threshold, episodes, excuses and withholding."""

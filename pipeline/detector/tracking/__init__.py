@@ -1,0 +1,1 @@
+"""What `update` remembers about each entity, in tables of fixed size."""
