@@ -22,10 +22,10 @@ from pydantic import (
 from pipeline.alerts.community_id import NUMBERS
 from pipeline.alerts.feedback import Feedback
 from pipeline.alerts.kinds import KINDS, port_names, record_kinds
-from pipeline.alerts.words import visible
 from pipeline.errors import RarepathError
 from pipeline.records.fields import protocol
 from pipeline.records.networks import Networks
+from pipeline.words import visible
 
 ENDS = {"network": ("src_ip", "dst_ip"), "source": ("src_ip",), "destination": ("dst_ip",)}
 

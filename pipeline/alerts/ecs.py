@@ -7,8 +7,8 @@ from pipeline.alerts.activity import Activity, Record
 from pipeline.alerts.community_id import community_id
 from pipeline.alerts.run import Run, Status
 from pipeline.alerts.sentences import message
-from pipeline.alerts.words import timestamp
 from pipeline.records.schema import KDD
+from pipeline.words import timestamp
 
 Alert = dict[str, Any]
 

@@ -10,7 +10,8 @@ import jinja2
 import polars as pl
 from markupsafe import Markup
 
-from pipeline.alerts import timeline, words
+from pipeline import words
+from pipeline.alerts import timeline
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.graph import Graph
 from pipeline.outputs import check_output

@@ -3,8 +3,8 @@
 from pipeline.alerts.activity import COUNTED, Activity
 from pipeline.alerts.kinds import SPECIFIC
 from pipeline.alerts.run import Run
-from pipeline.alerts.words import counted, size, span
 from pipeline.records.schema import KDD
+from pipeline.words import counted, size, span
 
 MOSTLY = 0.8
 FLOOD_RATE = 2.0  # connections a second

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.words import visible
+from pipeline.words import visible
 
 COLOURS = {"low": "cyan", "medium": "yellow", "high": "bold red"}
 COLUMNS = (

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from pipeline.alerts.words import moment, rounded
+from pipeline.words import moment, rounded
 
 BUCKETS = 600
 LONGEST_GAP = 0.1  # of the chart, so that one wrong timestamp does not squeeze the rest

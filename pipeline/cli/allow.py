@@ -63,7 +63,7 @@ def add(
 def list_rules(allow_list: AllowListFile = None) -> None:
     """List the rules, with the number of records that each has allowed."""
     from pipeline.alerts.terminal import print_listing
-    from pipeline.alerts.words import timestamp
+    from pipeline.words import timestamp
 
     with allow_store(allow_list) as store:
         rules, hits, now = store.load().rules, store.hits(), datetime.now(UTC)

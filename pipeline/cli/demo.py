@@ -22,13 +22,13 @@ def command(
     from pipeline.alerts.report import check_replaceable
     from pipeline.alerts.settings import AlertSettings
     from pipeline.alerts.terminal import AlertPrinter
-    from pipeline.alerts.words import counted, moment
     from pipeline.detector.alerting import Alerter, RunReport
     from pipeline.detector.embedded import Detector
     from pipeline.detector.settings import DetectorSettings
     from pipeline.detector.training import train
     from pipeline.records.schema import BENIGN
     from pipeline.records.simulator import DAY, Office, simulate, spread
+    from pipeline.words import counted, moment
 
     if report:
         check_replaceable(report)

@@ -28,7 +28,7 @@ def command(
     """Say that an alert was wrong, so that the same behaviour of that host alerts no more."""
     from pipeline.alerts.feedback import Feedback, find_alert
     from pipeline.alerts.terminal import print_listing
-    from pipeline.alerts.words import visible
+    from pipeline.words import visible
 
     if benign + undo + listing != 1 or listing != (alert_id is None):
         raise RarepathError("give ALERT_ID --benign, ALERT_ID --undo, or --list")

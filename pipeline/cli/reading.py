@@ -92,6 +92,6 @@ def _size(file: Path) -> int:
 
 
 def _harmless(text: str) -> str:
-    from pipeline.alerts.words import visible
+    from pipeline.words import visible
 
     return "\n".join(map(visible, text.split("\n")))

@@ -4,9 +4,9 @@ from typing import BinaryIO
 
 import polars as pl
 
-from pipeline.detector.stages.score import SIGNALS
+from pipeline.detector.stages.score import MEASURES
 
-COLUMNS = ("row", "score", "flagged", "state", *SIGNALS)
+COLUMNS = ("row", "score", "flagged", "state", *MEASURES)
 
 
 class ScoreFile:

@@ -26,7 +26,7 @@ def command(
 
 
 def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
-    from pipeline.alerts.words import visible
+    from pipeline.words import visible
 
     def listed(counts: dict[str, int], *names: str) -> str:
         return ", ".join(f"{counts[name]:,} {name}" for name in names or counts)

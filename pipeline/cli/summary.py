@@ -60,7 +60,7 @@ class HomeCheck:
 
 
 def _finding(finding: "Finding", sensor: str) -> str:
-    from pipeline.alerts.words import counted
+    from pipeline.words import counted
 
     if sensor == "kdd":
         where = f"rows {finding.first:,.0f} to {finding.last:,.0f}"

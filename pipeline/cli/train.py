@@ -24,7 +24,7 @@ def command(
     import polars as pl
     from rich.console import Console
 
-    from pipeline.detector.learning.exclusion import excluded
+    from pipeline.detector.exclusion import excluded
     from pipeline.detector.model_file import check_replaceable, save_checkpoint
     from pipeline.detector.settings import DetectorSettings
     from pipeline.detector.tracking.entities import identify

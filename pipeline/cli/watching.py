@@ -13,11 +13,11 @@ import typer
 
 from pipeline.alerts.allow_file import AllowFile
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.words import visible
 from pipeline.arrays import Flags
 from pipeline.detector.alerting import Alerter, RunReport
 from pipeline.detector.embedded import Scored
 from pipeline.errors import RarepathError
+from pipeline.words import visible
 
 TICK = 1.0  # seconds
 NAMED = 3  # files, in a report

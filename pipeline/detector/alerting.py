@@ -14,12 +14,12 @@ from pipeline.alerts.grouper import Grouper
 from pipeline.alerts.kinds import KINDS, record_kinds
 from pipeline.alerts.report import Report, Table
 from pipeline.alerts.run import Judge
-from pipeline.alerts.words import span
 from pipeline.detector.embedded import Scored
 from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.explain import describe_state, explain
 from pipeline.detector.model.version import Model
 from pipeline.records.schema import KDD, KDD_FEATURES
+from pipeline.words import span
 
 # A score of one signal knows one kind of activity. The others are scores of the path.
 SCORE_KINDS = {"distance": "novel", "dwell": "streak", "duration": "streak"}

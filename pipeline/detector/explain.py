@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pipeline.alerts.words import rounded, size, span
 from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.model.version import Model
 from pipeline.markov import PADDING
 from pipeline.records.schema import KDD
 from pipeline.states.encoding import CATEGORY_WEIGHT, Vectors
 from pipeline.states.features import features_of
+from pipeline.words import rounded, size, span
 
 LEAST_SHARE = 0.01
 FEATURES = 5

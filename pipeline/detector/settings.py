@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator
 from pydantic_settings import NoDecode
 
-from pipeline.detector.learning.exclusion import Exclusion
+from pipeline.detector.exclusion import Exclusion
 from pipeline.errors import RarepathError
 from pipeline.records.networks import Networks
 from pipeline.settings import Settings

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from pipeline.detector.exclusion import excluded
 from pipeline.detector.learning import findings
-from pipeline.detector.learning.exclusion import excluded
 from pipeline.detector.learning.fitting import fit, weighed
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.policy.threshold import DAY, SPELL, Calibration, covered, peaks_of, spells

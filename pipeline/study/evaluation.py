@@ -8,7 +8,7 @@ import polars as pl
 
 from pipeline.detector.embedded import Detector, Scored
 from pipeline.detector.evidence import EVIDENCE
-from pipeline.detector.learning.exclusion import excluded
+from pipeline.detector.exclusion import excluded
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.assign import SLICE

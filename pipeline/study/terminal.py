@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from pipeline.alerts.report import Table
-from pipeline.alerts.words import visible
+from pipeline.words import visible
 
 HEADER_WIDTH = 9  # a longer header is broken between its words
 

@@ -4,7 +4,7 @@ import re
 import polars as pl
 import pytest
 
-from pipeline.alerts import words
+from pipeline import words
 from pipeline.alerts.terminal import AlertPrinter
 from tests.alerts import scenes
 

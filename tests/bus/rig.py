@@ -25,7 +25,7 @@ from pipeline.bus.status import status
 from pipeline.bus.store import Store
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.embedded import Detector
-from pipeline.detector.stages.score import SIGNALS
+from pipeline.detector.stages.score import MEASURES
 from pipeline.detector.tracking.entities import identify
 from pipeline.records import parse_messages
 from pipeline.records.simulator import conn_log
@@ -95,7 +95,7 @@ def embedded(start, values, **options):
 
 
 def assert_same_scores(found, expected):
-    columns = ("row", "state", "score", "flagged", *SIGNALS)
+    columns = ("row", "state", "score", "flagged", *MEASURES)
     # JSON has no infinity, which the logarithm of an impossible path is.
     finite = pl.selectors.float().replace(-math.inf, None)
     assert_frame_equal(

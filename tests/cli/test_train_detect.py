@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from pipeline.detector.model_file import load_checkpoint, load_model
-from pipeline.detector.stages.score import SIGNALS
+from pipeline.detector.stages.score import MEASURES
 from pipeline.records import native_lines
 from pipeline.records.simulator import Office, conn_log, simulate
 from tests.flows import flows, kdd_rows
@@ -49,7 +49,7 @@ def detect(rarepath, folder, tmp_path):
 def test_a_flood_is_one_alert_and_every_row_has_a_score(folder, detect):
     before = (folder / "model").read_bytes()
     scores, done = detect(folder / "new")
-    assert scores.columns == ["row", "score", "flagged", "state", *SIGNALS]
+    assert scores.columns == ["row", "score", "flagged", "state", *MEASURES]
     assert scores["row"].to_list() == list(range(1300))
     assert scores["score"].is_finite().all()
     assert scores["flagged"][1000:].sum() == 300

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from pipeline.detector.learning.exclusion import excluded
+from pipeline.detector.exclusion import excluded
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.errors import RarepathError

@@ -10,10 +10,10 @@ from pipeline.bus.models import Models
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 from pipeline.bus.store import Store
 from pipeline.detector.alerting import alert_columns
-from pipeline.detector.stages.score import SIGNALS, score
+from pipeline.detector.stages.score import MEASURES, score
 
 SCORING = "scoring"  # the version of the last records that were scored
-PUBLISHED = (*SOURCE, "entity", "state", "model_version", "score", "flagged", *SIGNALS)
+PUBLISHED = (*SOURCE, "entity", "state", "model_version", "score", "flagged", *MEASURES)
 
 
 class Scorer:

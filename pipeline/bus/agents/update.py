@@ -18,7 +18,7 @@ from pipeline.columns import without
 from pipeline.detector.alerting import alert_columns
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import locate
-from pipeline.detector.stages.score import METRICS, SIGNALS
+from pipeline.detector.stages.score import MEASURES, METRICS
 from pipeline.detector.stages.update import update
 from pipeline.detector.tracking.entities import SHARDS
 from pipeline.detector.tracking.tracker import Tracker
@@ -30,7 +30,7 @@ HOT = 0.25  # of a partition's even share of a round; a start state with more is
 FEW = 8192  # records in a round; with fewer, a second block costs more than spare columns
 SCORED = (
     *SOURCE, *STAMP, "entity", "state", "window", "excuse", "episode",
-    *(name for name in SIGNALS if name not in METRICS),
+    *(name for name in MEASURES if name not in METRICS),
 )  # fmt: skip
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from pipeline.detector.learning.exclusion import excluded
+from pipeline.detector.exclusion import excluded
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train

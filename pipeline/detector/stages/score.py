@@ -12,7 +12,7 @@ from pipeline.detector.stages import update
 from pipeline.runs import runs
 
 METRICS = ("log_trajectory", "log_metric1", "metric2", "log_metric3", "log_metric3_gamma")
-SIGNALS = ("distance", "isolation", "unfamiliar", *METRICS, *update.SIGNALS)  # with every score
+MEASURES = ("distance", "isolation", "unfamiliar", *METRICS, *update.MEASURES)  # with every score
 
 
 def _cost(log_probability: str) -> pl.Expr:

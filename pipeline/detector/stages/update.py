@@ -30,7 +30,7 @@ from pipeline.markov import PADDING, TransitionCounts
 # Given records with their `cause`, which of them has the user allowed?
 Allow = Callable[[pl.DataFrame], Flags]
 
-SIGNALS = (
+MEASURES = (
     "dwell", "repeats", "order", "entropy", "duration_surprise",
     "pace", "fan_out", "rhythm", "period",
 )  # fmt: skip
@@ -79,7 +79,7 @@ def update(
         number=signals["number"],
         clock=signals["clock"],
         cause=causes(evidence),
-        **{name: signals[name].astype(np.float32) for name in SIGNALS},
+        **{name: signals[name].astype(np.float32) for name in MEASURES},
         **{f"evidence_{name}": values.astype(np.float32) for name, values in evidence.items()},
     )
     allowed = allow(trajectories) if allow else np.zeros(len(assigned), bool)
