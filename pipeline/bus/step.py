@@ -114,6 +114,6 @@ class Agent:
     tick: float | None = None  # seconds; this often, every partition gets a batch, if an empty one
     merge: bool = False  # give each batch one frame, in the order of its MESSAGE_TIME column
     # Whether alerts wait for it. If not, its rounds are fewer and larger, and hold up no others.
-    hurried: bool = True
+    latency_sensitive: bool = True
     ready: Callable[[], bool] = lambda: True  # while it is false, the input topic's messages wait
     longest_step: float = 60.0  # seconds, after which the worker counts as stuck

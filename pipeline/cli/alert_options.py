@@ -36,7 +36,7 @@ def allow_store(file: Path | None) -> Iterator["AllowStore"]:
     if path := AlertSettings.load(allow_list=file).allow_list:
         yield AllowFile(path)
         return
-    from pipeline.bus.allow_store import RedisAllowStore
+    from pipeline.bus.redis.allow_store import RedisAllowStore
 
     with ExitStack() as stack:
         try:

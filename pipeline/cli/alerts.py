@@ -16,7 +16,7 @@ def command(
 ) -> None:
     """Follow the alerts topic: a table on a terminal, else JSON lines."""
     from pipeline.alerts.terminal import AlertPrinter
-    from pipeline.bus.public import read_alerts
+    from pipeline.bus.kafka.public import read_alerts
     from pipeline.bus.settings import BusSettings
 
     printer = AlertPrinter(live=True, table=False if json else None)

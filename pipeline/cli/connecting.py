@@ -5,15 +5,15 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pipeline.bus.redis.store import Store
     from pipeline.bus.settings import BusSettings
-    from pipeline.bus.store import Store
 
 
 @contextmanager
 def connected(settings: "BusSettings | None" = None) -> Iterator["Store"]:
-    from pipeline.bus.connections import redis_client
+    from pipeline.bus.redis.connection import redis_client
+    from pipeline.bus.redis.store import Store
     from pipeline.bus.settings import BusSettings
-    from pipeline.bus.store import Store
 
     settings = settings or BusSettings.load()
     with redis_client(settings) as redis:

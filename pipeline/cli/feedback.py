@@ -68,7 +68,7 @@ def _revisions(file: Path | None, allow_list: Path | None) -> Iterable[bytes]:
     elif AlertSettings.load(allow_list=allow_list).allow_list:
         raise RarepathError("name the JSON lines that hold the alert with --alerts FILE")
     else:
-        from pipeline.bus.public import alert_messages
+        from pipeline.bus.kafka.public import alert_messages
         from pipeline.bus.settings import BusSettings
 
         for messages in alert_messages(BusSettings.load(), old=True, new=False):

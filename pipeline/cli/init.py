@@ -10,7 +10,7 @@ from pipeline.errors import RarepathError
 from pipeline.moments import moment
 
 if TYPE_CHECKING:
-    from pipeline.bus.cluster import Start
+    from pipeline.bus.operations.namespace import Start
 
 
 def command(
@@ -36,10 +36,11 @@ def command(
     ] = False,
 ) -> None:
     """Create the topics, and load a model into Redis. Safe to repeat."""
-    from pipeline.bus.cluster import initialise
-    from pipeline.bus.connections import kafka_client, redis_client
-    from pipeline.bus.logs import start_log
-    from pipeline.bus.models import Models
+    from pipeline.bus.kafka.connections import kafka_client
+    from pipeline.bus.operations.logs import start_log
+    from pipeline.bus.operations.namespace import initialise
+    from pipeline.bus.redis.connection import redis_client
+    from pipeline.bus.redis.models import Models
     from pipeline.bus.settings import BusSettings
     from pipeline.detector.model_file import load_checkpoint
 

@@ -14,7 +14,7 @@ from pipeline.errors import RarepathError
 from pipeline.moments import moment
 
 if TYPE_CHECKING:
-    from pipeline.bus.models import Catalogue, Models, Snapshot
+    from pipeline.bus.redis.models import Catalogue, Models, Snapshot
 
 command = typer.Typer(no_args_is_help=True, help="Inspect, save, load or roll back the live model.")
 
@@ -31,7 +31,7 @@ def info(
     if model:
         shown = load_model(model)
     else:
-        from pipeline.bus.models import Models
+        from pipeline.bus.redis.models import Models
 
         with connected() as store:
             models = Models(store)
@@ -61,7 +61,7 @@ def info(
 @command.command()
 def save(file: Annotated[Path, typer.Argument(help="The model file to write.")]) -> None:
     """Write the live model to a file."""
-    from pipeline.bus.models import Models
+    from pipeline.bus.redis.models import Models
     from pipeline.detector.model_file import check_replaceable, save_checkpoint
 
     check_replaceable(file)
@@ -76,7 +76,7 @@ def save(file: Annotated[Path, typer.Argument(help="The model file to write.")])
 @command.command()
 def load(file: Annotated[Path, typer.Argument(help="From `train` or `model save`.")]) -> None:
     """Make a file the live model. The one that it replaces is kept as a snapshot."""
-    from pipeline.bus.models import Models
+    from pipeline.bus.redis.models import Models
     from pipeline.detector.model_file import load_checkpoint
 
     checkpoint = load_checkpoint(file)
@@ -99,7 +99,7 @@ def rollback(
     ] = None,
 ) -> None:
     """Make a snapshot the live model, as a new version."""
-    from pipeline.bus.models import Models
+    from pipeline.bus.redis.models import Models
 
     with connected() as store:
         models = Models(store)

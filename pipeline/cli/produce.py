@@ -9,8 +9,8 @@ from pipeline.cli.reading import Files, Format, reading
 
 def command(files: Files, format: Format = None, home_net: HomeNet = None) -> None:
     """Send the records of files to the input topic, keyed by entity."""
-    from pipeline.bus.models import Models
-    from pipeline.bus.public import produce
+    from pipeline.bus.kafka.public import produce
+    from pipeline.bus.redis.models import Models
     from pipeline.detector.settings import DetectorSettings
 
     settings = DetectorSettings.load(home_net=home_net)

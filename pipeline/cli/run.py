@@ -44,14 +44,14 @@ def command(
     refresh: Refresh = None,
 ) -> None:
     """Run a worker. Start more of them to go faster."""
-    from pipeline.bus.process import tune_process
+    from pipeline.bus.operations.process import tune_process
 
     started = time.time()
     tune_process()
 
     from pipeline.alerts.settings import AlertSettings
-    from pipeline.bus.logs import start_log
-    from pipeline.bus.service import serve
+    from pipeline.bus.operations.logs import start_log
+    from pipeline.bus.operations.service import serve
     from pipeline.bus.settings import BusSettings
     from pipeline.detector.settings import DetectorSettings
 

@@ -12,9 +12,9 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show the phase, the lag, and what has been counted."""
-    from pipeline.bus.connections import kafka_client
-    from pipeline.bus.models import Models
-    from pipeline.bus.status import status, warnings
+    from pipeline.bus.kafka.connections import kafka_client
+    from pipeline.bus.operations.status import status, warnings
+    from pipeline.bus.redis.models import Models
 
     with connected() as store, kafka_client(store.settings) as admin:
         found = status(admin, store, Models(store))

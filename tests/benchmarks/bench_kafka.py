@@ -10,7 +10,7 @@ import orjson
 import polars as pl
 from kafka import KafkaConsumer, TopicPartition
 
-from pipeline.bus.connections import kafka_client
+from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.topics import INPUT, topic_name
 from tests.benchmarks import kafka_rig
 from tests.benchmarks.kafka_rig import cpu_seconds, fill, megabytes, start, warm

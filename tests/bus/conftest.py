@@ -9,8 +9,9 @@ import polars as pl
 import pytest
 from kafka import KafkaProducer
 
-from pipeline.bus.cluster import initialise, lag
-from pipeline.bus.connections import kafka_client, redis_client
+from pipeline.bus.kafka.connections import kafka_client
+from pipeline.bus.operations.namespace import initialise, lag
+from pipeline.bus.redis.connection import redis_client
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.detector.settings import DetectorSettings
@@ -77,7 +78,7 @@ class Toy:
 
     def start(self, roles, *arguments, session=2):
         if session:
-            arguments += ("--set", f"folding.SESSION_SECONDS={session}")
+            arguments += ("--set", f"kafka.faust_adapter.SESSION_SECONDS={session}")
         log = self._folder / f"worker{len(self.workers)}.log"
         environment = self.services.environment(self.settings)
         self.workers.append(Process("tests.bus.toy", [roles, *arguments], environment, log))

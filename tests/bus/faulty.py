@@ -11,7 +11,7 @@ import time
 from contextvars import ContextVar
 from importlib import import_module
 
-from pipeline.bus.process import tune_process
+from pipeline.bus.operations.process import tune_process
 from pipeline.cli.main import main
 
 POINTS = ("stepped", "committed", "half-sent", "sent", "cleared")
@@ -22,7 +22,7 @@ def die_at(point, topic):
 
     That is one of `topic`'s agent, with messages to send or a new version of the model.
     """
-    from pipeline.bus.runner import Runner
+    from pipeline.bus.delivery.runner import Runner
 
     stored, deliver, clear = Runner._stored, Runner._deliver, Runner._clear
     armed = ContextVar("armed", default=False)  # each agent has a context of its own
@@ -60,7 +60,7 @@ def die_at(point, topic):
 
 def hang():
     """Let every step take for ever, and call a worker stuck after two seconds."""
-    from pipeline.bus import service
+    from pipeline.bus.operations import service
     from pipeline.bus.step import Agent
 
     def stuck(topic, *_, **__):

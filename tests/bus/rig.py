@@ -18,11 +18,12 @@ import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from polars.testing import assert_frame_equal
 
-from pipeline.bus.connections import kafka_client, redis_client
-from pipeline.bus.models import Models
+from pipeline.bus.kafka.connections import kafka_client
+from pipeline.bus.operations.status import status
+from pipeline.bus.redis.connection import redis_client
+from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.store import Store
 from pipeline.bus.settings import BusSettings
-from pipeline.bus.status import status
-from pipeline.bus.store import Store
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.embedded import Detector
 from pipeline.detector.stages.score import MEASURES
@@ -154,7 +155,7 @@ class Cluster(ExitStack):
     def start(self, *arguments, session=3):
         """`rarepath run`, which here also takes the options of tests.bus.faulty."""
         if session:
-            arguments += ("--set", f"folding.SESSION_SECONDS={session}")
+            arguments += ("--set", f"kafka.faust_adapter.SESSION_SECONDS={session}")
         log = self.folder / f"{secrets.token_hex(4)}.log"
         worker = Process("tests.bus.faulty", ["run", *arguments], self.environment, log)
         self.workers.append(worker)

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pipeline.bus import blocks, outbox
+from pipeline.bus.delivery import blocks, outbox
 from pipeline.bus.step import Output
 from pipeline.errors import RarepathError
 
@@ -23,7 +23,7 @@ def test_rows_reach_their_partitions_in_order_and_in_blocks_that_fit():
     for half in frame.iter_slices(4500):
         output.send("states", half, half["n"] - 10)
     output.publish("alerts", [(b"id", b"{}"), (None, b"[]")])
-    letters = outbox.seal(output, {"states": 2}, "connections:0", (7, 8), 1.5)
+    letters = outbox.encode_output(output, {"states": 2}, "connections:0", (7, 8), 1.5)
     assert outbox.unpack(outbox.pack(letters)) == letters
     assert max(len(letter.value) for letter in letters) < 1_000_000
     for partition in (0, 1):
@@ -35,16 +35,16 @@ def test_rows_reach_their_partitions_in_order_and_in_blocks_that_fit():
         assert pl.concat(frames).equals(frame.gather_every(2, partition))
         assert [h.number for h in headers] == sorted({h.number for h in headers})
         assert [h.watermark for h in headers] == [None] * (len(headers) - 1) + [1.5]
-    waves = list(outbox.waves(letters))
-    assert sum(map(len, waves)) == len(letters)
-    assert all([letter.partition for letter in wave].count(0) <= 1 for wave in waves)
+    ordered_batches = list(outbox.ordered_batches(letters))
+    assert sum(map(len, ordered_batches)) == len(letters)
+    assert all([letter.partition for letter in wave].count(0) <= 1 for wave in ordered_batches)
 
 
 def test_what_no_broker_would_take_is_counted_and_the_rest_is_sent():
     huge, output = np.random.default_rng(0).bytes(1_100_000), Output()
     output.send("states", pl.DataFrame({"value": [b"a", huge, b"b"]}))
     output.publish("rejected", [(None, huge)])
-    letters = outbox.seal(output, {"states": 1}, "connections:0", (1, 1), None)
+    letters = outbox.encode_output(output, {"states": 1}, "connections:0", (1, 1), None)
     assert [blocks.decode(letter.value)[1].item() for letter in letters] == [b"a", b"b"]
     assert output.increments["counters"] == {"oversized": 2}
 

@@ -3,8 +3,9 @@ import socket
 
 import pytest
 
-from pipeline.bus import connections
-from pipeline.bus.connections import kafka_client, redis_client
+from pipeline.bus.kafka import connections
+from pipeline.bus.kafka.connections import kafka_client
+from pipeline.bus.redis.connection import redis_client
 from pipeline.bus.settings import BusSettings
 from pipeline.errors import RarepathError
 

@@ -13,8 +13,8 @@ import orjson
 import polars as pl
 import pytest
 
+from pipeline.bus.redis.transitions import TRANSITIONS
 from pipeline.bus.topics import ROLE_OF, ROLES
-from pipeline.bus.transitions import TRANSITIONS
 from pipeline.detector.settings import DetectorSettings
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
 from tests.bus.faulty import POINTS

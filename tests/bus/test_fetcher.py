@@ -9,8 +9,8 @@ import pytest
 from aiokafka import errors
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 
-from pipeline.bus import fetcher
-from pipeline.bus.fetches import MESSAGE_OVERHEAD, Request, Want
+from pipeline.bus.kafka import fetcher
+from pipeline.bus.kafka.fetches import MESSAGE_OVERHEAD, Request, Want
 from pipeline.errors import RarepathError
 
 FOR_EVER = 3600

@@ -1,10 +1,10 @@
 import polars as pl
 
 from pipeline.bus.agents import learner
-from pipeline.bus.agents.assign import Assigner
-from pipeline.bus.agents.learner import Desk, Publisher
-from pipeline.bus.lanes import Journal
-from pipeline.bus.models import Models
+from pipeline.bus.agents.assign import AssignAgent
+from pipeline.bus.agents.learner import LearnerAgent, LearnerState
+from pipeline.bus.delivery.partitions import Journal
+from pipeline.bus.redis.models import Models
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 from pipeline.detector.learning import warm_up
 from pipeline.detector.settings import DetectorSettings
@@ -22,14 +22,14 @@ def test_warm_up_starts_again_if_its_records_give_no_model(office, monkeypatch, 
 
     monkeypatch.setattr(warm_up, "train", refuse)
     settings = DetectorSettings(warm_up=100)
-    desk = Desk(settings)
-    journal, stored = Journal("key", desk, []), []
+    state = LearnerState(settings)
+    journal, stored = Journal("key", state, []), []
     for counts in ([30], [20], [60, 70]):
         for count in counts:
-            assert desk.take(offered(office.clean[:count])) == (count, None)
+            assert state.take(offered(office.clean[:count])) == (count, None)
         for write in journal.writes():
             stored = [] if write.command == "DEL" else [*stored, write.argument]
-    heir = Desk(settings)
+    heir = LearnerState(settings)
     Journal("key", heir, stored)
     assert heir.warm_up.records.equals(office.clean[:70])
     assert "warm-up starts again" in caplog.text
@@ -37,7 +37,10 @@ def test_warm_up_starts_again_if_its_records_give_no_model(office, monkeypatch, 
 
 def test_input_does_not_wait_for_ever_for_an_offer_that_was_lost(store, monkeypatch):
     models, output = Models(store), Output()
-    assigner, publisher = Assigner(store, models, 0), Publisher(store, models, DetectorSettings())
+    assigner, publisher = (
+        AssignAgent(store, models, 0),
+        LearnerAgent(store, models, DetectorSettings()),
+    )
     store.redis.hset(store.key("warm_up"), "offered", 50)
     assert not assigner.ready()
     tick = [Batch(0, publisher.new_state(0), 0)]

@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pipeline.bus import models, roster, transitions
 from pipeline.bus.agents.columns import by_version
-from pipeline.bus.models import CATALOGUE, Catalogue, Models, publication
-from pipeline.bus.roster import Membership, members
+from pipeline.bus.redis import models, transitions, worker_registry
+from pipeline.bus.redis.models import CATALOGUE, Catalogue, Models, publication
+from pipeline.bus.redis.store import Progress, StaleError, Write
+from pipeline.bus.redis.transitions import TRANSITIONS, count_transitions, take_transitions
+from pipeline.bus.redis.worker_registry import Membership, members
 from pipeline.bus.step import Output
-from pipeline.bus.store import Progress, StaleError, Write
-from pipeline.bus.transitions import TRANSITIONS, count_transitions, fold_transitions
 from pipeline.errors import RarepathError
 from pipeline.markov import TransitionCounts
 from pipeline.records.simulator import DAY
@@ -78,20 +78,20 @@ def test_counts_are_folded_once_and_stay_bounded(store, monkeypatch):
     counted = folded = TransitionCounts.empty()
     for _ in range(20):
         folding, counting = Output(), Output()
-        folded += fold_transitions(store, folding)
+        folded += take_transitions(store, folding)
         new = TransitionCounts.of(*chance.integers(15, size=(2, 30)))
         count_transitions(new, counting)
         counted += new
         commit(store, counting)  # between the learner's reading and its commit
         commit(store, folding)
         assert len(store.counters(TRANSITIONS)) <= 60 + 30
-    assert folded + fold_transitions(store, Output()) == counted
+    assert folded + take_transitions(store, Output()) == counted
     kept = sum(store.counters(TRANSITIONS).values())
     assert kept + store.counters()["retired_transitions"] == 600 > kept
 
 
 def test_settings_may_change_once_the_other_workers_are_gone(store, monkeypatch):
-    monkeypatch.setattr(roster, "ABSENT_SECONDS", 1)
+    monkeypatch.setattr(worker_registry, "ABSENT_SECONDS", 1)
 
     def worker(budget):
         return Membership(store, ["score"], {"budget": budget}, {"budget": 10.0})

@@ -52,7 +52,7 @@ def test_warm_up_takes_its_share_of_a_backlog_through_a_kill(cluster, office):
     suricata["flow"] = {"start": suricata["timestamp"], "pkts_toserver": 1, "bytes_toserver": 60}
     cluster.send([(b"one partition", json.dumps(suricata).encode())])
     places += cluster.send(messages[1000:])
-    cluster.start("--frozen", "--publish-scores", "--set", "runner.MESSAGE_BYTES=1000000")
+    cluster.start("--frozen", "--publish-scores", "--set", "delivery.runner.MESSAGE_BYTES=1000000")
     found = cluster.drained()
     assert (found["read"], found["skipped"]) == (len(flows), 1)
     assert (found["warming"], found["scored"]) == (3000, len(flows) - 3000)

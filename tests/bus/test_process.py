@@ -6,7 +6,7 @@ import pytest
 
 SCRIPT = """
 import ctypes, threading
-from pipeline.bus.process import tune_process
+from pipeline.bus.operations.process import tune_process
 tune_process()
 import polars
 thread = threading.Thread(target=bytes, args=[10_000])

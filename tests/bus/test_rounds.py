@@ -3,9 +3,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-from pipeline.bus.fetches import Fetch, Part
-from pipeline.bus.merging import STRAGGLING
-from pipeline.bus.runner import MESSAGE_BYTES, Runner
+from pipeline.bus.delivery.merging import STRAGGLING
+from pipeline.bus.delivery.runner import MESSAGE_BYTES, Runner
+from pipeline.bus.kafka.fetches import Fetch, Fetched
 from pipeline.bus.step import Agent
 from pipeline.bus.topics import INPUT
 
@@ -16,7 +16,7 @@ async def group_offsets(topic, partitions):
 
 def test_waiting_for_the_thread_does_not_count_as_waiting_for_stragglers(store):
     def fetch(messages, start):
-        parts = {0: Part(start, 1, messages, behind=False), 1: Part(0, 0, behind=False)}
+        parts = {0: Fetched(start, 1, messages, behind=False), 1: Fetched(0, 0, behind=False)}
         return Fetch(frozenset(parts), parts)
 
     taken = []
@@ -36,7 +36,7 @@ def test_silent_partitions_leave_the_room_of_a_round_to_the_others(store):
         Agent(INPUT, lambda *_: None), store, SimpleNamespace(group_offsets=group_offsets), None
     )
     message = SimpleNamespace(offset=0, timestamp=0, key=b"host", value=b"")
-    parts = {0: Part(0, 1, [message], behind=False), 1: Part(0, 0, behind=False)}
+    parts = {0: Fetched(0, 1, [message], behind=False), 1: Fetched(0, 0, behind=False)}
     asyncio.run(runner.handle(Fetch(frozenset(parts), parts)))
     sizes = {partition: want.size for partition, want in runner.request().wants.items()}
     assert sizes == {0: MESSAGE_BYTES, 1: MESSAGE_BYTES // 2}

@@ -9,9 +9,9 @@ import orjson
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-from pipeline.bus.cluster import initialise
-from pipeline.bus.connections import kafka_client
-from pipeline.bus.runner import IDLE_WAIT
+from pipeline.bus.delivery.runner import IDLE_WAIT
+from pipeline.bus.kafka.connections import kafka_client
+from pipeline.bus.operations.namespace import initialise
 from pipeline.errors import RarepathError
 from tests.bus.faulty import POINTS
 
@@ -63,7 +63,9 @@ def test_an_unkeyed_backlog_is_merged_by_message_time(toy):
         return [mark[:3] for mark in set(shown) - earlier] == [b"inf"] * len(workers)
 
     for _ in "ab":
-        workers.append(toy.start("assign", "--set", "runner.MESSAGE_BYTES=60000", session=8))
+        workers.append(
+            toy.start("assign", "--set", "delivery.runner.MESSAGE_BYTES=60000", session=8)
+        )
         toy.until(caught_up)
         earlier.update(toy.store.redis.hvals(marks))
     for worker in workers:
@@ -81,7 +83,9 @@ def test_an_unkeyed_backlog_is_merged_by_message_time(toy):
     toy.store.redis.hset(marks, mapping=dict.fromkeys(range(4), f"0 {time.time()}"))
     for worker in workers:
         worker.send_signal(signal.SIGCONT)
-    toy.start("update", "--set", "runner.BLOCK_BYTES=2000")  # or one fetch would hold it all
+    toy.start(
+        "update", "--set", "delivery.runner.BLOCK_BYTES=2000"
+    )  # or one fetch would hold it all
     toy.assert_exact()
 
 
@@ -175,7 +179,7 @@ def test_retention_transactions_strays_and_added_partitions(toy, admin, settings
 
 def test_a_worker_that_cannot_join_its_group_stops(toy):
     # The broker refuses a session this short, on every try.
-    worker = toy.start("assign", "--set", "worker.STUCK_SECONDS=1", session=0.5)
+    worker = toy.start("assign", "--set", "operations.worker.STUCK_SECONDS=1", session=0.5)
     worker.fails_with("could not join its consumer group")
 
 

@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.bus import blocks, store
+from pipeline.bus.delivery import blocks
+from pipeline.bus.redis import store
 from tests.bus.rig import eventually
 from tests.bus.saved import restore
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.bus.connections import kafka_options
+from pipeline.bus.kafka.connections import kafka_options
 from pipeline.bus.settings import BusSettings
 from pipeline.errors import RarepathError
 

@@ -7,10 +7,10 @@ import pytest
 from kafka import KafkaProducer
 from redis import ResponseError
 
-from pipeline.bus.cluster import initialise, lag
-from pipeline.bus.connections import kafka_client
-from pipeline.bus.merging import LEAD, Pacer
-from pipeline.bus.store import FencedError, Progress, Store, Write
+from pipeline.bus.delivery.merging import LEAD, Pacer
+from pipeline.bus.kafka.connections import kafka_client
+from pipeline.bus.operations.namespace import initialise, lag
+from pipeline.bus.redis.store import FencedError, Progress, Store, Write
 from pipeline.errors import RarepathError
 
 ADD = Write("HINCRBY", "counters", {"read": "5"})

@@ -1,10 +1,10 @@
 import polars as pl
 import pytest
 
-from pipeline.bus import blocks, outbox
 from pipeline.bus.agents import update
 from pipeline.bus.agents.assign import send_assigned
-from pipeline.bus.models import Models
+from pipeline.bus.delivery import blocks, outbox
+from pipeline.bus.redis.models import Models
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 
 
@@ -18,11 +18,11 @@ def test_a_round_is_shared_out_over_one_partition_a_scorer(
     records = office.attacked[:count].with_columns(**origins)
     send_assigned(models.load(trained), records, store.layout.epoch, assigned)
     [(frame, _)] = assigned.frames["states"]
-    updater = update.Updater(store, models, lambda: scorers)
+    updater = update.UpdateAgent(store, models, lambda: scorers)
     updater.step([Batch(0, updater.new_state(0), 0, frames=[frame])], output)
 
     shares = {}
-    for letter in outbox.seal(output, store.layout.partitions, "states:0", (1, 1), None):
+    for letter in outbox.encode_output(output, store.layout.partitions, "states:0", (1, 1), None):
         if letter.topic == "trajectories":
             shares.setdefault(letter.partition, []).extend(blocks.decode(letter.value)[1]["offset"])
     assert sorted(shares) == list(range(used))

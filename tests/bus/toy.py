@@ -13,12 +13,12 @@ from collections import Counter
 import orjson
 import polars as pl
 
-from pipeline.bus.connections import redis_client
+from pipeline.bus.operations.worker import Worker
+from pipeline.bus.redis.connection import redis_client
+from pipeline.bus.redis.store import Store
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.step import MESSAGE_TIME, Agent
-from pipeline.bus.store import Store
 from pipeline.bus.topics import INPUT, ROLE_OF
-from pipeline.bus.worker import Worker
 from pipeline.errors import RarepathError
 from tests.bus.faulty import tampered
 

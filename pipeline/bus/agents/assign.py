@@ -8,10 +8,10 @@ import orjson
 import polars as pl
 
 from pipeline.bus.agents.columns import stamped
-from pipeline.bus.models import Models
-from pipeline.bus.silence import note_heard
+from pipeline.bus.redis.last_seen import note_last_seen
+from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.store import Store
 from pipeline.bus.step import MESSAGE_TIME, Batch, Message, Output
-from pipeline.bus.store import Store
 from pipeline.columns import without
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
@@ -35,7 +35,7 @@ def send_assigned(model: Model, records: pl.DataFrame, epoch: int, output: Outpu
     return assigned["entity"]
 
 
-class Assigner:
+class AssignAgent:
     def __init__(self, store: Store, models: Models, started: float) -> None:
         self._store, self._models, self._started = store, models, started
         self._warm = False
@@ -77,7 +77,7 @@ class Assigner:
         places = records.drop_in_place("message").to_list()
         output.count(read=len(records))
         observers = {name: float(times[own].max()) for name, own in parsed.observers.items()}
-        note_heard(self._store, records, observers, output)
+        note_last_seen(self._store, records, observers, output)
         if model:
             entities = send_assigned(model, records, self._store.layout.epoch, output)
             output.needs_merging = entities.cast(pl.Binary).to_list() != [

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Integers
-from pipeline.bus.models import Models
+from pipeline.bus.redis.models import Models
 from pipeline.bus.step import Output
 from pipeline.columns import extended, without
 from pipeline.detector.model.version import Model

@@ -4,15 +4,15 @@ import orjson
 import polars as pl
 
 from pipeline.bus.agents.columns import by_version, named_versions
-from pipeline.bus.models import Models
+from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.store import Store
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
-from pipeline.bus.store import Store
 from pipeline.detector.alerting import Alerter
 
 BACKLOG_SECONDS = 30.0  # from a message's timestamp; an alert that comes later is marked
 
 
-class Announcer:
+class GrouperAgent:
     def __init__(self, store: Store, models: Models) -> None:
         self._store, self._models = store, models
 

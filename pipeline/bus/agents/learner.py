@@ -6,13 +6,20 @@ from dataclasses import replace
 
 import polars as pl
 
-from pipeline.bus import blocks
 from pipeline.bus.agents.assign import SENSOR, WARM_UP, send_assigned
 from pipeline.bus.agents.score import SCORING
-from pipeline.bus.models import CATALOGUE, KEPT_VERSIONS, Catalogue, Models, adjustable, publication
+from pipeline.bus.delivery import blocks
+from pipeline.bus.redis.models import (
+    CATALOGUE,
+    KEPT_VERSIONS,
+    Catalogue,
+    Models,
+    adjustable,
+    publication,
+)
+from pipeline.bus.redis.store import Store
+from pipeline.bus.redis.transitions import take_transitions
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
-from pipeline.bus.store import Store
-from pipeline.bus.transitions import fold_transitions
 from pipeline.detector.learning.learner import Learner
 from pipeline.detector.learning.warm_up import WarmUp
 from pipeline.detector.model.checkpoint import Checkpoint
@@ -28,10 +35,10 @@ OFFER_SECONDS = 30.0  # after which records on their way to warm-up are no longe
 log = logging.getLogger(__name__)
 
 
-class Desk:
+class LearnerState:
     """What the learner works on. Only warm-up's records are stored: samples may be lost.
 
-    A commit that fails takes the desk with it, and so any version that was not published.
+    A commit that fails takes the state with it, and so any version that was not published.
     """
 
     def __init__(self, settings: DetectorSettings) -> None:
@@ -78,88 +85,88 @@ class Desk:
         return b"" if records is None or start == len(records) else blocks.pack(records[start:])
 
 
-class Publisher:
+class LearnerAgent:
     def __init__(self, store: Store, models: Models, settings: DetectorSettings) -> None:
         self._store, self._models, self._settings = store, models, settings
 
-    def new_state(self, _partition: int) -> Desk:
-        return Desk(self._settings)
+    def new_state(self, _partition: int) -> LearnerState:
+        return LearnerState(self._settings)
 
     def step(self, batches: list[Batch], output: Output) -> None:
         batch = batches[0]  # partitions that were added later get no blocks
         if batch.partition:
             return
-        desk: Desk = batch.state
+        state: LearnerState = batch.state
         listed = self._store.get(CATALOGUE)
         catalogue = Catalogue.parse(listed)
         offered = [frame for frame in batch.frames if MESSAGE_TIME in frame]
-        checkpoint = self._warm_up(desk, offered, catalogue is None, output)
+        checkpoint = self._warm_up(state, offered, catalogue is None, output)
         if catalogue and not self._store.settings.frozen:
-            self._collect(desk, [frame for frame in batch.frames if MESSAGE_TIME not in frame])
-            checkpoint = self._learn(desk, catalogue, batch.now, output)
+            self._collect(state, [frame for frame in batch.frames if MESSAGE_TIME not in frame])
+            checkpoint = self._learn(state, catalogue, batch.now, output)
         if checkpoint:
             output.expect(CATALOGUE, listed)
             for key, value in publication(catalogue, checkpoint, time.time()).items():
                 output.set(key, value)
 
     def _warm_up(
-        self, desk: Desk, offered: list[pl.DataFrame], warming: bool, output: Output
+        self, state: LearnerState, offered: list[pl.DataFrame], warming: bool, output: Output
     ) -> Checkpoint | None:
         """Take what warm-up needs, and assign the rest as `assign` would have."""
-        held, checkpoint = len(desk.warm_up), None
+        held, checkpoint = len(state.warm_up), None
         model = self._models.live() if offered and not warming else None
         sensor = model.sensor if model else self._store.get(SENSOR).decode()
-        self._settle(desk, sum(map(len, offered)), output)
+        self._settle(state, sum(map(len, offered)), output)
         for records in offered:
             if sensor and records["sensor"][0] != sensor:  # a model of another kind was loaded
                 output.count(read=-len(records), skipped=len(records))
                 continue
             if model is None:
-                taken, checkpoint = desk.take(records)
+                taken, checkpoint = state.take(records)
                 output.count(warming=taken)
                 records = records[taken:]
                 if checkpoint:
                     model = checkpoint.model
-                    log.info("warm-up has ended, after %d records", len(desk.warm_up))
+                    log.info("warm-up has ended, after %d records", len(state.warm_up))
             if model and len(records):
                 send_assigned(model, records, self._store.layout.epoch, output)
         if model or not warming:
-            desk.clear()
-        output.increment(WARM_UP, {"held": len(desk.warm_up) - held})
+            state.clear()
+        output.increment(WARM_UP, {"held": len(state.warm_up) - held})
         return checkpoint
 
-    def _settle(self, desk: Desk, records: int, output: Output) -> None:
+    def _settle(self, state: LearnerState, records: int, output: Output) -> None:
         """Let `assign` go on, in the end also if Kafka has lost what it offered."""
-        if records or time.monotonic() - desk.fed_at > OFFER_SECONDS:
-            counts, desk.fed_at = self._store.counters(WARM_UP), time.monotonic()
+        if records or time.monotonic() - state.fed_at > OFFER_SECONDS:
+            counts, state.fed_at = self._store.counters(WARM_UP), time.monotonic()
             awaited = max(counts.get("offered", 0) - counts.get("settled", 0), 0)
             output.increment(WARM_UP, {"settled": min(records, awaited) or awaited})
 
-    def _collect(self, desk: Desk, samples: list[pl.DataFrame]) -> None:
-        desk.samples += (part for part in samples if part["epoch"][0] == self._store.layout.epoch)
-        excess = sum(map(len, desk.samples)) - MAX_SAMPLES
-        while excess > 0 and len(desk.samples) > 1:
-            excess -= len(desk.samples.pop(0))
+    def _collect(self, state: LearnerState, samples: list[pl.DataFrame]) -> None:
+        state.samples += (part for part in samples if part["epoch"][0] == self._store.layout.epoch)
+        excess = sum(map(len, state.samples)) - MAX_SAMPLES
+        while excess > 0 and len(state.samples) > 1:
+            excess -= len(state.samples.pop(0))
 
     def _learn(
-        self, desk: Desk, catalogue: Catalogue, now: float, output: Output
+        self, state: LearnerState, catalogue: Catalogue, now: float, output: Output
     ) -> Checkpoint | None:
         counters = self._store.counters()
         counted = counters.get("learned", 0) + counters.get("withheld", 0)
         new, waited = counted - int(self._store.get(COUNTED) or 0), abs(now - catalogue.published)
         if new <= 0 or waited < SOONEST:
             return None
-        if desk.learner is None or desk.learner.model.version != catalogue.version:
+        if state.learner is None or state.learner.model.version != catalogue.version:
             stored = self._models.checkpoint()
-            desk.trained_with = stored.model.settings
-            desk.learner = Learner(stored.adjusted(adjustable(self._settings)))
-        if new < desk.learner.model.settings.refresh and waited < LATEST:
+            state.trained_with = stored.model.settings
+            state.learner = Learner(stored.adjusted(adjustable(self._settings)))
+        if new < state.learner.model.settings.refresh and waited < LATEST:
             return None
         # Counts wait in Redis for as long as `score` needs versions that would be pushed out.
         if catalogue.version - int(self._store.get(SCORING) or 0) >= KEPT_VERSIONS // 2:
             return None
-        samples, desk.samples = desk.samples, []
-        model = desk.learner.learn(fold_transitions(self._store, output), samples)
+        samples, state.samples = state.samples, []
+        model = state.learner.learn(take_transitions(self._store, output), samples)
         output.set(COUNTED, b"%d" % counted)
         # A flag holds for as long as the workers are given it, and does not enter the model.
-        return replace(desk.learner.checkpoint, model=replace(model, settings=desk.trained_with))
+        return replace(state.learner.checkpoint, model=replace(model, settings=state.trained_with))

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from pipeline.bus.agents.columns import SOURCE, by_version, named_versions, stamped
-from pipeline.bus.models import Models
+from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.store import Store
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
-from pipeline.bus.store import Store
 from pipeline.detector.alerting import alert_columns
 from pipeline.detector.stages.score import MEASURES, score
 
@@ -16,7 +16,7 @@ SCORING = "scoring"  # the version of the last records that were scored
 PUBLISHED = (*SOURCE, "entity", "state", "model_version", "score", "flagged", *MEASURES)
 
 
-class Scorer:
+class ScoreAgent:
     def __init__(self, store: Store, models: Models) -> None:
         self._store, self._models = store, models
 

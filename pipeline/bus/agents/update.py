@@ -9,11 +9,11 @@ import polars as pl
 
 from pipeline.arrays import Integers
 from pipeline.bus.agents.columns import SOURCE, STAMP, by_version, named_versions, stamped
-from pipeline.bus.allow_store import HITS, RedisAllowStore
-from pipeline.bus.models import Models
+from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
+from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.store import Store
+from pipeline.bus.redis.transitions import count_transitions
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
-from pipeline.bus.store import Store
-from pipeline.bus.transitions import count_transitions
 from pipeline.columns import without
 from pipeline.detector.alerting import alert_columns
 from pipeline.detector.model.version import Model
@@ -37,7 +37,7 @@ SCORED = (
 class Entities:
     """One partition's shards of the worker's tracker."""
 
-    def __init__(self, updater: "Updater", shards: range) -> None:
+    def __init__(self, updater: "UpdateAgent", shards: range) -> None:
         self._updater, self._shards = updater, shards
         self._loaded = 0  # the version that was last loaded when they began
         self._begun_anew = False
@@ -63,7 +63,7 @@ class Entities:
         self._updater.tracker().apply(data[LOADED.size :])
 
 
-class Updater:
+class UpdateAgent:
     def __init__(self, store: Store, models: Models, scorers: Callable[[], int]) -> None:
         self._store, self._models, self._scorers = store, models, scorers
         self._allow_store = RedisAllowStore(store)

@@ -4,12 +4,18 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
-from pipeline.bus import blocks
-from pipeline.bus.fetches import Part
-from pipeline.bus.lanes import DUMP_BYTES, BlockLane, Journal, MessageLane, journal_writes
-from pipeline.bus.merging import LIVE_PATIENCE, PATIENCE, Holdback, message_times
+from pipeline.bus.delivery import blocks
+from pipeline.bus.delivery.merging import LIVE_PATIENCE, PATIENCE, Holdback, message_times
+from pipeline.bus.delivery.partitions import (
+    DUMP_BYTES,
+    BlockPartition,
+    InputPartition,
+    Journal,
+    journal_writes,
+)
+from pipeline.bus.kafka.fetches import Fetched
+from pipeline.bus.redis.store import Claim, Progress
 from pipeline.bus.step import MESSAGE_TIME, Agent, Output
-from pipeline.bus.store import Claim, Progress
 
 NOW = 1e9
 
@@ -39,15 +45,15 @@ def test_blocks_merge_once_and_in_order_through_repeats_and_restarts(seed):
         log += chance.choices(log, k=chance.randint(0, 1))
 
     agent, claim = Agent("states", print, merge=True), Claim("states:0", "", 0, Progress())
-    lane, merged = BlockLane(agent, 0, claim, []), []
+    lane, merged = BlockPartition(agent, 0, claim, []), []
     while claim.progress.first_unfinished < len(log):
         start, end = lane.position, min(len(log), lane.position + chance.randint(0, 6))
         messages = [SimpleNamespace(offset=at, value=log[at]) for at in range(start, end)]
-        lane.add(Part(start, end, messages), NOW, Output())
+        lane.add(Fetched(start, end, messages), NOW, Output())
         merged += lane.take(1 << 20, NOW).frames
         claim.progress = lane.progress()
         if chance.random() < 0.3:
-            lane = BlockLane(agent, 0, claim, [])
+            lane = BlockPartition(agent, 0, claim, [])
     assert times_in(merged) == list(range(200))
 
 
@@ -80,11 +86,11 @@ def test_message_times_neither_go_back_nor_jump_ahead():
     ],
 )
 def test_time_goes_on_for_a_producer_whose_clock_is_ahead(stamps, behind, expected):
-    lane = MessageLane(
+    lane = InputPartition(
         Agent("connections", print), 0, Claim("connections:0", "", 0, Progress()), []
     )
     messages = [SimpleNamespace(timestamp=(NOW + ahead) * 1000, key=None) for ahead in stamps]
-    lane.add(Part(0, len(messages), messages, behind=behind), NOW, Output())
+    lane.add(Fetched(0, len(messages), messages, behind=behind), NOW, Output())
     assert (lane.take(NOW, NOW).times - NOW).tolist() == expected
 
 
@@ -105,11 +111,11 @@ def test_large_dumps_take_turns():
 
 
 def test_a_partition_that_has_caught_up_is_waited_for_until_its_messages_must_have_arrived():
-    lane = MessageLane(
+    lane = InputPartition(
         Agent("connections", print), 0, Claim("connections:0", "", 0, Progress()), []
     )
     message = SimpleNamespace(offset=0, timestamp=(NOW - 1) * 1000, key=None, value=b"")
-    lane.add(Part(0, 1, [message], behind=False), NOW, Output())
+    lane.add(Fetched(0, 1, [message], behind=False), NOW, Output())
     assert lane.unkeyed
     lane.arrived_until = NOW - 2
     assert NOW - 1.001 < lane.horizon() < NOW - 1

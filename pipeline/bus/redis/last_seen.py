@@ -7,22 +7,22 @@ from heapq import nlargest
 import orjson
 import polars as pl
 
+from pipeline.bus.redis.store import Store
 from pipeline.bus.step import MESSAGE_TIME, Output
-from pipeline.bus.store import Store
 
-HEARD = "heard"  # a hash: for each partition, the message time of its last record
+LAST_SEEN = "heard"  # a hash: for each partition, the message time of its last record
 # A hash: for each partition, the times of sensors by name, as JSON. Only its owner writes each.
 OBSERVERS = "observers"
 MAX_OBSERVERS = 256  # in one entry; the most recent stay
 RETIRED = 7 * 86_400.0  # seconds of silence, after which a sensor is no longer listed
 
 
-def note_heard(
+def note_last_seen(
     store: Store, records: pl.DataFrame, observers: Mapping[str, float], output: Output
 ) -> None:
     """`records` are in the order of their times."""
     latest = dict(zip(records["partition"].to_list(), records[MESSAGE_TIME].to_list(), strict=True))
-    output.put(HEARD, {str(partition): str(at) for partition, at in latest.items()})
+    output.put(LAST_SEEN, {str(partition): str(at) for partition, at in latest.items()})
     if observers:
         field = str(min(latest))
         known = orjson.loads(store.redis.hget(store.key(OBSERVERS), field) or b"{}")
@@ -32,7 +32,7 @@ def note_heard(
 
 
 def partition_ages(store: Store) -> dict[str, float]:
-    heard = store.redis.hgetall(store.key(HEARD))
+    heard = store.redis.hgetall(store.key(LAST_SEEN))
     return {key.decode(): _age(float(heard[key])) for key in sorted(heard, key=int)}
 
 

@@ -25,8 +25,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from pipeline.bus.redis.store import Store
 from pipeline.bus.step import MESSAGE_TIME, Message
-from pipeline.bus.store import Store
 
 PATIENCE = 5.0  # seconds
 LEAD = 3  # rounds

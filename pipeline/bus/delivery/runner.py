@@ -17,15 +17,19 @@ from aiokafka.errors import KafkaError
 from faust.exceptions import ProducerSendError
 from redis import RedisError
 
-from pipeline.bus import blocks, outbox
-from pipeline.bus.connections import Outage
-from pipeline.bus.fetches import Fetch, Request, Want
-from pipeline.bus.folding import RoleApp
-from pipeline.bus.lanes import BlockLane, Lane, MessageLane, journal_writes
-from pipeline.bus.merging import STRAGGLING, Pacer
-from pipeline.bus.outbox import Letter
-from pipeline.bus.step import Agent, Batch, Output
-from pipeline.bus.store import (
+from pipeline.bus.delivery import blocks, outbox
+from pipeline.bus.delivery.merging import STRAGGLING, Pacer
+from pipeline.bus.delivery.outbox import OutgoingMessage
+from pipeline.bus.delivery.partitions import (
+    BlockPartition,
+    InputPartition,
+    OwnedPartition,
+    journal_writes,
+)
+from pipeline.bus.kafka.faust_adapter import RoleApp
+from pipeline.bus.kafka.fetches import Fetch, Request, Want
+from pipeline.bus.outage import Outage
+from pipeline.bus.redis.store import (
     HOW_TO_RECOVER,
     Claim,
     FencedError,
@@ -34,6 +38,7 @@ from pipeline.bus.store import (
     Store,
     Write,
 )
+from pipeline.bus.step import Agent, Batch, Output
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.errors import RarepathError
 
@@ -57,7 +62,7 @@ class Commit:
     moves: list[tuple[Claim, Progress]]
     writes: list[Write]
     expected: dict[str, bytes]
-    letters: list[Letter]
+    letters: list[OutgoingMessage]
     outbox_key: str | None
 
 
@@ -67,7 +72,7 @@ class Runner:
     def __init__(self, agent: Agent, store: Store, app: RoleApp, steps: Executor | None) -> None:
         self.agent, self._store, self._app, self._steps = agent, store, app, steps
         self.topic = topic_name(store.settings, agent.topic)
-        self._lanes: dict[int, Lane] = {}
+        self._lanes: dict[int, OwnedPartition] = {}
         self._finished: dict[int, int] = {}  # offsets that are committed and sent
         self._pacer = Pacer(store) if agent.topic == INPUT else None
         self._ticked = self._checked = self._fetched = time.monotonic()
@@ -79,19 +84,19 @@ class Runner:
         """What to fetch next. Partitions with a backlog share a round between them."""
         lanes = self._lanes.values()
         size = MESSAGE_BYTES if self._pacer else BLOCK_BYTES
-        busy = sum(lane.appetite for lane in lanes if lane.behind)
+        busy = sum(lane.fetch_weight for lane in lanes if lane.behind)
         fed, wants = sum(lane.fed for lane in lanes), {}
         for partition, lane in self._lanes.items():
             # A scorer has many partitions, but gets all its blocks on one.
             even = 1 / (fed if lane.fed else len(lanes))
-            share = lane.appetite / busy if lane.behind else even
+            share = lane.fetch_weight / busy if lane.behind else even
             wants[partition] = Want(lane.position, int(share * size) - lane.size)
         idle = lanes and not any(lane.behind or lane.is_holding() for lane in lanes)
         age = max((lane.backlog_age() for lane in lanes), default=0.0)
         period = INPUT_PERIOD if self._pacer else BLOCK_PERIOD
         pause = 0.0 if busy else max(self._fetched + period - time.monotonic(), 0)
         gather = 0.0
-        if age or not self.agent.hurried:
+        if age or not self.agent.latency_sensitive:
             # Only a small share of the age, or gathering would itself keep a backlog alive.
             gather = min(max(age / 5, LEAST_GATHER), MOST_GATHER)
         weigh = len if self._pacer else blocks.size_in_memory
@@ -163,7 +168,7 @@ class Runner:
                 if left:
                     await self._send(outbox.unpack(left))
                     await self._clear(key)
-            kind = MessageLane if self._pacer else BlockLane
+            kind = InputPartition if self._pacer else BlockPartition
             self._lanes[partition] = await asyncio.to_thread(
                 kind, self.agent, partition, claim, entries
             )
@@ -196,7 +201,7 @@ class Runner:
 
     def _take(self, now: float) -> tuple[list[Batch], float | None]:
         if self._pacer is None:
-            inner = [lane for lane in self._lanes.values() if isinstance(lane, BlockLane)]
+            inner = [lane for lane in self._lanes.values() if isinstance(lane, BlockPartition)]
             # Behind the merge, the watermark only tells a backlog from a live stream.
             latest = max((lane.watermark for lane in inner), default=0.0)
             return [lane.take(HELD_BYTES // len(inner), now) for lane in inner], latest or None
@@ -215,8 +220,8 @@ class Runner:
         until = -math.inf if watermark is None else mark
         return [lane.take(until, now) for lane in lanes], watermark
 
-    def _message_lanes(self) -> list[MessageLane]:
-        return [lane for lane in self._lanes.values() if isinstance(lane, MessageLane)]
+    def _message_lanes(self) -> list[InputPartition]:
+        return [lane for lane in self._lanes.values() if isinstance(lane, InputPartition)]
 
     def _step(self, batches: list[Batch], output: Output) -> None:
         try:
@@ -246,7 +251,7 @@ class Runner:
         # The first partition numbers the blocks for all of them.
         first, layout = moves[0][0], self._store.layout
         number = first.commits + 1
-        letters = outbox.seal(
+        letters = outbox.encode_output(
             output, layout.partitions, first.name, (layout.epoch, number), watermark
         )
         key = f"outbox:{first.name}:{number}" if letters else None
@@ -263,8 +268,8 @@ class Runner:
         moves = [(claim, replace(progress, outbox=key)) for claim, progress in moves]
         return Commit(moves, writes, output.expected, letters, key)
 
-    async def _send(self, letters: list[Letter]) -> None:
-        for wave in outbox.waves(letters):
+    async def _send(self, letters: list[OutgoingMessage]) -> None:
+        for wave in outbox.ordered_batches(letters):
             while True:
                 try:
                     await self._deliver(wave)
@@ -274,7 +279,7 @@ class Runner:
                     await asyncio.sleep(RETRY_SECONDS)
         self.kafka_outage.end()
 
-    async def _deliver(self, wave: list[Letter]) -> None:
+    async def _deliver(self, wave: list[OutgoingMessage]) -> None:
         names = {topic: topic_name(self._store.settings, topic) for topic, *_ in wave}
         send = self._app.producer.send
         receipts = [

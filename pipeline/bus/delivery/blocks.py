@@ -28,7 +28,7 @@ class NotABlockError(ValueError):
 class Header:
     producer: str  # the topic and partition whose commit holds the block
     number: tuple[int, int, int]  # epoch, commit, place in the commit; rises for each producer
-    watermark: float | None = None  # see pipeline.bus.merging
+    watermark: float | None = None  # see pipeline.bus.delivery.merging
 
 
 @dataclass(frozen=True)

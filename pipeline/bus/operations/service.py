@@ -7,18 +7,18 @@ from typing import Any
 from redis import RedisError
 
 from pipeline.alerts.settings import AlertSettings
-from pipeline.bus.agents.assign import Assigner
-from pipeline.bus.agents.grouper import Announcer
-from pipeline.bus.agents.learner import Publisher
-from pipeline.bus.agents.score import Scorer
-from pipeline.bus.agents.update import Updater
-from pipeline.bus.models import Models
-from pipeline.bus.monitoring import monitoring
-from pipeline.bus.roster import Membership
+from pipeline.bus.agents.assign import AssignAgent
+from pipeline.bus.agents.grouper import GrouperAgent
+from pipeline.bus.agents.learner import LearnerAgent
+from pipeline.bus.agents.score import ScoreAgent
+from pipeline.bus.agents.update import UpdateAgent
+from pipeline.bus.operations.monitoring import monitoring
+from pipeline.bus.operations.worker import Worker
+from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.store import Store
+from pipeline.bus.redis.worker_registry import Membership
 from pipeline.bus.step import Agent
-from pipeline.bus.store import Store
 from pipeline.bus.topics import INPUT, ROLE_OF
-from pipeline.bus.worker import Worker
 from pipeline.detector.alerting import Alerter
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
@@ -54,9 +54,9 @@ def serve(
     declared = _declared(store, roles, settings, alert_settings)
     membership = Membership(store, roles, declared, implied)
 
-    assigner = Assigner(store, models, started)
-    updater = Updater(store, models, lambda: membership.roles["score"])
-    publisher = Publisher(store, models, settings)
+    assigner = AssignAgent(store, models, started)
+    updater = UpdateAgent(store, models, lambda: membership.roles["score"])
+    publisher = LearnerAgent(store, models, settings)
     agents = (
         Agent(INPUT, assigner.step, ready=assigner.ready),
         Agent("states", updater.step, updater.new_state, merge=True),
@@ -65,13 +65,13 @@ def serve(
             publisher.step,
             publisher.new_state,
             TICK_SECONDS,
-            hurried=False,
+            latency_sensitive=False,
             longest_step=TRAINING_SECONDS,
         ),
-        Agent("trajectories", Scorer(store, models).step),
+        Agent("trajectories", ScoreAgent(store, models).step),
         Agent(
             "flagged",
-            Announcer(store, models).step,
+            GrouperAgent(store, models).step,
             lambda _: Alerter(alert_settings),
             TICK_SECONDS,
         ),

@@ -14,15 +14,15 @@ from kafka.errors import RetriableError, TopicAlreadyExistsError
 from kafka.protocol.consumer import IsolationLevel
 from redis import Redis
 
-from pipeline.bus.settings import BusSettings
-from pipeline.bus.store import (
+from pipeline.bus.redis.store import (
     HOW_TO_RECOVER,
-    Layout,
+    NamespaceLayout,
     Progress,
     Store,
     read_layout,
     with_input_topic,
 )
+from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import INPUT, PUBLIC, ROLE_OF, SINGLE, group_name, topic_name
 from pipeline.errors import RarepathError
 
@@ -49,7 +49,7 @@ def initialise(
     settings = with_input_topic(settings, known)
     _create_topics(admin, settings, known)
     counts = partition_counts(admin, settings)
-    layout = Layout(
+    layout = NamespaceLayout(
         epoch=max(time.time_ns() // 10**6, known.epoch + 1 if known else 0),
         input_topic=topic_name(settings, INPUT),
         partitions=known.partitions if known else {t: n for t, n in counts.items() if t != INPUT},
@@ -112,7 +112,7 @@ def _check_durability(redis: Redis) -> None:
         log.warning("this Redis forgets commits when it restarts: set appendonly yes")
 
 
-def _create_topics(admin: Any, settings: BusSettings, known: Layout | None) -> None:
+def _create_topics(admin: Any, settings: BusSettings, known: NamespaceLayout | None) -> None:
     counts = dict.fromkeys((*ROLE_OF, *PUBLIC), settings.partitions) | dict.fromkeys(SINGLE, 1)
     counts |= {INPUT: settings.input_partitions} | (known.partitions if known else {})
     existing = admin.list_topics()

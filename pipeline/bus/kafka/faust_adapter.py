@@ -21,9 +21,9 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 from mode.threads import WorkerThread
 
-from pipeline.bus.connections import kafka_options, kafka_tls
-from pipeline.bus.fetcher import Fetcher
-from pipeline.bus.fetches import Fetch, Reader
+from pipeline.bus.kafka.connections import kafka_options, kafka_tls
+from pipeline.bus.kafka.fetcher import Fetcher
+from pipeline.bus.kafka.fetches import Fetch, Reader
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import group_name
 from pipeline.errors import RarepathError

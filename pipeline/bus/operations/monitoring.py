@@ -19,11 +19,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from redis import RedisError
 
-from pipeline.bus.connections import kafka_client
-from pipeline.bus.models import Models
-from pipeline.bus.status import COUNTS, FAULTS, status
-from pipeline.bus.store import Store
-from pipeline.bus.worker import Worker
+from pipeline.bus.kafka.connections import kafka_client
+from pipeline.bus.operations.status import COUNTS, FAULTS, status
+from pipeline.bus.operations.worker import Worker
+from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.store import Store
 from pipeline.errors import RarepathError
 
 log = logging.getLogger(__name__)

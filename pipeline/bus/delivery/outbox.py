@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Integers
-from pipeline.bus import blocks
+from pipeline.bus.delivery import blocks
 from pipeline.bus.step import Output
 from pipeline.bus.topics import PUBLIC
 
@@ -20,22 +20,22 @@ SCHEMA = pl.Schema(
 log = logging.getLogger(__name__)
 
 
-class Letter(NamedTuple):
+class OutgoingMessage(NamedTuple):
     topic: str
     partition: int | None  # None for a public message, whose key decides
     key: bytes | None
     value: bytes
 
 
-def seal(
+def encode_output(
     output: Output,
     partitions: Mapping[str, int],
     producer: str,
     commit: tuple[int, int],
     watermark: float | None,
-) -> list[Letter]:
+) -> list[OutgoingMessage]:
     """Turn a step's frames into numbered blocks. What no broker would take is counted instead."""
-    letters: list[Letter] = []
+    letters: list[OutgoingMessage] = []
     for topic, sent in output.frames.items():
         for partition, bodies in _bodies(sent, partitions[topic]).items():
             for body in bodies:
@@ -43,8 +43,8 @@ def seal(
                 header = blocks.Header(
                     producer, (*commit, len(letters)), watermark if last else None
                 )
-                letters.append(Letter(topic, partition, None, blocks.encode(header, body)))
-    letters += (Letter(topic, None, key, value) for topic, key, value in output.messages)
+                letters.append(OutgoingMessage(topic, partition, None, blocks.encode(header, body)))
+    letters += (OutgoingMessage(topic, None, key, value) for topic, key, value in output.messages)
     if unknown := {topic for topic, _, _ in output.messages}.difference(PUBLIC):
         raise ValueError(f"not public topics: {unknown}")
     fitting = [
@@ -72,13 +72,13 @@ def _bodies(sent: list[tuple[pl.DataFrame, Integers]], count: int) -> dict[int, 
     return bodies
 
 
-def waves(letters: list[Letter]) -> Iterator[list[Letter]]:
+def ordered_batches(letters: list[OutgoingMessage]) -> Iterator[list[OutgoingMessage]]:
     """Groups of letters that may travel together, each after the last has arrived.
 
     A block that overtook an earlier one in its partition would have that one dropped as seen.
     """
     places: dict[tuple[str, int], int] = {}
-    grouped: dict[int, list[Letter]] = {}
+    grouped: dict[int, list[OutgoingMessage]] = {}
     for letter in letters:
         place = 0
         if letter.partition is not None:
@@ -88,10 +88,10 @@ def waves(letters: list[Letter]) -> Iterator[list[Letter]]:
     yield from grouped.values()
 
 
-def pack(letters: list[Letter]) -> bytes:
+def pack(letters: list[OutgoingMessage]) -> bytes:
     frame = pl.DataFrame(list(zip(*letters, strict=True)), SCHEMA, orient="col")
     return frame.write_ipc_stream(None).getvalue()  # blocks are compressed already
 
 
-def unpack(data: bytes) -> list[Letter]:
-    return [Letter(*row) for row in blocks.unpack(data).iter_rows()]
+def unpack(data: bytes) -> list[OutgoingMessage]:
+    return [OutgoingMessage(*row) for row in blocks.unpack(data).iter_rows()]

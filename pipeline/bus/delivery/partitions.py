@@ -10,13 +10,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from pipeline.bus import blocks
-from pipeline.bus.fetches import MESSAGE_OVERHEAD, Part
-from pipeline.bus.merging import LIVE, PATIENCE, Holdback, message_times
+from pipeline.bus.delivery import blocks
+from pipeline.bus.delivery.merging import LIVE, PATIENCE, Holdback, message_times
+from pipeline.bus.kafka.fetches import MESSAGE_OVERHEAD, Fetched
+from pipeline.bus.redis.store import Claim, Progress, Write
 from pipeline.bus.step import Agent, Batch, Message, Output, State
-from pipeline.bus.store import Claim, Progress, Write
 
-LEAST_APPETITE = 100  # messages
+LEAST_FETCH_WEIGHT = 100  # messages
 RECENT = 4.0  # seconds after its last block for which a backlog is taken to go on
 DUMP_BYTES = 4 << 20  # in one round, after which the other dumps wait
 
@@ -55,7 +55,7 @@ def journal_writes(journals: Iterable[Journal]) -> list[Write]:
     return writes
 
 
-class Lane(ABC):
+class OwnedPartition(ABC):
     def __init__(self, agent: Agent, partition: int, claim: Claim, entries: list[bytes]) -> None:
         self.partition, self.claim = partition, claim
         self.state = agent.new_state(partition) if agent.new_state else None
@@ -65,12 +65,12 @@ class Lane(ABC):
         self.behind = True  # whether Kafka has more
         self.fed = False  # whether the last fetch brought anything
         self.size = 0  # bytes that were fetched, and count against the next fetch
-        self.appetite: float = (
-            LEAST_APPETITE  # its weight when partitions with a backlog share a round
+        self.fetch_weight: float = (
+            LEAST_FETCH_WEIGHT  # its weight when partitions with a backlog share a round
         )
 
     @abstractmethod
-    def add(self, part: Part, now: float, output: Output) -> None:
+    def add(self, part: Fetched, now: float, output: Output) -> None:
         """Take in what was fetched."""
 
     @abstractmethod
@@ -88,7 +88,7 @@ class Lane(ABC):
     def batch(self, now: float) -> Batch:
         return Batch(self.partition, self.state, now)
 
-    def _advance(self, part: Part, output: Output, counter: str) -> None:
+    def _advance(self, part: Fetched, output: Output, counter: str) -> None:
         self.position, self.behind, self.fed = part.end, part.behind, bool(part.messages)
         if part.lost:
             output.count(**{counter: part.lost})
@@ -99,7 +99,7 @@ class Lane(ABC):
             )
 
 
-class MessageLane(Lane):
+class InputPartition(OwnedPartition):
     """A partition of the input topic. Messages wait here while other partitions are behind."""
 
     def __init__(self, agent: Agent, partition: int, claim: Claim, entries: list[bytes]) -> None:
@@ -111,7 +111,7 @@ class MessageLane(Lane):
         self.unkeyed = False  # its last message had no key
         self.arrived_until = math.inf  # the time before which no message is still on its way
 
-    def add(self, part: Part, now: float, output: Output) -> None:
+    def add(self, part: Fetched, now: float, output: Output) -> None:
         if self.waiting or part.messages or not self.behind:
             self._fed_at = time.monotonic()
         self._advance(part, output, "lost_messages")
@@ -143,7 +143,7 @@ class MessageLane(Lane):
             self._latest = float(batch.times[-1])
             self.size = sum(len(left.value or b"") + MESSAGE_OVERHEAD for left in self.waiting)
             # A partition that gets less than its rate would hold all the others back.
-            self.appetite = (self.appetite + count) / 2 + LEAST_APPETITE
+            self.fetch_weight = (self.fetch_weight + count) / 2 + LEAST_FETCH_WEIGHT
         return batch
 
     def is_holding(self) -> bool:
@@ -154,7 +154,7 @@ class MessageLane(Lane):
         return replace(self.claim.progress, offset=offset, time=self._latest)
 
 
-class BlockLane(Lane):
+class BlockPartition(OwnedPartition):
     """A partition of an internal topic. It drops the blocks that it has seen."""
 
     def __init__(self, agent: Agent, partition: int, claim: Claim, entries: list[bytes]) -> None:
@@ -165,7 +165,7 @@ class BlockLane(Lane):
         self.watermark = 0.0  # the last that came
         self._backlog_at = -math.inf
 
-    def add(self, part: Part, now: float, output: Output) -> None:
+    def add(self, part: Fetched, now: float, output: Output) -> None:
         self._advance(part, output, "lost_blocks")
         stored = self.claim.progress
         for message in part.messages:

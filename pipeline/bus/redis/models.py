@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import orjson
 
-from pipeline.bus.store import Store
+from pipeline.bus.redis.store import Store
 from pipeline.detector.model.archive import pack, unpack
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model.version import Model

@@ -4,11 +4,11 @@ from collections import Counter
 from typing import Any
 
 from pipeline.bus.agents.assign import WARM_UP
-from pipeline.bus.cluster import lag
-from pipeline.bus.models import Models
-from pipeline.bus.roster import members
-from pipeline.bus.silence import observer_ages, partition_ages
-from pipeline.bus.store import Store
+from pipeline.bus.operations.namespace import lag
+from pipeline.bus.redis.last_seen import observer_ages, partition_ages
+from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.store import Store
+from pipeline.bus.redis.worker_registry import members
 from pipeline.bus.topics import INPUT, ROLES
 from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
 

@@ -5,12 +5,12 @@ from heapq import nsmallest
 
 import orjson
 
+from pipeline.bus.redis.store import Store
 from pipeline.bus.step import Output
-from pipeline.bus.store import Store
 from pipeline.markov import TransitionCounts
 
 TRANSITIONS = "transitions"
-FOLDED = "folded"  # the same counts as the live version took them in, as JSON
+TAKEN = "folded"  # the same counts as the live version took them in, as JSON
 MAX_COUNTED = 100_000  # edges
 
 
@@ -19,18 +19,18 @@ def count_transitions(counts: TransitionCounts, output: Output) -> None:
     output.increment(TRANSITIONS, {f"{source}>{target}": int(n) for source, target, n in edges})
 
 
-def fold_transitions(store: Store, output: Output) -> TransitionCounts:
+def take_transitions(store: Store, output: Output) -> TransitionCounts:
     """What was counted since the last call that was committed.
 
     When there are too many edges, the rarer half is taken off. The model has them by then.
     """
     counted = Counter(store.counters(TRANSITIONS))
-    new = counted - Counter(orjson.loads(store.get(FOLDED) or b"{}"))
+    new = counted - Counter(orjson.loads(store.get(TAKEN) or b"{}"))
     if len(counted) > MAX_COUNTED:
         rare = nsmallest(len(counted) - MAX_COUNTED // 2, counted, key=counted.__getitem__)
         retired = {edge: -counted.pop(edge) for edge in rare}
         output.increment(TRANSITIONS, retired)
         output.count(retired_transitions=-sum(retired.values()))
-    output.set(FOLDED, orjson.dumps(counted))
+    output.set(TAKEN, orjson.dumps(counted))
     ends = [int(state) for edge in new for state in edge.split(">")]
     return TransitionCounts.of(ends[::2], ends[1::2], [*new.values()])

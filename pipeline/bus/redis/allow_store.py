@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pipeline.alerts.allow_list import AllowList
-from pipeline.bus.store import Store
+from pipeline.bus.redis.store import Store
 
 ALLOW_LIST, HITS = "allow_list", "hits"
 

@@ -1,4 +1,4 @@
-"""Connections to Kafka and Redis. One that fails gives a single line, with no secret in it."""
+"""Connections to Kafka. One that fails gives a single line, with no secret in it."""
 
 import logging
 import ssl
@@ -8,16 +8,12 @@ from typing import Any
 
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
-from redis import Redis, RedisError
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from pipeline.bus.settings import BusSettings
 from pipeline.errors import RarepathError
 
 CONNECT_SECONDS = 5
 
-log = logging.getLogger(__name__)
 
 # These repeat one failure many times a second, and their debug lines hold passwords.
 for library in ("aiokafka", "faust", "kafka", "mode"):
@@ -74,50 +70,3 @@ def kafka_client(settings: BusSettings, kind: Any = KafkaAdminClient, **more: An
             yield client
     except KafkaError as error:
         raise RarepathError(f"Kafka at {settings.kafka} failed: {error}") from None
-
-
-@contextmanager
-def redis_client(settings: BusSettings) -> Iterator[Redis]:
-    """Open Redis. Its errors within the block become one line too."""
-    given = {
-        "password": settings.redis_password and settings.redis_password.get_secret_value(),
-        "ssl_ca_certs": settings.redis_ca,
-        "ssl_certfile": settings.redis_certificate,
-    }
-    try:
-        redis = Redis.from_url(
-            settings.redis.get_secret_value(),
-            socket_connect_timeout=CONNECT_SECONDS,
-            socket_timeout=10,
-            retry=Retry(NoBackoff(), 0),  # only the caller knows whether a write may be repeated
-            **{name: str(value) for name, value in given.items() if value},
-        )
-        redis.ping()
-    except (RedisError, TypeError, ValueError) as error:  # the last two: options in the URL
-        raise RarepathError(
-            f"cannot reach Redis at {settings.redis_address} ({error}). "
-            "Check that it runs, RAREPATH_REDIS, and the TLS and password settings"
-        ) from None
-    try:
-        with redis:
-            yield redis
-    except RedisError as error:
-        raise RarepathError(f"Redis at {settings.redis_address} failed: {error}") from None
-
-
-class Outage:
-    """Says once that someone waits for a server, and once that the wait is over."""
-
-    def __init__(self, who: str, server: str) -> None:
-        self._who, self._server = who, server
-        self.problem: str | None = None
-
-    def begin(self, reason: object) -> None:
-        if self.problem is None:
-            self.problem = f"{self._who} waits for {self._server}: {reason}"
-            log.warning(self.problem)
-
-    def end(self) -> None:
-        if self.problem is not None:
-            self.problem = None
-            log.warning("%s goes on: %s is back", self._who, self._server)

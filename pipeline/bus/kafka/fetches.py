@@ -25,7 +25,7 @@ class Request:
 
 
 @dataclass
-class Part:
+class Fetched:
     """One partition's share of a fetch: all that can be read from `start` to just before `end`."""
 
     start: int
@@ -39,7 +39,7 @@ class Part:
 @dataclass(frozen=True)
 class Fetch:
     assigned: frozenset[int]
-    parts: Mapping[int, Part]
+    parts: Mapping[int, Fetched]
 
     def has_news(self, partition: int) -> bool:
         part = self.parts.get(partition)

@@ -9,7 +9,7 @@ import polars as pl
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from pipeline.alerts.ecs import Alert
-from pipeline.bus.connections import kafka_client
+from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.tracking.entities import identify

@@ -40,7 +40,7 @@ class StaleError(Exception):
 
 
 @dataclass(frozen=True)
-class Layout:
+class NamespaceLayout:
     epoch: int  # rises whenever progress starts anew, so that no block number is used twice
     input_topic: str
     partitions: dict[str, int]  # of each internal topic, as blocks are routed
@@ -79,7 +79,7 @@ class Write(NamedTuple):
     argument: bytes | dict[str, str] | None = None
 
 
-def read_layout(redis: Redis, settings: BusSettings) -> Layout | None:
+def read_layout(redis: Redis, settings: BusSettings) -> NamespaceLayout | None:
     stored: Any = redis.hgetall(f"{settings.namespace}:layout")
     if not stored:
         return None
@@ -88,7 +88,7 @@ def read_layout(redis: Redis, settings: BusSettings) -> Layout | None:
             f"namespace {settings.namespace!r} in Redis has layout {int(stored[b'version'])}, "
             f"and this rarepath knows up to {VERSION}: upgrade it"
         )
-    layout = Layout(
+    layout = NamespaceLayout(
         int(stored[b"epoch"]), stored[b"input_topic"].decode(), orjson.loads(stored[b"partitions"])
     )
     if settings.input_topic not in (None, layout.input_topic):
@@ -99,7 +99,7 @@ def read_layout(redis: Redis, settings: BusSettings) -> Layout | None:
     return layout
 
 
-def with_input_topic(settings: BusSettings, layout: Layout | None) -> BusSettings:
+def with_input_topic(settings: BusSettings, layout: NamespaceLayout | None) -> BusSettings:
     """Only the first `init` must be told the topic."""
     return settings.model_copy(update={"input_topic": layout.input_topic}) if layout else settings
 
@@ -107,7 +107,9 @@ def with_input_topic(settings: BusSettings, layout: Layout | None) -> BusSetting
 class Store:
     """One namespace. A step may read through `redis` and `key`, and writes through its `Output`."""
 
-    def __init__(self, redis: Redis, settings: BusSettings, layout: Layout | None = None) -> None:
+    def __init__(
+        self, redis: Redis, settings: BusSettings, layout: NamespaceLayout | None = None
+    ) -> None:
         layout = layout or read_layout(redis, settings)
         if layout is None:
             raise RarepathError(

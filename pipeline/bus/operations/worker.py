@@ -12,12 +12,13 @@ from contextlib import suppress
 
 from redis import RedisError
 
-from pipeline.bus.cluster import partition_counts
-from pipeline.bus.connections import Outage, kafka_client
-from pipeline.bus.folding import RoleApp
-from pipeline.bus.runner import Runner
+from pipeline.bus.delivery.runner import Runner
+from pipeline.bus.kafka.connections import kafka_client
+from pipeline.bus.kafka.faust_adapter import RoleApp
+from pipeline.bus.operations.namespace import partition_counts
+from pipeline.bus.outage import Outage
+from pipeline.bus.redis.store import Store
 from pipeline.bus.step import Agent
-from pipeline.bus.store import Store
 from pipeline.bus.topics import ROLE_OF, topic_name
 from pipeline.errors import RarepathError
 
@@ -39,7 +40,7 @@ class Worker:
         self._apps: list[RoleApp] = []
         self._outages: list[Outage] = []
         # Steps that ran side by side would fight for the GIL, and add up their peaks of memory.
-        self._hurried_steps = ThreadPoolExecutor(1)
+        self._sensitive_steps = ThreadPoolExecutor(1)
         self._stopping = asyncio.Event()
         self._error: BaseException | None = None
 
@@ -97,7 +98,7 @@ class Worker:
         app = RoleApp(self._store.settings, role, self._fail)
         for agent in self._agents:
             if ROLE_OF[agent.topic] == role:
-                steps = self._hurried_steps if agent.hurried else None
+                steps = self._sensitive_steps if agent.latency_sensitive else None
                 runner = Runner(agent, self._store, app, steps)
                 app.add_reader(runner)
                 self._outages += (runner.redis_outage, runner.kafka_outage)

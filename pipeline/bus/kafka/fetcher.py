@@ -17,7 +17,7 @@ from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.memory_records import MemoryRecords
 
-from pipeline.bus.fetches import MESSAGE_OVERHEAD, Part, Request
+from pipeline.bus.kafka.fetches import MESSAGE_OVERHEAD, Fetched, Request
 from pipeline.errors import RarepathError
 
 PARTITION_BYTES, ANSWER_BYTES = 1 << 20, 4 << 20  # in one answer, as Kafka stores them
@@ -60,8 +60,8 @@ class Fetcher:
         self._asking: dict[int, asyncio.Task[None]] = {}  # by broker
         self._grown_at = 0.0  # when a partition was last seen to have grown
 
-    async def fetch(self, request: Request) -> dict[int, Part]:
-        parts = {p: Part(want.offset, want.offset) for p, want in request.wants.items()}
+    async def fetch(self, request: Request) -> dict[int, Fetched]:
+        parts = {p: Fetched(want.offset, want.offset) for p, want in request.wants.items()}
         known = {
             p: c for p, c in self._cursors.items() if p in parts and c.offset == parts[p].start
         }
@@ -88,7 +88,7 @@ class Fetcher:
     def _gathering_left(self, until: float) -> float:
         return min(until, self._grown_at + LULL) - time.monotonic()
 
-    async def _fill(self, request: Request, parts: dict[int, Part], wait: float) -> bool:
+    async def _fill(self, request: Request, parts: dict[int, Fetched], wait: float) -> bool:
         """Add what Kafka has, while there is room. Returns whether it had anything."""
         found = self._take(request, parts)
         wanted = _hungry(request, parts)
@@ -101,7 +101,7 @@ class Fetcher:
             found, wanted = True, [p for p in _hungry(request, parts) if parts[p].behind]
         return found
 
-    def _take(self, request: Request, parts: dict[int, Part]) -> bool:
+    def _take(self, request: Request, parts: dict[int, Fetched]) -> bool:
         found = False
         for partition, part in parts.items():
             cursor, room, weigh = (
@@ -215,7 +215,7 @@ class Fetcher:
             )
         return True
 
-    async def _skip_lost(self, partition: int, part: Part) -> None:
+    async def _skip_lost(self, partition: int, part: Fetched) -> None:
         first, end = await self._bounds(partition) or (part.start, part.start)
         if part.start < first:
             part.end, part.lost = first, first - part.start
@@ -227,7 +227,7 @@ class Fetcher:
             )
 
 
-def _hungry(request: Request, parts: dict[int, Part]) -> list[int]:
+def _hungry(request: Request, parts: dict[int, Fetched]) -> list[int]:
     """The partitions that have room, if together they have enough."""
     rooms = {
         p: room for p, part in parts.items() if (room := request.wants[p].size - part.size) > 0

@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from pipeline.bus.store import Store
+from pipeline.bus.redis.store import Store
 from pipeline.errors import RarepathError
 
 WORKERS = "workers"

@@ -1,0 +1,1 @@
+"""Exactly-once delivery: reading in order, committing, and sending on."""

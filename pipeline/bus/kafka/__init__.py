@@ -1,0 +1,1 @@
+"""The adapter to Faust, and the clients of Kafka."""

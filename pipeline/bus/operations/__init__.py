@@ -1,0 +1,1 @@
+"""Setting up a namespace, running its workers, and watching them."""

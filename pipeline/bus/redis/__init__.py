@@ -1,0 +1,1 @@
+"""What a namespace keeps in Redis."""
