@@ -7,7 +7,7 @@ from pipeline.cli.reading import Files, Format, reading
 
 def command(files: Files, format: Format = None) -> None:
     """Print the records as they are understood, as JSON lines in the native format."""
-    from pipeline.records.native import native_json
+    from pipeline.records.formats.native import native_json
 
     with reading(files, format) as batches:
         for batch in batches:

@@ -4,6 +4,7 @@ import polars as pl
 
 FLAGS = {"F": 0x01, "S": 0x02, "R": 0x04, "A": 0x10}
 
+ANSWERED = pl.col("dst_packets") > 0
 _SILENT = pl.coalesce("dst_bytes", "dst_packets") == 0
 _FAILED = pl.col("conn_state").is_in(["S0", "REJ", "S"])  # "S" is a one-way flow of SYN alone
 # Of ICMP, only requests expect an answer: echo, timestamp, mask, and IPv6's echo.

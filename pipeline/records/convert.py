@@ -12,8 +12,8 @@ from polars import col, lit, when
 
 from pipeline.records import addresses, limits, times
 from pipeline.records.fields import ADDRESS, FLOW_FIELDS, TIME, UNSET
-from pipeline.records.schema import BENIGN, FLOW_SCHEMA, KDD, KDD_SCHEMA
-from pipeline.records.table import Format
+from pipeline.records.formats.format import Format
+from pipeline.records.schema import BENIGN, KDD
 
 _BENIGN_LABELS = (BENIGN, "normal", "0", "false")
 _NO_VERDICT = ("unknown", "background", "no label", "needmanuallabel", "needlabel")
@@ -22,7 +22,7 @@ _SHOWN = 40  # characters of a bad cell
 
 
 @dataclass
-class Haul:
+class ParseResult:
     """What a stretch of input held. A record's `line` is its place, a number that orders it."""
 
     frames: list[pl.DataFrame] = field(default_factory=list)
@@ -63,8 +63,8 @@ class _Plan:
     result: list[pl.Expr]
 
 
-def convert(format: Format, cells: pl.DataFrame, haul: Haul) -> None:
-    """Add to `haul` the records in `cells`, which has a rising `line` and a column per field."""
+def convert(format: Format, cells: pl.DataFrame, out: ParseResult) -> None:
+    """Add to `out` the records in `cells`, which has a rising `line` and a column per field."""
     given = cells.schema
     plan = _plan(format, tuple(given.items()))
     cells = cells.with_columns(plan.trimmed)
@@ -78,18 +78,18 @@ def convert(format: Format, cells: pl.DataFrame, haul: Haul) -> None:
         # A cell that is no address may still tell what the record is.
         written = read.with_columns(cells.select(pl.selectors.matches("_ip$")))
         what = written.select(format.skipped).to_series()
-        haul.skipped.update(dict(what.drop_nulls().value_counts().iter_rows()))
+        out.skipped.update(dict(what.drop_nulls().value_counts().iter_rows()))
         read = read.filter(what.is_null())
     if "observer" in given:
-        haul.observers.append(read[["line", "observer"]])
+        out.observers.append(read[["line", "observer"]])
     read = read.with_columns(plan.derived)
     records = read.select(plan.result)
     sound = records.drop_in_place("sound")
     if not sound.all():
-        haul.rejections += _reasons(format, plan, read.filter(~sound))
+        out.rejections += _reasons(format, plan, read.filter(~sound))
         records = records.filter(sound)
     if records.height:
-        haul.frames.append(records if format.name == KDD else _in_seconds(records))
+        out.frames.append(_in_seconds(records) if format.timed else records)
 
 
 def _in_seconds(records: pl.DataFrame) -> pl.DataFrame:
@@ -128,13 +128,13 @@ def _plan(format: Format, columns: tuple[tuple[str, pl.DataType], ...]) -> _Plan
     if "sensor" in given:
         checks["sensor derived"] = col("sensor") != KDD
 
-    schema = KDD_SCHEMA if format.name == KDD else FLOW_SCHEMA
+    schema = format.schema
     present = {"line", *format.fields, *format.derived}
     result = {name: col(name) if name in present else lit(None) for name in schema}
     result["sensor"] = pl.coalesce(result["sensor"], lit(format.sensor))
     if "label" in given:
         result["label"] = _verdict(col("attack") if "attack" in given else lit(None))
-    if format.name != KDD:
+    if format.timed:
         result["duration"] *= 1e6
         result["service"] = result["service"].cast(pl.String).str.to_lowercase()
     return _Plan(

@@ -12,12 +12,11 @@ import polars as pl
 
 from pipeline.errors import RarepathError
 from pipeline.records import documents, limits
-from pipeline.records.convert import Haul
+from pipeline.records.convert import ParseResult
+from pipeline.records.formats import check_format
 from pipeline.records.headers import Headers
 from pipeline.records.lines import read_lines
 from pipeline.records.objects import Objects
-from pipeline.records.recognise import check_format
-from pipeline.records.schema import KDD
 from pipeline.records.stream import read_text
 
 BATCH_LINES = 50_000
@@ -76,16 +75,16 @@ def read_files(
     for number, path in enumerate(paths, 1):
         origin = "standard input" if str(path) == "-" else str(path)
         with _open(path) as file:
-            for haul, lines in _hauls(read_text(file, origin, on_bytes), format):
-                batch = haul.batch(sensor)
-                tally.skip(haul.skipped)
-                for place, reason in sorted(haul.rejections):
+            for out, lines in _results(read_text(file, origin, on_bytes), format):
+                batch = out.batch(sensor)
+                tally.skip(out.skipped)
+                for place, reason in sorted(out.rejections):
                     tally.reject(origin, lines[place] if lines else place, reason)
                 if batch is not None:
                     if lines:
                         batch = batch.with_columns(line=pl.Series(lines).gather(batch["line"]))
                     sensor = batch["sensor"][0]
-                    if sensor == KDD and len(paths) > 1:
+                    if "src_ip" not in batch and len(paths) > 1:
                         # These rows name no host, so each file is a sequence of its own.
                         batch = batch.with_columns(entity=pl.lit(f"file {number}"))
                     tally.read += batch.height
@@ -114,7 +113,9 @@ def _why_none(tally: Tally, sensor: str | None) -> str:
     return "; ".join(causes) or "the input is empty"
 
 
-def _hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple[Haul, list[int] | None]]:
+def _results(
+    pieces: Iterator[str], format: str | None
+) -> Iterator[tuple[ParseResult, list[int] | None]]:
     """Yield what each stretch of text holds, with the line of each place if that is not a line."""
     head = ""
     try:
@@ -123,13 +124,13 @@ def _hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple[Haul, li
             if head.strip() not in ("", "[", "{") or len(head) > limits.LINE_LENGTH:
                 break
     except EOFError:
-        yield Haul(rejections=[(1, _CUT_SHORT)]), None
+        yield ParseResult(rejections=[(1, _CUT_SHORT)]), None
         return
-    read = _document_hauls if documents.START.match(head) else _line_hauls
+    read = _of_documents if documents.START.match(head) else _of_lines
     yield from read(chain([head], pieces), format)
 
 
-def _line_hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple[Haul, None]]:
+def _of_lines(pieces: Iterator[str], format: str | None) -> Iterator[tuple[ParseResult, None]]:
     headers, number, held = Headers(format), 1, ""
     try:
         for piece in chain(pieces, ["\n"]):
@@ -140,16 +141,18 @@ def _line_hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple[Hau
             for lines in texts.iter_slices(BATCH_LINES):
                 places = pl.int_range(number, number + lines.height, eager=True)
                 number += lines.height
-                haul = Haul()
-                objects = Objects(format, haul)
-                read_lines(lines.with_columns(line=places), headers, objects, format, haul)
+                out = ParseResult()
+                objects = Objects(format, out)
+                read_lines(lines.with_columns(line=places), headers, objects, format, out)
                 objects.finish()
-                yield haul, None
+                yield out, None
     except EOFError:
-        yield Haul(rejections=[(number, _CUT_SHORT)]), None
+        yield ParseResult(rejections=[(number, _CUT_SHORT)]), None
 
 
-def _document_hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple[Haul, list[int]]]:
+def _of_documents(
+    pieces: Iterator[str], format: str | None
+) -> Iterator[tuple[ParseResult, list[int]]]:
     cutter = documents.Documents()
     try:
         for piece in pieces:
@@ -158,16 +161,18 @@ def _document_hauls(pieces: Iterator[str], format: str | None) -> Iterator[tuple
                 yield _read_documents(some, format)
         yield _read_documents(list(cutter.close()), format)
     except EOFError:
-        yield Haul(rejections=[(0, _CUT_SHORT)]), [cutter.line]
+        yield ParseResult(rejections=[(0, _CUT_SHORT)]), [cutter.line]
 
 
-def _read_documents(found: list[documents.Document], format: str | None) -> tuple[Haul, list[int]]:
-    haul = Haul()
-    objects = Objects(format, haul)
+def _read_documents(
+    found: list[documents.Document], format: str | None
+) -> tuple[ParseResult, list[int]]:
+    out = ParseResult()
+    objects = Objects(format, out)
     texts = {place: text for place, (_, text) in enumerate(found) if text}
-    haul.rejections += (
+    out.rejections += (
         (place, limits.TOO_LONG) for place in range(len(found)) if place not in texts
     )
     objects.decode(texts, texts.values())
     objects.finish()
-    return haul, [line for line, _ in found]
+    return out, [line for line, _ in found]

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pipeline.records import limits
-from pipeline.records.formats import AWS_VPC, KDD_ROWS, ZEEK
-from pipeline.records.recognise import OTHER_ZEEK_LOGS, Match, match, recognise
-from pipeline.records.rows import Layout
+from pipeline.records.formats import OTHER_ZEEK_LOGS, Match, match, recognise
+from pipeline.records.formats.aws_vpc import AWS_VPC
+from pipeline.records.formats.format import Format, plain
+from pipeline.records.formats.kdd import KDD_ROWS
+from pipeline.records.formats.zeek import ZEEK
+from pipeline.records.rows import RowLayout
 from pipeline.records.schema import KDD_FEATURES
-from pipeline.records.table import Format, plain
 
 SEPARATORS = ",\t;| "
 
@@ -26,7 +28,7 @@ class Headers:
     """Follows the headers of one file. `current` is a layout, what rows are skipped as, or None."""
 
     def __init__(self, forced: str | None) -> None:
-        self.current: Layout | str | None = None
+        self.current: RowLayout | str | None = None
         self._forced = forced
         self._attributes: list[str] = []
 
@@ -39,7 +41,7 @@ class Headers:
             separator, names = zeek.groups()
             spaced = separator == "\t" and "   " in names
             found = self._layout(names.replace("   ", separator).split(separator), separator)
-            if isinstance(found, Layout):
+            if isinstance(found, RowLayout):
                 found = replace(found, quoted=separator != "\t", spaced=spaced)
             self.current = found or OTHER_ZEEK_LOGS
         elif attribute := _ARFF_ATTRIBUTE.match(line):
@@ -57,20 +59,20 @@ class Headers:
     def _fills_a_row(self, line: str) -> bool:
         """Whether a line is a row, although its first value starts like a comment."""
         layout = self.current
-        return isinstance(layout, Layout) and line.count(layout.separator) > layout.fewest // 2
+        return isinstance(layout, RowLayout) and line.count(layout.separator) > layout.fewest // 2
 
-    def _header(self, line: str) -> Layout | str | None:
+    def _header(self, line: str) -> RowLayout | str | None:
         separator = max(SEPARATORS[:-1], key=line.count)
         if separator not in line:
             separator = " "
         names = line.split(separator, limits.COLUMNS)
         found = self._layout(names, separator)
         # One familiar word does not make a header of a title or of a broken row.
-        if isinstance(found, Layout):
+        if isinstance(found, RowLayout):
             return found if len(found.columns) >= 3 else None
         return found if len(names) >= 3 and _ONLY_NAMES.fullmatch(line) else None
 
-    def _layout(self, names: Sequence[str], separator: str) -> Layout | str | None:
+    def _layout(self, names: Sequence[str], separator: str) -> RowLayout | str | None:
         if len(names) > limits.COLUMNS or separator not in SEPARATORS:
             return None
         names = list(map(plain, names))
@@ -80,17 +82,19 @@ class Headers:
         return _place(found, names, separator) if isinstance(found, Match) else found
 
 
-def _place(found: Match, names: list[str], separator: str, fewest: int = 0) -> Layout:
+def _place(found: Match, names: list[str], separator: str, fewest: int = 0) -> RowLayout:
     columns = {field: names.index(source) for field, source in found.sources.items()}
     # KDD has no header of its own, so people call its label anything.
     last = len(KDD_FEATURES) - 1
     following = names[last + 1 :] if columns.get(KDD_FEATURES[last]) == last else []
     if following and following[0] not in ("difficulty", "difficultylevel", "level"):
         columns.setdefault("label", last + 1)
-    return Layout(found.format, tuple(columns.items()), separator, fewest or len(names), len(names))
+    return RowLayout(
+        found.format, tuple(columns.items()), separator, fewest or len(names), len(names)
+    )
 
 
-def _standard(format: Format, names: Sequence[str], separator: str, fewest: int = 0) -> Layout:
+def _standard(format: Format, names: Sequence[str], separator: str, fewest: int = 0) -> RowLayout:
     names = list(map(plain, names))
     return _place(match(format, set(names)), names, separator, fewest)
 

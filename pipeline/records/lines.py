@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from pipeline.records import limits
-from pipeline.records.convert import Haul
+from pipeline.records.convert import ParseResult
 from pipeline.records.headers import HEADERLESS, Headers
 from pipeline.records.objects import Objects
-from pipeline.records.rows import Layout, read_rows
+from pipeline.records.rows import RowLayout, read_rows
 
 _JSON = r"^\s*[{\[]"
 # Every row has a number with a point, or two numbers side by side, and no header has.
@@ -20,12 +20,16 @@ _UNKNOWN = "is not JSON or a KDD row, and no header of a known format stands abo
 
 
 def read_lines(
-    lines: pl.DataFrame, headers: Headers | None, objects: Objects, forced: str | None, haul: Haul
+    lines: pl.DataFrame,
+    headers: Headers | None,
+    objects: Objects,
+    forced: str | None,
+    out: ParseResult,
 ) -> None:
     """Read `lines`, which has the columns `line` and `text`. JSON is left in `objects`."""
     long = lines["text"].str.len_bytes() > limits.LINE_LENGTH
     if long.any():
-        haul.reject(lines["line"].filter(long), limits.TOO_LONG)
+        out.reject(lines["line"].filter(long), limits.TOO_LONG)
         lines = lines.filter(~long)
     # Joining files leaves byte-order marks, and rotating a log in place leaves zeros.
     lines = lines.with_columns(pl.col("text").str.strip_chars_start("\ufeff\0"))
@@ -37,24 +41,24 @@ def read_lines(
     if lines.is_empty():
         return
     if headers is None:
-        _read_headerless(lines.filter(pl.col("text").str.contains(r"\S")), forced, haul)
+        _read_headerless(lines.filter(pl.col("text").str.contains(r"\S")), forced, out)
         return
     for layout, rows in _by_layout(lines, headers):
-        if isinstance(layout, Layout):
-            read_rows(layout, rows, haul)
+        if isinstance(layout, RowLayout):
+            read_rows(layout, rows, out)
         elif layout:
-            haul.skipped[layout] += rows.height
+            out.skipped[layout] += rows.height
         else:
             if headers.current:
                 title = (pl.col("line") <= _TITLE_LINES) & ~pl.col("text").str.contains(_CELLS)
-                haul.skipped += Counter({"title lines": rows.filter(title).height})
+                out.skipped += Counter({"title lines": rows.filter(title).height})
                 rows = rows.filter(~title)
-            _read_headerless(rows, forced, haul)
+            _read_headerless(rows, forced, out)
 
 
 def _by_layout(
     lines: pl.DataFrame, headers: Headers
-) -> list[tuple[Layout | str | None, pl.DataFrame]]:
+) -> list[tuple[RowLayout | str | None, pl.DataFrame]]:
     """Leave out headers and comments, and group the rows by the header above them."""
     wordy = (~lines["text"].str.contains(_ROW)).arg_true()
     if wordy.is_empty():
@@ -71,16 +75,16 @@ def _by_layout(
     return [(layout, parts[number,]) for layout, number in numbers.items() if (number,) in parts]
 
 
-def _read_headerless(rows: pl.DataFrame, forced: str | None, haul: Haul) -> None:
+def _read_headerless(rows: pl.DataFrame, forced: str | None, out: ParseResult) -> None:
     for start, layout in HEADERLESS.items():
         fits = rows["text"].str.contains(start)
         if not fits.any():
             continue
         if forced in (None, layout.format.name):
-            read_rows(layout, rows.filter(fits), haul)
+            read_rows(layout, rows.filter(fits), out)
         else:
-            haul.skipped[f"{layout.format.sensor} records"] += int(fits.sum())
+            out.skipped[f"{layout.format.sensor} records"] += int(fits.sum())
         if fits.all():
             return
         rows = rows.filter(~fits)
-    haul.reject(rows["line"], _UNKNOWN)
+    out.reject(rows["line"], _UNKNOWN)

@@ -9,10 +9,10 @@ import orjson
 import polars as pl
 
 from pipeline.records import limits
-from pipeline.records.convert import Haul
+from pipeline.records.convert import ParseResult
+from pipeline.records.formats import check_format
 from pipeline.records.lines import read_lines
 from pipeline.records.objects import Objects
-from pipeline.records.recognise import check_format
 
 _PLACES = 1 << 20  # per message: a record's place is message * _PLACES + line
 _BRACE = ord("{")
@@ -46,8 +46,8 @@ def parse_messages(
     Records of another kind than `sensor`, or without it than the first record, are skipped.
     """
     check_format(format)
-    haul = Haul()
-    objects = Objects(format, haul)
+    out = ParseResult()
+    objects = Objects(format, out)
     places: list[int] = []
     texts: list[str] = []
     for place, value in zip(range(1, len(values) * _PLACES, _PLACES), values, strict=True):
@@ -59,31 +59,31 @@ def parse_messages(
                 pass
         lines = _lines(value)
         if isinstance(lines, str):
-            haul.rejections.append((place, lines))
+            out.rejections.append((place, lines))
         else:
             places += range(place, place + len(lines))
             texts += lines
     if texts:
         frame = pl.DataFrame({"line": places, "text": texts}, {"line": pl.Int64, "text": pl.String})
-        read_lines(frame, None, objects, format, haul)
+        read_lines(frame, None, objects, format, out)
     objects.finish()
 
-    batch, observers = haul.batch(sensor), {}
+    batch, observers = out.batch(sensor), {}
     if batch is not None:
-        observers = _observers(haul, batch["line"])
+        observers = _observers(out, batch["line"])
         message, line = divmod(batch["line"].to_numpy(), _PLACES)
         batch.replace_column(batch.get_column_index("line"), pl.Series("line", line))
         batch = batch.hstack([pl.Series("message", message)])
-    rejections = [Rejection(*divmod(place, _PLACES), why) for place, why in sorted(haul.rejections)]
-    return Parsed(batch, haul.skipped, rejections, observers)
+    rejections = [Rejection(*divmod(place, _PLACES), why) for place, why in sorted(out.rejections)]
+    return Parsed(batch, out.skipped, rejections, observers)
 
 
-def _observers(haul: Haul, accepted: pl.Series) -> dict[str, list[int]]:
+def _observers(out: ParseResult, accepted: pl.Series) -> dict[str, list[int]]:
     """Only accepted records count, or a host's Suricata would hide that its Zeek has died."""
-    if not haul.observers:
+    if not out.observers:
         return {}
-    named = pl.concat(haul.observers).drop_nulls()
-    if haul.rejections or len(haul.frames) > 1:  # otherwise all that are named were accepted
+    named = pl.concat(out.observers).drop_nulls()
+    if out.rejections or len(out.frames) > 1:  # otherwise all that are named were accepted
         named = named.filter(named["line"].is_in(accepted.implode()))
     return dict(named.group_by("observer").agg(pl.col("line") // _PLACES).iter_rows())
 

@@ -14,9 +14,9 @@ import orjson
 import polars as pl
 
 from pipeline.records import limits
-from pipeline.records.convert import Haul, convert
-from pipeline.records.recognise import KNOWN_NAMES, Match, recognise
-from pipeline.records.table import Format, plain
+from pipeline.records.convert import ParseResult, convert
+from pipeline.records.formats import KNOWN_NAMES, Match, recognise
+from pipeline.records.formats.format import Format, plain
 
 _BRANCHES = frozenset(
     plain(name[:end]) for name in KNOWN_NAMES for end, letter in enumerate(name) if letter == "."
@@ -69,9 +69,9 @@ class _Shape:
 class Objects:
     """Collects decoded records, and then converts those of each format together."""
 
-    def __init__(self, forced: str | None, haul: Haul) -> None:
+    def __init__(self, forced: str | None, out: ParseResult) -> None:
         self._forced = forced
-        self._haul = haul
+        self._out = out
         self._root = _Shape({}, [("", _RECORD)], [], _RECORD + 1)
         self._cells: dict[Format, list[Any]] = defaultdict(list)  # row after row
         self._present: dict[Format, set[str]] = defaultdict(set)
@@ -82,7 +82,7 @@ class Objects:
             try:
                 self.add(place, orjson.loads(text))
             except orjson.JSONDecodeError as error:
-                self._haul.rejections.append((place, f"not valid JSON: {error.msg}"))
+                self._out.rejections.append((place, f"not valid JSON: {error.msg}"))
 
     def add(self, place: int, record: Any) -> None:
         shape = self._root
@@ -95,12 +95,12 @@ class Objects:
         shape.sink += shape.pick(row)
 
     def finish(self) -> None:
-        """Add the records to the haul."""
+        """Add the records to the result."""
         for what, places in self._others.items():
             if what:
-                self._haul.skipped[what] += len(places)
+                self._out.skipped[what] += len(places)
             else:
-                self._haul.reject(places, f"JSON, but no record of {self._forced or 'any format'}")
+                self._out.reject(places, f"JSON, but no record of {self._forced or 'any format'}")
         for format, cells in self._cells.items():
             width = 1 + len(format.dtypes)
             columns = [
@@ -109,7 +109,7 @@ class Objects:
                 if name in self._present[format]
             ]
             frame = pl.DataFrame([pl.Series("line", cells[::width], pl.Int64), *columns])
-            convert(format, frame if frame["line"].is_sorted() else frame.sort("line"), self._haul)
+            convert(format, frame if frame["line"].is_sorted() else frame.sort("line"), self._out)
 
     def _learn(self, parent: _Shape, keys: Keys) -> _Shape:
         shape = parent.next[keys] = parent.opened(keys)

@@ -8,14 +8,13 @@ import polars as pl
 from polars import col
 
 from pipeline.records import times
-from pipeline.records.convert import Haul, convert
+from pipeline.records.convert import ParseResult, convert
 from pipeline.records.fields import NUMBER
-from pipeline.records.schema import KDD
-from pipeline.records.table import Format
+from pipeline.records.formats.format import Format
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
     """Where the fields of a format stand in a row."""
 
     format: Format
@@ -27,19 +26,19 @@ class Layout:
     spaced: bool = False  # IoT-23 parts its last columns with three spaces
 
 
-def read_rows(layout: Layout, rows: pl.DataFrame, haul: Haul) -> None:
-    """Add to `haul` the records in `rows`, which has the columns `line` and `text`."""
-    if layout.format.name != KDD:
-        _read(layout, rows, haul)
+def read_rows(layout: RowLayout, rows: pl.DataFrame, out: ParseResult) -> None:
+    """Add to `out` the records in `rows`, which has the columns `line` and `text`."""
+    if layout.format.timed:
+        _read(layout, rows, out)
         return
-    # KDD rows have no time, so those of a flood repeat. Each run of them is read once.
+    # Without a time, the rows of a flood repeat. Each run of them is read once.
     texts, places = rows["text"], rows["line"].to_numpy()
     new = np.append(True, (texts[1:] != texts[:-1]).to_numpy())
     runs, starts = np.cumsum(new) - 1, np.append(np.flatnonzero(new), len(new))
-    once = Haul()
+    once = ParseResult()
     _read(layout, texts.gather(starts[:-1]).to_frame().with_row_index("line"), once)
     for run, reason in once.rejections:
-        haul.reject(places[starts[run] : starts[run + 1]].tolist(), reason)
+        out.reject(places[starts[run] : starts[run + 1]].tolist(), reason)
     for records in once.frames:
         row_of_run = np.full(len(starts), -1)
         row_of_run[records["line"].to_numpy()] = np.arange(len(records))
@@ -48,14 +47,14 @@ def read_rows(layout: Layout, rows: pl.DataFrame, haul: Haul) -> None:
         records.replace_column(
             records.get_column_index("line"), pl.Series("line", places[accepted])
         )
-        haul.frames.append(records)
+        out.frames.append(records)
 
 
-def _read(layout: Layout, rows: pl.DataFrame, haul: Haul) -> None:
+def _read(layout: RowLayout, rows: pl.DataFrame, out: ParseResult) -> None:
     if layout.spaced:
         rows = rows.with_columns(col("text").str.replace_all("   ", layout.separator, literal=True))
     given, text = rows.height, _joined(rows["text"])
-    rows = _well_formed(layout, rows, text, haul)
+    rows = _well_formed(layout, rows, text, out)
     if rows.is_empty():
         return
     if rows.height < given:
@@ -68,17 +67,19 @@ def _read(layout: Layout, rows: pl.DataFrame, haul: Haul) -> None:
         cells = _split(layout, text, as_text=True)
     if decimal_commas:
         cells = _decimal_points(layout.format, cells)
-    convert(layout.format, cells.rechunk().hstack([rows["line"]]), haul)
+    convert(layout.format, cells.rechunk().hstack([rows["line"]]), out)
 
 
-def _well_formed(layout: Layout, rows: pl.DataFrame, text: bytes, haul: Haul) -> pl.DataFrame:
+def _well_formed(
+    layout: RowLayout, rows: pl.DataFrame, text: bytes, out: ParseResult
+) -> pl.DataFrame:
     """Reject the rows with too few or too many cells, or with quotes that do not close a cell."""
     separator = re.escape(layout.separator) if layout.separator == "|" else layout.separator
     bare = rows["text"]
     if layout.quoted and b'"' in text:
         cell = f'(?:"(?:[^"]|"")*"|[^"{separator}]*)'
         closed = bare.str.contains(f"^{cell}(?:{separator}{cell})*$")
-        haul.reject(rows["line"].filter(~closed), "has a stray or unclosed quote")
+        out.reject(rows["line"].filter(~closed), "has a stray or unclosed quote")
         rows = rows.filter(closed)
         if rows.is_empty():
             return rows
@@ -96,7 +97,7 @@ def _well_formed(layout: Layout, rows: pl.DataFrame, text: bytes, haul: Haul) ->
     if layout.fewest < layout.most:
         wanted = f"the {layout.fewest} to {layout.most} of a {layout.format.name} row"
     for place, cells in zip(rows["line"].filter(~fits), width.filter(~fits), strict=True):
-        haul.rejections.append((place, f"has {cells} cells, not {wanted}"))
+        out.rejections.append((place, f"has {cells} cells, not {wanted}"))
     return rows.filter(fits)
 
 
@@ -114,7 +115,7 @@ def _widths(texts: pl.Series, joined: bytes, separator: str) -> pl.Series:
     return pl.Series(counts.astype(np.int32) + 1)
 
 
-def _split(layout: Layout, text: bytes, as_text: bool) -> pl.DataFrame:
+def _split(layout: RowLayout, text: bytes, as_text: bool) -> pl.DataFrame:
     names = {index: name for name, index in layout.columns}
     numbers = (
         [] if as_text else [n for n, dtype in layout.format.dtypes.items() if dtype == pl.Float64]
@@ -129,7 +130,7 @@ def _split(layout: Layout, text: bytes, as_text: bool) -> pl.DataFrame:
         columns=sorted(names),
         separator=layout.separator,
         quote_char='"' if layout.quoted else None,
-        null_values=None if layout.format.name == KDD else "-",  # looking for it takes time
+        null_values="-" if layout.format.timed else None,  # looking for it takes time
         truncate_ragged_lines=True,
     )
 

@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from pipeline.cli import evaluate
 from pipeline.errors import RarepathError
-from pipeline.records.native import native_json
+from pipeline.records.formats.native import native_json
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
 
 HOSTILE = "<script>[/b]\x1b[2J"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import get_args
 
 from pipeline.cli.reading import SHOWN_REJECTIONS, Format
-from pipeline.records.recognise import FORMAT_NAMES
+from pipeline.records.formats import FORMAT_NAMES
 from tests.records import samples as s
 
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from pipeline.records import limits, native_lines, parse_messages
-from pipeline.records.native import native_json
+from pipeline.records.formats.native import native_json
 from pipeline.records.schema import FLOW_SCHEMA
 from tests.records import samples as s
 from tests.records.samples import jsonl, read, table

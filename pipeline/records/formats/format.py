@@ -6,11 +6,33 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
+from polars import coalesce, col, when
 
-from pipeline.records.fields import FLOW_FIELDS, KDD_FIELDS, TEXT, Field
-from pipeline.records.schema import KDD, KDD_FEATURES
+from pipeline.records import times
+from pipeline.records.fields import FLOW_FIELDS, TEXT, Field
+from pipeline.records.schema import FLOW_SCHEMA
 
 _NOT_ALPHANUMERIC = re.compile("[^a-z0-9]+")
+
+ICMP = col("proto") == "icmp"
+ICMP_PORTS = {
+    "src_port": when(ICMP).then(coalesce("icmp_type", "src_port")).otherwise("src_port"),
+    "dst_port": when(ICMP).then(coalesce("icmp_code", "dst_port")).otherwise("dst_port"),
+}
+ELAPSED = (col("end") - col("ts")) / 1e6
+DATED = {"ts": times.not_serial(col("ts"))}
+# NetFlow has no source port for ICMP, and 256 * type + code as the destination port.
+_PACKED = ICMP & (col("src_port").fill_null(0) == 0) & (col("icmp_type").fill_null(0) == 0)
+_PACKED &= col("dst_port").fill_null(0) > 0
+NETFLOW_ICMP = {
+    "src_port": when(_PACKED).then(col("dst_port") // 256).otherwise(ICMP_PORTS["src_port"]),
+    "dst_port": when(_PACKED).then(col("dst_port") % 256).otherwise(ICMP_PORTS["dst_port"]),
+}
+
+
+def same(fields: str) -> dict[str, str]:
+    """The entries of `Format.names` for fields that a format calls by their own names."""
+    return {name: name for name in fields.split()}
 
 
 def plain(name: str) -> str:
@@ -30,15 +52,17 @@ class Format:
     rewritten: Mapping[str, pl.Expr] = field(default_factory=dict)  # cells, before they are read
     skipped: pl.Expr | None = None  # what a record is, if it is no connection
     day_first: bool = False
+    schema: pl.Schema = field(default_factory=lambda: FLOW_SCHEMA)  # of its batches
+    kinds: Mapping[str, Field] = field(default_factory=lambda: FLOW_FIELDS)
+    required: tuple[str, ...] = ("ts", "src_ip", "dst_ip")
 
     @property
-    def required(self) -> tuple[str, ...]:
-        return KDD_FEATURES if self.name == KDD else ("ts", "src_ip", "dst_ip")
+    def timed(self) -> bool:
+        return "ts" in self.schema
 
     @cached_property
     def fields(self) -> dict[str, Field]:
-        known = KDD_FIELDS if self.name == KDD else FLOW_FIELDS
-        return {name: known.get(name, TEXT) for name in self.names}
+        return {name: self.kinds.get(name, TEXT) for name in self.names}
 
     @cached_property
     def dtypes(self) -> dict[str, type[pl.DataType]]:

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from pipeline.errors import RarepathError
-from pipeline.records.formats import FORMATS, ZEEK
-from pipeline.records.table import Format, plain
+from pipeline.records.formats import argus, aws_vpc, cicflowmeter, goflow2, kdd, native, nfdump
+from pipeline.records.formats.format import Format, plain
+from pipeline.records.formats.suricata import SURICATA, SURICATA_NETFLOW
+from pipeline.records.formats.zeek import ZEEK, ZEEK_ECS
 
+# The more particular a format's marks, the earlier it stands.
+FORMATS = (
+    ZEEK, ZEEK_ECS, SURICATA_NETFLOW, SURICATA, cicflowmeter.CICFLOWMETER, goflow2.GOFLOW2,
+    nfdump.NFDUMP, argus.ARGUS, aws_vpc.AWS_VPC, kdd.KDD_ROWS, native.NATIVE,
+)  # fmt: skip
 FORMAT_NAMES = tuple(sorted({format.name for format in FORMATS}))
 OTHER_ZEEK_LOGS = "records of other Zeek logs"
 

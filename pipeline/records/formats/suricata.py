@@ -1,0 +1,70 @@
+"""Suricata's EVE events."""
+
+import polars as pl
+from polars import col, lit, when
+
+from pipeline.records import conn_state
+from pipeline.records.formats.format import ELAPSED, ICMP_PORTS, Format, same
+
+
+def _hexadecimal(name: str) -> pl.Expr:
+    return col(name).str.to_integer(base=16, strict=False)
+
+
+_EVE_NAMES = {
+    **same("src_ip src_port icmp_type icmp_code proto"),
+    "event": "event_type",
+    "dst_ip": "dest_ip",
+    "dst_port": "dest_port",
+    "service": "app_proto",
+    "id": "flow_id",
+    "observer": "host|host.name",  # its `sensor-name`, or what a log shipper put in its place
+}
+_EVE_SERVICES = {"failed": None, "unknown": None, "tls": "ssl", "krb5": "krb", "dcerpc": "dce_rpc"}
+_EVE_DERIVED = {"duration": ELAPSED, "service": col("service").replace(_EVE_SERVICES), **ICMP_PORTS}
+_EVE_OTHERS = lit("other Suricata events")
+
+SURICATA_NETFLOW = Format(
+    "suricata",
+    "suricata-netflow",
+    marks="netflow.start|netflow.pkts",
+    names={
+        "ts": "netflow.start",
+        "end": "netflow.end",
+        "src_bytes": "netflow.bytes",
+        "src_packets": "netflow.pkts",
+        "src_flags": "tcp.tcp_flags",
+        **_EVE_NAMES,
+    },
+    derived={"conn_state": conn_state.one_way(_hexadecimal("src_flags")), **_EVE_DERIVED},
+    skipped=when(col("event") != "netflow").then(_EVE_OTHERS),
+)
+
+SURICATA = Format(
+    "suricata",
+    "suricata",
+    marks="event_type|flow.pkts_toserver",
+    names={
+        "ts": "flow.start",
+        "end": "flow.end",
+        "src_bytes": "flow.bytes_toserver",
+        "dst_bytes": "flow.bytes_toclient",
+        "src_packets": "flow.pkts_toserver",
+        "dst_packets": "flow.pkts_toclient",
+        "src_flags": "tcp.tcp_flags_ts",
+        "dst_flags": "tcp.tcp_flags_tc",
+        **_EVE_NAMES,
+    },
+    derived={
+        "conn_state": conn_state.by_protocol(
+            # Suricata leaves the flags at 0 when it tracked no TCP session.
+            when(_hexadecimal("src_flags") + _hexadecimal("dst_flags") > 0).then(
+                conn_state.two_way(_hexadecimal("src_flags"), _hexadecimal("dst_flags"))
+            ),
+            conn_state.ANSWERED,
+        ),
+        **_EVE_DERIVED,
+    },
+    # An alert carries the counters of its flow too.
+    skipped=when(col("event") != "flow").then(_EVE_OTHERS),
+)
