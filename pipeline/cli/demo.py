@@ -27,14 +27,15 @@ def command(
     from pipeline.detector.settings import DetectorSettings
     from pipeline.detector.training import train
     from pipeline.records.schema import BENIGN
-    from pipeline.records.simulator import DAY, Office, simulate, spread
+    from pipeline.records.simulator import ATTACKS, CAMPAIGN, DAY, Office, simulate, spread, truth
     from pipeline.words import counted, moment
 
     if report:
         check_replaceable(report)
     console = Console(stderr=True, markup=False, highlight=False)
     office = Office(HOSTS, LEARNED_DAYS + ATTACKED_DAYS, seed)
-    attacks = spread(office, LEARNED_DAYS * DAY, office.days * DAY)
+    attacks = spread(office, LEARNED_DAYS * DAY, office.days * DAY, (*ATTACKS, CAMPAIGN))
+    stages = [stage for attack in attacks for stage in truth(office, attack)]
     simulated = f"This traffic is simulated: an office of {HOSTS} workstations."
     console.print(f"{simulated} No packet is sent.", style="bold")
 
@@ -46,10 +47,12 @@ def command(
         batches = list(Detector(checkpoint).process(future))
     states = len(checkpoint.model.contexts)
     console.print(f"Learned {states} states from a week of {len(past):,} connections.")
-    console.print(f"Then come {ATTACKED_DAYS} days with {len(attacks)} attacks among the rest:\n")
-    for attack in attacks:
-        when = f"{moment(office.start + attack.at):%Y-%m-%d %H:%M}"
-        console.print(f"  {when}  {office.address(attack.host):<11} {attack.kind}")
+    console.print(
+        f"Then come {ATTACKED_DAYS} days with {len(ATTACKS)} attacks, and a quiet campaign in "
+        f"{len(stages) - len(ATTACKS)} stages:\n"
+    )
+    for stage in stages:
+        console.print(f"  {moment(stage.begin):%Y-%m-%d %H:%M}  {stage}")
     console.print()
 
     alerter, page = Alerter(AlertSettings()), RunReport()
@@ -61,7 +64,9 @@ def command(
     flagged = future["label"].filter(pl.concat(scored.records["flagged"] for scored in batches))
     caught, benign = set(flagged) - {BENIGN}, (future["label"] == BENIGN).sum()
     console.print(
-        f"{counted(len(alerts), 'alert')}. Flagged: {len(caught)} of {len(attacks)} attacks, "
+        f"{counted(len(alerts), 'alert')}. Flagged: "
+        f"{len(caught & set(ATTACKS))} of {len(ATTACKS)} attacks, "
+        f"{len(caught - set(ATTACKS))} of {len(stages) - len(ATTACKS)} stages of the campaign, "
         f"and {(flagged == BENIGN).sum():,} of {benign:,} ordinary connections."
     )
     if report:

@@ -1,4 +1,4 @@
-"""`rarepath simulate`: write the Zeek log of a simulated office."""
+"""`rarepath simulate`: write the log of a simulated office."""
 
 import sys
 from contextlib import nullcontext
@@ -20,26 +20,36 @@ def command(
         str,
         typer.Option(
             help="What happens in the second half: all, none, or names joined by commas, from "
-            "scan, flood, guessing, beacon, exfiltration, order and the harmless new-app."
+            "scan, flood, guessing, beacon, exfiltration and order (which make up all), campaign, "
+            "spraying, slow-scan, long-connection and the harmless new-app."
         ),
     ] = "all",
     json: Annotated[bool, typer.Option("--json", help="Write JSON lines, not TSV.")] = False,
+    flows: Annotated[
+        bool,
+        typer.Option("--flows", help="Write a flow exporter's one-way flows, as GoFlow2 does."),
+    ] = False,
 ) -> None:
     """Write a labelled Zeek conn log of a simulated office."""
-    from pipeline.records.simulator import ATTACKS, DAY, Office, conn_log, simulate, spread
+    from pipeline.records import simulator
+    from pipeline.records.simulator import ATTACKS, DAY, Office, spread, truth
 
     office = Office(hosts, days, seed)
     named = [name.strip() for name in attacks.split(",")]
     kinds = {"all": ATTACKS, "none": ()}.get(attacks, named)
     planned = spread(office, days * DAY / 2, days * DAY, kinds)
     for attack in planned:
-        when = datetime.fromtimestamp(office.start + attack.at, UTC)
-        where = office.address(attack.host)
-        typer.echo(f"{when:%a %Y-%m-%d %H:%M} UTC  {attack.kind} from {where}", err=True)
+        for stage in truth(office, attack):
+            when = datetime.fromtimestamp(stage.begin, UTC)
+            typer.echo(f"{when:%a %Y-%m-%d %H:%M} UTC  {stage}", err=True)
 
+    if flows:
+        texts = simulator.flow_log(office, planned)
+    else:
+        texts = simulator.conn_log(simulator.simulate(office, planned), json=json)
     records = 0
     with output.open("wb") if output else nullcontext(sys.stdout.buffer) as file:
-        for text in conn_log(simulate(office, planned), json=json):
+        for text in texts:
             file.write(text.encode())
             records += 0 if text.startswith("#") else text.count("\n")
     typer.echo(f"{records:,} simulated records", err=True)

@@ -10,29 +10,38 @@ from polars.testing import assert_frame_equal
 from scipy.stats import ks_2samp
 
 from pipeline.errors import RarepathError
+from pipeline.records import Tally, read_files
 from pipeline.records.schema import BENIGN, FLOW_SCHEMA
 from pipeline.records.simulator import (
     ATTACKS,
+    CAMPAIGN,
+    CHANGES,
     DAY,
     HOUR,
     KINDS,
     NEW_APP,
     NEW_APP_PORT,
+    QUIET_ATTACKS,
     Attack,
+    Change,
     Office,
+    flow_log,
     simulate,
+    simulate_flows,
     spread,
+    truth,
 )
 
-OFFICE = Office(days=14)
+OFFICE = Office(days=14, noise=False)
+STAGES = ["foothold", "lateral", "slow-upload"]
 PLAN = {attack.kind: attack for attack in spread(OFFICE, 7 * DAY, 12 * DAY)}
 END = pl.col("ts") + pl.col("duration").fill_null(0)
 ELAPSED = pl.col("ts") - OFFICE.start
 WORKSTATION = pl.col("src_ip").is_in([OFFICE.address(host) for host in range(OFFICE.hosts)])
 
 
-def run(office, attacks=()):
-    return pl.concat(simulate(office, attacks))
+def run(office, attacks=(), changes=()):
+    return pl.concat(simulate(office, attacks, changes))
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +69,7 @@ def test_batches_follow_the_schema_in_order_of_end_time(office):
     assert records["line"].to_list() == list(range(1, records.height + 1))
     assert records["id"].is_unique().all()
     assert records["id"].str.contains(r"^C[0-9A-Za-z]{17}$").all()
-    assert set(records["label"]) == {BENIGN, *ATTACKS}
+    assert set(records["label"]) == {BENIGN, *ATTACKS, *QUIET_ATTACKS, *STAGES} - {CAMPAIGN}
     assert (records["src_ip"] != records["dst_ip"]).all()
 
 
@@ -74,7 +83,7 @@ def test_an_attack_does_not_depend_on_the_others(attacked):
 
 
 def test_a_shorter_run_is_a_prefix_even_in_the_middle_of_an_attack(attacked):
-    office = Office(days=(PLAN["beacon"].at + HOUR) / DAY)
+    office = Office(days=(PLAN["beacon"].at + HOUR) / DAY, noise=False)
     assert_frame_equal(run(office, list(PLAN.values())), attacked.filter(office.end > END))
 
 
@@ -187,6 +196,121 @@ def test_a_new_app_is_benign_and_stays_in_use(benign):
     assert gaps.filter(gaps < 2 * HOUR).std() > gaps.filter(gaps < 2 * HOUR).mean()
 
 
+def test_noise_only_adds_chatter_and_reversed_rows(benign):
+    noisy = run(Office(days=14, noise=True))
+    added = noisy.join(benign, on="id", how="anti")
+    assert_frame_equal(
+        noisy.join(added, on="id", how="anti", maintain_order="left").drop("line"),
+        benign.drop("line"),
+    )
+    chatter, reversed = added.filter(proto="udp"), added.filter(proto="tcp")
+    assert set(chatter["dst_ip"]) == {"239.255.255.250", "224.0.0.251", "ff02::fb", "10.0.1.255"}
+    assert set(chatter["conn_state"]) == {"S0"} and chatter["dst_packets"].max() == 0
+    assert set(reversed["src_port"]) == {443, 993} and reversed["dst_port"].min() > 30_000
+    assert set(reversed["conn_state"]) == {"OTH"} and reversed["service"].is_null().all()
+    assert reversed["src_bytes"].median() > reversed["dst_bytes"].median()
+    assert 0.01 < len(reversed) / len(benign.filter(service="ssl")) < 0.03
+
+
+@pytest.mark.parametrize(("hosts", "duration"), [(20, None), (1, None), (20, HOUR)])
+def test_a_campaign_does_what_its_truth_says(hosts, duration):
+    office, attack = Office(hosts, 1), Attack(CAMPAIGN, 9 * HOUR, duration=duration)
+    records = run(office, [attack]).sort("ts")
+    foothold, lateral, upload = stages = truth(office, attack)
+    assert [stage.label for stage in stages] == STAGES
+    assert foothold.begin < lateral.begin < lateral.end < upload.begin < upload.end
+    for stage in stages:
+        times = records.filter(label=stage.label)["ts"]
+        assert times.min() == pytest.approx(stage.begin, abs=1e-3) and times.max() <= stage.end
+    hops = records.filter(label="lateral").select("src_ip", "dst_ip").unique(maintain_order=True)
+    assert hops.rows() == list(pairwise(lateral.hosts)) and len(set(lateral.hosts)) == 4
+    beats, pieces = (records.filter(label=label) for label in ("foothold", "slow-upload"))
+    assert set(beats["src_ip"]) == {office.address(0)} == {lateral.hosts[0]}
+    assert set(pieces["src_ip"]) == {*upload.hosts} == {lateral.hosts[-1]}
+    assert 0.1 < beats["ts"].diff().std() / beats["ts"].diff().mean() < 0.3
+    assert pieces["src_bytes"].max() < 20e6 < pieces["src_bytes"].sum()
+
+
+def test_spraying_a_slow_scan_and_a_long_connection_are_quiet():
+    office = Office(5, 1)
+    attacks = [Attack(kind, HOUR) for kind in ("spraying", "slow-scan", "long-connection")]
+    spraying, scan, long = (run(office, attacks).filter(label=each.kind) for each in attacks)
+    tries = spraying["src_ip"].value_counts()["count"]
+    assert len(tries) > 300 and tries.max() < 10 and not spraying["src_local"].any()
+    assert set(spraying["dst_ip"]) == set(truth(office, attacks[0])[0].hosts)
+    assert scan["dst_ip"].n_unique() > 150 and scan["ts"].diff().median() > 60
+    assert long["duration"].to_list() == [10 * HOUR] and long["src_bytes"][0] < 100e3
+
+
+@pytest.mark.parametrize(
+    ("kind", "share", "peer", "port"),
+    [
+        ("new-server", 0.3, "10.0.0.19", 8443),
+        ("cloud-app", 0.3, "198.18.0.14", 443),
+        ("proxy", 1, "10.0.0.20", 3128),
+        ("dns-over-tls", 1, "198.18.0.15", 853),
+    ],
+)
+def test_a_change_reaches_its_share_of_the_hosts_from_its_time_on(benign, kind, share, peer, port):
+    records = run(Office(days=5, noise=False), changes=[Change(kind, DAY + 9 * HOUR, share)])
+    assert set(records["label"]) == {BENIGN} and records.select(END).to_series().is_sorted()
+    before = OFFICE.start + DAY + 9 * HOUR > END
+    assert_frame_equal(records.filter(before).drop("id"), benign.filter(before).drop("id"))
+    used = records.filter(dst_ip=peer, dst_port=port)
+    assert used["src_ip"].n_unique() == share * OFFICE.hosts
+    later = records.filter(WORKSTATION, ELAPSED > 2 * DAY)
+    assert later.filter(dst_port=53).is_empty() == (kind == "dns-over-tls")
+    assert later.filter(dst_port=443).is_empty() == (kind == "proxy")
+    if kind == "proxy":
+        assert len(records.filter(src_ip=peer)) == len(used)
+    if kind == "cloud-app":
+        assert used.select(pl.col("ts").diff().over("src_ip"))["ts"].median() == pytest.approx(
+            300, abs=1
+        )
+
+
+def test_with_every_attack_and_change_a_longer_run_only_appends():
+    attacks = [Attack(kind, 9 * HOUR, host) for host, kind in enumerate(QUIET_ATTACKS)]
+    changes = [Change(kind, 10 * HOUR, 0.5) for kind in CHANGES]
+    for simulated in (simulate, simulate_flows):
+        short, long = (
+            pl.concat(simulated(Office(9, days, noise=True), attacks, changes)) for days in (0.6, 2)
+        )
+        assert_frame_equal(short, long.head(len(short)))
+
+
+def test_exported_flows_hold_each_connections_packets_in_slices():
+    office = Office(8, 2, noise=True)
+    attacks = [Attack(kind, 9 * HOUR) for kind in ("scan", "exfiltration", "long-connection")]
+    flows, whole = pl.concat(simulate_flows(office, attacks)), run(office, attacks)
+    assert flows.schema == FLOW_SCHEMA and flows["duration"].max() <= 60
+    ends = ["src_ip", "src_port", "dst_ip", "dst_port"]
+    whole = whole.filter(pl.struct(ends).is_unique(), ELAPSED < DAY, pl.col("proto") != "icmp")
+    sums = flows.group_by(ends).agg(packets=pl.sum("src_packets"), bytes=pl.sum("src_bytes"))
+    for side, order in [("src", ends), ("dst", ends[2:] + ends[:2])]:
+        both = whole.join(sums, left_on=order, right_on=ends, how="left").fill_null(0)
+        assert (both["packets"] == both[f"{side}_packets"]).all()
+        headers = both["bytes"] - both[f"{side}_bytes"]
+        assert headers.is_between(28 * both["packets"], 72 * both["packets"]).all()
+    tunnel = flows.filter(label="long-connection", dst_port=443)
+    assert tunnel["conn_state"].to_list() == ["SA", *["A"] * (len(tunnel) - 2), "FA"]
+    assert len(tunnel) in (600, 601)
+    assert set(flows.filter(label="scan")["conn_state"]) == {"S", "RA", "SR", "SA"}
+
+
+def test_the_flow_log_is_in_export_order_and_reads_as_the_frames(tmp_path):
+    office, attacks = Office(12, 1, noise=True), [Attack("long-connection", 20 * HOUR)]
+    path = tmp_path / "flows.json"
+    path.write_text("".join(flow_log(office, attacks)))
+    log = pl.read_ndjson(path, infer_schema_length=None)
+    assert log["time_received_ns"].is_sorted() and not log["time_flow_end_ns"].is_sorted()
+    assert (log["time_received_ns"] - log["time_flow_end_ns"]).is_between(0, 60.001e9).all()
+    assert "long-connection" in log["detailedlabel"]  # though it is still open at the end
+    read = pl.concat(read_files([path], Tally()))
+    frames = pl.concat(simulate_flows(office, attacks))
+    assert_frame_equal(read.drop("label"), frames.drop("label"), rel_tol=0, abs_tol=2e-6)
+
+
 def test_an_endless_flood_comes_in_bounded_batches():
     flood = Attack("flood", at=0, duration=float("inf"))
     batches = islice(simulate(Office(days=3000), [flood]), 10)
@@ -216,6 +340,8 @@ def test_spread_makes_do_with_a_weekend():
         (lambda: Attack("scan", -1), "must start at 0 or later"),
         (lambda: Attack("scan", 0, duration=0), "last for some time"),
         (lambda: simulate(Office(hosts=3), [Attack("scan", 0, 3)]), "a host from 0 to 2"),
+        (lambda: Change("vpn", 0), "choose from new-server"),
+        (lambda: Change("proxy", 0, share=0), "a share above 0"),
         (lambda: spread(Office(), 5, 5), "cannot place"),
     ],
 )

@@ -15,6 +15,9 @@ WORKSTATIONS = 256
 OUTSIDE = 2**16
 OUTSIDERS = 2**17
 IPV6 = OUTSIDE + OUTSIDERS
+# Multicast groups come after all the machines.
+GROUPS = ("239.255.255.250", "224.0.0.251", "ff02::fb")
+SSDP_GROUP, MDNS_GROUP, MDNS_IPV6_GROUP = range(2 * IPV6, 2 * IPV6 + len(GROUPS))
 MOST_HOSTS = 50_000
 SUBNET = 250  # workstations in each /24
 
@@ -34,14 +37,31 @@ class Server(IntEnum):
     BACKUP = auto()
     WEB = auto()
     APP = auto()
+    NEW = auto()
+    PROXY = auto()
     RESOLVER = OUTSIDE + 10
     VENDOR = auto()
     CHAT = auto()
     MEETINGS = auto()
+    CLOUD = auto()
+    TLS_RESOLVER = auto()
 
 
 def workstation(host: Addresses) -> Addresses:
     return WORKSTATIONS + host // SUBNET * 256 + host % SUBNET + 2
+
+
+def broadcast(machines: Addresses) -> Addresses:
+    """The broadcast address of each machine's /24."""
+    return machines | 255
+
+
+def is_inside(addresses: Addresses) -> NDArray[np.bool_]:
+    return (addresses % IPV6 < OUTSIDE) & (addresses < 2 * IPV6)
+
+
+def text(address: int) -> str:
+    return str(table()[int(address)])
 
 
 def sites(rng: np.random.Generator, clients: Addresses) -> Addresses:
@@ -67,4 +87,5 @@ def table() -> pl.Series:
         + [f"198.{18 + (n >> 16)}.{n >> 8 & 255}.{n & 255}" for n in range(OUTSIDERS)]
         + [f"fd00::{1 + (n >> 8):x}:{n & 255:x}" for n in range(OUTSIDE)]
         + [f"2001:db8:{1 + (n >> 8):x}::{1 + (n & 255):x}" for n in range(OUTSIDERS)]
+        + list(GROUPS)
     )

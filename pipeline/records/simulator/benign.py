@@ -74,10 +74,9 @@ class Routine:
 
     def pieces(self) -> Iterator[Piece]:
         office = self.office
-        cuts = np.linspace(0, DAY, math.ceil(office.hosts / HOSTS_PER_PIECE) + 1)
         for day in office.calendar(office.start):
             shifts, rng = office.shifts(day), office.random("benign", day)
-            for begin, end in pairwise(day * DAY + cuts):
+            for begin, end in parts_of(day, office):
                 starts = [
                     *self._people(rng, shifts, begin, end),
                     *self._timers(rng, shifts, begin, end),
@@ -105,10 +104,7 @@ class Routine:
     ) -> Iterator[Starts]:
         arrive, leave = (np.pad(edge, (0, len(SERVERS))) for edge in (shifts.arrive, shifts.leave))
         for (name, timer), phase in zip(TIMERS.items(), self.phase, strict=True):
-            period = self.periods[name]
-            first, last = (np.ceil(edge / period - phase).astype(np.int64) for edge in (begin, end))
-            machine, nth = _expand((last - first) * self.runs[name])
-            times = (first[machine] + nth + phase[machine]) * period[machine]
+            times, machine = ticks(self.periods[name], phase, self.runs[name], begin, end)
             awake = (arrive[machine] <= times) & (times < leave[machine])
             awake |= self.always_on[machine] & timer.unattended
             times += rng.uniform(0, timer.jitter, len(times))
@@ -135,12 +131,26 @@ class Routine:
             yield name, times, clients
 
 
+def parts_of(day: int, office: Office) -> Iterator[tuple[float, float]]:
+    """The beginning and the end of each piece of a day."""
+    return pairwise(day * DAY + np.linspace(0, DAY, math.ceil(office.hosts / HOSTS_PER_PIECE) + 1))
+
+
+def ticks(
+    period: Times, phase: NDArray[np.float64], runs: NDArray[np.bool_], begin: float, end: float
+) -> tuple[Times, NDArray[np.int64]]:
+    """When a timer fires on the machines that run it, and the machine of each time."""
+    first, last = (np.ceil(edge / period - phase).astype(np.int64) for edge in (begin, end))
+    machine, nth = expand((last - first) * runs)
+    return (first[machine] + nth + phase[machine]) * period[machine], machine
+
+
 def at_desk(
     rng: np.random.Generator, shifts: Shifts, hourly: NDArray[np.float64], begin: float, end: float
 ) -> tuple[Times, NDArray[np.int64]]:
     """Poisson times within each person's shift, thinner at lunch, and the host of each."""
     since, until = np.clip(shifts.arrive, begin, end), np.clip(shifts.leave, begin, end)
-    host, _ = _expand(rng.poisson(hourly * (until - since) / HOUR))
+    host, _ = expand(rng.poisson(hourly * (until - since) / HOUR))
     times = rng.uniform(since[host], until[host])
     kept = (np.abs(times % DAY - LUNCH) > HOUR / 2) | (rng.random(len(times)) < 0.4)
     return times[kept], host[kept]
@@ -148,12 +158,12 @@ def at_desk(
 
 def _read_on(rng: np.random.Generator, times: Times, clients: Addresses) -> tuple[Times, Addresses]:
     """Follow each first page with others, each after some time spent reading."""
-    reader, nth = _expand(rng.geometric(1 / PAGES, len(times)))
+    reader, nth = expand(rng.geometric(1 / PAGES, len(times)))
     elapsed = np.cumsum(rng.lognormal(np.log(25), 1.0, len(reader)))
     return times[reader] + elapsed - elapsed[np.arange(len(reader)) - nth], clients[reader]
 
 
-def _expand(counts: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def expand(counts: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """[2, 0, 1] gives the owners [0, 0, 2], and each item's place with its owner, [0, 1, 0]."""
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]

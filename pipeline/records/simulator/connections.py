@@ -13,12 +13,13 @@ SEGMENT = 1400  # bytes of payload in a full packet
 BANDWIDTH = 8e6  # bytes a second
 LARGEST = 4e9  # bytes
 
-STATES = ("SF", "RSTO", "RSTR", "REJ", "S0")
-REJECTED, UNANSWERED = STATES.index("REJ"), STATES.index("S0")
+STATES = ("SF", "RSTO", "RSTR", "REJ", "S0", "OTH")
+REJECTED, UNANSWERED, MIDSTREAM = (STATES.index(state) for state in ("REJ", "S0", "OTH"))
 # The share of each state.
 INSIDE = (0.98, 0.012, 0.004, 0.002, 0.002)
 INTERNET = (0.9, 0.06, 0.028, 0.003, 0.009)
 DATAGRAM = (0.996, 0, 0, 0, 0.004)
+FLAWLESS = (1, 0, 0, 0, 0)
 
 Rows = NDArray[Any]  # of ROW
 ROW = np.dtype(
@@ -92,7 +93,7 @@ PROFILES = {
     "ipp": Profile("tcp", 631, "http", Server.PRINT,
         (4000, 180e3, 1.2), (300, 400, 0.4), (0.3, 1.5, 0.7), INSIDE),
     "ping": Profile("icmp", 0, None, Server.INTRANET,
-        (224, 0, 0), (224, 0, 0), (3, 0.004, 0.4), (1, 0, 0, 0, 0)),
+        (224, 0, 0), (224, 0, 0), (3, 0.004, 0.4), FLAWLESS),
     "ssh": Profile("tcp", 22, "ssh", Server.INTRANET,
         (2400, 4000, 1.4), (2600, 14e3, 1.9), (0.4, 25, 1.9), INSIDE),
     "backup": Profile("tcp", 873, None, Server.BACKUP,
@@ -116,9 +117,38 @@ PROFILES = {
     "beacon": Profile("tcp", 443, "ssl", None,
         (750, 150, 0.3), (3600, 300, 0.4), (0.1, 0.25, 0.5), INTERNET),
     "theft": Profile("tcp", 443, "ssl", None,
-        (100e6, 300e6, 0.5), (4000, 6000, 0.5), (20, 60, 0.5), (1, 0, 0, 0, 0)),
+        (100e6, 300e6, 0.5), (4000, 6000, 0.5), (20, 60, 0.5), FLAWLESS),
+    "piece": Profile("tcp", 443, "ssl", None,
+        (2e6, 4e6, 0.4), (4000, 1500, 0.4), (2, 6, 0.5), FLAWLESS),
+    "tunnel": Profile("tcp", 443, "ssl", None,
+        (900, 300, 0.3), (3600, 300, 0.4), NOTHING, FLAWLESS),
+    "spray": Profile("tcp", 993, "ssl", Server.MAIL,
+        (620, 60, 0.2), (3300, 60, 0.2), (2, 0.6, 0.4), (0.8, 0.15, 0.05, 0, 0)),
+    "admin share": Profile("tcp", 445, "smb", None,
+        (6000, 90e3, 0.8), (3000, 4000, 0.6), (0.5, 6, 0.7), FLAWLESS),
+    "winrm": Profile("tcp", 5985, "http", None,
+        (8000, 30e3, 0.9), (4000, 25e3, 1.1), (2, 40, 1.0), FLAWLESS),
+    "rdp": Profile("tcp", 3389, "ssl", None,
+        (30e3, 200e3, 0.8), (200e3, 2e6, 0.9), (60, 500, 0.7), FLAWLESS),
+    "shell": Profile("tcp", 22, "ssh", None,
+        (2400, 9000, 1.0), (2600, 30e3, 1.3), (10, 120, 1.0), FLAWLESS),
+    "new server": Profile("tcp", 8443, "ssl", Server.NEW,
+        (1200, 2500, 0.9), (3500, 30e3, 1.3), (0.05, 1.2, 1.0), INSIDE),
+    "cloud": Profile("tcp", 443, "ssl", Server.CLOUD,
+        (1100, 150, 0.4), (4300, 400, 0.8), (0.1, 0.2, 0.5), INTERNET),
+    "proxy": Profile("tcp", 3128, "http", Server.PROXY,
+        (180, 60, 0.3), (3400, 200, 0.2), (0.01, 0.05, 1.5), FLAWLESS),  # an error page
+    "dns over tls": Profile("tcp", 853, "ssl", Server.TLS_RESOLVER,
+        (650, 150, 0.5), (3600, 500, 0.5), (0.04, 0.05, 0.8), INTERNET),
+    "ssdp": Profile("udp", 1900, None, None,
+        (680, 20, 0.2), NOTHING, (3, 0.003, 0.5), FLAWLESS),
+    "mdns": Profile("udp", 5353, "dns", None,
+        (120, 60, 0.6), NOTHING, (3, 0.01, 0.5), FLAWLESS),
+    "netbios": Profile("udp", 138, None, None,
+        (201, 0, 0), NOTHING, NOTHING, FLAWLESS),
 }
 # fmt: on
+NUMBERS = {name: number for number, name in enumerate(PROFILES)}  # as in a row's `profile`
 
 
 def connect(
@@ -150,13 +180,17 @@ def connect(
     rows["ts"] = ts.round(6)  # as logged, so that a log sorts exactly as the batches do
     rows["duration"] = np.where(opened, seconds, refusal * ~unanswered).round(6)
     rows["src"], rows["dst"] = src, dst + src // IPV6 * IPV6
-    rows["src_port"] = 8 if profile.proto == "icmp" else rng.integers(32768, 61000, count)
+    rows["src_port"] = 8 if profile.proto == "icmp" else client_ports(rng, count)
     rows["dst_port"] = profile.port
     rows["src_bytes"], rows["dst_bytes"] = sent, received
     rows["src_packets"] = np.where(opened, out, 1)
     rows["dst_packets"] = np.where(opened, back, ~unanswered)
-    rows["profile"], rows["state"] = list(PROFILES).index(name), state
+    rows["profile"], rows["state"] = NUMBERS[name], state
     return rows
+
+
+def client_ports(rng: np.random.Generator, count: int) -> NDArray[np.int64]:
+    return rng.integers(32768, 61000, count)  # Linux's range
 
 
 def ends(rows: Rows) -> Times:

@@ -6,10 +6,17 @@ import polars as pl
 
 from pipeline.records.schema import BENIGN
 
-TCP_HISTORY = {"SF": "ShADadFf", "RSTO": "ShADadR", "RSTR": "ShADadr", "REJ": "Sr", "S0": "S"}
+TCP_HISTORY = {
+    "SF": "ShADadFf",
+    "RSTO": "ShADadR",
+    "RSTR": "ShADadr",
+    "REJ": "Sr",
+    "S0": "S",
+    "OTH": "DadA",
+}
 
 
-def _ip_bytes(side: str) -> pl.Expr:
+def ip_bytes(side: str) -> pl.Expr:
     network = pl.when(pl.col("src_ip").str.contains(":", literal=True)).then(40).otherwise(20)
     transport = pl.when(pl.col("proto") == "tcp").then(32).otherwise(8)
     return pl.col(f"{side}_bytes").fill_null(0) + pl.col(f"{side}_packets") * (network + transport)
@@ -28,6 +35,10 @@ def _history() -> pl.Expr:
 
 
 MALICIOUS = pl.col("label") != BENIGN
+LABELS = {
+    "label": pl.when(MALICIOUS).then(pl.lit("Malicious")).otherwise(pl.lit("Benign")),
+    "detailedlabel": pl.when(MALICIOUS).then("label"),
+}
 FIELDS = {
     "ts": ("time", pl.col("ts")),
     "uid": ("string", pl.col("id")),
@@ -46,12 +57,11 @@ FIELDS = {
     "missed_bytes": ("count", pl.lit(0)),
     "history": ("string", _history()),
     "orig_pkts": ("count", pl.col("src_packets")),
-    "orig_ip_bytes": ("count", _ip_bytes("src")),
+    "orig_ip_bytes": ("count", ip_bytes("src")),
     "resp_pkts": ("count", pl.col("dst_packets")),
-    "resp_ip_bytes": ("count", _ip_bytes("dst")),
+    "resp_ip_bytes": ("count", ip_bytes("dst")),
     "tunnel_parents": ("set[string]", pl.lit(None, pl.String)),
-    "label": ("string", pl.when(MALICIOUS).then(pl.lit("Malicious")).otherwise(pl.lit("Benign"))),
-    "detailedlabel": ("string", pl.when(MALICIOUS).then("label")),
+    **{name: ("string", value) for name, value in LABELS.items()},
 }
 HEADER = (
     "#separator \\x09\n#set_separator\t,\n#empty_field\t(empty)\n#unset_field\t-\n#path\tconn\n"
@@ -68,7 +78,7 @@ def conn_log(batches: Iterable[pl.DataFrame], *, json: bool = False) -> Iterator
         yield HEADER
     for batch in batches:
         fields = batch.select(value.alias(name) for name, (_, value) in FIELDS.items())
-        yield _json(fields) if json else _tsv(fields)
+        yield json_lines(fields) if json else _tsv(fields)
 
 
 def _tsv(fields: pl.DataFrame) -> str:
@@ -78,7 +88,7 @@ def _tsv(fields: pl.DataFrame) -> str:
     )
 
 
-def _json(fields: pl.DataFrame) -> str:
+def json_lines(fields: pl.DataFrame) -> str:
     # Zeek leaves out a field that is unset.
     lines = fields.to_struct().struct.json_encode().str.replace_all(r',"\w+":null', "")
     return lines.to_frame().write_csv(include_header=False, quote_style="never")

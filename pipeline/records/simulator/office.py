@@ -37,6 +37,7 @@ class Office:
     days: float = 7.0
     seed: int = 0
     start: float = MONDAY  # seconds since the epoch
+    noise: bool = False  # multicast and broadcast chatter, and missed handshakes
 
     def __post_init__(self) -> None:
         if not 1 <= self.hosts <= addresses.MOST_HOSTS:
@@ -54,7 +55,7 @@ class Office:
 
     def address(self, host: int) -> str:
         """The IPv4 address of a workstation."""
-        return str(addresses.table()[int(self.workstations[host])])
+        return addresses.text(self.workstations[host])
 
     def random(self, *purpose: str | int) -> np.random.Generator:
         """Random numbers for one purpose, so that drawing more of them disturbs no other."""

@@ -37,6 +37,7 @@ SESSIONS = {
     "mail out": (LOOKUP, Step("mail out")),
     "recursion": (Step("recursion", 1.4),),
     "new-app": (Step("new-app", 1.5),),
+    "new server": (LOOKUP, Step("new server", 2)),
 }
 
 

@@ -12,6 +12,7 @@ from pipeline.records.schema import BENIGN, FLOW_SCHEMA
 from pipeline.records.simulator import addresses
 from pipeline.records.simulator.attacks import Attack, Scene
 from pipeline.records.simulator.benign import Piece, Routine
+from pipeline.records.simulator.changes import Change, Rollout
 from pipeline.records.simulator.connections import (
     PROFILES,
     REJECTED,
@@ -20,24 +21,61 @@ from pipeline.records.simulator.connections import (
     Rows,
     ends,
 )
+from pipeline.records.simulator.noise import chatter, missed_handshakes
 from pipeline.records.simulator.office import Office
 
 BASE_62 = np.frombuffer((string.digits + string.ascii_letters).encode(), np.uint8)
 UID_LENGTH = 18
 
+Timed = tuple[float, pl.DataFrame]  # a time, and rows none of which starts before it
 
-def simulate(office: Office, attacks: Sequence[Attack] = ()) -> Iterator[pl.DataFrame]:
+
+def simulate(
+    office: Office, attacks: Sequence[Attack] = (), changes: Sequence[Change] = ()
+) -> Iterator[pl.DataFrame]:
     """Yield the connections that end during the run, as batches of FLOW_SCHEMA.
 
     Attacks only add rows, and a longer run only appends them.
     """
+    batches = in_order(connections(office, attacks, changes), office.end)
+    return map(as_records, batches)
+
+
+def connections(
+    office: Office, attacks: Sequence[Attack], changes: Sequence[Change]
+) -> Iterator[Timed]:
+    """Every connection that starts during the run."""
     scenes = {scene.name: scene for scene in (Scene(office, attack) for attack in attacks)}
-    sources = [_frames(office, Routine(office).pieces(), BENIGN, BENIGN)]
-    sources += [_frames(office, s.pieces(), s.name, s.attack.label) for s in scenes.values()]
-    return _numbered(_by_end(heapq.merge(*sources, key=lambda piece: piece[0]), office.end))
+    rollouts = [Rollout(office, change) for change in changes]
+    sources = [_ordinary(office, rollouts)]
+    sources += [_frames(office, rollout.pieces(), rollout.name, BENIGN) for rollout in rollouts]
+    if office.noise:
+        sources.append(_frames(office, chatter(office), "chatter", BENIGN))
+    for scene in scenes.values():
+        for nth, (stage, pieces) in enumerate(scene.stages()):
+            name = f"{scene.name} {nth}" if nth else scene.name
+            sources.append(_frames(office, pieces, name, stage.label))
+    return heapq.merge(*sources, key=lambda piece: piece[0])
 
 
-def _by_end(pieces: Iterable[tuple[float, pl.DataFrame]], end: float) -> Iterator[pl.DataFrame]:
+def in_order(pieces: Iterable[Timed], end: float) -> Iterator[pl.DataFrame]:
+    """Batches in the order of the column `end`, with each row's `line`."""
+    line = 1
+    for batch in _by_end(pieces, end):
+        if batch.height:
+            yield batch.with_columns(line=pl.int_range(line, line + batch.height))
+            line += batch.height
+
+
+def as_records(batch: pl.DataFrame) -> pl.DataFrame:
+    """The columns of FLOW_SCHEMA. Those that the sensor does not fill are null."""
+    return batch.select(
+        (pl.col(name) if name in batch else pl.lit(None)).cast(dtype).alias(name)
+        for name, dtype in FLOW_SCHEMA.items()
+    )
+
+
+def _by_end(pieces: Iterable[Timed], end: float) -> Iterator[pl.DataFrame]:
     """Hold each connection back until no later piece can have one that ends before it."""
     held = pl.DataFrame()
     for begin, frame in pieces:
@@ -50,22 +88,26 @@ def _by_end(pieces: Iterable[tuple[float, pl.DataFrame]], end: float) -> Iterato
         yield held[: held["end"].search_sorted(end)]
 
 
-def _numbered(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    line = 1
-    for batch in batches:
-        if batch.height:
-            lines = pl.int_range(line, line + batch.height)
-            yield batch.with_columns(line=lines).select(FLOW_SCHEMA.names())
-            line += batch.height
+def _ordinary(office: Office, rollouts: Sequence[Rollout]) -> Iterator[Timed]:
+    ids, noise = office.random("ids", BENIGN), office.random("missed handshakes")
+    for begin, rows in takewhile(lambda piece: piece[0] < office.end, Routine(office).pieces()):
+        for rollout in rollouts:
+            rows = rollout.rerouted(rows)
+        frames = [_labelled(office, rows, ids, BENIGN)]
+        if office.noise:
+            frames.append(_labelled(office, missed_handshakes(noise, rows), noise, BENIGN))
+        yield begin, pl.concat(frames)
 
 
-def _frames(
-    office: Office, pieces: Iterable[Piece], name: str, label: str
-) -> Iterator[tuple[float, pl.DataFrame]]:
-    rng = office.random("ids", name)
+def _frames(office: Office, pieces: Iterable[Piece], name: str, label: str) -> Iterator[Timed]:
+    ids = office.random("ids", name)
     for begin, rows in takewhile(lambda piece: piece[0] < office.end, pieces):
-        frame = _frame(rows).with_columns(id=_uids(rng, len(rows)), label=pl.lit(label))
-        yield begin, frame.filter(pl.col("ts") >= office.start)
+        yield begin, _labelled(office, rows, ids, label)
+
+
+def _labelled(office: Office, rows: Rows, ids: np.random.Generator, label: str) -> pl.DataFrame:
+    frame = _frame(rows).with_columns(id=_uids(ids, len(rows)), label=pl.lit(label))
+    return frame.filter(pl.col("ts") >= office.start)
 
 
 def _frame(rows: Rows) -> pl.DataFrame:
@@ -73,13 +115,14 @@ def _frame(rows: Rows) -> pl.DataFrame:
         return pl.lit(pl.Series(values)).gather(index)
 
     state = pl.col("state")
+    lone = (state == UNANSWERED) & (pl.col("src_packets") == 1)
     return pl.DataFrame(rows).select(
         "ts",
         "src_port",
         "dst_port",
         pl.col("src_packets", "dst_packets").cast(pl.Int64),
         # Zeek leaves these unset for a lone packet.
-        *(pl.when(state != UNANSWERED).then(c) for c in ("duration", "src_bytes", "dst_bytes")),
+        *(pl.when(~lone).then(c) for c in ("duration", "src_bytes", "dst_bytes")),
         end=ends(rows),
         src_ip=look_up(addresses.table(), "src"),
         dst_ip=look_up(addresses.table(), "dst"),
@@ -89,8 +132,8 @@ def _frame(rows: Rows) -> pl.DataFrame:
             look_up([p.service for p in PROFILES.values()], "profile")
         ),
         conn_state=pl.when(proto == "icmp").then(pl.lit("OTH")).otherwise(look_up(STATES, "state")),
-        src_local=pl.col("src") % addresses.IPV6 < addresses.OUTSIDE,
-        dst_local=pl.col("dst") % addresses.IPV6 < addresses.OUTSIDE,
+        src_local=addresses.is_inside(rows["src"]),
+        dst_local=addresses.is_inside(rows["dst"]),
         sensor=pl.lit("zeek"),
     )
 
