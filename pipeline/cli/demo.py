@@ -1,6 +1,5 @@
 """`rarepath demo`"""
 
-import time
 from typing import Annotated
 
 import typer
@@ -19,6 +18,7 @@ def command(
     import polars as pl
     from rich.console import Console
 
+    from pipeline.alerts.ecs import Alert
     from pipeline.alerts.report import check_replaceable
     from pipeline.alerts.settings import AlertSettings
     from pipeline.alerts.terminal import AlertPrinter
@@ -26,6 +26,7 @@ def command(
     from pipeline.detector.embedded import Detector
     from pipeline.detector.settings import DetectorSettings
     from pipeline.detector.training import train
+    from pipeline.local.results import Results
     from pipeline.records.schema import BENIGN
     from pipeline.records.simulator import ATTACKS, CAMPAIGN, DAY, Office, simulate, spread, truth
     from pipeline.words import counted, moment
@@ -55,9 +56,11 @@ def command(
         console.print(f"  {moment(stage.begin):%Y-%m-%d %H:%M}  {stage}")
     console.print()
 
-    alerter, page = Alerter(AlertSettings()), RunReport()
-    revisions = [alert for scored in batches for alert in alerter.follow(scored, time.time())]
-    revisions += alerter.flush(time.time())
+    page, revisions = RunReport() if report else None, list[Alert]()
+    results = Results(Alerter(AlertSettings()), page, revisions.extend)
+    for scored in batches:
+        results.follow(scored)
+    results.close()
     alerts = {alert["rarepath"]["alert_id"]: alert for alert in revisions}.values()
     AlertPrinter(live=False).print(sorted(alerts, key=lambda alert: alert["event"]["start"]))
 
@@ -69,10 +72,7 @@ def command(
         f"{len(caught - set(ATTACKS))} of {len(stages) - len(ATTACKS)} stages of the campaign, "
         f"and {(flagged == BENIGN).sum():,} of {benign:,} ordinary connections."
     )
-    if report:
-        for scored in batches:
-            page.add(scored)
-        page.add_alerts(revisions)
+    if page and report:
         page.write(report, "rarepath demo", [simulated])
         console.print(f"The report is in {report}.")
     else:

@@ -1,7 +1,5 @@
 """`rarepath detect`"""
 
-from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -20,7 +18,6 @@ from pipeline.cli.options import (
 )
 from pipeline.cli.reading import Files, Format, reading
 from pipeline.cli.summary import HomeCheck, describe, threshold
-from pipeline.errors import RarepathError
 
 
 def command(
@@ -49,15 +46,12 @@ def command(
     refresh: Refresh = None,
 ) -> None:
     """Score the records of files, and print the alerts."""
-    from pipeline.alerts.ecs import Alert
     from pipeline.alerts.settings import AlertSettings
-    from pipeline.alerts.terminal import AlertPrinter, json_line
-    from pipeline.cli.score_file import ScoreFile
-    from pipeline.cli.watching import Interruption, WatchedAllowList, alerting, write_report
-    from pipeline.detector.alerting import Alerter, RunReport
-    from pipeline.detector.embedded import Detector
-    from pipeline.detector.model_file import load_checkpoint, save_checkpoint
+    from pipeline.alerts.terminal import AlertPrinter
+    from pipeline.detector.embedded import Scored
     from pipeline.detector.settings import DetectorSettings
+    from pipeline.local.run import Run, RunFiles
+    from pipeline.local.watching import Interruption
 
     settings = DetectorSettings.load(
         home_net=home_net,
@@ -69,53 +63,25 @@ def command(
         refresh=refresh,
     )
     alert_settings = AlertSettings.load(allow_list=allow_list, openings_only=openings_only)
-    allow = WatchedAllowList(alert_settings.allow_list) if alert_settings.allow_list else None
-    loaded = load_checkpoint(model) if model else None
-    start = loaded.adjusted(settings) if loaded else settings
-    detector, alerter = Detector(start, frozen=frozen, allow=allow), Alerter(alert_settings)
-    if loaded and loaded.position:
-        alerter.apply(loaded.position.alerts)
-    _check_outputs(scores, alerts, report, save, [*files, model, alert_settings.allow_list])
+    run = Run(
+        RunFiles(files, model, scores, alerts, report, save), settings, alert_settings, frozen
+    )
+    detector, allow, home, interruption = run.detector, run.allow, HomeCheck(), Interruption()
     if detector.model:
         typer.echo(threshold(detector.model), err=True)
-    home, interruption, announced = HomeCheck(), Interruption(), model is not None
-    page, revisions = RunReport() if report else None, Counter[str]()
+
+    def watch(scored: Scored) -> None:
+        if not model and detector.counts["scored"] == len(scored.records):
+            warmed = f"warmed up on {detector.counts['warming']:,} records"
+            typer.echo("\n".join([warmed, *describe(scored.model)]), err=True)
+        home.count(scored.records)
+
     live = alert_settings.openings_only or not all(file.is_file() for file in files)
-    printer = AlertPrinter(live=live)
-    with ExitStack() as stack:
-        copy = (
-            stack.enter_context(alerts.open("a", encoding="utf-8", buffering=1)) if alerts else None
-        )
-
-        def send(due: list[Alert]) -> None:
-            revisions.update(alert["rarepath"]["status"] for alert in due)
-            if copy:
-                copy.writelines(map(json_line, due))
-            if page:
-                page.add_alerts(due)
-            printer.print(due)
-
-        sensor = detector.model.sensor if detector.model else None
-        batches = stack.enter_context(reading(files, format, sensor))
-        score_file = ScoreFile(stack.enter_context(scores.open("wb"))) if scores else None
-        follow = stack.enter_context(alerting(alerter, send))
-        for batch in interruption.until(batches):
-            for scored in detector.process(batch):
-                if not announced:
-                    warmed = f"warmed up on {detector.counts['warming']:,} records"
-                    typer.echo("\n".join([warmed, *describe(scored.model)]), err=True)
-                    announced = True
-                home.count(scored.records)
-                if score_file:
-                    score_file.write(scored.records)
-                if page:
-                    page.add(scored)
-                follow(scored)
-        if score_file:
-            score_file.skip_to(detector.counts["warming"])
+    with reading(files, format, detector.model.sensor if detector.model else None) as batches:
+        opened = run.score(interruption.until(batches), AlertPrinter(live=live).print, watch)
     counts = detector.counts
     tally = ", ".join(f"{counts[name]:,} {name}" for name in ("warming", "scored", "flagged"))
-    notes = [f"scores: {tally}", f"alerts: {revisions['open']:,}"]
+    notes = [f"scores: {tally}", f"alerts: {opened:,}"]
     notes += [allow.summary(), *home.warnings()] if allow else home.warnings()
     if not counts["scored"]:
         notes.append(
@@ -123,46 +89,6 @@ def command(
             "train a model on earlier logs, or lower RAREPATH_WARM_UP"
         )
     typer.echo("\n".join(notes), err=True)
-    if page and report:
-        write_report(page, report, files)
-    if save:
-        # What was set for this run alone is not saved.
-        kept = loaded.model.settings if loaded else settings
-        save_checkpoint(detector.checkpoint.kept(kept, alerter.dump()), save)
+    run.finish()
     if interruption.happened:
         raise typer.Exit(130)
-
-
-def _check_outputs(
-    scores: Path | None,
-    alerts: Path | None,
-    report: Path | None,
-    save: Path | None,
-    used: list[Path | None],
-) -> None:
-    from pipeline.alerts import report as reports
-    from pipeline.detector.model_file import check_replaceable
-    from pipeline.outputs import begins_with, check_output
-
-    def identity(path: Path) -> object:
-        return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
-
-    taken = {identity(path) for path in (*used, save) if path}
-    for flag, path in {"--scores": scores, "--alerts": alerts, "--report": report}.items():
-        if path:
-            if identity(path) in taken:
-                raise RarepathError(f"{flag} would overwrite {path}, which this run uses")
-            taken.add(identity(path))
-    if scores:
-        check_output(scores, "file of scores", begins_with(b"row,score,"))
-    if alerts:
-        check_output(alerts, "file of alerts", _holds_alerts)
-    if report:
-        reports.check_replaceable(report)
-    if save:
-        check_replaceable(save)
-
-
-def _holds_alerts(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b'"rarepath":{"alert_id"' in file.readline(1 << 16)

@@ -1,26 +1,18 @@
-"""What surrounds an embedded run: the allow-list's file, the wall clock and the report."""
+"""What surrounds an embedded run: the allow-list's file, and Ctrl-C."""
 
 import signal
-import threading
-import time
+import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
-import typer
 
 from pipeline.alerts.allow_file import AllowFile
-from pipeline.alerts.ecs import Alert
 from pipeline.arrays import Flags
-from pipeline.detector.alerting import Alerter, RunReport
-from pipeline.detector.embedded import Scored
 from pipeline.errors import RarepathError
 from pipeline.words import visible
-
-TICK = 1.0  # seconds
-NAMED = 3  # files, in a report
 
 
 class WatchedAllowList:
@@ -56,33 +48,6 @@ class WatchedAllowList:
         return visible(f"allowed: {hits or 'none'}")
 
 
-@contextmanager
-def alerting(
-    alerter: Alerter, outlet: Callable[[list[Alert]], None]
-) -> Iterator[Callable[[Scored], None]]:
-    """Yield a function that takes each batch. However the run ends, its alerts are closed."""
-    lock, ended = threading.Lock(), threading.Event()
-
-    def send(revise: Callable[[float], list[Alert]]) -> None:
-        with lock:
-            if alerts := revise(time.time()):
-                outlet(alerts)
-
-    def keep_time() -> None:
-        with suppress(BrokenPipeError):  # the main thread ends the run when it next writes
-            while not ended.wait(TICK):
-                send(alerter.tick)
-
-    ticker = threading.Thread(target=keep_time)
-    ticker.start()
-    try:
-        yield lambda scored: send(lambda now: alerter.follow(scored, now))
-    finally:
-        ended.set()
-        ticker.join()
-        send(alerter.flush)
-
-
 class Interruption:
     """Ctrl-C is how a run on a pipe ends. It takes effect between batches, so all can be saved."""
 
@@ -107,11 +72,5 @@ class Interruption:
         self.happened = True
 
 
-def write_report(page: RunReport, path: Path, files: Sequence[Path]) -> None:
-    names = ["standard input" if str(file) == "-" else file.name for file in files]
-    more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
-    page.write(path, "rarepath report", [f"{', '.join(names[:NAMED])}{more}"])
-
-
 def _warn(text: str) -> None:
-    typer.echo(visible(f"warning: {text}"), err=True)
+    print(visible(f"warning: {text}"), file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Runs in one process, from batches of records to the files that a user asked for."""
