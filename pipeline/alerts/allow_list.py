@@ -19,11 +19,11 @@ from pydantic import (
     model_validator,
 )
 
-from pipeline.alerts.community_id import NUMBERS
 from pipeline.alerts.feedback import Feedback
-from pipeline.alerts.kinds import KINDS, port_names, record_kinds
+from pipeline.alerts.kinds import KIND_NAMES, record_kinds
 from pipeline.errors import RarepathError
-from pipeline.records.fields import protocol
+from pipeline.records.fields import PROTOCOL_NUMBERS, protocol
+from pipeline.records.kinds import kind_of_batch
 from pipeline.records.networks import Networks
 from pipeline.words import visible
 
@@ -54,8 +54,8 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         if name is None:
             return None
         known: str = pl.select(protocol(pl.lit(name.strip()))).item() or ""
-        if known not in NUMBERS and known not in map(str, range(256)):
-            raise ValueError(f"give a protocol's number, or one of {', '.join(NUMBERS)}")
+        if known not in PROTOCOL_NUMBERS and known not in map(str, range(256)):
+            raise ValueError(f"give a protocol's number, or one of {', '.join(PROTOCOL_NUMBERS)}")
         return known
 
     @model_validator(mode="after")
@@ -98,7 +98,7 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
         return ", ".join(f"{name} {value}" for name, value in self.conditions.items())
 
 
-class Match(NamedTuple):
+class Allowed(NamedTuple):
     allowed: NDArray[np.bool_]
     hits: Counter[str]  # records, by the id of each rule or feedback that matched them
 
@@ -130,9 +130,10 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
             feedback=tuple(each for each in self.feedback if each.id != id),
         )
 
-    def match(self, records: pl.DataFrame) -> Match:
+    def match(self, records: pl.DataFrame) -> Allowed:
         """Of records as `update` has them. Rules are for flows; feedback also fits KDD rows."""
-        match, flows = Match(np.zeros(len(records), bool), Counter()), "peer" in records
+        match, kind = Allowed(np.zeros(len(records), bool), Counter()), kind_of_batch(records)
+        flows = kind.has_hosts
         if self.rules and flows:
             addresses = pl.concat([records["src_ip"], records["dst_ip"]])
             addresses = addresses.filter(self._networks.contains(addresses)).unique()
@@ -143,8 +144,8 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
             theirs = records.filter(excused)
             if present := set(theirs["entity"].unique()):
                 tests = {f.id: f.matches(flows) for f in self.feedback if f.entity in present}
-                kinds = pl.Series(KINDS).gather(record_kinds(theirs))
-                theirs = theirs.with_columns(kind=kinds, port=port_names(records))
+                kinds = pl.Series(KIND_NAMES).gather(record_kinds(theirs))
+                theirs = theirs.with_columns(kind=kinds, port=kind.port_name)
                 _apply(tests, theirs, np.flatnonzero(excused.to_numpy()), match)
         return match
 
@@ -183,7 +184,7 @@ def faults(error: ValidationError) -> str:
 
 
 def _apply(
-    tests: dict[str, pl.Expr], records: pl.DataFrame, places: NDArray[np.intp], match: Match
+    tests: dict[str, pl.Expr], records: pl.DataFrame, places: NDArray[np.intp], match: Allowed
 ) -> None:
     for column in records.select(test.fill_null(False).alias(id) for id, test in tests.items()):
         if hits := int(column.sum()):

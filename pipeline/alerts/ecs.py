@@ -3,11 +3,11 @@
 from itertools import islice
 from typing import Any
 
-from pipeline.alerts.activity import Activity, Record
 from pipeline.alerts.community_id import community_id
 from pipeline.alerts.run import Run, Status
 from pipeline.alerts.sentences import message
-from pipeline.records.schema import KDD
+from pipeline.signals.activity import Activity, Record
+from pipeline.signals.registry import QUOTED
 from pipeline.words import timestamp
 
 Alert = dict[str, Any]
@@ -20,9 +20,9 @@ NAMED = 10  # peers and ports of an activity
 
 
 def document(run: Run, status: Status, now: float) -> Alert:
-    ranked, judge, timed = run.ranked, run.judge, run.judge.sensor != KDD
+    ranked, model, timed = run.ranked, run.model, run.model.has_hosts
     score = max(activity.peak["score"] for activity in ranked)
-    severity = list(SEVERITIES)[sum(score >= step * judge.threshold for step in (MEDIUM, HIGH))]
+    severity = list(SEVERITIES)[sum(score >= step * model.threshold for step in (MEDIUM, HIGH))]
     alert = {
         "@timestamp": timestamp(run.last_clock if timed else now),
         "message": message(run),
@@ -41,7 +41,7 @@ def document(run: Run, status: Status, now: float) -> Alert:
             "severity": SEVERITIES[severity],
         },
         "rule": {"name": ranked[0].kind},
-        **(_flow_fields(run.example, run.entity) if timed else _row_fields(run.example)),
+        **(_flow_fields(run.example, ranked[0].host) if timed else _row_fields(run.example)),
         "rarepath": {
             "alert_id": run.id,
             "status": status,
@@ -50,11 +50,11 @@ def document(run: Run, status: Status, now: float) -> Alert:
             "count": sum(activity.records for activity in ranked),
             "severity": severity,
             "score": round(score, 3),
-            "threshold": round(judge.threshold, 3),
-            "model_version": judge.version,
-            "young": judge.young,
+            "threshold": round(model.threshold, 3),
+            "model_version": model.version,
+            "young": model.young,
             "backlog": run.backlog,
-            "sensor": judge.sensor,
+            "sensor": model.sensor,
             "activities": [_activity(activity) for activity in ranked],
             "samples": [_sample(record) for record in _chosen(run)],
             **run.explanation,
@@ -63,7 +63,7 @@ def document(run: Run, status: Status, now: float) -> Alert:
     return {name: _known(value) for name, value in alert.items()}
 
 
-def _flow_fields(flow: Record, entity: str) -> Alert:
+def _flow_fields(flow: Record, host: str) -> Alert:
     icmp, six = flow["proto"] == "icmp", ":" in flow["src_ip"]
     ends = {
         name: {
@@ -82,7 +82,7 @@ def _flow_fields(flow: Record, entity: str) -> Alert:
             "direction": flow["direction"],
             "community_id": _community_id(flow),
         },
-        "host": {"ip": [entity.rpartition(" ")[0]]},
+        "host": {"ip": [host]},
         "related": {"ip": sorted({flow["src_ip"], flow["dst_ip"]})},
     }
 
@@ -113,7 +113,7 @@ def _chosen(run: Run) -> list[Record]:
 
 def _sample(record: Record) -> Alert:
     """In the names of the native record, or of KDD's columns."""
-    sample = {name: record[name] for name in record if name not in ("entity", "number", "period")}
+    sample = {name: record[name] for name in record if name not in ("entity", "number", *QUOTED)}
     sample["score"] = round(record["score"], 3)
     if "ts" in record:
         sample["state"] = sample.pop("conn_state")

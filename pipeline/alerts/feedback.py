@@ -4,23 +4,25 @@ import codecs
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
-from typing import Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import orjson
 import polars as pl
 from pydantic import AwareDatetime, BaseModel
 
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.kinds import SPECIFIC, Kind
+from pipeline.alerts.kinds import KIND_NAMES, SPECIFIC
 from pipeline.errors import RarepathError
-from pipeline.records.conn_state import UNANSWERED
+from pipeline.signals.registry import KINDS
 
-# A scan also finds open ports, and then hangs up. Some sensors count headers as bytes.
-PROBE = UNANSWERED | ((pl.col("src_packets") <= 4) & (pl.col("src_bytes").fill_null(0) <= 240))
+if TYPE_CHECKING:
+    KindName = str
+else:
+    KindName = Literal[*KIND_NAMES]
 
 
 class Behaviour(BaseModel, frozen=True, extra="forbid"):
-    kind: Kind
+    kind: KindName
     peers: tuple[str, ...] = ()  # none means any
     ports: tuple[str, ...] = ()
 
@@ -29,8 +31,8 @@ class Behaviour(BaseModel, frozen=True, extra="forbid"):
         kind = pl.col("kind")
         shown = kind == self.kind
         # Until the evidence for its own kind has built up, a behaviour is merely odd.
-        if self.kind == "scan" and flows:
-            shown |= ~kind.is_in(list(SPECIFIC)) & PROBE
+        if flows and (early := KINDS[self.kind].early) is not None:
+            shown |= ~kind.is_in(list(SPECIFIC)) & early
         elif self.kind in SPECIFIC or self.ports:
             shown |= ~kind.is_in(list(SPECIFIC))
         if self.peers and flows:

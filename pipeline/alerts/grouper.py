@@ -7,20 +7,21 @@ from typing import Any
 import orjson
 from pydantic import TypeAdapter
 
-from pipeline.alerts.activity import Part
 from pipeline.alerts.ecs import Alert, document
-from pipeline.alerts.run import Judge, Resting, Run, Status
+from pipeline.alerts.migrations import migrated
+from pipeline.alerts.run import ModelInfo, PackedRun, Run, Status
 from pipeline.alerts.settings import AlertSettings
+from pipeline.alerts.summaries import Summary
 from pipeline.errors import RarepathError
 
 Explain = Callable[[list[int]], list[dict[str, Any]]]  # given rows of the batch
-Known = Run | Resting
+Known = Run | PackedRun
 
-FORMAT = 1
+FORMAT = 2
 BETTER = 0.5  # in score: worth the cost of a new explanation
 DOUBLINGS = 5  # of the wait between updates
 LEAST_SILENCE = 60.0  # seconds on the wall clock before a run is taken to have ended
-RESTS_AFTER = 5.0  # seconds on the wall clock without a record
+PACKED_AFTER = 5.0  # seconds on the wall clock without a record
 REMEMBERED = 86_400.0  # seconds on the wall clock, for which a late record finds a closed alert
 
 
@@ -44,23 +45,23 @@ class Grouper:
 
     def add(
         self,
-        found: Iterable[Part],
-        judge: Judge,
+        found: Iterable[Summary],
+        model: ModelInfo,
         explain: Explain,
         now: float,
         backlog: bool,
     ) -> list[Alert]:
-        parts: dict[str, list[Part]] = {}
+        parts: dict[str, list[Summary]] = {}
         for part in found:
             parts.setdefault(f"{part.episode:016x}", []).append(part)
-        runs = [self._extend(id, some, judge, now, backlog) for id, some in parts.items()]
+        runs = [self._extend(id, some, model, now, backlog) for id, some in parts.items()]
 
-        # Only now is the version at hand that judged these records.
+        # Only now is the version at hand that flagged these records.
         better = [(run, new) for run in runs if (new := _better_example(run, parts[run.id]))]
         explanations = explain([part.peak_row for _, part in better]) if better else []
         for (run, part), explanation in zip(better, explanations, strict=True):
             run.example, run.example_kind = part.activity.peak, part.activity.kind
-            run.explanation, run.judge = explanation, judge
+            run.explanation, run.model = explanation, model
 
         due: list[tuple[Known, Status]] = [
             (run, "update" if run.revisions else "open") for run in runs if self._due(run, now)
@@ -71,8 +72,8 @@ class Grouper:
         """Close the runs that have ended, and send the updates that were held back."""
         due: list[tuple[Known, Status]] = []
         for run in list(self._runs.values()):
-            if isinstance(run, Run) and now - run.heard >= RESTS_AFTER:
-                self._runs[run.id] = Resting(run)
+            if isinstance(run, Run) and now - run.heard >= PACKED_AFTER:
+                self._runs[run.id] = PackedRun(run)
             if run.closed:
                 if now - run.told > REMEMBERED:
                     self._forget(run)
@@ -105,19 +106,21 @@ class Grouper:
                 f"the open alerts are stored in format {content['format']}, and this rarepath "
                 f"reads up to {FORMAT}; upgrade rarepath"
             )
-        stored = _STORED.validate_python(content)
-        self._runs |= {run.id: Resting(run) for run in stored.runs}
+        stored = _STORED.validate_python(migrated(content))
+        self._runs |= {run.id: PackedRun(run) for run in stored.runs}
         for id in stored.forgotten:
             self._runs.pop(id, None)
         self._stored = set(self._runs)
 
-    def _extend(self, id: str, parts: list[Part], judge: Judge, now: float, backlog: bool) -> Run:
+    def _extend(
+        self, id: str, parts: list[Summary], model: ModelInfo, now: float, backlog: bool
+    ) -> Run:
         if id not in self._runs:
             first = parts[0]
             self._runs[id] = Run(
-                id, first.entity, judge, first.activity.first["number"], first.ends
+                id, first.entity, model, first.activity.first["number"], first.ends
             )
-        run = self._runs[id] = _awake(self._runs[id])
+        run = self._runs[id] = _unpacked(self._runs[id])
         for part in parts:
             run.ends = max(run.ends, part.ends)
             if known := run.activities.get(part.activity.kind):
@@ -163,7 +166,7 @@ class Grouper:
     def _revise(self, due: list[tuple[Known, Status]], now: float) -> list[Alert]:
         alerts = []
         for known, status in sorted(due, key=lambda pair: (pair[0].start, pair[0].id)):
-            run = self._runs[known.id] = _awake(known)
+            run = self._runs[known.id] = _unpacked(known)
             run.revisions += 1
             run.updates += status == "update"
             run.told, run.news, run.closed = now, False, status == "close"
@@ -174,7 +177,7 @@ class Grouper:
 
     def _pack(self, ids: Iterable[str]) -> bytes:
         ordered = sorted(ids)
-        runs = (_awake(self._runs[id]) for id in ordered if id in self._runs)
+        runs = (_unpacked(self._runs[id]) for id in ordered if id in self._runs)
         return orjson.dumps(
             {
                 "format": FORMAT,
@@ -184,11 +187,11 @@ class Grouper:
         )
 
 
-def _awake(run: Known) -> Run:
-    return run.woken() if isinstance(run, Resting) else run
+def _unpacked(run: Known) -> Run:
+    return run.unpacked() if isinstance(run, PackedRun) else run
 
 
-def _better_example(run: Run, parts: list[Part]) -> Part | None:
+def _better_example(run: Run, parts: list[Summary]) -> Summary | None:
     """The new part whose peak shows the run's main activity better than its example."""
     main = run.ranked[0].kind
     part = next((part for part in parts if part.activity.kind == main), None)

@@ -15,9 +15,12 @@ from pipeline.alerts import timeline
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.graph import Graph
 from pipeline.outputs import check_output
+from pipeline.records.kinds import kind_of_batch
 
 ALERTS = 200  # the highest scores
 HOSTS, COUNTED_HOSTS = 10, 10_000
+
+Side = tuple[str, bool]  # a host, and whether it is what the host receives
 
 
 class Table(NamedTuple):
@@ -33,25 +36,30 @@ class Report:
         self._timeline, self._timed = timeline.Timeline(), True
         self._alerts: dict[str, Alert] = {}
         self._totals: Counter[str] = Counter()
-        self._flagged: Counter[str] = Counter()  # by entity
-        self._opened: Counter[str] = Counter()
+        self._flagged: Counter[Side] = Counter()
+        self._opened: Counter[Side] = Counter()
 
     def add_records(self, scored: pl.DataFrame, threshold: float) -> None:
         self._timeline.add(scored, threshold)
-        self._timed = "ts" in scored
-        flagged = scored["entity"].filter(scored["flagged"])
-        self._totals.update(records=len(scored), flagged=len(flagged))
-        self._flagged = _bounded(self._flagged, dict(flagged.value_counts().rows()))
+        self._timed = kind_of_batch(scored).has_hosts
+        self._totals.update(records=len(scored), flagged=int(scored["flagged"].sum()))
+        if self._timed:
+            sides = scored.select("host", pl.col("direction") == "inbound").filter(
+                scored["flagged"]
+            )
+            counts = sides.group_by(pl.all()).len().rows()
+            self._flagged = _bounded(self._flagged, {(h, inbound): n for h, inbound, n in counts})
 
     def add_alerts(self, alerts: Iterable[Alert]) -> None:
         """A later revision replaces an earlier one."""
-        opened = Counter[str]()
+        opened = Counter[Side]()
         for alert in alerts:
             ours = alert["rarepath"]
             self._alerts[ours["alert_id"]] = alert
             if ours["status"] == "open":
-                opened[ours["entity"]] += 1
-        self._totals["alerts"] += opened.total()
+                self._totals["alerts"] += 1
+                if "host" in alert:
+                    opened[alert["host"]["ip"][0], alert["network"]["direction"] == "inbound"] += 1
         self._opened = _bounded(self._opened, opened)
         ranked = sorted(self._alerts.items(), key=lambda item: -item[1]["rarepath"]["score"])
         self._alerts = dict(ranked[:ALERTS])
@@ -84,7 +92,7 @@ class Report:
             height=timeline.HEIGHT,
             timed=self._timed,
             alerts=list(self._alerts.values()),
-            hosts=[(e, n, self._opened[e]) for e, n in self._flagged.most_common(HOSTS)],
+            hosts=[(*s, n, self._opened[s]) for s, n in self._flagged.most_common(HOSTS)],
             graph=graph,
             tables=tables,
         )
@@ -94,7 +102,7 @@ def check_replaceable(path: Path) -> None:
     check_output(path, "HTML file", lambda path: path.suffix.lower() in (".html", ".htm"))
 
 
-def _bounded(counts: Counter[str], more: dict[str, int]) -> Counter[str]:
+def _bounded(counts: Counter[Side], more: dict[Side, int]) -> Counter[Side]:
     counts.update(more)
     if len(counts) <= 2 * COUNTED_HOSTS:
         return counts

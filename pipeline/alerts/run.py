@@ -5,14 +5,17 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pipeline.alerts.activity import Activity, Record
-from pipeline.alerts.kinds import Kind
+from pipeline.alerts.kinds import SPECIFIC
+from pipeline.records.kinds import kind_of
+from pipeline.signals.activity import Activity, Record
 
 Status = Literal["open", "update", "close"]
 
+PRECEDENCE = 5  # a record of a specific kind weighs as much as this many others
+
 
 @dataclass(frozen=True)
-class Judge:
+class ModelInfo:
     """The version of the model that flagged the records."""
 
     version: int
@@ -20,18 +23,22 @@ class Judge:
     young: bool
     threshold: float
 
+    @property
+    def has_hosts(self) -> bool:
+        return kind_of(self.sensor).has_hosts
+
 
 @dataclass
 class Run:
     id: str
     entity: str
-    judge: Judge  # of the example
+    model: ModelInfo  # of the example
     opener: int  # the number of a record that it opened with
     ends: float  # event time
-    activities: dict[Kind, Activity] = field(default_factory=dict)
+    activities: dict[str, Activity] = field(default_factory=dict)
     # One record of the main activity, and why it was flagged.
     example: Record = field(default_factory=dict)
-    example_kind: Kind | None = None
+    example_kind: str | None = None
     explanation: dict[str, Any] = field(default_factory=dict)
     backlog: bool = False
 
@@ -45,8 +52,12 @@ class Run:
 
     @property
     def ranked(self) -> list[Activity]:
-        """The main activity first."""
-        return sorted(self.activities.values(), key=lambda each: (-each.weight, each.kind))
+        """The main activity, which names the alert, first."""
+
+        def weight(activity: Activity) -> float:
+            return activity.total_score * (PRECEDENCE if activity.kind in SPECIFIC else 1)
+
+        return sorted(self.activities.values(), key=lambda each: (-weight(each), each.kind))
 
     @property
     def start(self) -> float:
@@ -57,7 +68,7 @@ class Run:
         return max(activity.end for activity in self.activities.values())
 
 
-class Resting:
+class PackedRun:
     """A silent run in a tenth of the memory, with the fields that say when it next needs work."""
 
     def __init__(self, run: Run) -> None:
@@ -68,6 +79,6 @@ class Resting:
         self.closed, self.reopened = run.closed, run.reopened
         self._packed = zlib.compress(pickle.dumps(run), 1)  # never leaves this process
 
-    def woken(self) -> Run:
+    def unpacked(self) -> Run:
         run: Run = pickle.loads(zlib.decompress(self._packed))
         return run

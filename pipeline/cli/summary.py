@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import polars as pl
 
-    from pipeline.detector.learning.findings import Finding
-    from pipeline.detector.model.version import Model
+    from pipeline.detector.model.version import Finding, Model
 
 SHOWN_FINDINGS = 15  # of beacons, and of what was trimmed
 
@@ -25,7 +24,7 @@ def describe(model: "Model") -> list[str]:
     ):
         found = [finding for finding in model.findings if (finding.kind == "beacon") == beacons]
         if found:
-            lines += [title, *(_finding(each, model.sensor) for each in found[:SHOWN_FINDINGS])]
+            lines += [title, *map(_finding, found[:SHOWN_FINDINGS])]
         if len(found) > SHOWN_FINDINGS:
             lines.append("  and more: `rarepath model info --model FILE --json` lists them")
     return lines
@@ -59,15 +58,14 @@ class HomeCheck:
         ]
 
 
-def _finding(finding: "Finding", sensor: str) -> str:
+def _finding(finding: "Finding") -> str:
     from pipeline.words import counted
 
-    if sensor == "kdd":
+    if finding.host is None:
         where = f"rows {finding.first:,.0f} to {finding.last:,.0f}"
         return f"  {finding.kind}: {counted(finding.records, 'record')}, {where}"
-    host, _, side = finding.entity.rpartition(" ")
-    peer = finding.peer or "several peers"
-    ends = f"{peer} -> {host}" if side == "in" else f"{host} -> {peer}"
+    host, peer = finding.host, finding.peer or "several peers"
+    ends = f"{peer} -> {host}" if finding.inbound else f"{host} -> {peer}"
     port = "" if finding.port is None else f" port {finding.port}"
     period = f" every {finding.period:,.0f} s" if finding.period else ""
     first, last = (datetime.fromtimestamp(t, UTC) for t in (finding.first, finding.last))

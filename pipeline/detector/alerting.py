@@ -7,18 +7,19 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from pipeline.alerts.activity import FLOW_SAMPLE, KDD_SAMPLE, Places, summarise
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.graph import draw
 from pipeline.alerts.grouper import Grouper
-from pipeline.alerts.kinds import KINDS, record_kinds
+from pipeline.alerts.kinds import KIND_NAMES, record_kinds
 from pipeline.alerts.report import Report, Table
-from pipeline.alerts.run import Judge
+from pipeline.alerts.run import ModelInfo
+from pipeline.alerts.summaries import Places, summarise
 from pipeline.detector.embedded import Scored
 from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.explain import describe_state, explain
 from pipeline.detector.model.version import Model
-from pipeline.records.schema import KDD, KDD_FEATURES
+from pipeline.records.kinds import kind_of
+from pipeline.signals.registry import QUOTED
 from pipeline.words import span
 
 # A score of one signal knows one kind of activity. The others are scores of the path.
@@ -28,7 +29,8 @@ RECENT = 1000  # records, whose median time is the time: a few wrong ones close 
 
 def alert_columns(sensor: str) -> list[str]:
     """The columns that `Alerter.push` reads."""
-    own = (*KDD_SAMPLE, *KDD_FEATURES) if sensor == KDD else (*FLOW_SAMPLE, "peer", "pace")
+    kind = kind_of(sensor)
+    own = (*kind.sample, *kind.amounts, *(("peer", *QUOTED) if kind.has_hosts else ()))
     stamped = ("entity", "number", "clock", "window", "cause", "episode", "episode_end", "score")
     return [*dict.fromkeys(own), *stamped, *(f"evidence_{name}" for name in EVIDENCE)]
 
@@ -57,10 +59,12 @@ class Alerter(Grouper):
         if (score := model.settings.score) == "default":
             kinds = record_kinds(records)
         else:
-            kinds = np.full(len(records), KINDS.index(SCORE_KINDS.get(score, "order")), np.uint8)
-        judge = Judge(model.version, model.sensor, bool(model.young), float(model.threshold))
+            kinds = np.full(
+                len(records), KIND_NAMES.index(SCORE_KINDS.get(score, "order")), np.uint8
+            )
+        info = ModelInfo(model.version, model.sensor, bool(model.young), float(model.threshold))
         parts = summarise(records, kinds, flagged)
-        return self.add(parts, judge, lambda rows: explain(model, records[rows]), now, backlog)
+        return self.add(parts, info, lambda rows: explain(model, records[rows]), now, backlog)
 
 
 class RunReport(Report):
@@ -80,5 +84,5 @@ class RunReport(Report):
             graph = draw(model.chain, partial(describe_state, model))
             young = ", so it is young" if model.young else ""
             seen = f"The model has seen {span(model.age)} of {model.sensor} records{young}."
-            notes = [*notes, seen] if model.sensor != KDD else notes
+            notes = [*notes, seen] if model.record_kind.has_hosts else notes
         path.write_text(self.html(title, notes, graph, tables), encoding="utf-8")

@@ -9,9 +9,7 @@ import polars as pl
 from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.model.version import Model
 from pipeline.markov import PADDING
-from pipeline.records.schema import KDD
 from pipeline.states.encoding import CATEGORY_WEIGHT, Vectors
-from pipeline.states.features import features_of
 from pipeline.words import rounded, size, span
 
 LEAST_SHARE = 0.01
@@ -21,8 +19,8 @@ NOTABLE = 1.0  # in deviations of the whole network's traffic
 
 def explain(model: Model, records: pl.DataFrame) -> list[dict[str, Any]]:
     """The `signals`, `features` and `path` of each record that this version has scored."""
-    features = features_of(model.sensor)
-    values = records.select(*features.amounts, **features.categories).to_dicts()
+    kind = model.record_kind
+    values = records.select(*kind.amounts, **kind.categories).to_dicts()
     vectors = model.encoding.encode(records).vectors
     evidence = records[[f"evidence_{name}" for name in EVIDENCE]].rows()
     windows = model.current_windows(records["window"].to_numpy())
@@ -41,14 +39,7 @@ def explain(model: Model, records: pl.DataFrame) -> list[dict[str, Any]]:
 def describe_state(model: Model, state: int) -> str:
     """As traffic, such as `tcp/443 SF, about 2 kB out, 31 kB in`."""
     usual = _Usual(model, state)
-    if model.sensor == KDD:
-        names = ("protocol_type", "service", "flag")
-        protocol, port, outcome = (usual.category(name) for name in names)
-    else:
-        protocol, _, outcome = (usual.category("conn_state") or "").partition(" ")
-        port = usual.category("port")
-    where = protocol if protocol == "icmp" and model.sensor != KDD else None
-    where = where or f"{protocol or '*'}/{port or '*'}"
+    where, outcome = model.record_kind.traffic(usual.category)
     amounts = {"out": usual.amount("src_bytes"), "in": usual.amount("dst_bytes")}
     sizes = ", ".join(f"{size(count)} {way}" for way, count in amounts.items() if count >= 1)
     traffic = where if outcome in (None, "", "-") else f"{where} {outcome}"
@@ -59,11 +50,11 @@ class _Usual:
     """The centre of a state, in the units of a record."""
 
     def __init__(self, model: Model, state: int) -> None:
-        self._encoding = model.encoding
+        self._encoding, self._amounts = model.encoding, model.record_kind.amounts
         self.mean = model.contexts.means[model.rows(np.array([state]))[0]]
 
     def amount(self, name: str) -> float:
-        place = features_of(self._encoding.sensor).amounts.index(name)
+        place = self._amounts.index(name)
         return math.expm1(self.mean[place] * self._encoding.deviations[place])
 
     def category(self, name: str) -> str | None:
@@ -92,7 +83,7 @@ def _differences(
         return []
     usual, blocks = _Usual(model, state), model.encoding.blocks
     offsets = vector - usual.mean
-    gaps = dict(zip(features_of(model.sensor).amounts, np.abs(offsets).tolist(), strict=False))
+    gaps = dict(zip(model.record_kind.amounts, np.abs(offsets).tolist(), strict=False))
     # A category's one positive offset is large if the record's value is rare in the state.
     gaps |= {name: float(offsets[block].max()) for name, block in blocks.items()}
     widest = sorted(gaps, key=lambda name: -gaps[name])[:FEATURES]

@@ -1,6 +1,6 @@
 """The detector's settings. A model keeps those that it was trained with."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator
 from pydantic_settings import NoDecode
@@ -9,6 +9,7 @@ from pipeline.detector.exclusion import Exclusion
 from pipeline.errors import RarepathError
 from pipeline.records.networks import Networks
 from pipeline.settings import Settings
+from pipeline.signals.registry import SIGNALS
 from pipeline.states.pcstream import Parameters
 
 Score = Literal[
@@ -23,19 +24,10 @@ Score = Literal[
     "entropy",
     "duration",
 ]
-Evidence = Literal[
-    "novelty",
-    "unfamiliar",
-    "repeats",
-    "dwell",
-    "order",
-    "reach",
-    "entropy",
-    "pace",
-    "fan_out",
-    "rhythm",
-    "volume",
-]
+if TYPE_CHECKING:
+    Evidence = str
+else:
+    Evidence = Literal[*SIGNALS]
 
 # These may differ from one run of a model to the next. The others shape the model itself.
 ADJUSTABLE = {"score", "budget", "withhold", "refresh", "half_life_days", "search_memory_mb"}

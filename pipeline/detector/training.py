@@ -9,23 +9,24 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from pipeline.columns import extended
+from pipeline.detector.evidence import CAUSES
 from pipeline.detector.exclusion import excluded
 from pipeline.detector.learning import findings
-from pipeline.detector.learning.fitting import fit, weighed
+from pipeline.detector.learning.fitting import fit, weigh_measured
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.policy.threshold import DAY, SPELL, Calibration, covered, peaks_of, spells
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.score import SCORES
-from pipeline.detector.stages.update import CAUSES
 from pipeline.detector.tracking.entities import identify
 from pipeline.errors import RarepathError
-from pipeline.records.schema import KDD
+from pipeline.records.kinds import kind_of_batch
 
 LEAST_RECORDS = 100
 FOLDS, BLOCKS = 3, 12  # of each entity, a fold has whole blocks from all over the stream
 
 OUTLIER = 1.5  # above the threshold that the untrimmed records would set
-HOSTILE = 2.0  # evidence of pace and fan-out
+FLAGRANT = 2.0  # hostility
 SCAN = 200  # a fan-out from one of our own hosts that is a scan however often it recurs
 TRIMMING_BUDGET = 10.0  # fixed, so that the user's budget does not change what is learned
 
@@ -49,7 +50,7 @@ def train(records: pl.DataFrame, settings: DetectorSettings) -> Checkpoint:
         raise RarepathError("nearly all of these records are scans or floods; train on others")
 
     found = findings.trimmed(named.filter(outliers))
-    if records["sensor"][0] != KDD:
+    if kind_of_batch(records).has_hosts:
         found += findings.beacons(kept)
     final = fit(identified, ~outliers, settings)
     model = replace(
@@ -69,19 +70,21 @@ def _held_out(identified: pl.DataFrame, settings: DetectorSettings) -> pl.DataFr
     parts = []
     for fold in range(FOLDS):
         others = fit(identified, folds != fold, settings)
-        signals = others.signals.with_row_index().filter(folds == fold)
+        measured = others.measured.with_row_index().filter(folds == fold)
+        weighed = weigh_measured(others.model, measured)
+        hostility, excuse = weighed.hostility.astype(np.float32), np.zeros(len(measured))
         parts.append(
-            weighed(others.model, signals).select(
-                *("index", "key", "clock", "cause", "fan_out", "rhythm", "period"),
+            extended(measured, hostility=hostility, excuse=excuse, **weighed.columns()).select(
+                *("index", "key", "clock", "inbound", "cause", "hostility"),
+                *("fan_out", "rhythm", "period"),
                 *(score.cast(pl.Float32).alias(name) for name, score in SCORES.items()),
-                hostile=pl.col("evidence_pace") + pl.col("evidence_fan_out"),
             )
         )
     return pl.concat(parts).sort("index")
 
 
 def _naming(identified: pl.DataFrame) -> list[str]:
-    return [name for name in ("entity", "peer", "dst_port", "direction") if name in identified]
+    return [n for n in ("entity", "host", "peer", "dst_port", "direction") if n in identified]
 
 
 def _with_outliers(scored: pl.DataFrame, days: float) -> pl.DataFrame:
@@ -89,13 +92,11 @@ def _with_outliers(scored: pl.DataFrame, days: float) -> pl.DataFrame:
     default = pl.col("default")
     untrimmed = Calibration({"default": peaks_of(scored, default)}, days)
     threshold = untrimmed.trained("default", TRIMMING_BUDGET)
-    flagrant = (default > threshold + OUTLIER) | (pl.col("hostile") >= HOSTILE)
+    flagrant = (default > threshold + OUTLIER) | (pl.col("hostility") >= FLAGRANT)
     outlier = flagrant.any().over("key", spells()) & (
-        (default > threshold) | (pl.col("hostile") > 0)
+        (default > threshold) | (pl.col("hostility") > 0)
     )
-    if "direction" in scored:
-        scanning = (pl.col("fan_out") >= SCAN) & (pl.col("direction") != "inbound")
-        scan = scanning.any().over("key", spells()) & (pl.col("fan_out") > 0)
-        cause = pl.when(scan).then(pl.lit("fan_out", CAUSES.dtype)).otherwise("cause")
-        return scored.with_columns(outlier=outlier | scan, cause=cause)
-    return scored.with_columns(outlier=outlier)
+    scanning = (pl.col("fan_out") >= SCAN) & ~pl.col("inbound")
+    scan = scanning.any().over("key", spells()) & (pl.col("fan_out") > 0)
+    cause = pl.when(scan).then(pl.lit("fan_out", CAUSES.dtype)).otherwise("cause")
+    return scored.with_columns(outlier=outlier | scan, cause=cause)

@@ -15,9 +15,11 @@ from pipeline.records.schema import KDD_CATEGORIES, KDD_FEATURES
 UNSET = ("", "-", "(empty)", "null", "NULL", "None", "NA", "N/A", "n/a", "?")
 
 _TRUTH = {"t": True, "true": True, "1": True, "f": False, "false": False, "0": False}
-_PROTOCOLS = {
-    "1": "icmp", "2": "igmp", "6": "tcp", "17": "udp", "41": "ipv6", "47": "gre", "50": "esp",
-    "51": "ah", "89": "ospf", "103": "pim", "112": "vrrp", "132": "sctp",
+PROTOCOL_NUMBERS = {
+    "icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "ipv6": 41, "gre": 47, "esp": 50, "ah": 51,
+    "ospf": 89, "pim": 103, "vrrp": 112, "sctp": 132,
+}  # fmt: skip
+_PROTOCOLS = {str(number): name for name, number in PROTOCOL_NUMBERS.items()} | {
     # Zeek has one name for both versions of ICMP.
     "58": "icmp", "icmp6": "icmp", "icmpv6": "icmp", "ipv6-icmp": "icmp",
     # Argus names what a UDP flow carries.

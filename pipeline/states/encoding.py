@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.compiled import compiled
-from pipeline.states.features import features_of
+from pipeline.records.kinds import kind_of
 
 Vectors = NDArray[np.float32]  # (records, width)
 
@@ -63,12 +63,12 @@ class Encoding:
     @classmethod
     def fit(cls, records: pl.DataFrame) -> Self:
         sensor = records["sensor"][0]
-        features = features_of(sensor)
-        deviations = _logarithms(records, features.amounts).std(axis=0, dtype=np.float64)
+        kind = kind_of(sensor)
+        deviations = _logarithms(records, kind.amounts).std(axis=0, dtype=np.float64)
         return cls(
             sensor,
-            np.maximum(deviations, features.least_deviation).astype(np.float32),
-            {column.name: Category.fit(column) for column in records.select(**features.categories)},
+            np.maximum(deviations, kind.least_deviation).astype(np.float32),
+            {column.name: Category.fit(column) for column in records.select(**kind.categories)},
         )
 
     @property
@@ -85,9 +85,9 @@ class Encoding:
         return blocks
 
     def encode(self, records: pl.DataFrame) -> Encoded:
-        features = features_of(self.sensor)
+        kind = kind_of(self.sensor)
         ranks = records.select(
-            features.categories[name]
+            kind.categories[name]
             .cast(category.dtype, strict=False)
             .to_physical()
             .cast(pl.Int64)
@@ -100,7 +100,7 @@ class Encoding:
             rank = ranks[name].to_numpy()
             places.append(np.minimum(block.start + rank, block.stop - 1))
             unfamiliar += (rank == MAX_VALUES) * self.categories[name].surprise
-        logarithms = _logarithms(records, features.amounts).T
+        logarithms = _logarithms(records, kind.amounts).T
         return Encoded(_fill(logarithms, self.deviations, np.stack(places), self.width), unfamiliar)
 
 

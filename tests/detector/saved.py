@@ -1,6 +1,6 @@
 """Makes the saved sample of today's model format: `python -m tests.detector.saved`.
 
-Run it once for each new format. The samples of released formats never change.
+Run it when a new format is released. The samples of released formats never change.
 """
 
 from pathlib import Path
@@ -17,7 +17,8 @@ from pipeline.detector.training import train
 from pipeline.records.simulator import DAY, Attack, Office, simulate
 
 SAMPLES = Path(__file__).with_name("samples")
-KEPT = ("number", "state", "window", "dwell", "pace", "episode", "model_version", "score")
+# What follows from the stored state alone. Scores are left out, since they may be retuned.
+KEPT = ("number", "state", "window", "dwell", "pace", "episode")
 
 
 def go_on(detector, alerter, records):
@@ -28,7 +29,7 @@ def go_on(detector, alerter, records):
 
 
 def main():
-    """Stop in the middle of an attack, and keep the records that follow with their scores."""
+    """Stop in the middle of an attack, and keep the records that follow."""
     settings = DetectorSettings(memory=20, refresh=700)
     detector = Detector(train(pl.concat(simulate(Office(3, 2))), settings))
     alerter = Alerter(AlertSettings())

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,10 @@ from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector
 from pipeline.detector.model.archive import FORMAT
 from pipeline.detector.model_file import check_replaceable, load_checkpoint, save_checkpoint
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
+from pipeline.records.schema import FLOW_SCHEMA
 from pipeline.records.simulator import Office
 from tests.detector.saved import KEPT, SAMPLES, go_on
 from tests.office import run, trained
@@ -32,21 +36,59 @@ def rewritten(path, **members):
     return path
 
 
-@pytest.mark.parametrize("format", range(1, FORMAT + 1))
-def test_the_sample_of_every_format_goes_on_where_it_stopped(format):
-    checkpoint = load_checkpoint(SAMPLES / f"{format}.model")
-    expected = pl.read_parquet(SAMPLES / f"{format}.parquet")
-    alerter = Alerter(AlertSettings())
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.model")), ids=lambda path: path.name)
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_the_sample_of_every_format_goes_on_where_it_stopped(sample, saved_again, tmp_path):
+    checkpoint, alerter = load_checkpoint(sample), Alerter(AlertSettings())
     alerter.apply(checkpoint.position.alerts)
-    scored, alert = go_on(Detector(checkpoint), alerter, expected.drop(*KEPT, "count"))
+    if saved_again:
+        kept = Detector(checkpoint).checkpoint.kept(checkpoint.model.settings, alerter.dump())
+        save_checkpoint(kept, tmp_path / "model")
+        checkpoint, alerter = load_checkpoint(tmp_path / "model"), Alerter(AlertSettings())
+        alerter.apply(checkpoint.position.alerts)
+    expected = pl.read_parquet(sample.with_suffix(".parquet"))
+    rest = expected.select(name for name in FLOW_SCHEMA if name in expected)
+    scored, alert = go_on(Detector(checkpoint), alerter, rest)
     assert_frame_equal(scored.select(KEPT), expected.select(KEPT), abs_tol=0.02)
+    # The alert that was open goes on under its id, and counts the records from before the stop.
+    episode = expected.filter(label="guessing")["episode"][0]
+    assert alert["rarepath"]["alert_id"] == f"{episode:016x}"
     assert alert["rarepath"]["count"] == expected["count"][0] > scored["flagged"].sum()
+    assert "SSH password guessing" in alert["message"]
 
 
-def test_a_newer_format_is_refused(path):
-    index = np.frombuffer(json.dumps({"format": 2}).encode(), np.uint8)
-    with pytest.raises(RarepathError, match=r"has format 2.*upgrade rarepath"):
+def test_each_baseline_of_format_1_goes_to_its_signal():
+    with np.load(SAMPLES / "1.model") as archive:
+        norms = json.loads(archive["index"].tobytes())["content"]["model"]["norms"]
+        ceilings = {name: archive[each["member"]] for name, each in norms["ceilings"].items()}
+        periods = [archive[norms[name]["member"]] for name in ("state_periods", "port_periods")]
+    signals = load_checkpoint(SAMPLES / "1.model").model.baseline.signals
+    for name, stored in ceilings.items():
+        kept = signals["volume" if name == "sent" else name].ceilings.values
+        np.testing.assert_array_equal(kept, stored)
+    np.testing.assert_array_equal(signals["rhythm"].state_periods.values, periods[0])
+    np.testing.assert_array_equal(signals["rhythm"].port_periods, periods[1])
+    assert norms["limits"] == {
+        "repeats": signals["repeats"].ceiling,
+        "fan_in": signals["fan_out"].inbound_ceiling,
+        **{name: signals[name].level for name in ("order", "entropy", "reach")},
+    }
+
+
+def test_a_newer_format_is_refused(path, office_model):
+    index = np.frombuffer(json.dumps({"format": FORMAT + 1}).encode(), np.uint8)
+    with pytest.raises(RarepathError, match=rf"has format {FORMAT + 1}.*upgrade rarepath"):
         load_checkpoint(rewritten(path, index=index))
+    with pytest.raises(RarepathError, match=r"stored in format 99.*upgrade rarepath"):
+        Tracker(office_model.model).apply(np.uint32([0, 99]).tobytes())
+
+
+def test_entities_of_a_model_with_other_hops_are_refused():
+    checkpoint = load_checkpoint(SAMPLES / "1.model")
+    other = replace(checkpoint.model, settings=DetectorSettings(hops=4))
+    for stored in (checkpoint, Detector(checkpoint).checkpoint):
+        with pytest.raises(RarepathError, match="another number of hops"):
+            Tracker(other).apply(stored.position.entities)
 
 
 def test_a_pickle_is_never_loaded(path, tmp_path):

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 from pipeline.detector.embedded import Detector
-from pipeline.detector.order import order_surprise
 from pipeline.hsmm import surprises
 from pipeline.records.simulator import Office
+from pipeline.signals.order import order_surprise
 from tests.flows import ORDINARY, flows
 from tests.office import run
 

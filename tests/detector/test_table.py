@@ -1,14 +1,29 @@
 import numpy as np
+import pytest
 
 from pipeline.detector.tracking.entities import SHARDS
-from pipeline.detector.tracking.table import Table
+from pipeline.detector.tracking.table import HashTable, read_header
 from pipeline.keys import mix
+from pipeline.signals.observations import Column
 
 ALL = range(SHARDS)
 
 
-def table(rows=64):
-    return Table([("value", "i8")], rows)
+VALUE = Column("value", "i8")
+
+
+def table(rows=64, columns=(VALUE,)):
+    return HashTable("test", columns, rows)
+
+
+def carry(source, packed, target):
+    _, rows_per_shard, dtype = read_header(source.header)
+    target.apply(packed, dtype, rows_per_shard)
+
+
+def filled(rows, numbers):
+    rows.rows["value"][claim(rows, numbers, numbers % 3).slots] = numbers
+    return rows
 
 
 def claim(table, numbers, shard=0):
@@ -18,7 +33,7 @@ def claim(table, numbers, shard=0):
 
 def test_it_is_a_dictionary_while_there_is_room():
     numbers = np.random.default_rng(0).integers(500, size=3000)
-    slots, fresh = claim(table(4096), numbers)
+    _, slots, fresh = claim(table(4096), numbers)
     rows = {}
     for number, slot, new in zip(numbers, slots, fresh, strict=True):
         assert new == (number not in rows)
@@ -42,12 +57,12 @@ def test_a_copy_built_from_changes_goes_on_exactly_as_the_original():
     original, copy = table(), table()
     for _ in range(5):
         numbers = rng.integers(400, size=500)
-        original.rows["value"][claim(original, numbers, numbers % 3).slots] = numbers
-        copy.apply(original.changes(ALL))
+        filled(original, numbers)
+        carry(original, original.changes(ALL), copy)
     assert original.changes(ALL) == b""
     assert copy.dump(ALL) == original.dump(ALL)
     numbers = rng.integers(400, size=500)
-    np.testing.assert_array_equal(*(claim(t, numbers, numbers % 3) for t in (original, copy)))
+    np.testing.assert_array_equal(*(claim(t, numbers, numbers % 3)[1:] for t in (original, copy)))
 
 
 def test_clearing_a_shard_forgets_it_alone():
@@ -55,3 +70,24 @@ def test_clearing_a_shard_forgets_it_alone():
     claim(rows, [1, 2], [0, 1])
     rows.clear(range(1))
     assert claim(rows, [1, 2], [0, 1]).fresh.tolist() == [True, False]
+
+
+@pytest.mark.parametrize("rows_per_shard", [256, 1000, 4096])
+def test_rows_are_found_again_under_other_columns_and_another_size(rows_per_shard):
+    numbers = np.arange(150)
+    old = filled(table(1000, [Column("gone", "f8"), VALUE]), numbers)
+    new = table(rows_per_shard, [Column("added", "f4", (2,), default=7), Column("value", "f8")])
+    carry(old, old.dump(ALL), new)
+    rows, slots, fresh = claim(new, numbers, numbers % 3)
+    assert not fresh.any()
+    assert rows["value"][slots].tolist() == numbers.tolist()
+    assert (rows["added"][slots] == 7).all()
+
+
+def test_a_smaller_table_keeps_the_rows_that_were_used_last():
+    numbers = np.arange(1500)
+    old, new = filled(table(4096), numbers), table(64)
+    carry(old, old.dump(ALL), new)
+    rows, slots, fresh = claim(new, numbers[-30:], numbers[-30:] % 3)
+    assert not fresh.any()
+    assert rows["value"][slots].tolist() == numbers[-30:].tolist()

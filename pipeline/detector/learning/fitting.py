@@ -1,22 +1,23 @@
 """Fitting one model to some of the training records, and measuring all of them with it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import polars as pl
 
 from pipeline import hsmm
 from pipeline.arrays import Flags, Floats, Integers
-from pipeline.detector.evidence import weigh, weigh_reach
-from pipeline.detector.model.baseline import Norms
-from pipeline.detector.model.version import Durations, Model
-from pipeline.detector.policy.threshold import DAY, Calibration
+from pipeline.detector.evidence import Reading, Weighed, measure, weigh
+from pipeline.detector.model.baseline import Baseline
+from pipeline.detector.model.version import Model
+from pipeline.detector.policy.threshold import DAY, Calibration, spells
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.assign import SLICE, locate
-from pipeline.detector.stages.score import METRICS, search
-from pipeline.detector.stages.update import causes
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.markov import TransitionCounts
+from pipeline.records.kinds import kind_of_batch
+from pipeline.signals.baselines import Training
+from pipeline.signals.observations import Durations, Traits
 from pipeline.states.encoding import Encoding
 from pipeline.states.pcstream import PcStream
 
@@ -27,19 +28,14 @@ HSMM_STRETCH = 100
 BULK = 0.1  # the share of the traffic that gives a state full support
 STRAY_HOST_DAYS, SETTLED_HOST_DAYS = 3, 7
 
-# What is kept of each record's signals: a week of a large network must fit in memory.
-_EXACT = ("key", "port", "clock", "state", "internal", "inbound")
-_ROUNDED = (
-    "distance", "isolation", "unfamiliar", "dwell", "repeats", "order", "entropy",
-    "duration_surprise", "pace", "fan_out", "rhythm", "period", "sent",
-)  # fmt: skip
+_TRAITS = [field.name for field in fields(Traits)]
 
 
 @dataclass(frozen=True)
 class Fit:
     model: Model  # with no calibration yet
     pcstream: PcStream
-    signals: pl.DataFrame  # of every record
+    measured: pl.DataFrame  # every record's traits and measures
 
 
 def fit(identified: pl.DataFrame, chosen: Flags, settings: DetectorSettings) -> Fit:
@@ -69,14 +65,14 @@ def fit(identified: pl.DataFrame, chosen: Flags, settings: DetectorSettings) -> 
         next_state=pcstream.next_id,
         counts=TransitionCounts.of(contexts.ids[hops["before"]], contexts.ids[hops["row"]]),
         durations=fit_durations(steps.select(run="key", row="row"), contexts.ids, version=1),
-        norms=Norms.blank(_support(steps, len(contexts))),
+        baseline=Baseline.unfitted(_support(steps, len(contexts))),
         calibration=Calibration({}, 0.0),
         age=0.0,
         findings=[],
     )
-    signals = _measure(model, identified)
-    norms = model.norms.fitted(signals.filter(chosen), contexts.ids)
-    return Fit(replace(model, norms=norms), pcstream, signals)
+    measured = _measure(model, identified)
+    baseline = model.baseline.fit(Training(measured.filter(chosen), len(contexts), spells()))
+    return Fit(replace(model, baseline=baseline), pcstream, measured)
 
 
 def fit_durations(steps: pl.DataFrame, states: Integers, version: int) -> Durations:
@@ -92,20 +88,18 @@ def fit_durations(steps: pl.DataFrame, states: Integers, version: int) -> Durati
     return Durations(hsmm.train(sequences, len(states)).model, states, version)
 
 
-def weighed(model: Model, signals: pl.DataFrame) -> pl.DataFrame:
-    """Add the columns that the default score is the sum of, and the `cause`."""
-    evidence = weigh(model, {column.name: column.to_numpy() for column in signals})
-    cause = causes(evidence)
-    evidence["reach"] = weigh_reach(model, signals["reach"].to_numpy())
-    return signals.with_columns(
-        cause=cause,
-        excuse=pl.lit(0.0, pl.Float32),
-        **{f"evidence_{name}": values.astype(np.float32) for name, values in evidence.items()},
-    )
+def weigh_measured(model: Model, measured: pl.DataFrame) -> Weighed:
+    """The evidence in rows of `Fit.measured`."""
+    readings = [
+        Reading(signal, signal.measures(*(measured[n].to_numpy() for n in signal.measures._fields)))
+        for signal in model.baseline.signals.values()
+    ]
+    traits = Traits(*(measured[name].to_numpy() for name in _TRAITS))
+    return weigh(readings, traits, model.settings.ignore)
 
 
 def _days(identified: pl.DataFrame) -> pl.Expr:
-    timed = "ts" in identified.columns
+    timed = kind_of_batch(identified).has_hosts
     return (pl.col("ts") if timed else pl.int_range(pl.len()).over("key")) // DAY
 
 
@@ -119,15 +113,15 @@ def _support(steps: pl.DataFrame, contexts: int) -> Floats:
 
 
 def _measure(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
-    tracker, parts = Tracker(model), []
+    tracker, has_hosts, parts = Tracker(model), model.record_kind.has_hosts, []
     for part in identified.iter_slices(SLICE):
-        _, signals = tracker.measure(model, locate(model, part))
-        measured = pl.DataFrame({name: signals[name] for name in (*_EXACT, *_ROUNDED, "window")})
-        parts.append(
-            search(model, measured).select(
-                *_EXACT,
-                pl.col(*_ROUNDED, *METRICS).cast(pl.Float32),
-                reach=-pl.col("log_metric1").cast(pl.Float32),
-            )
-        )
+        seen = tracker.observe(model, locate(model, part), learning=False)
+        columns = {name: getattr(seen, name) for name in _TRAITS}
+        for _, measures in measure(model.baseline.signals.values(), seen, has_hosts):
+            # Single precision, since a week of a large network must fit in memory.
+            columns |= {
+                name: values.astype(np.float32) if values.dtype == float else values
+                for name, values in measures._asdict().items()
+            }
+        parts.append(pl.DataFrame(columns))
     return pl.concat(parts)

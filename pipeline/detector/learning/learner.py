@@ -10,9 +10,10 @@ import polars as pl
 from pipeline.arrays import Floats
 from pipeline.detector.learning.fitting import MINI_BATCH, fit_durations
 from pipeline.detector.model.checkpoint import Checkpoint
-from pipeline.detector.model.version import Durations, Model
+from pipeline.detector.model.version import Model
 from pipeline.detector.policy.threshold import DAY, Calibration, covered, spells
 from pipeline.markov import TransitionCounts
+from pipeline.signals.observations import Durations
 
 QUORUM = 3  # entities that found a context; one alone must not make a thing normal for all
 FAR = 2  # times phi; nearer drifters are the tails of known contexts, and alert nobody
@@ -73,11 +74,11 @@ class Learner:
         for part in lessons.iter_slices(MINI_BATCH):
             pcstream.learn(model.encoding.encode(part).vectors, part["key"].to_numpy(), quorum)
         contexts = pcstream.contexts
-        norms = model.norms.carried(model.contexts, contexts, pcstream.merged)
+        baseline = model.baseline.remap_states(model.contexts, contexts, pcstream.merged)
         merged = pcstream.merged
         pcstream.merged = dict(list(merged.items())[-MAX_MERGED:])
         return replace(
-            model, contexts=contexts, merged=merged, next_state=pcstream.next_id, norms=norms
+            model, contexts=contexts, merged=merged, next_state=pcstream.next_id, baseline=baseline
         )
 
     def _slowly(self, model: Model, lessons: pl.DataFrame) -> pl.DataFrame:

@@ -12,16 +12,17 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
+from pipeline.detector.model.migrations import migrated
 from pipeline.errors import RarepathError
 
 Content = TypeVar("Content")
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 2 << 30  # unpacked
 
 _DAMAGE = (
     zipfile.BadZipFile, zlib.error, pl.exceptions.PolarsError,
-    EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError,
+    AttributeError, EOFError, KeyError, OSError, RuntimeError, TypeError, ValueError,
 )  # fmt: skip
 
 
@@ -77,10 +78,14 @@ def unpack(kind: type[Content], packed: bytes, origin: str) -> Content:
                     "upgrade rarepath"
                 )
             content = json.loads(index, object_hook=resolve)["content"]
-        validated: tuple[Content] = _adapter(cast(Any, kind)).validate_python((content,))
+        return validated(kind, migrated(content, version))
     except _DAMAGE:
         raise RarepathError(f"{origin} is not a rarepath model, or is damaged") from None
-    return validated[0]
+
+
+def validated(kind: type[Content], plain: object) -> Content:
+    built: tuple[Content] = _adapter(cast(Any, kind)).validate_python((plain,))
+    return built[0]
 
 
 @cache

@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Integers
 from pipeline.compiled import compiled
-from pipeline.detector.learning.findings import Finding
-from pipeline.detector.model.baseline import Norms
+from pipeline.detector.model.baseline import Baseline
 from pipeline.detector.policy.threshold import DAY, Calibration
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.tracking.sequences import Windows
-from pipeline.hsmm import Hsmm
 from pipeline.markov import PADDING, Chain, TrajectoryScorer, TransitionCounts
+from pipeline.records.kinds import RecordKind, kind_of
+from pipeline.signals.observations import Durations, Windows
 from pipeline.states.contexts import Contexts
 from pipeline.states.encoding import Encoding
 
@@ -24,17 +23,19 @@ YOUNG_DAYS = 6.9  # a week of logs falls a little short of seven days
 
 
 @dataclass(frozen=True)
-class Durations:
-    """The HSMM, whose symbols are the states that there were when it was trained."""
+class Finding:
+    """Something in the training records that their owner should know about."""
 
-    hsmm: Hsmm
-    states: Integers  # ascending
-    version: int  # of the model that first had it; filters from another version start anew
-
-    def symbols(self, states: Integers) -> Integers:
-        """Each state's symbol, or -1 for a newer state."""
-        places = np.searchsorted(self.states, states)
-        return np.where(self.states.take(places, mode="clip") == states, places, -1)
+    kind: str  # scan, flood, outlier or beacon
+    entity: str
+    records: int
+    first: float  # seconds since the epoch, or a record's number where there is no time
+    last: float
+    peer: str | None = None
+    port: int | None = None
+    period: float | None = None  # seconds
+    host: str | None = None  # KDD rows have none
+    inbound: bool = False
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Model:
     next_state: int  # no id is ever used twice
     counts: TransitionCounts  # faded, and between today's states
     durations: Durations
-    norms: Norms
+    baseline: Baseline
     calibration: Calibration
     age: float  # seconds of traffic seen
     findings: list[Finding]
@@ -55,6 +56,19 @@ class Model:
     @property
     def sensor(self) -> str:
         return self.encoding.sensor
+
+    @property
+    def record_kind(self) -> RecordKind:
+        return kind_of(self.sensor)
+
+    @property
+    def hops(self) -> int:
+        return self.settings.hops
+
+    @property
+    def phi(self) -> float:
+        """A record that is further than this from its context does not fit it."""
+        return self.settings.phi
 
     @property
     def young(self) -> bool:

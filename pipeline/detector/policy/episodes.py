@@ -4,23 +4,40 @@ Flagged records reach the grouper from several scorers, out of order, so only `u
 where a run began.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.detector.tracking.table import Rows
+from pipeline.keys import Keys, mix
+from pipeline.signals.observations import (
+    ENTITIES,
+    Column,
+    Observations,
+    Rows,
+    State,
+)
 
 QUIET = 3600.0  # seconds without a suspect record that end an episode
 QUIET_BEATS = 3  # or as many periods of a slow beacon
 LONGEST = 86_400.0  # so that whatever goes on is reported again each day
 
-EPISODE_FIELDS: list[Any] = [("episode", "i8"), ("began", "f8"), ("ends", "f8")]
+EPISODES = State(ENTITIES, [Column("episode", "i8"), Column("began", "f8"), Column("ends", "f8")])
+
+
+class Episodes(NamedTuple):
+    ids: Keys  # 0 for a record that is in none
+    ends: Floats  # if nothing follows
+
+
+def episodes(seen: Observations, suspect: Flags, periods: Floats) -> Episodes:
+    firsts, began, ends = _stamp(*seen.entities, suspect, seen.number, seen.clock, periods)
+    return Episodes(mix(seen.key, firsts, began.view(np.int64)) * suspect, ends)
 
 
 @compiled
-def stamp_episodes(
+def _stamp(
     entities: Rows,
     slots: Integers,
     fresh: Flags,

@@ -4,31 +4,47 @@ A habit that was suspect on three days, and never looked like a flood or a scan,
 the fourth day on: for that entity, on that port, and only as far as its mildest of those days.
 """
 
-from typing import Any
-
 import numpy as np
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.detector.tracking.table import Rows
+from pipeline.keys import mix
+from pipeline.signals.observations import Column, Observations, Rows, State
 
 PROBATION_DAYS = 3
 NEXT_DAY = 20 * 3600.0  # seconds: the same hour tomorrow, or a little earlier
 FORGOTTEN = 30 * 86_400.0  # seconds without use
 SLACK = 1.0  # an excuse reaches this far beyond what it was earned for
+EXCUSED_BY = 0.5  # an excused record ends this far short of being suspect
 
-HABIT_FIELDS: list[Any] = [
-    ("days", "u1"),  # of probation, today included
-    ("last", "f8"),
-    ("day_began", "f8"),
-    ("today", "f4"),  # the highest severity
-    ("mildest", "f4"),  # the lowest of the earlier days' highest
-    ("excused", "f4"),  # up to this severity
-]
+HABITS = State(
+    "habits",  # by entity and port
+    [
+        Column("days", "u1"),  # of probation, today included
+        Column("last", "f8"),
+        Column("day_began", "f8"),
+        Column("today", "f4"),  # the highest severity
+        Column("mildest", "f4"),  # the lowest of the earlier days' highest
+        Column("excused", "f4"),  # up to this severity
+    ],
+    rows_per_shard=2048,
+)
+
+
+def excuses(
+    seen: Observations, which: Flags, excess: Floats, severity: Floats, hostile: Flags
+) -> Floats:
+    """What to take off each record's score. `excess` is how far that is past being suspect."""
+    claimed = seen.claim(HABITS.table, mix(seen.key[which], seen.port[which]), seen.shard[which])
+    severities = excess[which] + severity[which]
+    granted = _grant(*claimed, seen.clock[which], severities, hostile[which], seen.learning)
+    amounts = np.zeros(len(which))
+    amounts[which] = (excess[which] + EXCUSED_BY) * granted
+    return amounts
 
 
 @compiled
-def grant_excuses(
+def _grant(
     habits: Rows,
     slots: Integers,
     fresh: Flags,

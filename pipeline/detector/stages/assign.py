@@ -27,7 +27,7 @@ def assign(model: Model, records: pl.DataFrame) -> pl.DataFrame:
 
 def locate(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
     vectors, unfamiliar = model.encoding.encode(identified)
-    rows, distances, isolations = model.contexts.locate(vectors, model.norms.support)
+    rows, distances, isolations = model.contexts.locate(vectors, model.baseline.support)
     return extended(
         identified,
         state=model.contexts.ids[rows],

@@ -4,15 +4,18 @@ import numpy as np
 import polars as pl
 
 from pipeline.columns import extended
-from pipeline.detector.evidence import EVIDENCE, weigh_reach
+from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.threshold import IMPOSSIBLE
 from pipeline.detector.settings import Score
-from pipeline.detector.stages import update
-from pipeline.runs import runs
+from pipeline.signals.reach import Reach, search
+from pipeline.signals.registry import PUBLISHED
 
-METRICS = ("log_trajectory", "log_metric1", "metric2", "log_metric3", "log_metric3_gamma")
-MEASURES = ("distance", "isolation", "unfamiliar", *METRICS, *update.MEASURES)  # with every score
+METRICS = Reach.published
+# Published with every score. Readers of `--scores` may count columns, so these keep their places.
+MEASURES = tuple(
+    dict.fromkeys(("distance", "isolation", "unfamiliar", *METRICS, "dwell", *PUBLISHED))
+)
 
 
 def _cost(log_probability: str) -> pl.Expr:
@@ -40,9 +43,9 @@ SCORES: dict[Score, pl.Expr] = {
 
 def score(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
     """Add the METRICS, `evidence_reach`, `score`, `flagged` and `model_version`."""
-    searched = search(model, trajectories)
-    reach = weigh_reach(model, -searched["log_metric1"].to_numpy())
-    weighed = extended(searched, evidence_reach=reach.astype(np.float32))
+    metrics = search(model, trajectories["window"].to_numpy())
+    reach = model.baseline.of(Reach).weigh(metrics) * (Reach.name not in model.settings.ignore)
+    weighed = extended(trajectories, **metrics._asdict(), evidence_reach=reach.astype(np.float32))
     scores = weighed.select(SCORES[model.settings.score]).to_series().to_numpy().astype(np.float64)
     return extended(
         weighed,
@@ -50,10 +53,3 @@ def score(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
         flagged=(scores > model.threshold) & (weighed["episode"].to_numpy() != 0),
         model_version=np.full(len(scores), model.version),
     )
-
-
-def search(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
-    windows = trajectories["window"].to_numpy()
-    firsts, run = runs(windows)
-    metrics = model.scorer.score(model.current_windows(windows[firsts]))
-    return extended(trajectories, **{name: getattr(metrics, name)[run] for name in METRICS})

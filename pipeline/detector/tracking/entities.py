@@ -8,6 +8,7 @@ import polars as pl
 
 from pipeline.columns import extended
 from pipeline.keys import text_keys
+from pipeline.records.kinds import kind_of_batch
 from pipeline.records.networks import PRIVATE_NETWORKS, Networks
 from pipeline.records.schema import KDD
 
@@ -21,7 +22,7 @@ def identify(records: pl.DataFrame, home_nets: Sequence[str]) -> pl.DataFrame:
     its source. What a host sends and what it receives are two entities. KDD rows have no
     addresses: they keep the `entity` that the caller gave them, or else share one.
     """
-    if records["sensor"][0] != KDD:
+    if kind_of_batch(records).has_hosts:
         records = _with_hosts(records, tuple(home_nets))
     elif "entity" not in records.columns:
         records = records.with_columns(entity=pl.lit(KDD))

@@ -1,0 +1,69 @@
+"""The learning policy: what is withheld from the chain, and what is sent to the learner."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from pipeline.arrays import Flags, Floats
+from pipeline.columns import extended
+from pipeline.compiled import compiled
+from pipeline.detector.policy.threshold import LOWEST, MARGIN, SPELL
+from pipeline.detector.policy.verdicts import Verdicts
+from pipeline.keys import Keys, mix
+from pipeline.markov import PADDING, TransitionCounts
+from pipeline.signals.observations import Observations
+
+SAMPLED = 16  # one run in this many goes to the learner
+SAMPLE_RUN = 64  # records of one entity in a row, since the HSMM learns from sequences
+RIVAL_BITS = 10
+
+
+class Lessons(NamedTuple):
+    transitions: TransitionCounts  # learned, under the states' original ids
+    withheld: int  # transitions
+    samples: pl.DataFrame  # for the learner
+
+
+def lessons(seen: Observations, verdicts: Verdicts, withhold: bool, trained: float) -> Lessons:
+    """`trained` is the threshold that training set."""
+    advice = verdicts.advice
+    unsafe = verdicts.suspect | verdicts.hostile | advice.withheld
+    learned = ~verdicts.allowed & ~(unsafe & withhold)
+    drawn = mix(seen.key, seen.number // SAMPLE_RUN) % SAMPLED == 0
+    # An excused record stays out of the chain, which all hosts share. It does go to the learner,
+    # which founds a context when several hosts have been excused the same.
+    sampled = (learned & drawn & ~(advice.unsampled & withhold)) | verdicts.excused
+    source, target = seen.window[:, -2:].T
+    hop = source != PADDING
+    edges = source[hop & learned].astype(np.int64) << 32 | target[hop & learned]
+    edges, counts = np.unique(edges, return_counts=True)
+    peak = np.where(verdicts.allowed, 0, verdicts.score)
+    return Lessons(
+        TransitionCounts.of(*np.divmod(edges, 1 << 32), counts),
+        int(np.sum(hop & ~learned)),
+        _samples(seen, sampled, peak, watched=peak > LOWEST * trained - MARGIN),
+    )
+
+
+def _samples(seen: Observations, sampled: Flags, peak: Floats, watched: Flags) -> pl.DataFrame:
+    """The `sampled` records, marked `learn`, and those whose `peak` may move the threshold."""
+    places = np.flatnonzero(sampled | _highest(seen.key, seen.clock, peak, watched))
+    added = {"learn": sampled, "number": seen.number, "clock": seen.clock, "peak": peak * watched}
+    return extended(seen.records[places], **{name: each[places] for name, each in added.items()})
+
+
+@compiled
+def _highest(keys: Keys, clocks: Floats, peaks: Floats, watched: Flags) -> Flags:
+    """The watched records, less most of those that another of their entity and spell outdoes."""
+    kept = np.zeros(len(keys), np.bool_)
+    best = np.full(1 << RIVAL_BITS, -1)  # the highest record so far, by a few bits of the key
+    for record in np.flatnonzero(watched):
+        place = keys[record] >> np.uint64(64 - RIVAL_BITS)
+        rival = best[place]
+        alike = rival >= 0 and keys[rival] == keys[record]
+        alike = alike and clocks[rival] // SPELL == clocks[record] // SPELL
+        if not alike or peaks[record] > peaks[rival]:
+            kept[rival] &= not alike
+            kept[record], best[place] = True, record
+    return kept

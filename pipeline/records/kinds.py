@@ -1,0 +1,99 @@
+"""The two kinds of record, flows and KDD rows, and all that later stages must know about each.
+
+Addresses, source ports and labels are never features.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from pipeline.keys import Keys, mix, text_keys
+from pipeline.records.conn_state import UNANSWERED
+from pipeline.records.schema import KDD, KDD_CATEGORIES, KDD_FEATURES
+
+Usual = Callable[[str], str | None]  # the usual value of a category in some state, if it has one
+
+
+@dataclass(frozen=True)
+class RecordKind:
+    has_hosts: bool  # and with them peers, directions and times
+    amounts: tuple[str, ...]  # features: the columns of counts, sizes and rates
+    categories: dict[str, pl.Expr]  # the other features
+    least_deviation: float  # a floor, so that a nearly constant amount is not blown up
+    observed: dict[str, pl.Expr]  # the fields of `Observations` that come from one record alone
+    port_columns: tuple[str, str]
+    port_name: pl.Expr  # such as `tcp/22` or `icmp`
+    port_keys: Callable[[pl.DataFrame], Keys]
+    traffic: Callable[[Usual], tuple[str, str | None]]  # a state's port, and how it usually ends
+    sample: tuple[str, ...]  # the columns that an alert shows of a record
+
+
+def _text(column: str) -> pl.Expr:
+    return pl.col(column).cast(pl.String).fill_null("-")
+
+
+def _flow_traffic(usual: Usual) -> tuple[str, str | None]:
+    protocol, _, outcome = (usual("conn_state") or "").partition(" ")
+    return protocol if protocol == "icmp" else f"{protocol or '*'}/{usual('port') or '*'}", outcome
+
+
+def _row_traffic(usual: Usual) -> tuple[str, str | None]:
+    return f"{usual('protocol_type') or '*'}/{usual('service') or '*'}", usual("flag")
+
+
+_PROTOCOL = pl.col("proto").fill_null("ip")
+
+FLOWS = RecordKind(
+    has_hosts=True,
+    amounts=("duration", "src_bytes", "dst_bytes", "src_packets", "dst_packets"),
+    categories={
+        "conn_state": pl.concat_str(_text("proto"), _text("conn_state"), separator=" "),
+        "service": _text("service"),
+        "port": _text("dst_port"),
+        "direction": pl.col("direction"),
+    },
+    least_deviation=0.5,
+    observed={
+        "start": pl.col("ts"),
+        "end": pl.col("ts") + pl.col("duration").fill_null(0),
+        "internal": pl.col("direction") == "internal",
+        "inbound": pl.col("direction") == "inbound",
+        "unanswered": UNANSWERED,
+    },
+    port_columns=("proto", "dst_port"),
+    port_name=pl.concat_str(
+        _PROTOCOL, pl.when(_PROTOCOL != "icmp").then("dst_port"), separator="/", ignore_nulls=True
+    ),
+    port_keys=lambda f: mix(text_keys(f["proto"]), f["dst_port"].fill_null(-1).to_numpy()),
+    traffic=_flow_traffic,
+    sample=(
+        "ts", "duration", "id", "src_ip", "src_port", "dst_ip", "dst_port", "proto", "service",
+        "conn_state", "src_bytes", "dst_bytes", "src_packets", "dst_packets", "direction",
+    ),
+)  # fmt: skip
+
+# They have no time, address or port. The service stands in for the port.
+KDD_ROWS = RecordKind(
+    has_hosts=False,
+    amounts=tuple(name for name in KDD_FEATURES if name not in KDD_CATEGORIES),
+    categories={name: _text(name) for name in KDD_CATEGORIES},
+    least_deviation=0.1,
+    observed=dict.fromkeys(("start", "end"), pl.repeat(math.nan, pl.len()))
+    | dict.fromkeys(("internal", "inbound", "unanswered"), pl.repeat(False, pl.len())),
+    port_columns=("protocol_type", "service"),
+    port_name=pl.concat_str("protocol_type", "service", separator="/"),
+    port_keys=lambda rows: text_keys(rows["service"]),
+    traffic=_row_traffic,
+    sample=("line", "duration", "protocol_type", "service", "flag", "src_bytes", "dst_bytes"),
+)
+
+
+def kind_of(sensor: str) -> RecordKind:
+    return KDD_ROWS if sensor == KDD else FLOWS
+
+
+def kind_of_batch(records: pl.DataFrame) -> RecordKind:
+    """By its columns, since a batch between agents no longer names its sensor."""
+    return KDD_ROWS if KDD_ROWS.port_columns[0] in records else FLOWS

@@ -1,0 +1,1 @@
+"""One file for each signal, and `registry`, which lists them. `interface` says what one has."""

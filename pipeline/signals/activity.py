@@ -1,0 +1,117 @@
+"""Kinds of activity, what flagged records of one kind add up to, and the phrases that tell it."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from pipeline.words import counted, span
+
+Record = dict[str, Any]
+
+COUNTED = 256  # distinct peers or ports; one more is kept, to show that there were more
+MOSTLY = 0.8
+SEVERAL = 10  # records; fewer are no scan, and not worth a second sentence
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str  # the alert's `rule.name`
+    rank: int  # where the evidence for two kinds is equal, the lower rank names the record
+    # What the host did, as in "10.0.0.5 {sentence}.": what was measured, then what it resembles.
+    sentence: Callable[["Activity"], str]
+    # A specific activity also makes its records novel or repetitive, so it is named first.
+    specific: bool = False
+    notable_from: int = 1  # records that earn a specific one a sentence beside the main one
+    early: pl.Expr | None = None  # how its records look before the evidence has built up
+    remark: str = "unlike the usual traffic"  # its sentence for KDD rows
+
+
+@dataclass
+class Activity:
+    """It takes bounded memory, and does not depend on the order in which records arrive."""
+
+    kind: str
+    records: int
+    total_score: float
+    sent: float  # bytes, from the sources
+    start: float  # event time
+    end: float
+    first: Record
+    peak: Record
+    last: Record
+    ports: dict[str, int] = field(default_factory=dict)  # records of each
+    peers: dict[str, int] = field(default_factory=dict)
+    failed: int = 0
+    highest: dict[str, float] = field(default_factory=dict)  # of each quoted measure
+
+    def merge(self, other: "Activity") -> None:
+        self.records += other.records
+        self.total_score += other.total_score
+        self.sent += other.sent
+        self.failed += other.failed
+        self.highest |= {n: max(v, self.highest.get(n, v)) for n, v in other.highest.items()}
+        self.start, self.end = min(self.start, other.start), max(self.end, other.end)
+        self.first = min(self.first, other.first, key=lambda record: record["number"])
+        self.peak = max(self.peak, other.peak, key=lambda r: (r["score"], -r["number"]))
+        self.last = max(self.last, other.last, key=lambda record: record["number"])
+        self.ports = commonest(Counter(self.ports) + Counter(other.ports))
+        self.peers = commonest(Counter(self.peers) + Counter(other.peers))
+
+    @property
+    def inbound(self) -> bool:
+        return bool(self.peak["direction"] == "inbound")
+
+    @property
+    def host(self) -> str:
+        return str(self.peak["dst_ip" if self.inbound else "src_ip"])
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+    @property
+    def named_peers(self) -> str:
+        return named(self.peers, self.records, "outside host" if self.inbound else "host")
+
+    @property
+    def named_ports(self) -> str:
+        return named(self.ports, self.records, "port")
+
+    @property
+    def during(self) -> str:
+        return f" in {span(self.seconds)}" if self.records > 1 and self.seconds >= 1 else ""
+
+    @property
+    def where(self) -> str:
+        to = "from" if self.inbound else "to"
+        return f"{to} {self.named_peers} on {self.named_ports}{self.during}"
+
+    @property
+    def connections(self) -> str:
+        made = "received" if self.inbound else "made"
+        return f"{made} {counted(self.records, 'connection')} {self.where}"
+
+    @property
+    def failures(self) -> str:
+        if self.failed < MOSTLY * self.records:
+            return ""
+        if self.failed < self.records:
+            return ", and most failed"
+        return ", and it failed" if self.records == 1 else ", and all failed"
+
+
+def commonest(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))[: COUNTED + 1])
+
+
+def named(tally: dict[str, int], records: int, noun: str) -> str:
+    """Name them if they are few, else count them."""
+    if len(tally) <= 2:
+        return " and ".join(tally)
+    number = f"over {COUNTED}" if len(tally) > COUNTED else len(tally)
+    first, count = next(iter(tally.items()))
+    mostly = f" (mostly {first})" if count >= MOSTLY * records else ""
+    return f"{number} {noun}s{mostly}"

@@ -1,0 +1,96 @@
+"""Entropy: the second paper's score, the HSMM's mean surprise at an entity's last states."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from pipeline import hsmm
+from pipeline.arrays import Flags, Floats, Integers
+from pipeline.compiled import compiled
+from pipeline.signals.baselines import Training
+from pipeline.signals.interface import Signal
+from pipeline.signals.observations import (
+    ENTITIES,
+    Column,
+    ModelView,
+    Observations,
+    Rows,
+    State,
+    Traits,
+)
+from pipeline.signals.order import ORDER
+
+WEIGHT = 0.2  # for each nat above the ordinary level
+ENTROPY_CAP = 0.5  # it mostly repeats what order and dwell say
+
+
+class Measures(NamedTuple):
+    entropy: Floats
+    duration_surprise: Floats
+
+
+@dataclass(frozen=True)
+class Entropy(Signal[Measures]):
+    name = "entropy"
+    kind = ORDER
+    measures = Measures
+    published = Measures._fields
+
+    level: float = 0.0
+
+    @classmethod
+    def state(cls, model: ModelView) -> list[State]:
+        columns = [
+            Column("hsmm_version", "i8"),
+            Column("surprises", "f4", (model.hops + 1,)),
+            Column("filter", "f4", (model.durations.hsmm.filter_size,)),
+        ]
+        return [State(ENTITIES, columns)]
+
+    def measure(self, seen: Observations) -> Measures:
+        durations, (rows, slots, _) = seen.model.durations, seen.entities
+        restarts = _mark_version(*seen.entities, durations.version)
+        surprise, duration_surprise = hsmm.advance(
+            durations.hsmm, rows["filter"], slots, durations.symbols(seen.state), restarts
+        )
+        entropy = _window_means(rows["surprises"], slots, restarts, surprise)
+        return Measures(entropy, duration_surprise)
+
+    def fit(self, training: Training) -> Self:
+        return replace(self, level=training.rare_level(pl.col("entropy")))
+
+    def weigh(self, measured: Measures, traits: Traits) -> Floats:
+        return np.clip(WEIGHT * (measured.entropy - self.level), 0, ENTROPY_CAP)
+
+
+@compiled
+def _mark_version(entities: Rows, slots: Integers, fresh: Flags, version: int) -> Flags:
+    """Which records must start their entity's filter anew, as the first under this HSMM."""
+    restarts = np.empty(len(slots), np.bool_)
+    for record in range(len(slots)):
+        entity = entities[slots[record]]
+        restarts[record] = fresh[record] or entity["hsmm_version"] != version
+        entity["hsmm_version"] = version
+    return restarts
+
+
+@compiled
+def _window_means(
+    windows: NDArray[np.float32], slots: Integers, restarts: Flags, surprises: Floats
+) -> Floats:
+    """The average information entropy of each entity's last states, or of as many as it has."""
+    length = windows.shape[1]
+    means = np.empty(len(slots))
+    for record in range(len(slots)):
+        window = windows[slots[record]]
+        total, count = 0.0, 1
+        for place in range(length - 1):
+            window[place] = -1 if restarts[record] else window[place + 1]
+            if window[place] >= 0:
+                total, count = total + window[place], count + 1
+        window[length - 1] = max(surprises[record], 0.0)
+        means[record] = (total + window[length - 1]) / count
+    return means

@@ -1,0 +1,108 @@
+"""What a signal is given: a batch of records, the model, and its rows of stored state."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from pipeline.arrays import Flags, Floats, Integers
+from pipeline.hsmm import Hsmm
+from pipeline.keys import Keys
+from pipeline.markov import TrajectoryScorer
+
+Rows = NDArray[Any]  # a structured array
+Windows = NDArray[np.int32]  # (records, hops + 1) states, newest last, padded on the left
+
+# The shared tables. A channel is one entity, one peer and one port.
+ENTITIES, CHANNELS = "entities", "channels"
+
+
+class Column(NamedTuple):
+    name: str
+    dtype: str
+    shape: tuple[int, ...] = ()
+    default: float = 0  # for rows that were stored before the column existed
+
+
+class State(NamedTuple):
+    """Columns in a table. The names of both are stored, so a new name starts from the default."""
+
+    table: str
+    columns: list[Column]
+    rows_per_shard: int = 0  # given by the table's owner alone
+
+
+class Claimed(NamedTuple):
+    """Rows of a table. Go through them in order: within a batch, two keys may take one slot."""
+
+    rows: Rows
+    slots: Integers  # each record's row
+    fresh: Flags  # its key was not there: the row holds another key's values, so reset them
+
+
+@dataclass(frozen=True)
+class Durations:
+    """The HSMM, whose symbols are the states that there were when it was trained."""
+
+    hsmm: Hsmm
+    states: Integers  # ascending
+    version: int  # of the model that first had it; filters from another version start anew
+
+    def symbols(self, states: Integers) -> Integers:
+        """Each state's symbol, or -1 for a newer state."""
+        places = np.searchsorted(self.states, states)
+        return np.where(self.states.take(places, mode="clip") == states, places, -1)
+
+
+class ModelView(Protocol):
+    """What signals read of the model, which describes each member."""
+
+    @property
+    def hops(self) -> int: ...
+    @property
+    def phi(self) -> float: ...
+    @property
+    def durations(self) -> Durations: ...
+    @property
+    def scorer(self) -> TrajectoryScorer: ...
+    @property
+    def hop_surprises(self) -> NDArray[np.float32]: ...
+    def window_rows(self, windows: Windows) -> Windows: ...
+    def current_windows(self, windows: Windows) -> Integers: ...
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What `fit` and `weigh` know of each record beside its measures. Training keeps them all."""
+
+    key: Keys  # of its entity
+    port: Keys  # of its protocol and port
+    clock: Floats  # its entity's, in seconds
+    context: NDArray[np.int32]  # the place of its state among the model's contexts
+    internal: Flags
+    inbound: Flags
+
+
+@dataclass(frozen=True)
+class Observations(Traits):
+    """What `measure` knows. Times are in seconds, and are NaN for KDD rows."""
+
+    model: ModelView
+    learning: bool  # false under a frozen model, and in training
+    records: pl.DataFrame  # as `assign` left them
+    shard: NDArray[np.uint8]
+    state: Integers
+    number: Integers  # within its entity, from 0
+    window: Windows
+    start: Floats
+    end: Floats
+    elapsed: Floats  # how far it moved its entity's clock
+    unanswered: Flags
+    entities: Claimed
+    channels: Claimed  # empty for KDD rows, as is the next
+    silence: Floats  # since its channel's last start; infinite on a new channel
+    # Rows of a signal's own table, given the table's name, keys, and the shard of each key.
+    claim: Callable[[str, Keys, NDArray[np.uint8]], Claimed]

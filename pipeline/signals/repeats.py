@@ -1,0 +1,78 @@
+"""Repeats: how often lately an entity has sent, on one port, a record that fits no context."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from pipeline.arrays import Flags, Floats, Integers
+from pipeline.compiled import compiled
+from pipeline.keys import mix
+from pipeline.signals.baselines import Training
+from pipeline.signals.interface import CAP, Advice, Signal, overshoot
+from pipeline.signals.novelty import NOVEL
+from pipeline.signals.observations import (
+    Column,
+    ModelView,
+    Observations,
+    Rows,
+    State,
+    Traits,
+)
+
+TABLE, ROWS_PER_SHARD = "repeats", 2048  # by entity and port
+FADING_SECONDS = 3600.0
+WEIGHT = 1.5
+LEAST_CEILING = 15  # one odd session can make this many
+INSISTENT = 3  # repeats
+
+
+class Measures(NamedTuple):
+    repeats: Floats
+
+
+@dataclass(frozen=True)
+class Repeats(Signal[Measures]):
+    name = "repeats"
+    kind = NOVEL
+    measures = Measures
+    published = Measures._fields
+    needs_hosts = True
+
+    ceiling: float = 0.0
+
+    @classmethod
+    def state(cls, model: ModelView) -> list[State]:
+        return [State(TABLE, [Column("repeats", "f4"), Column("last", "f8")], ROWS_PER_SHARD)]
+
+    def measure(self, seen: Observations) -> Measures:
+        unfit = seen.records["distance"].to_numpy() > seen.model.phi
+        claimed = seen.claim(TABLE, mix(seen.key[unfit], seen.port[unfit]), seen.shard[unfit])
+        repeats = np.zeros(len(unfit))
+        repeats[unfit] = _count(*claimed, seen.clock[unfit])
+        return Measures(repeats)
+
+    def fit(self, training: Training) -> Self:
+        return replace(self, ceiling=training.ceiling(pl.col("repeats")))
+
+    def weigh(self, measured: Measures, traits: Traits) -> Floats:
+        return np.clip(WEIGHT * overshoot(measured.repeats, self.ceiling, LEAST_CEILING), 0, CAP)
+
+    def advise(self, measured: Measures, evidence: Floats) -> Advice:
+        # Skip repeated outliers, or an attack's early records could create a context.
+        return Advice(unsampled=measured.repeats > INSISTENT)
+
+
+@compiled
+def _count(rows: Rows, slots: Integers, fresh: Flags, clocks: Floats) -> Floats:
+    """A fading count of the records that share a row."""
+    repeats = np.empty(len(slots))
+    for record in range(len(slots)):
+        row, clock = rows[slots[record]], clocks[record]
+        kept = 0.0 if fresh[record] else row["repeats"]
+        row["repeats"] = 1 + kept * math.exp(-abs(clock - row["last"]) / FADING_SECONDS)
+        row["last"] = clock
+        repeats[record] = row["repeats"]
+    return repeats

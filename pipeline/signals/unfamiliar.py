@@ -1,0 +1,45 @@
+"""Unfamiliar: ports, services and outcomes that training never showed."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from pipeline.arrays import Floats
+from pipeline.signals.baselines import ZEROS, PerState, StateChange, Training
+from pipeline.signals.interface import Signal
+from pipeline.signals.novelty import NOVEL
+from pipeline.signals.observations import Observations, Traits
+
+WEIGHT = 0.75  # a new port alone stays under the threshold
+
+
+class Measures(NamedTuple):
+    unfamiliar: Floats  # the summed surprise of the record's new values
+
+
+@dataclass(frozen=True)
+class Unfamiliar(Signal[Measures]):
+    name = "unfamiliar"
+    kind = NOVEL
+    measures = Measures
+    published = Measures._fields
+
+    ceilings: PerState = ZEROS
+
+    def measure(self, seen: Observations) -> Measures:
+        return Measures(seen.records["unfamiliar"].to_numpy())
+
+    def fit(self, training: Training) -> Self:
+        return replace(self, ceilings=training.ceilings(pl.col("unfamiliar")))
+
+    def remap_states(self, change: StateChange) -> Self:
+        """Several hosts founded a new state, so its ports and services are no longer unfamiliar."""
+        ceilings = change(self.ceilings)
+        ceilings.values[change.new] = np.inf
+        return replace(self, ceilings=ceilings)
+
+    def weigh(self, measured: Measures, traits: Traits) -> Floats:
+        evidence: Floats = np.maximum(measured.unfamiliar - self.ceilings[traits.context], 0)
+        return WEIGHT * evidence
