@@ -29,3 +29,11 @@ def rarepath():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def office_model():
+    """A week of 20 hosts, seed 0."""
+    from tests.office import trained
+
+    return trained(20)
