@@ -193,10 +193,13 @@ class Cluster(ExitStack):
         options = {"linger_ms": 5, "batch_size": 1 << 16, "max_request_size": 2 << 20}
         return self.enter_context(kafka_client(self.settings, KafkaProducer, **options))
 
-    def send(self, messages):
+    def send(self, messages, place=lambda index: {}):
         """Send (key, value) pairs to the input, and return their partitions and offsets."""
         topic = topic_name(self.store.settings, INPUT)
-        receipts = [self.producer.send(topic, value, key) for key, value in messages]
+        receipts = [
+            self.producer.send(topic, value, key, **place(index))
+            for index, (key, value) in enumerate(messages)
+        ]
         self.producer.flush()
         return [(sent.partition, sent.offset) for sent in (each.get() for each in receipts)]
 

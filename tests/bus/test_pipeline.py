@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import random
+import time
 
 import polars as pl
 import pytest
@@ -86,6 +88,22 @@ def test_an_unkeyed_topic_ranks_as_embedded_as_a_backlog_and_live(
     assert {alert["rarepath"]["backlog"] for alert in old} == {True}
     new = [alert for alert in cluster.read("alerts") if alert not in old]
     assert {a["rarepath"]["backlog"] for a in new if a["rarepath"]["status"] == "open"} == {False}
+
+
+@pytest.mark.parametrize("tie", [200, 10**6], ids=["200 a millisecond", "one time for all"])
+def test_tied_message_times_score_as_the_file_does(cluster, office, trained, model_file, tie):
+    """In many rounds, so that some end within a tie."""
+    cluster.environment["RAREPATH_INPUT_PARTITIONS"] = "3"
+    cluster.call("init", "--model", model_file, "--partitions", 3)
+    values, chance = [value for _, value in zeek_messages(office.clean[:5000])], random.Random(1)
+    start = int(time.time() - 3600) * 1000
+    places = cluster.send(
+        ((None, value) for value in values),
+        lambda index: {"partition": chance.randrange(3), "timestamp_ms": start + index // tie},
+    )
+    cluster.start("--frozen", "--publish-scores", "--set", "delivery.runner.MESSAGE_BYTES=500000")
+    cluster.drained()
+    assert_same_scores(cluster.scores(places), embedded(trained, values, frozen=True))
 
 
 def test_a_user_sends_a_file_and_reads_the_alerts(cluster, office, trained, model_file):

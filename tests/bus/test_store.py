@@ -16,6 +16,10 @@ from pipeline.errors import RarepathError
 ADD = Write("HINCRBY", "counters", {"read": "5"})
 
 
+def just_before(mark):
+    return math.nextafter(mark, 0)
+
+
 def test_a_commit_repeated_after_a_lost_answer_applies_once(store):
     claim, _ = store.claim("states", 0)
     for attempt in (replace(claim), claim):
@@ -71,9 +75,9 @@ def test_a_worker_runs_only_a_few_rounds_ahead_of_another(store):
     watermarks = [
         fast.watermark([0], 19.0 + step, 20.0 + step, time.time()) for step in range(LEAD + 1)
     ]
-    assert watermarks == [10.0] * LEAD + [None]
+    assert watermarks == [just_before(10)] * LEAD + [None]
     slow.show([1], math.inf)
-    assert fast.watermark([0], 23.0, 30.0, time.time()) == 30.0
+    assert fast.watermark([0], 23.0, 30.0, time.time()) == just_before(30)
 
 
 def test_workers_that_fall_behind_together_do_not_wait_for_each_other(store):
@@ -85,4 +89,4 @@ def test_workers_that_fall_behind_together_do_not_wait_for_each_other(store):
     first.show([0], 10.0)
     second.show([1], 11.0)
     assert second.watermark([1], 11.0, 21.0, time.time()) is None
-    assert first.watermark([0], 10.0, 20.0, time.time()) == 11.0
+    assert first.watermark([0], 10.0, 20.0, time.time()) == just_before(11)

@@ -8,6 +8,7 @@ import orjson
 import polars as pl
 
 from pipeline.bus.agents.columns import stamped
+from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.last_seen import note_last_seen
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import Store
@@ -87,7 +88,7 @@ class AssignAgent:
         output.expect(SENSOR, sensor.encode())
         output.set(SENSOR, kind.encode())
         output.increment(WARM_UP, {"offered": len(records)})
-        output.send("samples", records)
+        output.send("samples", in_order(records))
 
 
 def _entities(keys: list[bytes | None], partitions: list[int]) -> pl.Series:

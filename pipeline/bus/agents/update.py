@@ -9,6 +9,7 @@ import polars as pl
 
 from pipeline.arrays import Integers
 from pipeline.bus.agents.columns import SOURCE, STAMP, by_version, named_versions, stamped
+from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import Store
@@ -90,7 +91,9 @@ class UpdateAgent:
     def step(self, batches: list[Batch], output: Output) -> None:
         epoch, catalogue = self._store.layout.epoch, self._models.catalogue()
         frames = [frame for batch in batches for frame in batch.frames]
-        assigned = _in_order(pl.concat(frames, rechunk=True))
+        assigned = pl.concat(frames, rechunk=True)
+        if _spans_partitions(assigned):
+            assigned = in_order(assigned)
         versions = named_versions(assigned, epoch)
         if np.ptp(versions):
             # On an unkeyed topic two workers may have assigned one entity. Its order comes first.
@@ -133,19 +136,11 @@ class UpdateAgent:
             output.send("trajectories", trajectories[columns].filter(which), shards[which])
 
 
-def _in_order(merged: pl.DataFrame) -> pl.DataFrame:
-    """Message times are whole milliseconds. Within one, partitions merge as connections ended.
-
-    That is the order in which a sensor writes them. Each partition's own order stays.
-    """
-    keys, partitions = merged["key"].to_numpy(), merged["partition"].to_numpy()
+def _spans_partitions(assigned: pl.DataFrame) -> bool:
+    """Whether some entity's records came from more than one partition of the input."""
+    keys, partitions = assigned["key"].to_numpy(), assigned["partition"].to_numpy()
     order = np.argsort(keys)
-    if "ts" not in merged or not np.any(np.diff(partitions[order])[np.diff(keys[order]) == 0]):
-        return merged
-    end = pl.col("ts") + pl.col("duration").fill_null(0)
-    return merged.sort(
-        MESSAGE_TIME, end.cum_max().over("partition", MESSAGE_TIME), maintain_order=True
-    )
+    return bool(np.any(np.diff(partitions[order])[np.diff(keys[order]) == 0]))
 
 
 def _located_anew(model: Model, rows: pl.DataFrame) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """Merging the input's partitions by message time, within a bounded delay and bounded memory.
 
-An entity's records may be spread over the partitions of an unkeyed topic. Three things bring
+An entity's records may be spread over the partitions of an unkeyed topic. Four things bring
 them back into order, also on a backlog:
 
 - A worker reads its own partitions evenly: no further than the one that is furthest behind.
@@ -10,6 +10,7 @@ them back into order, also on a backlog:
 - Each block carries a *watermark*, the least of all marks: every older row has been sent. The
   next agent holds newer rows back (`Holdback`). Rows that were keyed by their entity are in order
   already, so their block's watermark lets them all go.
+- Rows with one message time are released together, and their own times order them (`in_order`).
 
 Nobody waits longer than PATIENCE for a worker that is gone. The order within one input
 partition is always kept, since its times never go back and rows are released by time alone.
@@ -50,6 +51,28 @@ def message_times(
     return np.maximum.accumulate(np.where(times > now, latest, np.maximum(times, latest)))
 
 
+def in_order(merged: pl.DataFrame) -> pl.DataFrame:
+    """Order records whose message times are tied, as batches and backfills have them.
+
+    Each input partition keeps its order, and they merge by the records' own times: when the
+    connections ended, as a sensor writes them, or when they began if the log is sorted that way.
+    """
+    if "ts" not in merged or merged[MESSAGE_TIME].is_unique().all():
+        return merged
+    logged = merged.sort("partition", "offset", "line")
+    same_partition = np.diff(logged["partition"].to_numpy()) == 0
+    starts = logged["ts"].to_numpy()
+    choices = starts + logged["duration"].fill_null(0).to_numpy(), starts
+    descents = [np.sum(same_partition & (np.diff(times) < 0)) for times in choices]
+    own = choices[int(np.argmin(descents))]
+    if min(descents) == 0:  # they tell more than the times of batches, which may overlap
+        return logged[np.lexsort((logged[MESSAGE_TIME].to_numpy(), own))]
+    # No later than its successor, so that one time from the future delays no other record.
+    own = np.minimum(own, np.append(np.where(same_partition, own[1:], math.inf), math.inf))
+    rising = pl.col("own").cum_max().over("partition", MESSAGE_TIME)
+    return logged.with_columns(own=own).sort(MESSAGE_TIME, rising, maintain_order=True).drop("own")
+
+
 class Pacer:
     """Keeps one worker level with the others that read the input topic."""
 
@@ -74,7 +97,8 @@ class Pacer:
         if min(self._recent) > others and begin > others:
             return None
         self._recent.append(mark)
-        return min(mark, others, now - IN_TRANSIT)
+        # Just before the mark, since more messages may have exactly that time.
+        return math.nextafter(min(mark, others, now - IN_TRANSIT), -math.inf)
 
     def show(self, partitions: Iterable[int], mark: float) -> None:
         """Tell the others that these partitions have been sent up to `mark`."""
@@ -122,6 +146,9 @@ class Holdback:
         if released >= 0:
             frame = frame.filter(frame[MESSAGE_TIME] > released)
         self._blocks[offset] = _Held(frame, released, due)
+        for held in self._blocks.values():
+            if held.frame[MESSAGE_TIME][-1] == frame[MESSAGE_TIME][0]:  # a tie that still grows
+                held.due = max(held.due, due)
         if watermark is not None:
             self._watermark = max(self._watermark, watermark)
 

@@ -126,10 +126,11 @@ class InputPartition(OwnedPartition):
     def horizon(self) -> float:
         """How far the worker may read without overtaking this partition."""
         starved = time.monotonic() - self._fed_at > PATIENCE
-        if self.behind and not starved:
-            return self._fetched_until
-        # More may follow within the same millisecond.
-        return max(math.nextafter(self._fetched_until, 0), self.arrived_until)
+        before_tie = math.nextafter(self._fetched_until, 0)  # more may follow with the same time
+        if not self.behind or starved:
+            return max(before_tie, self.arrived_until)
+        # A tie is cut only when nothing else is left, as it may be larger than a round.
+        return before_tie if self.waiting and self._times[0] <= before_tie else self._fetched_until
 
     def taken_until(self) -> float:
         """The time before which no message is left."""
