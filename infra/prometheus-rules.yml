@@ -59,3 +59,11 @@ groups:
         for: 15m
         annotations:
           summary: Transitions are counted, but no new version of the model appears.
+
+      - alert: RarepathAlertsNotDelivered
+        expr: >
+          sum by (job, destination) (
+            increase(rarepath_forward_refused_total[1h]) + increase(rarepath_forward_lost_total[1h])
+          ) > 0
+        annotations:
+          summary: "{{ $labels.destination }} missed alerts. The forwarder's log names them."

@@ -17,10 +17,12 @@ from pipeline.cli.options import (
     Withhold,
 )
 from pipeline.cli.reading import Files, Format, reading
+from pipeline.cli.sending import MinLevel, To, sending
 from pipeline.cli.summary import HomeCheck, describe, threshold
 
 
 def command(
+    context: typer.Context,
     files: Files,
     model: Annotated[
         Path | None, typer.Option(help="A trained model. Without one, the first records train it.")
@@ -34,6 +36,8 @@ def command(
         Path | None, typer.Option(help="Also append the alerts to this file, as JSON lines.")
     ] = None,
     report: ReportFile = None,
+    to: To = None,
+    min_level: MinLevel = None,
     allow_list: AllowListFile = None,
     openings_only: OpeningsOnly = None,
     format: Format = None,
@@ -77,8 +81,9 @@ def command(
         home.count(scored.records)
 
     live = alert_settings.openings_only or not all(file.is_file() for file in files)
+    outlet = context.with_resource(sending(to, min_level, AlertPrinter(live=live).print))
     with reading(files, format, detector.model.sensor if detector.model else None) as batches:
-        opened = run.score(interruption.until(batches), AlertPrinter(live=live).print, watch)
+        opened = run.score(interruption.until(batches), outlet, watch)
     counts = detector.counts
     tally = ", ".join(f"{counts[name]:,} {name}" for name in ("warming", "scored", "flagged"))
     notes = [f"scores: {tally}", f"alerts: {opened:,}"]

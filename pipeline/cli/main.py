@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -12,15 +13,37 @@ from pipeline.errors import RarepathError
 
 VERBS = {
     "On files": ("demo", "train", "detect", "read", "simulate"),
-    "On Kafka": ("init", "run", "produce", "alerts", "status", "model", "allow", "feedback"),
+    "On Kafka": (
+        "init",
+        "run",
+        "produce",
+        "alerts",
+        "forward",
+        "status",
+        "model",
+        "allow",
+        "feedback",
+    ),
     "Research": ("paths", "evaluate"),
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"rarepath {version('rarepath')}")
+        raise typer.Exit
+
+
 @app.callback()
-def rarepath() -> None:
+def rarepath(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
     """Learn how the hosts of a network behave, and alert when one takes an improbable path."""
 
 

@@ -143,7 +143,8 @@ def test_metrics_hold_what_the_example_rules_use(live, office):
     assert samples["rarepath_scored_total"] == found["scored"] > 0
     assert samples["rarepath_threshold"] == found["model"]["threshold"]
     assert 0 <= samples["rarepath_last_record_age_seconds"] < 600
-    used = set(re.findall(r"\brarepath_\w+", (ROOT / "infra/prometheus-rules.yml").read_text()))
+    queries = (ROOT / "infra" / name for name in ("prometheus-rules.yml", "grafana-dashboard.json"))
+    used = set(re.findall(r"\brarepath_(?!forward)\w+", "".join(f.read_text() for f in queries)))
     assert len(used) > 5
     assert used <= samples.keys()
     assert {json.loads(line)["level"] for line in live.worker.said.splitlines()} == {"info"}

@@ -19,13 +19,17 @@ CASES = {
     "ManyRejected": ("rejected_total{}", "0+1x99", "0+50x99"),
     "LostRecords": ("lost_messages_total{}", "7x99", "0x60 7x38"),
     "NotLearning": ("model_version{}", "1+1x99", "1x99"),
+    "AlertsNotDelivered": ("forward_refused_total{}", "7x99", "0x60 7x38"),
 }
 OTHERS = {
     'phase{phase="catching_up"}': "1x99",
     'sensor_age_seconds{sensor="west"}': "5x99",
     "read_total{}": "0+1000x99",
     "learned_total{}": "0+1000x99",
-    **{f"{name}_total{{}}": "0x99" for name in ("lost_blocks", "oversized", "dropped")},
+    **{
+        f"{name}_total{{}}": "0x99"
+        for name in ("lost_blocks", "oversized", "dropped", "forward_lost")
+    },
 }
 
 

@@ -1,0 +1,98 @@
+"""Delivery beside a run on files or a pipe, which has no topic to hold alerts during an outage."""
+
+import logging
+import threading
+import time
+from collections import OrderedDict, deque
+from collections.abc import Iterable
+from itertools import islice
+
+from pipeline.alerts.destinations.delivery import Delivery, Seen, back_off
+from pipeline.alerts.destinations.destination import Unavailable
+from pipeline.alerts.destinations.revision import Revision
+from pipeline.alerts.destinations.routes import Route
+
+QUEUED = 10_000  # revisions, of about 5 kB each
+REMEMBERED = 100_000  # alerts: ten times what a run holds by default
+PATIENCE = 40.0  # seconds for which a run waits out an outage; longer than any wait between tries
+
+log = logging.getLogger(__name__)
+
+
+class RecentHistory:
+    def __init__(self) -> None:
+        self._seen: OrderedDict[str, Seen] = OrderedDict()
+
+    def get(self, ids: Iterable[str]) -> dict[str, Seen]:
+        return {id: self._seen[id] for id in ids if id in self._seen}
+
+    def update(self, seen: dict[str, Seen]) -> None:
+        for id, each in seen.items():
+            self._seen[id] = each
+            self._seen.move_to_end(id)
+        while len(self._seen) > REMEMBERED:
+            self._seen.popitem(last=False)
+
+
+class BackgroundDelivery:
+    """A thread and a queue for one destination, so that a slow one holds up nothing else."""
+
+    def __init__(self, route: Route) -> None:
+        self.delivery = Delivery(route, RecentHistory())
+        self._queue: deque[Revision] = deque()
+        self._changed = threading.Condition()
+        self._away_since: float | None = None
+        self._dropped, self._closed = 0, False
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def add(self, revisions: Iterable[Revision]) -> None:
+        """If the queue is full, wait for a slow destination, but not for one that is away."""
+        with self._changed:
+            for revision in revisions:
+                self._wait_until_below(QUEUED)
+                if len(self._queue) < QUEUED:
+                    self._queue.append(revision)
+                    self._changed.notify_all()
+                    continue
+                if not self._dropped:
+                    log.error("%s is away and its queue is full: dropping", self.delivery.route)
+                self._dropped += 1
+
+    def close(self) -> int:
+        """Deliver what is queued, and return the number of revisions that were given up."""
+        with self._changed:
+            if self._away_since:  # it may have come back since the last try
+                self._away_since = time.monotonic()
+            self._wait_until_below(1)
+            self._closed = True
+            self._changed.notify_all()
+            return self._dropped + len(self._queue)
+
+    def _wait_until_below(self, length: int) -> None:
+        while len(self._queue) >= length and self._thread.is_alive():
+            if self._away_since and time.monotonic() - self._away_since >= PATIENCE:
+                return
+            self._changed.wait(0.1)
+
+    def _work(self) -> None:
+        waits = back_off()
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._queue or self._closed)
+                if self._closed:
+                    return
+                batch = list(islice(self._queue, self.delivery.batch))
+            try:
+                self.delivery.deliver(batch)
+            except Unavailable as reason:
+                if not self._away_since:
+                    log.warning("waiting for %s: %s", self.delivery.route, reason)
+                    self._away_since = time.monotonic()
+                time.sleep(next(waits))
+                continue
+            with self._changed:
+                for _ in batch:
+                    self._queue.popleft()
+                self._away_since, waits = None, back_off()
+                self._changed.notify_all()

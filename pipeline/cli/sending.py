@@ -1,0 +1,65 @@
+"""`--to` and `--min-level`, for the verbs that find alerts in files."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline.errors import RarepathError
+
+if TYPE_CHECKING:
+    from pipeline.alerts.ecs import Alert
+
+Outlet = Callable[[list["Alert"]], None]
+Level = StrEnum("Level", ("low", "medium", "high"))
+To = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--to",
+        metavar="URL",
+        help="Deliver alerts to opensearch://, elasticsearch:// or any URL of Apprise. Repeatable.",
+    ),
+]
+MinLevel = Annotated[
+    Level | None, typer.Option("--min-level", help="Deliver no alert below this level.")
+]
+
+
+@contextmanager
+def sending(to: list[str] | None, min_level: Level | None, outlet: Outlet) -> Iterator[Outlet]:
+    """Yield `outlet`, made to deliver too. The block's end waits for that, and fails on a loss.
+
+    The setting `to` is not read: a look at old logs should not wake those whom `forward` tells.
+    """
+    if not to:
+        if min_level:
+            raise RarepathError("--min-level chooses what --to delivers: give --to as well")
+        yield outlet
+        return
+    from pipeline.alerts.destinations.background import BackgroundDelivery
+    from pipeline.alerts.destinations.revision import Revision
+    from pipeline.alerts.destinations.routes import routes
+    from pipeline.alerts.destinations.settings import ForwardSettings
+
+    settings = ForwardSettings.load(to=to, min_level=min_level and min_level.value)
+    queues = [BackgroundDelivery(route) for route in routes(settings)]
+
+    def send(alerts: list["Alert"]) -> None:
+        revisions = [Revision.of(alert) for alert in alerts]
+        for queue in queues:
+            queue.add(revisions)
+        outlet(alerts)
+
+    losses = []
+    try:
+        yield send
+    finally:
+        for queue in queues:
+            given_up, route, counts = queue.close(), queue.delivery.route, queue.delivery.counts
+            typer.echo(f"delivered to {route}: {counts['delivered']:,}", err=True)
+            if lost := given_up + counts["refused"]:
+                losses.append(f"{lost:,} to {route}")
+    if losses:
+        raise RarepathError(f"revisions of alerts were not delivered: {', '.join(losses)}")

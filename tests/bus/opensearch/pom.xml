@@ -1,0 +1,29 @@
+<!-- The jars of an OpenSearch node, for the long test of the forwarder. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>rarepath</groupId>
+  <artifactId>opensearch-jars</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.opensearch</groupId>
+      <artifactId>opensearch</artifactId>
+      <version>2.19.6</version>
+    </dependency>
+    <dependency>
+      <groupId>org.opensearch.plugin</groupId>
+      <artifactId>transport-netty4-client</artifactId>
+      <version>2.19.6</version>
+    </dependency>
+    <dependency>
+      <groupId>org.opensearch</groupId>
+      <artifactId>opensearch-plugin-classloader</artifactId>
+      <version>2.19.6</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.logging.log4j</groupId>
+      <artifactId>log4j-core</artifactId>
+      <version>2.25.4</version>
+    </dependency>
+  </dependencies>
+</project>

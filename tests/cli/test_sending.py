@@ -1,0 +1,40 @@
+"""`detect --to`, with a webhook on loopback."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from pipeline.cli.main import app
+from pipeline.detector.model_file import save_checkpoint
+from pipeline.records.simulator import conn_log
+from tests.alerts.listeners import posted, web_server
+from tests.alerts.scenes import TWO_SCANS, checkpoint, traffic
+
+
+@pytest.fixture(scope="module")
+def detect(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("office")
+    save_checkpoint(checkpoint(), folder / "model")
+    (folder / "conn.log").write_text("".join(conn_log([traffic(TWO_SCANS)])))
+    given = ["detect", folder / "conn.log", "--model", folder / "model"]
+    return lambda *more: CliRunner().invoke(app, [str(each) for each in (*given, *more)])
+
+
+def test_each_alert_of_the_level_is_delivered_and_all_are_printed(detect):
+    with web_server() as server:
+        done = detect("--to", f"json://{server.address}", "--min-level", "high")
+    assert done.exit_code == 0, done.output
+    printed = [json.loads(line)["rarepath"] for line in done.stdout.splitlines()]
+    high = {alert["alert_id"] for alert in printed if alert["severity"] == "high"}
+    assert len(high) >= 2
+    assert sorted(id for id, _ in posted(server)) == sorted(high)
+    assert f"(JSON): {len(high)}\n" in done.stderr
+
+
+def test_the_model_is_saved_before_a_failed_delivery_ends_the_run(detect, tmp_path):
+    with web_server() as server:
+        server.answer = lambda request: (400, {})
+        done = detect("--to", f"json://{server.address}", "--save", tmp_path / "saved")
+    assert "were not delivered" in str(done.exception)
+    assert (tmp_path / "saved").exists()
