@@ -2,6 +2,10 @@
 #
 #   docker compose up --detach --scale assign=2 --scale score=2
 #
+# To deliver the alerts as well:
+#
+#   RAREPATH_TO=URL docker compose --profile forward up --detach
+#
 # The host reaches Kafka at 127.0.0.1:9092 and Redis at 127.0.0.1:6379. Neither asks for a
 # password, so add TLS and credentials before publishing them any further.
 name: rarepath
@@ -10,7 +14,7 @@ x-rarepath: &rarepath
   build:
     context: .
     dockerfile: infra/Dockerfile
-  environment:
+  environment: &environment
     RAREPATH_KAFKA: kafka:19092
     RAREPATH_REDIS: redis://redis:6379/0
     RAREPATH_METRICS_PORT: "9464"
@@ -98,6 +102,15 @@ services:
   score:
     <<: *worker
     command: [run, --role, score]
+
+  forward:
+    <<: *worker
+    profiles: [forward]
+    command: [forward]
+    environment:
+      <<: *environment
+      RAREPATH_TO: ${RAREPATH_TO:-}
+      RAREPATH_MIN_LEVEL: ${RAREPATH_MIN_LEVEL:-low}
 
 volumes:
   kafka:

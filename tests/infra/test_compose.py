@@ -18,7 +18,9 @@ def services():
         if shutil.which(compose[0]):
             known = subprocess.run([*compose, "version"], capture_output=True, cwd=ROOT)
             if known.returncode == 0:
-                config = subprocess.check_output([*compose, "config", "--format", "json"], cwd=ROOT)
+                command = [*compose, "--profile", "forward", "config", "--format", "json"]
+                environment = os.environ | {"RAREPATH_TO": "rsyslog://collector"}
+                config = subprocess.check_output(command, cwd=ROOT, env=environment)
                 return json.loads(config)["services"]
     return (pytest.fail if os.environ.get("CI") else pytest.skip)("Compose is not installed")
 
@@ -38,7 +40,14 @@ def test_each_role_scales_and_starts_after_init(services, role):
     assert f":{port}/healthz" in service["healthcheck"]["test"][-1]
 
 
-@pytest.mark.parametrize("name", ["kafka", "redis", *ROLES])
+def test_the_forwarder_is_optional_and_alone_has_the_destinations(services):
+    assert [name for name in services if "profiles" in services[name]] == ["forward"]
+    more = services["forward"]["environment"].items() - services["score"]["environment"].items()
+    assert dict(more)["RAREPATH_TO"] == "rsyslog://collector"
+    assert services["score"]["environment"].items() <= services["forward"]["environment"].items()
+
+
+@pytest.mark.parametrize("name", ["kafka", "redis", "forward", *ROLES])
 def test_lasting_services_are_checked_and_restarted(services, name):
     assert services[name]["healthcheck"]["test"]
     assert services[name]["restart"] == "unless-stopped"
