@@ -20,6 +20,8 @@ from pipeline.cli.reading import Files, Format, reading
 from pipeline.cli.sending import MinLevel, To, sending
 from pipeline.cli.summary import HomeCheck, describe, threshold
 
+NOTHING_SCORED = 3  # an exit status: 1 is an error, and 2 a mistake in the command line
+
 
 def command(
     context: typer.Context,
@@ -29,6 +31,12 @@ def command(
     ] = None,
     frozen: Frozen = False,
     scores: Annotated[Path | None, typer.Option(help="Write every record's score as CSV.")] = None,
+    score_details: Annotated[
+        bool,
+        typer.Option(
+            "--score-details", help="Add time, addresses, id, evidence and excuse to --scores."
+        ),
+    ] = False,
     save: Annotated[
         Path | None, typer.Option(help="Write the model as it is at the end, with its hosts.")
     ] = None,
@@ -54,8 +62,8 @@ def command(
     from pipeline.alerts.terminal import AlertPrinter
     from pipeline.detector.embedded import Scored
     from pipeline.detector.settings import DetectorSettings
-    from pipeline.local.run import Run, RunFiles
-    from pipeline.local.watching import Interruption
+    from pipeline.local.run import Run
+    from pipeline.local.run_files import RunFiles
 
     settings = DetectorSettings.load(
         home_net=home_net,
@@ -67,33 +75,26 @@ def command(
         refresh=refresh,
     )
     alert_settings = AlertSettings.load(allow_list=allow_list, openings_only=openings_only)
-    run = Run(
-        RunFiles(files, model, scores, alerts, report, save), settings, alert_settings, frozen
-    )
-    detector, allow, home, interruption = run.detector, run.allow, HomeCheck(), Interruption()
-    if detector.model:
-        typer.echo(threshold(detector.model), err=True)
+    named = RunFiles(files, model, scores, score_details, alerts, report, save)
+    live = alert_settings.openings_only or not all(file.is_file() for file in files)
+    outlet = context.with_resource(sending(to, min_level, AlertPrinter(live=live).print))
+    home = HomeCheck()
 
     def watch(scored: Scored) -> None:
-        if not model and detector.counts["scored"] == len(scored.records):
-            warmed = f"warmed up on {detector.counts['warming']:,} records"
+        counts = run.detector.counts
+        if not model and counts["scored"] == len(scored.records):
+            warmed = f"warmed up on {counts['warming']:,} records"
             typer.echo("\n".join([warmed, *describe(scored.model)]), err=True)
         home.count(scored.records)
 
-    live = alert_settings.openings_only or not all(file.is_file() for file in files)
-    outlet = context.with_resource(sending(to, min_level, AlertPrinter(live=live).print))
-    with reading(files, format, detector.model.sensor if detector.model else None) as batches:
-        opened = run.score(interruption.until(batches), outlet, watch)
-    counts = detector.counts
-    tally = ", ".join(f"{counts[name]:,} {name}" for name in ("warming", "scored", "flagged"))
-    notes = [f"scores: {tally}", f"alerts: {opened:,}"]
-    notes += [allow.summary(), *home.warnings()] if allow else home.warnings()
-    if not counts["scored"]:
-        notes.append(
-            f"warning: nothing was scored, as warm-up takes {settings.warm_up:,} records or a day; "
-            "train a model on earlier logs, or lower RAREPATH_WARM_UP"
-        )
-    typer.echo("\n".join(notes), err=True)
-    run.finish()
-    if interruption.happened:
-        raise typer.Exit(130)
+    with Run.opened(named, settings, alert_settings, frozen=frozen) as run:
+        if known := run.detector.model:
+            typer.echo(threshold(known), err=True)
+        with reading(files, format, known.sensor if known else None) as batches:
+            run.score(batches, outlet, watch)
+    typer.echo("\n".join([*run.summary(), *home.warnings()]), err=True)
+    run.stop.raise_failure()
+    if run.stop.signal:
+        raise typer.Exit(128 + run.stop.signal)
+    if run.scored_nothing:
+        raise typer.Exit(NOTHING_SCORED)

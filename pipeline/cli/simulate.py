@@ -1,7 +1,7 @@
 """`rarepath simulate`: write the log of a simulated office."""
 
 import sys
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -31,13 +31,17 @@ def command(
     ] = False,
 ) -> None:
     """Write a labelled Zeek conn log of a simulated office."""
+    from pipeline.outputs import LineFile, check_output, writing
     from pipeline.records import simulator
     from pipeline.records.simulator import ATTACKS, DAY, Office, spread, truth
+    from pipeline.records.simulator.log import is_simulated
 
     office = Office(hosts, days, seed)
     named = [name.strip() for name in attacks.split(",")]
     kinds = {"all": ATTACKS, "none": ()}.get(attacks, named)
     planned = spread(office, days * DAY / 2, days * DAY, kinds)
+    if output:
+        check_output(output, "simulated log", is_simulated)
     for attack in planned:
         for stage in truth(office, attack):
             when = datetime.fromtimestamp(stage.begin, UTC)
@@ -48,8 +52,11 @@ def command(
     else:
         texts = simulator.conn_log(simulator.simulate(office, planned), json=json)
     records = 0
-    with output.open("wb") if output else nullcontext(sys.stdout.buffer) as file:
+    with (
+        writing("standard output"),
+        closing(LineFile(output)) if output else nullcontext(sys.stdout) as file,
+    ):
         for text in texts:
-            file.write(text.encode())
+            file.write(text)
             records += 0 if text.startswith("#") else text.count("\n")
     typer.echo(f"{records:,} simulated records", err=True)

@@ -18,6 +18,7 @@ from pipeline.detector.embedded import Scored
 from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.explain import describe_state, explain
 from pipeline.detector.model.version import Model
+from pipeline.outputs import replace_file
 from pipeline.records.kinds import kind_of
 from pipeline.signals.registry import QUOTED
 from pipeline.words import span
@@ -85,4 +86,4 @@ class RunReport(Report):
             young = ", so it is young" if model.young else ""
             seen = f"The model has seen {span(model.age)} of {model.sensor} records{young}."
             notes = [*notes, seen] if model.record_kind.has_hosts else notes
-        path.write_text(self.html(title, notes, graph, tables), encoding="utf-8")
+        replace_file(path, self.html(title, notes, graph, tables).encode())

@@ -1,13 +1,20 @@
 """The model file: a checkpoint, written atomically."""
 
 import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from pipeline.detector.model.archive import pack, unpack
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model.version import Model
 from pipeline.errors import RarepathError
-from pipeline.outputs import check_output, replace_file
+from pipeline.outputs import check_output, replace_file, writing
+from pipeline.words import span
+
+LOCK_WAIT = 3600.0  # seconds: long enough for a slow daily run, but runs must not pile up for ever
 
 
 def check_replaceable(path: Path) -> None:
@@ -17,11 +24,38 @@ def check_replaceable(path: Path) -> None:
     check_output(path, "model", is_model)
 
 
-def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+@contextmanager
+def locked(path: Path, on_wait: Callable[[], object] = lambda: None) -> Iterator[None]:
+    """Let no other run save to `path`. Hold this from loading the model to saving it."""
+    # Anyone may take the lock, or a run as root would shut out the model's owner.
+    lock = FileLock(_lock_file(path), mode=0o666, is_singleton=True)
+    with writing(path):
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            on_wait()
+            try:
+                lock.acquire(timeout=LOCK_WAIT)
+            except Timeout:
+                raise RarepathError(
+                    f"another run has been using {path} for {span(LOCK_WAIT)} and will save to it; "
+                    "let it end, or save to another file"
+                ) from None
     try:
+        yield
+    finally:
+        lock.release()
+
+
+def _lock_file(path: Path) -> Path:
+    path = path.resolve()
+    return path.with_name(f".{path.name}.lock")
+
+
+def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+    # Without a lock file no run is using the model, and there is no reason to leave one behind.
+    with locked(path) if _lock_file(path).exists() else nullcontext():
         replace_file(path, pack(checkpoint))
-    except OSError as error:
-        raise RarepathError(f"cannot write the model to {path}: {error.strerror}") from None
 
 
 def load_checkpoint(path: Path) -> Checkpoint:

@@ -1,106 +1,135 @@
-"""A detector's run over files, with its outputs."""
+"""A detector's run over files, with its outputs. However it ends, what it learned is saved."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
-from pathlib import Path
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Self
 
 import polars as pl
 
-from pipeline.alerts import report
+from pipeline.alerts.ecs import Alert
 from pipeline.alerts.settings import AlertSettings
 from pipeline.alerts.terminal import json_line
-from pipeline.detector import model_file
 from pipeline.detector.alerting import Alerter, RunReport
 from pipeline.detector.embedded import Detector, Scored
+from pipeline.detector.model_file import load_checkpoint, locked, save_checkpoint
 from pipeline.detector.settings import DetectorSettings
-from pipeline.errors import RarepathError
+from pipeline.local.allowing import WatchedAllowList, say
 from pipeline.local.results import Outlet, Results
+from pipeline.local.run_files import RunFiles
 from pipeline.local.score_file import ScoreFile
-from pipeline.local.watching import WatchedAllowList
-from pipeline.outputs import begins_with, check_output
-
-NAMED = 3  # files, in a report
-
-
-@dataclass(frozen=True)
-class RunFiles:
-    logs: Sequence[Path]
-    model: Path | None = None
-    scores: Path | None = None
-    alerts: Path | None = None
-    report: Path | None = None
-    save: Path | None = None
-
-    def check(self, allow_list: Path | None) -> None:
-        def identity(path: Path) -> object:
-            return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
-
-        taken = {identity(path) for path in (*self.logs, self.model, allow_list, self.save) if path}
-        for name in ("scores", "alerts", "report"):
-            if path := getattr(self, name):
-                if identity(path) in taken:
-                    raise RarepathError(f"--{name} would overwrite {path}, which this run uses")
-                taken.add(identity(path))
-        if self.scores:
-            check_output(self.scores, "file of scores", begins_with(b"row,score,"))
-        if self.alerts:
-            check_output(self.alerts, "file of alerts", _holds_alerts)
-        if self.report:
-            report.check_replaceable(self.report)
-        if self.save:
-            model_file.check_replaceable(self.save)
-
-    def describe_logs(self) -> str:
-        names = ["standard input" if str(log) == "-" else log.name for log in self.logs]
-        more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
-        return f"{', '.join(names[:NAMED])}{more}"
+from pipeline.local.stopping import Stop
+from pipeline.outputs import LineFile, writing
 
 
 class Run:
+    @classmethod
+    @contextmanager
+    def opened(
+        cls, files: RunFiles, settings: DetectorSettings, alerts: AlertSettings, *, frozen: bool
+    ) -> Iterator[Self]:
+        files.check(alerts.allow_list)
+        with ExitStack() as stack:
+            if files.save:
+                waiting = partial(say, f"waiting for another run that saves to {files.save}")
+                stack.enter_context(locked(files.save, waiting))
+                files.check_first_save()
+            yield cls(files, settings, alerts, frozen)
+
     def __init__(
         self, files: RunFiles, settings: DetectorSettings, alerts: AlertSettings, frozen: bool
     ) -> None:
-        self.allow = WatchedAllowList(alerts.allow_list) if alerts.allow_list else None
-        loaded = model_file.load_checkpoint(files.model) if files.model else None
+        self._allow = WatchedAllowList(alerts.allow_list) if alerts.allow_list else None
+        loaded = load_checkpoint(files.model) if files.model else None
         start = loaded.adjusted(settings) if loaded else settings
-        self.detector = Detector(start, frozen=frozen, allow=self.allow)
+        self.detector, self.stop = Detector(start, frozen=frozen, allow=self._allow), Stop()
         self._files, self._alerter = files, Alerter(alerts)
         self._page = RunReport() if files.report else None
         # What was set for this run alone is not saved.
         self._kept = loaded.model.settings if loaded else settings
+        self._new_alerts = 0
+        self._unsent: list[Alert] = []
         if loaded and loaded.position:
             self._alerter.apply(loaded.position.alerts)
-        files.check(alerts.allow_list)
+            if files.save:
+                self._unsent = [json.loads(line) for line in loaded.position.unsent.splitlines()]
+
+    @property
+    def scored_nothing(self) -> bool:
+        return not self.detector.counts["scored"]
 
     def score(
-        self, batches: Iterator[pl.DataFrame], outlet: Outlet, watch: Callable[[Scored], None]
-    ) -> int:
-        """Return the number of new alerts."""
-        outlets, scores = [outlet], self._files.scores
+        self, batches: Iterator[pl.DataFrame], printer: Outlet, watch: Callable[[Scored], None]
+    ) -> None:
+        """Score until the input ends, a signal comes or an output fails. Then save and report."""
+        with self.stop.on_signals():
+            self._score(batches, partial(_print, printer), watch)
+            with self.stop.on_failure():
+                self._save()
+            if self._page and self._files.report:
+                with self.stop.on_failure():
+                    notes = [self._files.describe_logs(), *self._warnings()]
+                    self._page.write(self._files.report, "rarepath report", notes)
+
+    def summary(self) -> list[str]:
+        counts = self.detector.counts
+        tally = ", ".join(f"{counts[name]:,} {name}" for name in ("warming", "scored", "flagged"))
+        allowed = [self._allow.summary()] if self._allow else []
+        return [f"scores: {tally}", f"alerts: {self._new_alerts:,}", *allowed, *self._warnings()]
+
+    def _warnings(self) -> list[str]:
+        if not self.scored_nothing:
+            return []
+        if not self.detector.counts["warming"]:
+            return ["warning: nothing was scored"]
+        unsaved = " No model is saved." if self._files.save and not self.detector.model else ""
+        return [
+            f"warning: nothing was scored, as warm-up takes {self._kept.warm_up:,} records or a "
+            f"day.{unsaved} To search these logs without a model, use `rarepath hunt`. Or train a "
+            "model on earlier logs, or lower RAREPATH_WARM_UP."
+        ]
+
+    def _score(
+        self, batches: Iterator[pl.DataFrame], printer: Outlet, watch: Callable[[Scored], None]
+    ) -> None:
+        files, stop, outlets = self._files, self.stop, [printer]
         with ExitStack() as stack:
-            if path := self._files.alerts:
-                copy = stack.enter_context(path.open("a", encoding="utf-8", buffering=1))
-                outlets.insert(0, lambda alerts: copy.writelines(map(json_line, alerts)))
-            score_file = ScoreFile(stack.enter_context(scores.open("wb"))) if scores else None
-            results = stack.enter_context(Results(self._alerter, self._page, *outlets).ticking())
-            for scored in (part for batch in batches for part in self.detector.process(batch)):
-                watch(scored)
-                if score_file:
-                    score_file.write(scored.records)
-                results.follow(scored)
-            if score_file:
-                score_file.skip_to(self.detector.counts["warming"])
-        return results.opened
+            if files.alerts:
+                copy = stack.enter_context(closing(LineFile(files.alerts, append=True)))
+                outlets.insert(0, lambda alerts: copy.write("".join(map(json_line, alerts))))
+            scores = ScoreFile(files.scores, files.score_details) if files.scores else None
+            results = Results(self._alerter, self._page, *outlets, failures=stop.failures)
+            stack.enter_context(results.ticking())
+            results.resend(self._unsent)
+            for batch in stop.until(batches):
+                for scored in self.detector.process(batch):
+                    results.follow(scored)
+                    with stop.on_failure():
+                        if scores and not stop.failures:
+                            scores.write(scored.records, scored.model.threshold)
+                        watch(scored)
+        self._new_alerts, self._unsent = results.opened, results.unsent
+        if scores:
+            with stop.on_failure():
+                scores.close(self.detector.counts["warming"])
 
-    def finish(self) -> None:
-        if self._page and self._files.report:
-            self._page.write(self._files.report, "rarepath report", [self._files.describe_logs()])
-        if self._files.save:
+    def _save(self) -> None:
+        if self._files.save and self.detector.model:
             checkpoint = self.detector.checkpoint.kept(self._kept, self._alerter.dump())
-            model_file.save_checkpoint(checkpoint, self._files.save)
+            assert checkpoint.position
+            position = replace(checkpoint.position, unsent="".join(map(json_line, self._unsent)))
+            save_checkpoint(replace(checkpoint, position=position), self._files.save)
 
 
-def _holds_alerts(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b'"rarepath":{"alert_id"' in file.readline(1 << 16)
+def _print(printer: Outlet, alerts: list[Alert]) -> None:
+    with writing("standard output"):
+        try:
+            printer(alerts)
+        except OSError:
+            # What is left in the buffer would fail again as Python exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.local.watching import WatchedAllowList
+from pipeline.local.allowing import WatchedAllowList
 from pipeline.records.simulator import conn_log
 from tests.alerts import scenes
 from tests.alerts.scenes import OFFICE, TWO_SCANS, about, parsed

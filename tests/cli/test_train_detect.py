@@ -79,7 +79,7 @@ def test_a_saved_run_goes_on_where_it_stopped(folder, detect, tmp_path):
 
 
 def test_rows_of_the_warm_up_have_no_score(folder, detect, monkeypatch):
-    scores, done = detect(folder / "new", model=None)
+    scores, done = detect(folder / "new", model=None, check=False)
     assert scores["score"].null_count() == 1300
     assert "nothing was scored" in done.stderr
 

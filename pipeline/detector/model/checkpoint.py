@@ -41,6 +41,7 @@ class Position:
     entities: bytes  # a Tracker's dump
     round: Round
     alerts: bytes = b""  # a Grouper's dump
+    unsent: str = ""  # alerts that an output failed to take, as JSON lines
 
 
 @dataclass(frozen=True)

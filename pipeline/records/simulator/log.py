@@ -1,6 +1,8 @@
 """Render simulated batches as a Zeek conn log, labelled as the CTU captures are."""
 
+import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import polars as pl
 
@@ -70,6 +72,15 @@ HEADER = (
     + "\t".join(["#types", *(kind for kind, _ in FIELDS.values())])
     + "\n"
 )
+# A time within a day of the simulator's first Monday, and then a label.
+_FIRST_RECORD = re.compile(rb'(\{[^0-9]*)?1767[56][0-9]{5}.*[\t"](Benign|Malicious)[\t"]')
+
+
+def is_simulated(path: Path) -> bool:
+    """Whether the command wrote this file, in any of its formats."""
+    with path.open("rb") as file:
+        records = file.read(2 * len(HEADER) + 1000).removeprefix(HEADER.encode())
+    return not records or bool(_FIRST_RECORD.match(records))
 
 
 def conn_log(batches: Iterable[pl.DataFrame], *, json: bool = False) -> Iterator[str]:

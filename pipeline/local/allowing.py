@@ -1,9 +1,7 @@
-"""What surrounds an embedded run: the allow-list's file, and Ctrl-C."""
+"""The allow-list of a run, which follows its file."""
 
-import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,29 +46,10 @@ class WatchedAllowList:
         return visible(f"allowed: {hits or 'none'}")
 
 
-class Interruption:
-    """Ctrl-C is how a run on a pipe ends. It takes effect between batches, so all can be saved."""
-
-    def __init__(self) -> None:
-        self.happened = False
-
-    def until(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        with suppress(KeyboardInterrupt):
-            for batch in batches:
-                handler = signal.signal(signal.SIGINT, self._note)
-                try:
-                    yield batch
-                finally:
-                    signal.signal(signal.SIGINT, handler)
-                if self.happened:
-                    break
-            else:
-                return
-        self.happened = True
-
-    def _note(self, *_: object) -> None:
-        self.happened = True
-
-
 def _warn(text: str) -> None:
-    print(visible(f"warning: {text}"), file=sys.stderr)
+    say(f"warning: {text}")
+
+
+def say(text: str) -> None:
+    with suppress(OSError):  # a closed standard error must not stop a batch half-way
+        print(visible(text), file=sys.stderr)
