@@ -11,7 +11,8 @@ Keys = NDArray[np.uint64]
 
 def text_keys(texts: pl.Series) -> Keys:
     """FNV-1a of each text, mixed."""
-    runs = texts.fill_null("").rle().struct.unnest()
+    filled = texts.fill_null("") if texts.has_nulls() else texts  # a query, even with no nulls
+    runs = filled.rle().struct.unnest()
     texts = runs["value"]
     joined = np.frombuffer(texts.str.join().item().encode(), np.uint8)
     keys = mix(_fnv1a(joined, texts.str.len_bytes().to_numpy().astype(np.int64)))

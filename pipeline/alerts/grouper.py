@@ -56,7 +56,7 @@ class Grouper:
             parts.setdefault(f"{part.episode:016x}", []).append(part)
         runs = [self._extend(id, some, model, now, backlog) for id, some in parts.items()]
 
-        # Only now is the version at hand that flagged these records.
+        # Explain now: the version that flagged these records will not be at hand later.
         better = [(run, new) for run in runs if (new := _better_example(run, parts[run.id]))]
         explanations = explain([part.peak_row for _, part in better]) if better else []
         for (run, part), explanation in zip(better, explanations, strict=True):
@@ -137,7 +137,7 @@ class Grouper:
         return not run.revisions or (run.news and now - run.told >= wait)
 
     def _ended(self, run: Known, now: float, event_clock: float | None) -> bool:
-        # An entity whose records lag behind the others' would else close anew with every batch.
+        # A reopened run waits, or an entity that lags behind would close again with every batch.
         settled = not run.reopened or now - run.told >= self._settings.update_every
         if event_clock is not None and event_clock > run.ends and settled:
             return True

@@ -23,9 +23,9 @@ from pipeline.records.kinds import kind_of
 from pipeline.signals.registry import QUOTED
 from pipeline.words import span
 
-# A score of one signal knows one kind of activity. The others are scores of the path.
+# Under a score other than the default, all alerts have one kind. For path scores it is "order".
 SCORE_KINDS = {"distance": "novel", "dwell": "streak", "duration": "streak"}
-RECENT = 1000  # records, whose median time is the time: a few wrong ones close no alert
+RECENT = 1000  # records; their median is the event time, so a few wrong times close no alert
 
 
 def alert_columns(sensor: str) -> list[str]:

@@ -86,7 +86,7 @@ class Detector:
     def _due(self, model: Model, records: pl.DataFrame) -> int | None:
         """After how many of these records the next version is due, if it is."""
         due = max(model.settings.refresh - self._round.records, 1)
-        if "ts" in records:
+        if model.record_kind.has_hosts:
             starts = records["ts"][:due].to_numpy()
             if self._round.began is None:
                 self._round = replace(self._round, began=float(starts[0]))

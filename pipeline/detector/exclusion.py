@@ -11,6 +11,7 @@ import polars as pl
 from pipeline.arrays import Flags
 from pipeline.errors import RarepathError
 from pipeline.moments import moment
+from pipeline.records.kinds import kind_of_batch
 from pipeline.records.networks import Networks
 
 
@@ -40,7 +41,7 @@ class Exclusion:
 
     def matches(self, flows: pl.DataFrame) -> Flags:
         """Flows that started in the period, with either end in the network."""
-        if "ts" not in flows:
+        if not kind_of_batch(flows).has_hosts:
             raise RarepathError("KDD rows have no address or time to exclude them by")
         starts = flows["ts"].to_numpy()
         matches: Flags = (starts >= self.since) & (starts < self.until)

@@ -65,7 +65,7 @@ def train(records: pl.DataFrame, settings: DetectorSettings) -> Checkpoint:
 def _held_out(identified: pl.DataFrame, settings: DetectorSettings) -> pl.DataFrame:
     """Every score of every record, from a model that has not learned from that record."""
     blocks = np.arange(len(identified)) * BLOCKS // len(identified)
-    # Entities take their turns apart, or a job that all hosts run one night would look unknown.
+    # Shift each entity's folds, or a job that all hosts run one night would be held out whole.
     folds = (blocks + (identified["key"].to_numpy() >> 60).astype(np.int64)) % FOLDS
     parts = []
     for fold in range(FOLDS):

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from pipeline.keys import Keys, mix, text_keys
@@ -32,6 +33,11 @@ class RecordKind:
 
 def _text(column: str) -> pl.Expr:
     return pl.col(column).cast(pl.String).fill_null("-")
+
+
+def _flow_ports(flows: pl.DataFrame) -> Keys:
+    ports = np.fmax(flows["dst_port"].to_numpy(), -1)  # for none
+    return mix(text_keys(flows["proto"]), ports.astype(np.int64))
 
 
 def _flow_traffic(usual: Usual) -> tuple[str, str | None]:
@@ -66,7 +72,7 @@ FLOWS = RecordKind(
     port_name=pl.concat_str(
         _PROTOCOL, pl.when(_PROTOCOL != "icmp").then("dst_port"), separator="/", ignore_nulls=True
     ),
-    port_keys=lambda f: mix(text_keys(f["proto"]), f["dst_port"].fill_null(-1).to_numpy()),
+    port_keys=_flow_ports,
     traffic=_flow_traffic,
     sample=(
         "ts", "duration", "id", "src_ip", "src_port", "dst_ip", "dst_port", "proto", "service",

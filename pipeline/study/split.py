@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.errors import RarepathError
+from pipeline.records.kinds import FLOWS, kind_of_batch
 from pipeline.records.schema import BENIGN
 
 DIRT = 50  # a dirty baseline has at most one attack for this many benign records
@@ -14,7 +15,7 @@ DIRT = 50  # a dirty baseline has at most one attack for this many benign record
 IS_BENIGN = pl.col("label").eq_missing(BENIGN)
 IS_ATTACK = pl.col("label").fill_null(BENIGN) != BENIGN
 _DURATION = pl.col("duration").fill_null(0)
-_END = pl.col("ts") + _DURATION
+_END = FLOWS.observed["end"]
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Split:
 
 def _as_written(records: pl.DataFrame) -> pl.DataFrame:
     """A sensor writes a flow when it ends. Published captures are often sorted otherwise."""
-    return records.sort(_END, maintain_order=True) if "ts" in records else records
+    return records.sort(_END, maintain_order=True) if kind_of_batch(records).has_hosts else records
 
 
 def _cut(records: pl.DataFrame) -> int:
@@ -56,7 +57,7 @@ def _cut(records: pl.DataFrame) -> int:
             "no record is labelled benign, so there is nothing to learn from; "
             "label the ordinary records `benign`, or add --train FILE"
         )
-    return int(benign[len(benign) // 3]) if "ts" in records else len(records) // 4
+    return int(benign[len(benign) // 3]) if kind_of_batch(records).has_hosts else len(records) // 4
 
 
 def _baseline(past: pl.DataFrame, dirty: bool) -> pl.DataFrame:
@@ -72,6 +73,6 @@ def _baseline(past: pl.DataFrame, dirty: bool) -> pl.DataFrame:
 def _shuffled(records: pl.DataFrame) -> pl.DataFrame:
     """Each flow ends when the flow whose place it takes did, so that time still runs forward."""
     shuffled = records[np.random.default_rng(0).permutation(len(records))]
-    if "ts" not in records:
+    if not kind_of_batch(records).has_hosts:
         return shuffled
     return shuffled.with_columns(ts=records.select(_END).to_series() - _DURATION)

@@ -82,7 +82,7 @@ def fit_durations(steps: pl.DataFrame, states: Integers, version: int) -> Durati
     """
     stretch = pl.int_range(pl.len()).over("run") // HSMM_STRETCH
     runs = steps.group_by("run", stretch.alias("stretch"), maintain_order=True).agg("row")["row"]
-    # By lot: at a fixed stride, hosts that take turns would drop out altogether.
+    # Drawn at random: a fixed stride could miss some hosts altogether.
     drawn = np.random.default_rng(0).random(len(runs)) < HSMM_SYMBOLS / len(steps)
     sequences = runs.filter(drawn).to_list()
     return Durations(hsmm.train(sequences, len(states)).model, states, version)

@@ -16,8 +16,8 @@ from pipeline.markov import TransitionCounts
 from pipeline.signals.observations import Durations
 
 QUORUM = 3  # entities that found a context; one alone must not make a thing normal for all
-FAR = 2  # times phi; nearer drifters are the tails of known contexts, and alert nobody
-TURNOVER_DAYS = 28  # in which a memory is renewed, at the quickest
+FAR = 2  # times phi; a nearer record is in the tail of a known context, and raises no alert
+TURNOVER_DAYS = 28  # the least time in which a context's remembered records are all replaced
 MAX_EDGES = 200_000
 FADED = 0.01  # an edge with a smaller count is dropped
 MAX_MERGED = 4096  # retired states that are remembered
@@ -84,7 +84,7 @@ class Learner:
     def _slowly(self, model: Model, lessons: pl.DataFrame) -> pl.DataFrame:
         """The records that are far from every context, and a few of those that fit one.
 
-        A busy network would renew each memory every few minutes. The contexts would wander off
+        Taking them all, a busy network would renew each context in minutes. Contexts would drift
         from the ceilings and counts that were measured for them, and an attacker could lead them.
         """
         settings = model.settings

@@ -7,6 +7,7 @@ from pipeline.detector.exclusion import excluded
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
+from pipeline.records.kinds import kind_of_batch
 
 # A small network would take weeks to write `warm_up` records, so a full day of them will do.
 ENOUGH_HOURS = 25
@@ -28,7 +29,7 @@ class WarmUp:
         held = wanted if self.records is None else pl.concat([self.records, wanted])
         count = pl.int_range(1, pl.len() + 1)
         enough = count >= self.settings.warm_up
-        if "ts" in held:
+        if kind_of_batch(held).has_hosts:
             hours = (pl.col("ts") // 3600).is_first_distinct().cum_sum()
             enough |= (hours >= ENOUGH_HOURS) & (count >= ENOUGH_RECORDS)
         needed = held.select(count.filter(enough).first()).item()

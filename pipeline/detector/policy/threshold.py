@@ -66,8 +66,8 @@ class Calibration:
     def followed(self, marks: pl.DataFrame, days: float, budget: float) -> Self:
         """Take in the peaks of a day or more: columns `key` and `peak`, in descending order.
 
-        An entity that went beyond the highest possible threshold has no say that day. An
-        outbreak does just that, on however many hosts.
+        An entity that passed the highest possible threshold is left out that day, so that an
+        outbreak cannot raise the threshold, on however many hosts.
         """
         trained = self.trained("default", budget)
         ordinary = marks.filter(pl.col("peak").max().over("key") <= HIGHEST * trained)
