@@ -5,7 +5,8 @@ from typing import Any
 
 from pipeline.alerts.community_id import community_id
 from pipeline.alerts.run import Run, Status
-from pipeline.alerts.sentences import message
+from pipeline.alerts.sentences import message, notable
+from pipeline.alerts.techniques import threat
 from pipeline.signals.activity import Activity, Record
 from pipeline.signals.registry import QUOTED
 from pipeline.words import timestamp
@@ -41,6 +42,7 @@ def document(run: Run, status: Status, now: float) -> Alert:
             "severity": SEVERITIES[severity],
         },
         "rule": {"name": ranked[0].kind},
+        **(threat(notable(run)) if timed else {}),
         **(_flow_fields(run.example, ranked[0].host) if timed else _row_fields(run.example)),
         "rarepath": {
             "alert_id": run.id,

@@ -169,10 +169,11 @@ class Grouper:
             run = self._runs[known.id] = _unpacked(known)
             run.revisions += 1
             run.updates += status == "update"
-            run.told, run.news, run.closed = now, False, status == "close"
+            # An index keeps the revision made last, even if this worker's clock is behind.
+            run.told, run.news, run.closed = max(now, run.told), False, status == "close"
             self._changed.add(run.id)
             if status == "open" or not self._settings.openings_only:
-                alerts.append(document(run, status, now))
+                alerts.append(document(run, status, run.told))
         return alerts
 
     def _pack(self, ids: Iterable[str]) -> bytes:

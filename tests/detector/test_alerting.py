@@ -121,6 +121,12 @@ def test_an_alert_closes_by_event_time_and_a_late_record_reopens_it(model, flood
     assert len(counts(alerts)) == 1
 
 
+def test_a_later_revision_is_never_created_earlier(model, flood):
+    alerter = Alerter(AlertSettings())
+    opened, closed = alerter.push(model, flood, 100) + alerter.flush(90)  # on another clock
+    assert closed["event"]["created"] == opened["event"]["created"]
+
+
 @pytest.mark.parametrize("close_after", [None, 5])
 def test_an_alert_closes_on_a_quiet_stream(model, flood, close_after):
     alerter = Alerter(AlertSettings(close_after=close_after))
