@@ -136,3 +136,23 @@ def test_without_init_it_says_so(settings, webhook):
     to = routes(ForwardSettings(to=[f"json://{webhook.address}"]))
     with pytest.raises(RarepathError, match="rarepath init"):
         forward(settings, to, True, threading.Event())
+
+
+def test_two_forwarders_wait_out_each_server(whole, services, admin, store, webhook):
+    if not whole:
+        pytest.skip("a long test")
+    settings, url = store.settings, f"chat=json://{webhook.address}"
+    with forwarding(settings, url) as one, forwarding(settings, url) as two:
+        eventually(lambda: one("readyz") == two("readyz") == "ok\n")
+        services.down("redis")
+        publish(settings, revision("a"))
+        eventually(lambda: "waits for Redis" in one("healthz") + two("healthz"))
+        services.up()
+        eventually(lambda: webhook.got)
+        services.down("kafka")
+        eventually(lambda: all("waits for Kafka" in ask("healthz") for ask in (one, two)))
+        services.up()
+        publish(settings, revision("a", 2, "update"), revision("b"))
+        eventually(lambda: one("healthz") == two("healthz") == "ok\n" and len(webhook.got) > 1)
+        eventually(lambda: committed(admin, settings, "chat") == 3)
+    assert posted(webhook) == [("a", 1), ("b", 1)]

@@ -5,6 +5,7 @@ The controller manager makes the pods, so that admission judges them too. No pod
 
 import json
 import os
+import re
 import secrets
 import subprocess
 from contextlib import ExitStack
@@ -146,3 +147,15 @@ def test_each_role_scales_on_a_topic_that_it_reads(applied, kubectl):
         role = target["spec"]["template"]["spec"]["containers"][0]["args"][-1]
         scaled[role] = ROLE_OF[scaler["triggers"][0]["metadata"]["query"].split('"')[-2]]
     assert scaled == {role: role for role in ROLES}
+
+
+def test_the_manual_s_overlay(applied, kubectl, tmp_path):
+    (overlay,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/kubernetes.md").read_text(), re.S)
+    (tmp_path / "rarepath").symlink_to(ROOT)
+    (tmp_path / "overlay").mkdir()
+    (tmp_path / "overlay/kustomization.yaml").write_text(overlay)
+    built = kubectl(f"kustomize {tmp_path}/overlay")
+    assert built.count("image: registry.example/rarepath") == 5
+    assert built.count("prometheus.ops") == 3
+    kubectl("create namespace other")
+    kubectl("apply --namespace=other --dry-run=server -f -", input=built)
