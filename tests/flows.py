@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from pipeline.records.schema import FLOW_SCHEMA, KDD_CATEGORIES, KDD_SCHEMA
+from pipeline.records.schema import FLOW_DEFAULTS, FLOW_SCHEMA, KDD_CATEGORIES, KDD_SCHEMA
 
 ORDINARY = {
     "ts": 1_767_600_000.0, "duration": 1.0, "src_ip": "10.0.0.5", "src_port": 50_000,
@@ -14,7 +14,7 @@ ORDINARY = {
 
 def flows(count, **columns):
     """Ordinary flows. A column is one value for all, or a sequence."""
-    given = dict.fromkeys(FLOW_SCHEMA) | ORDINARY | columns
+    given = dict.fromkeys(FLOW_SCHEMA) | FLOW_DEFAULTS | ORDINARY | columns
     return pl.DataFrame(
         pl.Series(name, list(value) if np.ndim(value) else [value] * count, FLOW_SCHEMA[name])
         for name, value in given.items()

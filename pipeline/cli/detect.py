@@ -16,7 +16,7 @@ from pipeline.cli.options import (
     SelectedScore,
     Withhold,
 )
-from pipeline.cli.reading import Files, Format, reading
+from pipeline.cli.reading import Columns, Files, Format, reading
 from pipeline.cli.sending import MinLevel, To, sending
 from pipeline.cli.summary import HomeCheck, describe, threshold
 
@@ -49,6 +49,7 @@ def command(
     allow_list: AllowListFile = None,
     openings_only: OpeningsOnly = None,
     format: Format = None,
+    columns: Columns = None,
     home_net: HomeNet = None,
     exclude: Exclude = None,
     hops: Hops = None,
@@ -76,7 +77,7 @@ def command(
     )
     alert_settings = AlertSettings.load(allow_list=allow_list, openings_only=openings_only)
     named = RunFiles(files, model, scores, score_details, alerts, report, save)
-    live = alert_settings.openings_only or not all(file.is_file() for file in files)
+    live = alert_settings.openings_only or not all(f.is_file() or f.is_dir() for f in files)
     outlet = context.with_resource(sending(to, min_level, AlertPrinter(live=live).print))
     home = HomeCheck()
 
@@ -90,7 +91,7 @@ def command(
     with Run.opened(named, settings, alert_settings, frozen=frozen) as run:
         if known := run.detector.model:
             typer.echo(threshold(known), err=True)
-        with reading(files, format, known.sensor if known else None) as batches:
+        with reading(files, format, known.sensor if known else None, columns) as batches:
             run.score(batches, outlet, watch)
     typer.echo("\n".join([*run.summary(), *home.warnings()]), err=True)
     run.stop.raise_failure()

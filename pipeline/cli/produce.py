@@ -4,10 +4,12 @@ import typer
 
 from pipeline.cli.connecting import connected
 from pipeline.cli.options import HomeNet
-from pipeline.cli.reading import Files, Format, reading
+from pipeline.cli.reading import Columns, Files, Format, reading
 
 
-def command(files: Files, format: Format = None, home_net: HomeNet = None) -> None:
+def command(
+    files: Files, format: Format = None, columns: Columns = None, home_net: HomeNet = None
+) -> None:
     """Send the records of files to the input topic, keyed by entity."""
     from pipeline.bus.kafka.public import produce
     from pipeline.bus.redis.models import Models
@@ -18,6 +20,6 @@ def command(files: Files, format: Format = None, home_net: HomeNet = None) -> No
         model = Models(store).live()
     if model:
         settings = model.settings.adjusted(settings)
-    with reading(files, format, model.sensor if model else None) as batches:
+    with reading(files, format, model.sensor if model else None, columns) as batches:
         sent = produce(store.settings, batches, settings.home_net)
     typer.echo(f"sent {sent:,} records to {store.layout.input_topic}", err=True)

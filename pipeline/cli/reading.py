@@ -18,22 +18,33 @@ SHOWN_REJECTIONS = 10
 
 Files = Annotated[
     list[Path],
-    typer.Argument(metavar="FILE...", help="Logs, plain or gzip. - is standard input."),
+    typer.Argument(metavar="PATH...", help="Logs, or folders of them. - is standard input."),
 ]
 Format = Annotated[
     str | None,
     typer.Option(
         "--format",
         metavar="FORMAT",
-        help="argus, aws-vpc, cicflowmeter, goflow2, kdd, native, nfdump, suricata or zeek. "
-        "By default it is recognised from the header or the keys.",
+        help="argus, aws-vpc, cicflowmeter, goflow2, kdd, native, nfdump, pmacct, suricata "
+        "or zeek. By default it is recognised from the header or the keys.",
+    ),
+]
+Columns = Annotated[
+    str | None,
+    typer.Option(
+        "--columns",
+        metavar="FIELD=NAME,...",
+        help="Read a table or JSON of your own: its name for each field of the native record.",
     ),
 ]
 
 
 @contextmanager
 def reading(
-    files: Sequence[str | Path], format: str | None = None, sensor: str | None = None
+    files: Sequence[str | Path],
+    format: str | None = None,
+    sensor: str | None = None,
+    columns: str | None = None,
 ) -> Iterator[Iterator["pl.DataFrame"]]:
     """Yield the batches of `files`, and tell standard error how the reading goes."""
     from rich.console import Console
@@ -68,6 +79,7 @@ def reading(
                 files,
                 tally,
                 format=format,
+                columns=_pairs(columns) if columns else None,
                 sensor=sensor,
                 on_bytes=lambda size: progress.advance(task, size),
             )
@@ -81,10 +93,22 @@ def reading(
             console.print(_harmless(f"records: {tally}"))
 
 
+def _pairs(columns: str) -> dict[str, str]:
+    pairs = [pair.partition("=") for pair in columns.split(",")]
+    names = {field.strip(): name.strip() for field, _, name in pairs}
+    if not all(names.values()) or len(names) < len(pairs):
+        raise RarepathError(
+            "write --columns like ts=time,src_ip=client,dst_ip=server, each field once"
+        )
+    return names
+
+
 def _size(file: Path) -> int:
     """The size in bytes, or 0 for a pipe."""
+    from pipeline.records.folders import files_in
+
     if file.is_dir():
-        raise RarepathError(_harmless(f"{file} is a folder; name its logs, as in {file}/conn*"))
+        return sum(map(_size, files_in(file)))
     try:
         return 0 if str(file) == "-" else file.stat().st_size
     except OSError as error:

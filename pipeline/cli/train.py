@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pipeline.cli.options import Budget, Exclude, HomeNet, Hops, SelectedScore
-from pipeline.cli.reading import Files, Format, reading
+from pipeline.cli.reading import Columns, Files, Format, reading
 from pipeline.cli.summary import HomeCheck, describe
 
 
@@ -14,6 +14,7 @@ def command(
     files: Files,
     model: Annotated[Path, typer.Option(help="The model file to write.")],
     format: Format = None,
+    columns: Columns = None,
     home_net: HomeNet = None,
     exclude: Exclude = None,
     hops: Hops = None,
@@ -36,7 +37,7 @@ def command(
     )
     check_replaceable(model)
     home, kept, attacks, left_out = HomeCheck(), [], 0, 0
-    with reading(files, format) as batches:
+    with reading(files, format, columns=columns) as batches:
         for batch in batches:
             home.count(identify(batch, settings.home_net))
             kept.append(batch.filter(pl.col("label").fill_null(BENIGN) == BENIGN))

@@ -17,6 +17,7 @@ from pipeline.detector.stages.score import score
 from pipeline.detector.stages.update import Allow, update
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
+from pipeline.records.files import Records, as_batch
 
 # A small network would take weeks over `refresh` records, so this much time will do as well.
 ROUND_SECONDS = 12 * 3600.0
@@ -65,8 +66,9 @@ class Detector:
         position = Position(self._tracker.dump(), self._round)
         return replace(self._learner.checkpoint, position=position)
 
-    def process(self, records: pl.DataFrame) -> Iterator[Scored]:
+    def process(self, records: Records) -> Iterator[Scored]:
         """Yield the records in order, apart from those that warm-up takes."""
+        records = as_batch(records)
         if self._warm_up is not None:
             taken, checkpoint = self._warm_up.take(records)
             self.counts["warming"] += taken

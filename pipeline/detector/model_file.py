@@ -52,19 +52,20 @@ def _lock_file(path: Path) -> Path:
     return path.with_name(f".{path.name}.lock")
 
 
-def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
+def save_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
+    path = Path(path)
     # Without a lock file no run is using the model, and there is no reason to leave one behind.
     with locked(path) if _lock_file(path).exists() else nullcontext():
         replace_file(path, pack(checkpoint))
 
 
-def load_checkpoint(path: Path) -> Checkpoint:
+def load_checkpoint(path: str | Path) -> Checkpoint:
     try:
-        packed = path.read_bytes()
+        packed = Path(path).read_bytes()
     except OSError as error:
         raise RarepathError(f"cannot read the model {path}: {error.strerror}") from None
     return unpack(Checkpoint, packed, str(path))
 
 
-def load_model(path: Path) -> Model:
+def load_model(path: str | Path) -> Model:
     return load_checkpoint(path).model

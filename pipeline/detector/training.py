@@ -20,6 +20,7 @@ from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.score import SCORES
 from pipeline.detector.tracking.entities import identify
 from pipeline.errors import RarepathError
+from pipeline.records.files import Records, as_batch
 from pipeline.records.kinds import kind_of_batch
 
 LEAST_RECORDS = 100
@@ -31,8 +32,9 @@ SCAN = 200  # a fan-out from one of our own hosts that is a scan however often i
 TRIMMING_BUDGET = 10.0  # fixed, so that the user's budget does not change what is learned
 
 
-def train(records: pl.DataFrame, settings: DetectorSettings) -> Checkpoint:
+def train(records: Records, settings: DetectorSettings) -> Checkpoint:
     """Learn from `records`, all of one sensor and in the order in which they were written."""
+    records = as_batch(records)
     if settings.exclude:
         records = records.filter(~excluded(records, settings.exclude))
     if len(records) < LEAST_RECORDS:

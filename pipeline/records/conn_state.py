@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from pipeline.records.schema import ONE_WAY
+
 FLAGS = {"F": 0x01, "S": 0x02, "R": 0x04, "A": 0x10}
 
 ANSWERED = pl.col("dst_packets") > 0
@@ -9,6 +11,11 @@ _SILENT = pl.coalesce("dst_bytes", "dst_packets") == 0
 _FAILED = pl.col("conn_state").is_in(["S0", "REJ", "S"])  # "S" is a one-way flow of SYN alone
 # Of ICMP, only requests expect an answer: echo, timestamp, mask, and IPv6's echo.
 _NOTICE = (pl.col("proto") == "icmp") & ~pl.col("src_port").is_in([8, 13, 17, 128])
+SYN_BYTES = 80  # the most that a SYN takes, with IPv6 and the usual options
+TCP = pl.col("proto") == "tcp"
+# Where the exporter gives no flags, one TCP packet as small as a SYN opened no connection.
+_LONE = (pl.col("src_packets") == 1) & (pl.col("src_bytes") <= SYN_BYTES)
+_FAILED = _FAILED.fill_null(TCP & ONE_WAY & _LONE)
 # Over a batch: the connection never opened, or the other side never spoke.
 UNANSWERED = (_SILENT | _FAILED).fill_null(False) & ~_NOTICE.fill_null(False)
 
@@ -57,6 +64,11 @@ def by_protocol(tcp: pl.Expr, answered: pl.Expr) -> pl.Expr:
     udp = pl.when(answered).then(pl.lit("SF")).when(~answered).then(pl.lit("S0"))
     other = pl.when(proto.is_not_null()).then(pl.lit("OTH"))
     return pl.when(proto == "tcp").then(tcp).when(proto == "udp").then(udp).otherwise(other)
+
+
+def midstream(flags: pl.Expr) -> pl.Expr:
+    """Whether a two-way TCP flow has no SYN among the flags of its supposed client."""
+    return TCP & ~_has(flags, "S")
 
 
 def _has(flags: pl.Expr, flag: str) -> pl.Expr:

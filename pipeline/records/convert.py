@@ -13,7 +13,7 @@ from polars import col, lit, when
 from pipeline.records import addresses, limits, times
 from pipeline.records.fields import ADDRESS, FLOW_FIELDS, TIME, UNSET
 from pipeline.records.formats.format import Format
-from pipeline.records.schema import BENIGN, KDD
+from pipeline.records.schema import BENIGN, FLOW_DEFAULTS, KDD
 
 _BENIGN_LABELS = (BENIGN, "normal", "0", "false")
 _NO_VERDICT = ("unknown", "background", "no label", "needmanuallabel", "needlabel")
@@ -29,6 +29,8 @@ class ParseResult:
     skipped: Counter[str] = field(default_factory=Counter)
     rejections: list[tuple[int, str]] = field(default_factory=list)  # place and reason
     observers: list[pl.DataFrame] = field(default_factory=list)  # `line` and `observer`
+    may_be_mixed: bool = True  # no header says that all rows are of another log
+    clock: times.Clock | None = None  # of the file, if the input is one
 
     def reject(self, places: Iterable[int], reason: str) -> None:
         self.rejections += ((place, reason) for place in places)
@@ -48,7 +50,7 @@ class ParseResult:
             if frame.height:
                 kept.append(frame)
         if len(kept) > 1:
-            return pl.concat(kept).sort("line")
+            return pl.concat(kept).sort("line", maintain_order=True)
         return kept[0] if kept else None
 
 
@@ -82,6 +84,8 @@ def convert(format: Format, cells: pl.DataFrame, out: ParseResult) -> None:
         read = read.filter(what.is_null())
     if "observer" in given:
         out.observers.append(read[["line", "observer"]])
+    if format.day_first and out.clock and given.get("ts") == pl.String:
+        read = read.with_columns(ts=out.clock.settle(read["ts"], read["ts cell"]))
     read = read.with_columns(plan.derived)
     records = read.select(plan.result)
     sound = records.drop_in_place("sound")
@@ -122,7 +126,7 @@ def _plan(format: Format, columns: tuple[tuple[str, pl.DataType], ...]) -> _Plan
             fit |= col(f"{name} cell").is_null()
         fits.append(fit.alias(f"{name} fits"))
         checks[f"{name} cell"] = col(f"{name} fits")
-    for name in ("duration", "dst_bytes", "dst_packets"):
+    for name in ("duration", "src_bytes", "src_packets", "dst_bytes", "dst_packets"):
         if name in format.derived:
             checks[f"{name} derived"] = FLOW_FIELDS[name].holds(col(name))
     if "sensor" in given:
@@ -136,7 +140,14 @@ def _plan(format: Format, columns: tuple[tuple[str, pl.DataType], ...]) -> _Plan
         result["label"] = _verdict(col("attack") if "attack" in given else lit(None))
     if format.timed:
         result["duration"] *= 1e6
-        result["service"] = result["service"].cast(pl.String).str.to_lowercase()
+        result["service"] = _service(result["service"].cast(pl.String))
+        for name, default in FLOW_DEFAULTS.items():
+            if default is not None:
+                result[name] = pl.coalesce(result[name], default)
+    if "sampling_rate" in given:
+        for name in ("src_bytes", "dst_bytes", "src_packets", "dst_packets"):
+            scaled = result[name] * col("sampling_rate").fill_null(1).clip(1)  # 0 is unsampled
+            result[name] = scaled.round().clip(0, limits.COUNT)
     return _Plan(
         trimmed,
         values,
@@ -147,6 +158,13 @@ def _plan(format: Format, columns: tuple[tuple[str, pl.DataType], ...]) -> _Plan
             pl.all_horizontal(checks.values()).fill_null(True).alias("sound"),
         ],
     )
+
+
+def _service(written: pl.Expr) -> pl.Expr:
+    """Zeek lists the protocols of a connection in any order."""
+    service = written.str.to_lowercase()
+    several = when(service.str.contains(",", literal=True)).then(service)
+    return pl.coalesce(several.str.split(",").list.sort().list.join(","), service)
 
 
 def _verdict(attack: pl.Expr) -> pl.Expr:
@@ -183,4 +201,6 @@ def _reason(format: Format, name: str, cell: object, derived: bool) -> str:
     shown = repr(text if len(text) <= _SHOWN else f"{text[:_SHOWN]}...")
     if kind is TIME and not format.day_first and times.AMBIGUOUS.match(text):
         return f"{called} {shown} may be day first or month first; write it as YYYY-MM-DD hh:mm:ss"
+    if kind is TIME and format.day_first and times.is_unmarked(text):
+        return f"{called} {shown} has no AM or PM, and the order of the rows does not settle it"
     return f"{called} {shown} is not {kind.wanted}"

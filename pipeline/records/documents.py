@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from pipeline.records import limits
 
-START = re.compile(r"\s*(?:\[\s*[{\]]|\{[ \t]*\n)")
+# Firehose joins the messages of CloudWatch Logs with nothing between them.
+START = re.compile(r'\s*(?:\[\s*[{\]]|\{[ \t]*\n|\{"messageType")')
 
 # Up to the next brace outside a string. A string that a line end cuts short ends there.
 _TO_BRACE = re.compile(r'(?:[^"{}]++|"(?:[^"\\\n]++|\\.?)*+["\n])*+([{}]?)')

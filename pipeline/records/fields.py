@@ -31,11 +31,21 @@ def protocol(cell: pl.Expr) -> pl.Expr:
     return cell.str.to_lowercase().str.strip_suffix(".0").replace(_PROTOCOLS)
 
 
+def host_name(cell: pl.Expr) -> pl.Expr:
+    """Anyone can choose a name, so it is made short, lower-case ASCII, with `?` for other bytes."""
+    name = cell.str.to_lowercase().str.replace_all(r"\\x[0-9a-f]{2}|[^a-z0-9_.*-]", "?")
+    name = name.str.strip_chars_end(".").str.tail(limits.NAME_LENGTH)  # the end has the domain
+    return pl.when(name != "", name != "-").then(name)
+
+
 @dataclass(frozen=True)
 class Field:
     """`kind` says how a cell is read, and `wanted` ends the sentence "... is not"."""
 
-    kind: Literal["time", "number", "whole", "truth", "address", "protocol", "word", "text", "note"]
+    kind: Literal[
+        "time", "number", "whole", "truth", "address", "protocol", "word", "text", "note", "name",
+        "any",
+    ]  # fmt: skip
     wanted: str
     most: float = 0
 
@@ -63,6 +73,8 @@ class Field:
                 return protocol(cell)
             case "note":
                 return pl.when(TEXT.holds(cell)).then(cell)
+            case "name":
+                return host_name(cell)
         return cell
 
     def holds(self, value: pl.Expr) -> pl.Expr:
@@ -78,7 +90,7 @@ class Field:
                 return ~value.str.contains(r"[\x00\n\r]") & TEXT.holds(value)
             case "text" | "protocol":
                 return value.str.len_bytes() <= limits.TEXT_LENGTH
-            case "note":
+            case "note" | "name" | "any":
                 return pl.lit(True)
         return value.is_not_null()
 
@@ -91,10 +103,12 @@ COUNT = Field("whole", "a whole number from 0 to 10^15", limits.COUNT)
 NUMBER = Field("number", "a number from 0 to 10^15", limits.COUNT)
 RATE = Field("number", "a rate from 0 to 1", 1)
 TRUTH = Field("truth", "true or false")
+NAME = Field("name", "anything")
+ANY = Field("any", "anything")  # text that is looked at, but not kept
 
 # Fields that are not named here are TEXT.
 FLOW_FIELDS = {
-    **dict.fromkeys(("ts", "end", "received"), TIME),
+    **dict.fromkeys(("ts", "end", "received", "interval"), TIME),
     "duration": Field("number", "a number of seconds from 0 to ten years", limits.DURATION),
     "ticks": Field("number", "a duration of 0 or more", float(2**63)),
     "proto": Field("protocol", TEXT.wanted),
@@ -102,7 +116,14 @@ FLOW_FIELDS = {
     **dict.fromkeys(("src_port", "dst_port", "icmp_type", "icmp_code"), PORT),
     **dict.fromkeys(("src_bytes", "dst_bytes", "src_packets", "dst_packets"), COUNT),
     **dict.fromkeys(("all_bytes", "all_packets", "flag_bits"), COUNT),
-    **dict.fromkeys(("src_local", "dst_local"), TRUTH),
+    **dict.fromkeys(("src_ip_bytes", "dst_ip_bytes", "missed_bytes", "syn_packets"), COUNT),
+    **dict.fromkeys(("queries", "query_bytes"), COUNT),
+    "sampling_rate": NUMBER,  # one packet in so many was counted
+    **dict.fromkeys(("src_local", "dst_local", "open", "midstream"), TRUTH),
+    **dict.fromkeys(("server_name", "domain", "host_name", "query", "query_domain"), NAME),
+    **dict.fromkeys(("history", "log"), ANY),
+    **dict.fromkeys(("inner_src_ip", "inner_dst_ip"), ADDRESS),
+    "ip_proto": Field("protocol", TEXT.wanted),
     "observer": Field("note", "anything"),  # the sensor's own name, not worth losing a record for
 }
 KDD_FIELDS = {name: RATE if name.endswith("_rate") else NUMBER for name in KDD_FEATURES}

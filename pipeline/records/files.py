@@ -1,103 +1,113 @@
-"""Batches of records from files and standard input."""
+"""Batches of records from files, folders and standard input."""
 
-import io
-import sys
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import chain, islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from pipeline.errors import RarepathError
-from pipeline.records import documents, limits
-from pipeline.records.convert import ParseResult
-from pipeline.records.formats import check_format
-from pipeline.records.headers import Headers
-from pipeline.records.lines import read_lines
-from pipeline.records.objects import Objects
-from pipeline.records.stream import read_text
+from pipeline.records import folders
+from pipeline.records.envelopes import UNKNOWN
+from pipeline.records.formats import Recogniser
+from pipeline.records.frames import from_frame
+from pipeline.records.parsing import origin_of, parse_file
+from pipeline.records.tally import Tally
 
-BATCH_LINES = 50_000
-
-_KINDS_NAMED = 20  # native records may name any number of sensors
-_CUT_SHORT = "the gzip data ends early; the rest of the file is missing"
-
-
-@dataclass
-class Tally:
-    """What became of the records of a run. Headers, comments and blank lines are no records."""
-
-    on_rejection: Callable[[str, int, str], object] | None = None  # origin, line, reason
-    read: int = 0  # accepted
-    rejected: int = 0
-    skipped_kinds: Counter[str] = field(default_factory=Counter)
-    first_rejection: str | None = None
-
-    @property
-    def skipped(self) -> int:
-        return self.skipped_kinds.total()
-
-    def reject(self, origin: str, line: int, reason: str) -> None:
-        self.rejected += 1
-        self.first_rejection = self.first_rejection or f"{origin}, line {line}: {reason}"
-        if self.on_rejection:
-            self.on_rejection(origin, line, reason)
-
-    def skip(self, kinds: Counter[str]) -> None:
-        for kind, count in kinds.items():
-            listed = kind in self.skipped_kinds or len(self.skipped_kinds) < _KINDS_NAMED
-            self.skipped_kinds[kind if listed else "others"] += count
-
-    def describe_skipped(self) -> str:
-        return ", ".join(f"{count:,} {kind}" for kind, count in self.skipped_kinds.most_common())
-
-    def __str__(self) -> str:
-        kinds = f" ({self.describe_skipped()})" if self.skipped else ""
-        return f"{self.read:,} read, {self.skipped:,} skipped{kinds}, {self.rejected:,} rejected"
+Paths = Sequence[str | Path] | str | Path
+Records = Any  # a frame of pandas, Polars or Arrow, or `Paths`
 
 
 def read_files(
-    paths: Sequence[str | Path],
-    tally: Tally,
+    paths: Paths,
+    tally: Tally | None = None,
     *,
     format: str | None = None,
+    columns: Mapping[str, str] | None = None,
     sensor: str | None = None,
     on_bytes: Callable[[int], object] | None = None,
 ) -> Iterator[pl.DataFrame]:
     """Yield the records of `sensor`, or else of the first kind seen. `-` is standard input.
 
-    `on_bytes` is told the size of each piece taken from a file, before any decompression.
+    Files are read in the order given, and the logs in folders in order of time. `columns` has the
+    user's own name for fields of the native record. `on_bytes` is told the size of each piece
+    taken from a file, before any decompression.
     """
-    check_format(format)
-    wanted, read_before = sensor, tally.read
-    for number, path in enumerate(paths, 1):
-        origin = "standard input" if str(path) == "-" else str(path)
-        with _open(path) as file:
-            for out, lines in _results(read_text(file, origin, on_bytes), format):
-                batch = out.batch(sensor)
-                tally.skip(out.skipped)
-                for place, reason in sorted(out.rejections):
-                    tally.reject(origin, lines[place] if lines else place, reason)
-                if batch is not None:
-                    if lines:
-                        batch = batch.with_columns(line=pl.Series(lines).gather(batch["line"]))
-                    sensor = batch["sensor"][0]
-                    if "src_ip" not in batch and len(paths) > 1:
-                        # These rows name no host, so each file is a sequence of its own.
-                        batch = batch.with_columns(entity=pl.lit(f"file {number}"))
-                    tally.read += batch.height
-                    yield batch
-    if tally.read == read_before:
-        raise RarepathError(f"no usable record: {_why_none(tally, wanted)}")
+    given = [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
+    run = _Run(tally or Tally(), Recogniser(format, columns), sensor, on_bytes)
+    read_before = run.tally.read
+    yield from run.batches(given)
+    run.recognise.check_columns()
+    if run.tally.read == read_before:
+        raise RarepathError(f"no usable record: {_why_none(run.tally, sensor)}")
 
 
-def _open(path: str | Path) -> io.FileIO:
-    try:
-        return io.FileIO(sys.stdin.fileno(), closefd=False) if str(path) == "-" else io.FileIO(path)
-    except OSError as error:
-        raise RarepathError(f"cannot read {path}: {error.strerror}") from None
+def as_batch(
+    records: Records, *, format: str | None = None, columns: Mapping[str, str] | None = None
+) -> pl.DataFrame:
+    """One batch from a pandas, Polars or Arrow frame, or from paths. A bad record is an error."""
+    if not isinstance(records, str | Path | list | tuple):
+        return from_frame(records, format=format, columns=columns)
+    if not isinstance(records, str | Path) and not all(isinstance(p, str | Path) for p in records):
+        raise RarepathError("records must be one frame, or paths")
+    tally = Tally()
+    batch = pl.concat(read_files(records, tally, format=format, columns=columns))
+    if tally.rejected:
+        raise RarepathError(
+            f"{tally.first_rejection}; read_files would pass over {tally.rejected:,} such records"
+        )
+    return batch
+
+
+class _Run:
+    def __init__(
+        self,
+        tally: Tally,
+        recognise: Recogniser,
+        sensor: str | None,
+        on_bytes: Callable[[int], object] | None,
+    ) -> None:
+        self.tally, self.recognise = tally, recognise
+        self._sensor, self._on_bytes = sensor, on_bytes
+        self._several = False
+        self._opened = 0
+
+    def batches(self, paths: list[Path]) -> Iterator[pl.DataFrame]:
+        self._several = len(paths) > 1 or any(map(Path.is_dir, paths))
+        for are_folders, alike in groupby(paths, Path.is_dir):
+            if are_folders:
+                yield from folders.in_order(self._logs_in(list(alike)), self._read)
+            else:
+                for path in alike:
+                    yield from self._read(path)
+
+    def _logs_in(self, paths: list[Path]) -> list[folders.Log]:
+        logs = []
+        for path in (path for folder in paths for path in folders.files_in(folder)):
+            log = folders.survey(path, self.recognise)
+            if log.may_hold_flows:
+                logs.append(log)
+                continue
+            self.tally.skipped_files += 1
+            if self._on_bytes:
+                self._on_bytes(path.stat().st_size)
+        return logs
+
+    def _read(self, path: Path) -> Iterator[pl.DataFrame]:
+        number = self._opened = self._opened + 1
+        for out in parse_file(path, self.recognise, self._on_bytes):
+            batch = out.batch(self._sensor)
+            self.tally.skip(out.skipped)
+            for line, reason in sorted(out.rejections):
+                self.tally.reject(origin_of(path), line, reason)
+            if batch is not None:
+                self._sensor = batch["sensor"][0]
+                if "src_ip" not in batch and self._several:
+                    # These rows name no host, so each file is a sequence of its own.
+                    batch = batch.with_columns(entity=pl.lit(f"file {number}"))
+                self.tally.read += batch.height
+                yield batch
 
 
 def _why_none(tally: Tally, sensor: str | None) -> str:
@@ -108,71 +118,10 @@ def _why_none(tally: Tally, sensor: str | None) -> str:
             causes.append(f"these are {' and '.join(others)}, the model is for {sensor}")
         else:
             causes.append(f"skipped {tally.describe_skipped()}")
+    if tally.skipped_files:
+        causes.append(f"skipped {tally.skipped_files:,} files that hold no connections")
     if tally.rejected:
         causes.append(f"{tally.rejected:,} rejected, first {tally.first_rejection}")
+    if tally.skipped_files or (tally.first_rejection or "").endswith(UNKNOWN):
+        causes.append("for a table or JSON of your own, name its fields with --columns")
     return "; ".join(causes) or "the input is empty"
-
-
-def _results(
-    pieces: Iterator[str], format: str | None
-) -> Iterator[tuple[ParseResult, list[int] | None]]:
-    """Yield what each stretch of text holds, with the line of each place if that is not a line."""
-    head = ""
-    try:
-        for piece in pieces:
-            head += piece
-            if head.strip() not in ("", "[", "{") or len(head) > limits.LINE_LENGTH:
-                break
-    except EOFError:
-        yield ParseResult(rejections=[(1, _CUT_SHORT)]), None
-        return
-    read = _of_documents if documents.START.match(head) else _of_lines
-    yield from read(chain([head], pieces), format)
-
-
-def _of_lines(pieces: Iterator[str], format: str | None) -> Iterator[tuple[ParseResult, None]]:
-    headers, number, held = Headers(format), 1, ""
-    try:
-        for piece in chain(pieces, ["\n"]):
-            # The blank line in front keeps Polars from taking the text for compressed data.
-            text = f"\n{held}{piece}"
-            held = text[text.rindex("\n") + 1 :][: limits.LINE_LENGTH + 1]  # enough to be rejected
-            texts = pl.read_lines(text.encode(), name="text")[1 : -1 if held else None]
-            for lines in texts.iter_slices(BATCH_LINES):
-                places = pl.int_range(number, number + lines.height, eager=True)
-                number += lines.height
-                out = ParseResult()
-                objects = Objects(format, out)
-                read_lines(lines.with_columns(line=places), headers, objects, format, out)
-                objects.finish()
-                yield out, None
-    except EOFError:
-        yield ParseResult(rejections=[(number, _CUT_SHORT)]), None
-
-
-def _of_documents(
-    pieces: Iterator[str], format: str | None
-) -> Iterator[tuple[ParseResult, list[int]]]:
-    cutter = documents.Documents()
-    try:
-        for piece in pieces:
-            found = cutter.feed(piece)
-            while some := list(islice(found, BATCH_LINES)):
-                yield _read_documents(some, format)
-        yield _read_documents(list(cutter.close()), format)
-    except EOFError:
-        yield ParseResult(rejections=[(0, _CUT_SHORT)]), [cutter.line]
-
-
-def _read_documents(
-    found: list[documents.Document], format: str | None
-) -> tuple[ParseResult, list[int]]:
-    out = ParseResult()
-    objects = Objects(format, out)
-    texts = {place: text for place, (_, text) in enumerate(found) if text}
-    out.rejections += (
-        (place, limits.TOO_LONG) for place in range(len(found)) if place not in texts
-    )
-    objects.decode(texts, texts.values())
-    objects.finish()
-    return out, [line for line, _ in found]

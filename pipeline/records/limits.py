@@ -4,7 +4,10 @@ LINE_LENGTH = 1 << 20  # bytes in a line, or in a JSON record of several lines
 MESSAGE_BYTES = 8 << 20
 MESSAGE_LINES = 100_000
 TEXT_LENGTH = 256  # bytes in a field that is kept as text
+NAME_LENGTH = 253  # characters in a host name, as in DNS
 COLUMNS = 1000  # in a header
+WRAPPING = 8  # objects, lists and strings around a record
+BLANK_LENGTH = 16 << 20  # characters of nothing but white space in a row
 
 COUNT = 1e15  # bytes or packets; exact in a float
 DURATION = 10 * 365 * 86400  # seconds

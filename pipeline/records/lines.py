@@ -7,24 +7,20 @@ import polars as pl
 
 from pipeline.records import limits
 from pipeline.records.convert import ParseResult
-from pipeline.records.headers import HEADERLESS, Headers
+from pipeline.records.headers import EXPORT, Headers, read_headerless
 from pipeline.records.objects import Objects
-from pipeline.records.rows import RowLayout, read_rows
+from pipeline.records.rows import RowLayout, read_rows, split_rows
 
 _JSON = r"^\s*[{\[]"
+_BRACKETED = r'^\[[^\]{"]*\] *\S'  # a prefix, such as a time
 # Every row has a number with a point, or two numbers side by side, and no header has.
 _ROW = r'^(?:[^#@%"]|"[^#]).*?[0-9][.,:;\t ][0-9]|^[0-9][.,:;\t ][0-9]'
 _TITLE_LINES = 10
 _CELLS = r"(?:[^,;\t][,;\t]+){5}"  # more than a title has
-_UNKNOWN = "is not JSON or a KDD row, and no header of a known format stands above it"
 
 
 def read_lines(
-    lines: pl.DataFrame,
-    headers: Headers | None,
-    objects: Objects,
-    forced: str | None,
-    out: ParseResult,
+    lines: pl.DataFrame, headers: Headers | None, objects: Objects, out: ParseResult
 ) -> None:
     """Read `lines`, which has the columns `line` and `text`. JSON is left in `objects`."""
     long = lines["text"].str.len_bytes() > limits.LINE_LENGTH
@@ -35,25 +31,30 @@ def read_lines(
     lines = lines.with_columns(pl.col("text").str.strip_chars_start("\ufeff\0"))
     is_json = lines["text"].str.contains(_JSON)
     if is_json.any():
+        is_json &= ~lines["text"].str.contains(_BRACKETED)
         json = lines.filter(is_json)
         objects.decode(json["line"].to_list(), json["text"].to_list())
         lines = lines.filter(~is_json)
     if lines.is_empty():
         return
     if headers is None:
-        _read_headerless(lines.filter(pl.col("text").str.contains(r"\S")), forced, out)
+        _read_bare(lines.filter(pl.col("text").str.contains(r"\S")), objects, out)
         return
     for layout, rows in _by_layout(lines, headers):
-        if isinstance(layout, RowLayout):
+        if isinstance(layout, RowLayout) and layout.format is EXPORT:
+            if (cells := split_rows(layout, rows, out)) is not None:
+                objects.add_texts(cells["line"], cells["text"])
+        elif isinstance(layout, RowLayout):
             read_rows(layout, rows, out)
         elif layout:
             out.skipped[layout] += rows.height
+            out.may_be_mixed = False
         else:
             if headers.current:
                 title = (pl.col("line") <= _TITLE_LINES) & ~pl.col("text").str.contains(_CELLS)
                 out.skipped += Counter({"title lines": rows.filter(title).height})
                 rows = rows.filter(~title)
-            _read_headerless(rows, forced, out)
+            _read_bare(rows, objects, out)
 
 
 def _by_layout(
@@ -75,16 +76,7 @@ def _by_layout(
     return [(layout, parts[number,]) for layout, number in numbers.items() if (number,) in parts]
 
 
-def _read_headerless(rows: pl.DataFrame, forced: str | None, out: ParseResult) -> None:
-    for start, layout in HEADERLESS.items():
-        fits = rows["text"].str.contains(start)
-        if not fits.any():
-            continue
-        if forced in (None, layout.format.name):
-            read_rows(layout, rows.filter(fits), out)
-        else:
-            out.skipped[f"{layout.format.sensor} records"] += int(fits.sum())
-        if fits.all():
-            return
-        rows = rows.filter(~fits)
-    out.reject(rows["line"], _UNKNOWN)
+def _read_bare(rows: pl.DataFrame, objects: Objects, out: ParseResult) -> None:
+    """Read rows that stand under no header. Those of no known look may be records with a prefix."""
+    others = read_headerless(rows, objects.recognise.forced, out)
+    objects.add_texts(others["line"], others["text"])

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import orjson
@@ -10,7 +11,7 @@ import polars as pl
 
 from pipeline.records import limits
 from pipeline.records.convert import ParseResult
-from pipeline.records.formats import check_format
+from pipeline.records.formats import Recogniser
 from pipeline.records.lines import read_lines
 from pipeline.records.objects import Objects
 
@@ -18,6 +19,7 @@ _PLACES = 1 << 20  # per message: a record's place is message * _PLACES + line
 _BRACE = ord("{")
 _BLANK = "\ufeff \t\r\n"
 _EMPTY = "the message is empty"
+_recogniser = cache(Recogniser)
 
 
 class Rejection(NamedTuple):
@@ -45,9 +47,8 @@ def parse_messages(
 
     Records of another kind than `sensor`, or without it than the first record, are skipped.
     """
-    check_format(format)
     out = ParseResult()
-    objects = Objects(format, out)
+    objects = Objects(_recogniser(format), out)
     places: list[int] = []
     texts: list[str] = []
     for place, value in zip(range(1, len(values) * _PLACES, _PLACES), values, strict=True):
@@ -65,7 +66,7 @@ def parse_messages(
             texts += lines
     if texts:
         frame = pl.DataFrame({"line": places, "text": texts}, {"line": pl.Int64, "text": pl.String})
-        read_lines(frame, None, objects, format, out)
+        read_lines(frame, None, objects, out)
     objects.finish()
 
     batch, observers = out.batch(sensor), {}
@@ -104,5 +105,5 @@ def _lines(value: bytes | None) -> list[str] | str:
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n", limits.MESSAGE_LINES)
     if any(lines[limits.MESSAGE_LINES :]):
         return f"the message has more lines than the limit of {limits.MESSAGE_LINES:,}"
-    pretty = content.partition("\n")[0].strip() == "{"
+    pretty = content.partition("\n")[0].strip() in ("{", "[")
     return [text] if pretty else lines

@@ -51,12 +51,18 @@ def read_rows(layout: RowLayout, rows: pl.DataFrame, out: ParseResult) -> None:
 
 
 def _read(layout: RowLayout, rows: pl.DataFrame, out: ParseResult) -> None:
+    if (cells := split_rows(layout, rows, out)) is not None:
+        convert(layout.format, cells, out)
+
+
+def split_rows(layout: RowLayout, rows: pl.DataFrame, out: ParseResult) -> pl.DataFrame | None:
+    """The cells of the rows that are well formed, by field, with their `line`."""
     if layout.spaced:
         rows = rows.with_columns(col("text").str.replace_all("   ", layout.separator, literal=True))
     given, text = rows.height, _joined(rows["text"])
     rows = _well_formed(layout, rows, text, out)
     if rows.is_empty():
-        return
+        return None
     if rows.height < given:
         text = _joined(rows["text"])
     decimal_commas = layout.separator == ";"
@@ -67,7 +73,12 @@ def _read(layout: RowLayout, rows: pl.DataFrame, out: ParseResult) -> None:
         cells = _split(layout, text, as_text=True)
     if decimal_commas:
         cells = _decimal_points(layout.format, cells)
-    convert(layout.format, cells.rechunk().hstack([rows["line"]]), out)
+    # A column may serve as two fields.
+    by_index = {index: name for name, index in layout.columns}
+    cells = cells.hstack(
+        [cells[by_index[i]].alias(n) for n, i in layout.columns if by_index[i] != n]
+    )
+    return cells.rechunk().hstack([rows["line"]])
 
 
 def _well_formed(

@@ -11,6 +11,17 @@ COMMON_SCHEMA = {
     "line": pl.Int64(),  # in its file or message, from 1
 }
 
+# From the sensor's logs of names, and null without them.
+NAME_COLUMNS = {
+    "server_name": pl.String(),
+    "domain": pl.String(),  # registered; only of a server outside, or behind a web proxy
+    "host_name": pl.String(),  # the DHCP name of the end that is inside
+    "query": pl.String(),  # of a DNS flow: the longest name asked for under `query_domain`
+    "query_domain": pl.String(),
+    "queries": pl.Int64(),  # the distinct names under it
+    "query_bytes": pl.Int64(),  # their summed length, without the domain
+}
+
 FLOW_SCHEMA = pl.Schema(
     {
         "ts": pl.Float64(),  # start, in seconds since the epoch
@@ -29,9 +40,15 @@ FLOW_SCHEMA = pl.Schema(
         "id": pl.String(),
         "src_local": pl.Boolean(),  # as the sensor marked it
         "dst_local": pl.Boolean(),
+        "open": pl.Boolean(),  # the totals so far of a connection that goes on, under its `id`
+        "midstream": pl.Boolean(),  # the sensor missed the handshake, and guessed the client
+        **NAME_COLUMNS,
         **COMMON_SCHEMA,
     }
 )
+# The columns that a flow may do without, and what they then hold.
+FLOW_DEFAULTS = {"open": False, "midstream": False, **dict.fromkeys(NAME_COLUMNS)}
+ONE_WAY = pl.col("dst_bytes").is_null() & pl.col("dst_packets").is_null()
 
 KDD_CATEGORIES = ("protocol_type", "service", "flag")
 KDD_FEATURES = (
@@ -49,3 +66,13 @@ KDD_SCHEMA = pl.Schema(
     {name: pl.String() if name in KDD_CATEGORIES else pl.Float64() for name in KDD_FEATURES}
     | COMMON_SCHEMA
 )
+
+
+def completed(flows: pl.DataFrame) -> pl.DataFrame:
+    """Add those columns of FLOW_SCHEMA that the flows lack, with their defaults."""
+    present = set(flows.columns)
+    return flows.with_columns(
+        pl.lit(FLOW_DEFAULTS.get(name), dtype).alias(name)
+        for name, dtype in FLOW_SCHEMA.items()
+        if name not in present
+    )

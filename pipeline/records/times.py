@@ -2,8 +2,10 @@
 
 import re
 
+import numpy as np
 import polars as pl
 
+from pipeline.arrays import Floats
 from pipeline.records import limits
 
 # Microseconds per unit, and the earliest time in seconds for which that unit is believed. The
@@ -17,6 +19,10 @@ EXPONENT = "E+"
 _ROUNDED = r"^[0-9](?:\.[0-9]{0,8})?E\+"
 _SERIAL_DAYS = r"^[0-9]{5}(?:\.[0-9]*)?$"
 AMBIGUOUS = re.compile(r"^[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}")
+_UNMARKED = r"^[0-9]{1,2}/[0-9]{1,2}/[0-9]{4} [0-9:.]+$"  # with neither AM nor PM
+_HOUR = 3600e6
+_HALF_DAY, _DAY = 12 * _HOUR, 24 * _HOUR
+_DISORDER = 4 * _HOUR  # a row that seems further back than this is in the next half of the day
 
 
 def from_number(epoch: pl.Expr) -> pl.Expr:
@@ -49,3 +55,44 @@ def not_serial(text: pl.Expr) -> pl.Expr:
 def _parse(text: pl.Expr, pattern: str) -> pl.Expr:
     parsed = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
     return parsed.dt.epoch("us").cast(pl.Float64)
+
+
+def is_unmarked(text: str) -> bool:
+    """Whether this is a day-first time that lacks nothing but AM or PM."""
+    readable = pl.select(from_text(pl.lit(text), day_first=True)).item() is not None
+    return readable and bool(re.match(_UNMARKED, text))
+
+
+class Clock:
+    """Settles the half of the day, by the order of a file's rows, where AM and PM are left out."""
+
+    def __init__(self) -> None:
+        self._has_24_hours = False
+        self._last = -np.inf
+
+    def settle(self, times: pl.Series, cells: pl.Series) -> pl.Series:
+        """The times, with null for those that fit neither half of their day."""
+        rows = (cells.str.contains(_UNMARKED) & times.is_not_null()).arg_true()
+        written = times.gather(rows).to_numpy()
+        hours = written % _DAY // _HOUR
+        self._has_24_hours |= bool(np.any((hours == 0) | (hours > 12)))
+        if self._has_24_hours or rows.is_empty():
+            return times
+        days = np.split(written, np.flatnonzero(np.diff(written // _DAY)) + 1)
+        settled = np.concatenate([self._one_day(day) for day in days])
+        return times.clone().scatter(rows, settled).fill_nan(None)
+
+    def _one_day(self, written: Floats) -> Floats:
+        midnight = written[0] // _DAY * _DAY
+        steps = np.diff(written, prepend=max(self._last, 0))
+        followed = np.cumsum((steps + _DISORDER) % _HALF_DAY - _DISORDER)
+        # The rows go on from the one before. Failing that, their times are as written.
+        readings = [followed + self._last] + ([written] if steps.min() >= -_DISORDER else [])
+        if not midnight <= self._last < midnight + _DAY:
+            from_first = written[0] + followed - followed[0]
+            readings += [from_first, from_first - _HALF_DAY, from_first + _HALF_DAY]
+        for times in readings:
+            if times.min() >= midnight and times.max() < midnight + _DAY:
+                self._last = times[-1]
+                return times
+        return np.full(len(written), np.nan)

@@ -8,8 +8,12 @@ import sys
 from pathlib import Path
 from typing import get_args
 
+from typer.testing import CliRunner
+
+from pipeline.cli.main import app
 from pipeline.cli.reading import SHOWN_REJECTIONS, Format
 from pipeline.records.formats import FORMAT_NAMES
+from pipeline.records.schema import FLOW_DEFAULTS
 from tests.records import samples as s
 
 
@@ -18,7 +22,7 @@ def test_prints_native_records_from_gzip_on_standard_input(rarepath, tmp_path):
     path.write_bytes(gzip.compress(s.jsonl(s.ZEEK, s.ZEEK_DNS).encode()))
     with path.open() as file:
         done = rarepath("read", "-", stdin=file)
-    assert json.loads(done.stdout) == s.NATIVE | {"sensor": "zeek", "label": None}
+    assert json.loads(done.stdout) == FLOW_DEFAULTS | s.NATIVE | {"sensor": "zeek", "label": None}
     assert done.stderr == "records: 1 read, 1 skipped (1 records of other Zeek logs), 0 rejected\n"
 
 
@@ -72,3 +76,14 @@ def test_prints_utf_8_in_any_locale():
         timeout=120,
     )
     assert json.loads(done.stdout)["id"] == "Zoë"
+
+
+def test_columns_name_the_fields_of_a_table_in_a_folder(tmp_path):
+    (tmp_path / "fw.csv").write_text("When,From,To,Sent\n2024-03-05 14:00:00,10.0.0.5,::1,7\n")
+
+    def run(columns):
+        return CliRunner().invoke(app, ["read", str(tmp_path), "--columns", columns])
+
+    record = json.loads(run("ts=When, src_ip=From,dst_ip=To,src_bytes=Sent").stdout)
+    assert (record["src_ip"], record["dst_ip"], record["src_bytes"]) == ("10.0.0.5", "::1", 7)
+    assert "write --columns like" in str(run("When").exception)

@@ -97,6 +97,11 @@ CIC = {
 }  # fmt: skip
 NATIVE = {("state" if key == "conn_state" else key): value for key, value in CONNECTION.items()}
 NATIVE["ts"] = "2024-03-05T14:00:00.250000Z"
+PMACCT = {
+    "event_type": "purge", "ip_src": "10.0.0.5", "ip_dst": "192.0.2.7", "port_src": 50000,
+    "port_dst": 443, "tcp_flags": "27", "ip_proto": "tcp", "packets": 9, "bytes": 700,
+    "timestamp_start": "2024-03-05 14:00:00.250000", "timestamp_end": "2024-03-05 14:00:01.750000",
+}  # fmt: skip
 KDD_ROW = "3,tcp,http,SF,200,4000" + ",0" * 16 + ",7,7" + ",0.00" * 7 + ",9,9" + ",0.25" * 8
 
 

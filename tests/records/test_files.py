@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import json
+import lzma
 import os
 import threading
 import zlib
@@ -30,6 +32,9 @@ SAVED = {
     "joined formats": zeek_log(RECORDS[0]) + jsonl(RECORDS[1]) + table(RECORDS[2]),
     "gzip": gzip.compress(TSV.encode()),
     "joined gzip": b"".join(gzip.compress(line.encode()) for line in TSV.splitlines(True)),
+    "bzip2": bz2.compress(TSV.encode(), 1),
+    "xz": lzma.compress(TSV.encode()),
+    "zstd": stream.zstd.compress(TSV[:99].encode()) + stream.zstd.compress(TSV[99:].encode()),
     "array": json.dumps(RECORDS),
     "pretty array": json.dumps([r | {"x": {"y": '}"{\\'}} for r in RECORDS], indent=1),
     "pretty objects": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
@@ -92,7 +97,9 @@ def test_pretty_json_goes_on_after_a_record_that_never_closes():
 def test_gzip_that_ends_early_keeps_its_whole_lines():
     result = read(gzip.compress(CSV.encode(), compresslevel=0)[:-20])
     assert result.tally.read == 2
-    assert result.rejections == [(4, "the gzip data ends early; the rest of the file is missing")]
+    assert result.rejections == [
+        (4, "the compressed data ends early; the rest of the file is missing")
+    ]
 
 
 @pytest.mark.parametrize("write", [jsonl, table, lambda *records: json.dumps(records, indent=1)])
@@ -114,12 +121,19 @@ def test_an_overlong_record_is_rejected_once(write, size):
             "these are suricata records, the model is for zeek",
         ),
         (zeek_log(s.ZEEK_DNS), {}, "skipped 1 records of other Zeek logs"),
-        ("a,b,c\n1,2,3\n", {}, "line 1: .* no header of a known format"),
-        ("x^ looks like zlib\n", {}, "no header of a known format"),
+        ("a,b,c\n1,2,3\n", {}, "line 1: unknown format; .* --columns"),
+        (jsonl({"event_type": "login", "ts": 1, "user": "a"}), {}, "line 1: unknown format"),
+        ("1,web,3,GET,5\n", {}, "line 1: unknown format"),
+        (",".join("1" * 80), {}, "line 1: unknown format"),
+        (gzip.compress(b"\n" * (40 << 20), 1), {}, "more than 16 MiB of blank lines"),
+        (lzma.compress(TSV.encode())[:30] + bytes(99), {}, "the compressed data is damaged"),
+        (b"PAR1" + bytes(30), {}, "the Parquet data is damaged"),
+        ("x^ looks like zlib\n", {}, "unknown format"),
         (table({k: v for k, v in s.CIC.items() if k != "Src IP"}), {}, "Src IP is missing"),
         (CSV.encode("utf-16"), {}, "UTF-16 text; save it as UTF-8"),
-        (b"\x1f\x8b" + bytes(30), {}, "the gzip data is damaged"),
+        (b"\x1f\x8b" + bytes(30), {}, "the compressed data is damaged"),
     ],
+    ids=lambda value: str(value)[:20],
 )
 def test_no_usable_record_is_an_error_that_names_the_cause(content, options, cause):
     with pytest.raises(RarepathError, match=cause):

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from pipeline.errors import RarepathError
-from pipeline.records.schema import FLOW_SCHEMA, KDD_FEATURES, KDD_SCHEMA
+from pipeline.records.schema import FLOW_DEFAULTS, FLOW_SCHEMA, KDD_FEATURES, KDD_SCHEMA
 from tests.records import samples as s
 from tests.records.samples import jsonl, read, row, table, zeek_log
 
@@ -15,6 +15,25 @@ AWS = ONE_WAY | {"ts": 1709647200, "duration": 2, "conn_state": None}
 NESTED_ID = {key: value for key, value in s.ZEEK.items() if not key.startswith("id.")} | {
     "id": {key[3:]: value for key, value in s.ZEEK.items() if key.startswith("id.")}
 }
+UNINGESTED = s.ECS | {
+    "@timestamp": "2024-03-05T15:00:00.000Z",
+    "event": {"dataset": "zeek.connection"},
+    "temp": {"duration": 1.5},
+    "zeek": s.ECS["zeek"] | {"connection": s.ECS["zeek"]["connection"] | {"ts": s.START}},
+}
+EVE_ECS = {
+    "@timestamp": "2024-03-05T15:00:00.000Z",
+    "source": {"ip": "10.0.0.5", "port": 50000},
+    "destination": {"ip": "192.0.2.7", "port": 443},
+    "network": {"transport": "TCP"},
+    "suricata": {
+        "eve": {k: s.SURICATA[k] for k in ("event_type", "flow_id", "app_proto", "flow", "tcp")}
+    },
+}
+PMACCT_CSV = {
+    "ip_src": "src_ip", "ip_dst": "dst_ip", "port_src": "src_port", "port_dst": "dst_port",
+    "ip_proto": "protocol",
+}  # fmt: skip
 
 
 def flat(record, prefix=""):
@@ -44,6 +63,19 @@ FORMS = {
     "zeek pretty": (json.dumps(s.ZEEK, indent=2), "zeek", {}),
     "ecs": (jsonl(s.ECS), "zeek-filebeat", {}),
     "ecs flattened": (jsonl(flat(s.ECS)), "zeek-filebeat", {}),
+    "ecs before ingestion": (jsonl(UNINGESTED), "zeek-filebeat", {}),
+    "suricata from filebeat": (jsonl(EVE_ECS), "suricata", NO_ZEEK | EVE),
+    "pmacct json": (jsonl(s.PMACCT), "pmacct", ONE_WAY),
+    "pmacct csv": (
+        table({PMACCT_CSV.get(k, k).upper(): v for k, v in s.PMACCT.items()}),
+        "pmacct",
+        ONE_WAY,
+    ),
+    "pmacct with no end": (
+        jsonl(s.PMACCT | {"timestamp_end": "1970-01-01 01:00:00.000000"}),
+        "pmacct",
+        ONE_WAY | {"duration": None},
+    ),
     "suricata": (jsonl(s.SURICATA), "suricata", NO_ZEEK | EVE),
     "suricata csv": (table(flat(s.SURICATA)), "suricata", NO_ZEEK | EVE),
     "suricata netflow": (jsonl(s.NETFLOW), "suricata-netflow", ONE_WAY | EVE),
@@ -78,7 +110,9 @@ def test_one_connection_is_the_same_in_every_form(form):
     text, sensor, differences = FORMS[form]
     result = read(text)
     assert result.frame.schema == FLOW_SCHEMA
-    assert result.records == [s.CONNECTION | differences | {"sensor": sensor, "label": None}]
+    assert result.records == [
+        FLOW_DEFAULTS | s.CONNECTION | differences | {"sensor": sensor, "label": None}
+    ]
     assert (result.tally.skipped, result.rejections) == (0, [])
 
 

@@ -1,43 +1,43 @@
 """Which format a header, or the keys of a JSON record, belong to."""
 
-from collections.abc import Set
+import re
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from functools import lru_cache
 
 from pipeline.errors import RarepathError
-from pipeline.records.formats import argus, aws_vpc, cicflowmeter, goflow2, kdd, native, nfdump
-from pipeline.records.formats.format import Format, plain
-from pipeline.records.formats.suricata import SURICATA, SURICATA_NETFLOW
-from pipeline.records.formats.zeek import ZEEK, ZEEK_ECS
+from pipeline.records.formats import (
+    argus,
+    aws_vpc,
+    cicflowmeter,
+    goflow2,
+    kdd,
+    native,
+    nfdump,
+    pmacct,
+)
+from pipeline.records.formats.format import Format, marks_of, plain
+from pipeline.records.formats.suricata import SURICATA_FORMATS
+from pipeline.records.formats.zeek import OPEN_LOGS, ZEEK, ZEEK_ECS, ZEEK_OPEN
 
 # The more particular a format's marks, the earlier it stands.
 FORMATS = (
-    ZEEK, ZEEK_ECS, SURICATA_NETFLOW, SURICATA, cicflowmeter.CICFLOWMETER, goflow2.GOFLOW2,
-    nfdump.NFDUMP, argus.ARGUS, aws_vpc.AWS_VPC, kdd.KDD_ROWS, native.NATIVE,
+    ZEEK, ZEEK_ECS, *SURICATA_FORMATS, cicflowmeter.CICFLOWMETER, goflow2.GOFLOW2,
+    nfdump.NFDUMP_1_6, nfdump.NFDUMP, argus.ARGUS, aws_vpc.AWS_VPC, pmacct.PMACCT, kdd.KDD_ROWS,
+    native.NATIVE,
 )  # fmt: skip
 FORMAT_NAMES = tuple(sorted({format.name for format in FORMATS}))
 OTHER_ZEEK_LOGS = "records of other Zeek logs"
 
 # Names that give away a record that is no connection.
 _OTHER_MARKS = {
-    "ts": OTHER_ZEEK_LOGS,
-    "id.orig_h": OTHER_ZEEK_LOGS,
-    "zeek.session_id": OTHER_ZEEK_LOGS,
-    "event.dataset": "other Filebeat events",
-    "avg_bpp": "summaries",
+    OTHER_ZEEK_LOGS: "id.orig_h|_path|zeek.session_id|ts+uid|ts+uids|ts+fuid|ts+peer|ts+note"
+    "|ts+notice|ts+level+location|ts+fingerprint|ts+certificate.serial|ts+software_type"
+    "|ts+host+port_num|ts+node+filter|ts+machine|ts+certStatus|ts+mem|ts+mac",
+    "other Filebeat events": "event.dataset",
+    "summaries": "avg_bpp",
 }
-_OTHERS = {plain(name): what for name, what in _OTHER_MARKS.items()}
-
-KNOWN_NAMES = frozenset(
-    name
-    for listed in (
-        _OTHER_MARKS,
-        *(format.marks.split("|") for format in FORMATS),
-        *(names.split("|") for format in FORMATS for names in format.names.values()),
-    )
-    for name in listed
-)
-_PLAIN_NAMES = frozenset(map(plain, KNOWN_NAMES))
+_OTHERS = {what: marks_of(marks) for what, marks in _OTHER_MARKS.items()}
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,6 @@ class Match:
         return all(field in self.sources for field in self.format.required)
 
 
-def check_format(name: str | None) -> None:
-    if name is not None and name not in FORMAT_NAMES:
-        raise RarepathError(f"unknown format {name!r}; choose from {', '.join(FORMAT_NAMES)}")
-
-
 def match(format: Format, names: Set[str]) -> Match:
     sources = {
         field: alias
@@ -65,24 +60,64 @@ def match(format: Format, names: Set[str]) -> Match:
     return Match(format, sources)
 
 
-def recognise(names: Set[str], forced: str | None) -> Match | str | None:
-    """The format with these plain names, or what such records are skipped as, or None."""
-    return _recognise(_PLAIN_NAMES.intersection(names), names <= _PLAIN_NAMES, forced)
+class Recogniser:
+    """Tells formats apart. `forced` is the only one to read; `columns` describe the user's own."""
 
+    def __init__(self, forced: str | None = None, columns: Mapping[str, str] | None = None) -> None:
+        if forced is not None and forced not in FORMAT_NAMES:
+            raise RarepathError(f"unknown format {forced!r}; choose from {', '.join(FORMAT_NAMES)}")
+        if columns and forced not in (None, native.NATIVE.name):
+            raise RarepathError(f"columns describe a table of your own, not the format {forced}")
+        self.forced = forced
+        self._formats = (native.own_format(columns), *FORMATS) if columns else FORMATS
+        self._unseen = set((columns or {}).values())
+        lists = [*_OTHER_MARKS.values()]
+        for format in self._formats:
+            lists += [format.marks, *format.names.values()]
+        known = {name for names in lists for name in re.split("[|+]", names)}
+        self._known = frozenset(map(plain, known))
+        # The names of JSON objects that may hold a known name, and then all names of interest.
+        self.branches = frozenset(
+            plain(name[:end]) for name in known for end, letter in enumerate(name) if letter == "."
+        )
+        self.wanted = self._known | self.branches
+        self._cached = lru_cache(maxsize=256)(self._recognise)
 
-@lru_cache(maxsize=256)
-def _recognise(names: frozenset[str], all_known: bool, forced: str | None) -> Match | str | None:
-    marked = [match(format, names) for format in FORMATS if format.plain_marks & names]
-    bare = match(ZEEK, names)
-    if not marked and bare.complete and all_known and len(bare.sources) == len(names):
-        marked = [bare]  # no other Zeek log makes do with the names of the connection log
-    # A format that lacks a required field is a last resort: its records are rejected by name.
-    marked.sort(key=lambda found: not found.complete)
-    other = next((what for name, what in _OTHERS.items() if name in names), None)
-    if forced is None or not (marked or other is None):
-        return marked[0] if marked else other
-    unmarked = [match(format, names) for format in FORMATS if format.name == forced]
-    for found in marked + unmarked:
-        if found.format.name == forced and (found.complete or found in marked[:1]):
-            return found
-    return f"{marked[0].format.sensor} records" if marked else None
+    def __call__(self, names: Set[str], *, log: str = "") -> Match | str | None:
+        """The format with these plain names, or what such records are skipped as, or None.
+
+        `log` is what the records are filed under, if anything.
+        """
+        found = self._cached(self._known.intersection(names), names <= self._known)
+        if isinstance(found, Match) and found.format is ZEEK and re.search(OPEN_LOGS, log):
+            return Match(ZEEK_OPEN, found.sources)
+        return found
+
+    def check_columns(self) -> None:
+        """Once all is read: a column that no record had is a slip of the pen."""
+        if self._unseen:
+            raise RarepathError(
+                f"the input has no column {', '.join(map(repr, sorted(self._unseen)))}"
+            )
+
+    def _recognise(self, names: frozenset[str], all_known: bool) -> Match | str | None:
+        def has(marks: list[frozenset[str]]) -> bool:
+            return any(mark <= names for mark in marks)
+
+        self._unseen -= {name for name in self._unseen if plain(name) in names}
+        marked = [match(format, names) for format in self._formats if has(format.plain_marks)]
+        bare = match(ZEEK, names)
+        if not marked and bare.complete and all_known and len(bare.sources) == len(names):
+            marked = [bare]  # no other Zeek log makes do with the names of the connection log
+        # A format that lacks a required field is a last resort: its records are rejected by name.
+        marked.sort(key=lambda found: not found.complete)
+        other = next((what for what, marks in _OTHERS.items() if has(marks)), None)
+        if all_known and names == {"ts", "host"}:
+            other = OTHER_ZEEK_LOGS  # known_hosts
+        if self.forced is None or not (marked or other is None):
+            return marked[0] if marked else other
+        unmarked = [match(format, names) for format in FORMATS if format.name == self.forced]
+        for found in marked + unmarked:
+            if found.format.name == self.forced and (found.complete or found in marked[:1]):
+                return found
+        return f"{marked[0].format.sensor} records" if marked else None

@@ -1,17 +1,38 @@
 """Argus flows, as `ra` prints them."""
 
+import polars as pl
 from polars import coalesce, col, lit, when
 
 from pipeline.records import conn_state
-from pipeline.records.formats.format import DATED, ELAPSED, ICMP, Format
+from pipeline.records.fields import protocol
+from pipeline.records.formats.format import DATED, ELAPSED, ICMP, NOT_IP, Format
 from pipeline.records.schema import BENIGN
 
 _SIDES = col("conn_state").str.extract_groups("^([A-Z0-9]*)_([A-Z0-9]*)$").struct
 # For ICMP over IPv4 the source port is 256 * code + type, and the destination port is neither.
 _ICMP4 = ICMP & ~col("src_ip").str.contains(":")
-_REPLY_BYTES = coalesce("dst_bytes", col("all_bytes") - col("src_bytes"))
-_REPLY_PACKETS = coalesce("dst_packets", col("all_packets") - col("src_packets"))
+_PORTED = protocol(col("proto")).is_in(["tcp", "udp", "sctp", "icmp"]).fill_null(True)
+_SILENT = col("conn_state").is_in(["REQ", "INT"])
+_SRC_FLAGS, _DST_FLAGS = (conn_state.from_letters(_SIDES[side]) for side in (0, 1))
 _MAC = "^(?:[0-9a-fA-F]{1,2}:){5}[0-9a-fA-F]{1,2}$"
+
+
+def _sent(what: str) -> pl.Expr:
+    """By default `ra` prints only the totals of both directions, which then count as sent."""
+    return coalesce(f"src_{what}", col(f"all_{what}") - col(f"dst_{what}").fill_null(0))
+
+
+def _received(what: str) -> pl.Expr:
+    nothing = when(_SILENT, col(f"all_{what}").is_not_null()).then(0)
+    return coalesce(f"dst_{what}", col(f"all_{what}") - col(f"src_{what}"), nothing)
+
+
+# A SYN, and a reset in reply.
+_REFUSED = (
+    (col("conn_state") == "RST")
+    & (coalesce("all_packets", col("src_packets") + col("dst_packets")) == 2)
+    & (_received("packets").fill_null(1) == 1)
+)
 
 ARGUS = Format(
     "argus",
@@ -33,21 +54,34 @@ ARGUS = Format(
         "src_packets": "SrcPkts|spkts",
         "dst_packets": "DstPkts|dpkts",
         "all_packets": "TotPkts|pkts",
+        "direction": "Dir",
         "label": "Label",
     },
-    rewritten=DATED,
+    # For ESP, the place of a port holds the SPI.
+    rewritten={
+        **DATED,
+        **{port: when(_PORTED).then(port).otherwise(lit("0")) for port in ("src_port", "dst_port")},
+    },
     derived={
         "duration": coalesce("duration", ELAPSED),
-        "src_port": when(_ICMP4).then(col("src_port") % 256).otherwise("src_port"),
-        "dst_port": when(_ICMP4).then(col("src_port") // 256).otherwise("dst_port"),
-        "dst_bytes": _REPLY_BYTES,
-        "dst_packets": _REPLY_PACKETS,
+        "src_port": when(_ICMP4).then(col("src_port") % 256).when(_PORTED).then("src_port"),
+        "dst_port": when(_ICMP4).then(col("src_port") // 256).when(_PORTED).then("dst_port"),
+        "src_bytes": _sent("bytes"),
+        "src_packets": _sent("packets"),
+        "midstream": (conn_state.TCP & col("direction").str.contains("?", literal=True))
+        | conn_state.midstream(_SRC_FLAGS),
+        "dst_bytes": _received("bytes"),
+        "dst_packets": _received("packets"),
         "conn_state": conn_state.by_protocol(
             coalesce(
-                conn_state.two_way(*(conn_state.from_letters(_SIDES[n]) for n in (0, 1))),
+                conn_state.two_way(_SRC_FLAGS, _DST_FLAGS),
+                when(_REFUSED).then(lit("REJ")),
                 col("conn_state").replace({"REQ": "S0", "FIN": "SF"}),
             ),
-            coalesce(_REPLY_PACKETS, _REPLY_BYTES) > 0,
+            coalesce(
+                coalesce(_received("packets"), _received("bytes")) > 0,
+                when(col("conn_state") == "CON").then(True),
+            ),
         ),
         # The labels of the CTU data sets, which give no verdict on traffic towards a host.
         "label": when(col("label").str.contains("Background|^flow=To-"))
@@ -59,5 +93,5 @@ ARGUS = Format(
     skipped=when(col("proto") == "man")
     .then(lit("summaries"))
     .when(col("proto").is_in(["arp", "rarp", "llc", "ipx/spx"]) | col("src_ip").str.contains(_MAC))
-    .then(lit("flows that are not IP")),
+    .then(NOT_IP),
 )

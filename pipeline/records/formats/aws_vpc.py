@@ -1,9 +1,20 @@
 """AWS VPC flow logs."""
 
-from polars import col, lit, when
+import polars as pl
+from polars import coalesce, col, lit, when
 
 from pipeline.records import conn_state
-from pipeline.records.formats.format import ELAPSED, Format, same
+from pipeline.records.formats.format import ELAPSED, ICMP, Format, same
+
+_FLAGS = col("flag_bits").cast(pl.Int64, strict=False)
+_PACKETS, _BYTES = col("src_packets"), col("src_bytes")
+# AWS logs ACK only beside SYN. A SYN that is sent again has the same size, so packets of
+# other sizes show that the connection opened.
+_ONLY_SYNS = (_BYTES <= _PACKETS * conn_state.SYN_BYTES) & (_BYTES % _PACKETS == 0)
+_OPENED = (conn_state.FLAGS["S"] == _FLAGS) & ~_ONLY_SYNS
+_ALL_FLAGS = when(_OPENED).then(_FLAGS | conn_state.FLAGS["A"]).otherwise(_FLAGS)
+# ICMP has the ports `0 0`, whatever its type and code.
+_UNTYPED = (ICMP & (col("src_port") == 0) & (col("dst_port") == 0)).fill_null(False)
 
 AWS_VPC = Format(
     "aws-vpc",
@@ -16,6 +27,8 @@ AWS_VPC = Format(
         "src_port": "srcport",
         "dst_ip": "dstaddr|pkt-dstaddr",
         "dst_port": "dstport",
+        "inner_src_ip": "pkt-srcaddr",
+        "inner_dst_ip": "pkt-dstaddr",
         "proto": "protocol",
         "flag_bits": "tcp-flags",
         "src_bytes": "bytes",
@@ -23,10 +36,15 @@ AWS_VPC = Format(
         "status": "log-status",
     },
     derived={
+        # Behind a gateway, `srcaddr` and `dstaddr` may be the gateway's.
+        "src_ip": coalesce("inner_src_ip", "src_ip"),
+        "dst_ip": coalesce("inner_dst_ip", "dst_ip"),
+        "src_port": when(~_UNTYPED).then("src_port"),
+        "dst_port": when(~_UNTYPED).then("dst_port"),
         "duration": ELAPSED,
         "conn_state": when(col("action") == "REJECT")
         .then(lit("REJ"))
-        .otherwise(conn_state.one_way(col("flag_bits"))),
+        .otherwise(conn_state.one_way(_ALL_FLAGS)),
     },
     skipped=when(col("status").is_in(["NODATA", "SKIPDATA"])).then(lit("intervals with no data")),
 )

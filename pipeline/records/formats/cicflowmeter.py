@@ -22,12 +22,14 @@ CICFLOWMETER = Format(
         "dst_bytes": "Total Length of Bwd Packet|Total Length of Bwd Packets|TotLen Bwd Pkts",
         "src_packets": "Total Fwd Packet|Total Fwd Packets|Tot Fwd Pkts",
         "dst_packets": "Total Bwd packets|Total Backward Packets|Tot Bwd Pkts",
+        "syn_packets": "SYN Flag Count|SYN Flag Cnt",
         "label": "Label|Stage",
         "attack": "Activity",
     },
     rewritten=DATED,
     derived={
         "duration": col("ticks") / 1e6,
+        "midstream": conn_state.TCP & (col("syn_packets") == 0),
         # Its flag counts do not say which side sent them.
         "conn_state": conn_state.by_protocol(lit(None, pl.String), conn_state.ANSWERED),
     },

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import polars as pl
-from polars import coalesce, col, when
+from polars import coalesce, col, lit, when
 
 from pipeline.records import times
 from pipeline.records.fields import FLOW_FIELDS, TEXT, Field
 from pipeline.records.schema import FLOW_SCHEMA
 
-_NOT_ALPHANUMERIC = re.compile("[^a-z0-9]+")
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 ICMP = col("proto") == "icmp"
 ICMP_PORTS = {
@@ -20,6 +20,7 @@ ICMP_PORTS = {
     "dst_port": when(ICMP).then(coalesce("icmp_code", "dst_port")).otherwise("dst_port"),
 }
 ELAPSED = (col("end") - col("ts")) / 1e6
+NOT_IP = lit("flows that are not IP")
 DATED = {"ts": times.not_serial(col("ts"))}
 # NetFlow has no source port for ICMP, and 256 * type + code as the destination port.
 _PACKED = ICMP & (col("src_port").fill_null(0) == 0) & (col("icmp_type").fill_null(0) == 0)
@@ -37,7 +38,13 @@ def same(fields: str) -> dict[str, str]:
 
 def plain(name: str) -> str:
     """A name without case or punctuation, so that `id.orig_h` is `ID_ORIG_H`."""
+    if name == "host_name":  # a DHCP name, unlike the `host.name` or `hostname` of a log shipper
+        return name
     return _NOT_ALPHANUMERIC.sub("", name.lower())
+
+
+def marks_of(marks: str) -> list[frozenset[str]]:
+    return [frozenset(map(plain, mark.split("+"))) for mark in marks.split("|")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +53,7 @@ class Format:
 
     name: str
     sensor: str
-    marks: str  # names that give the format away
+    marks: str  # names that give the format away; those joined by `+` only together
     names: Mapping[str, str]  # by field
     derived: Mapping[str, pl.Expr] = field(default_factory=dict)  # from the fields' values
     rewritten: Mapping[str, pl.Expr] = field(default_factory=dict)  # cells, before they are read
@@ -73,8 +80,8 @@ class Format:
         }
 
     @cached_property
-    def plain_marks(self) -> frozenset[str]:
-        return frozenset(map(plain, self.marks.split("|")))
+    def plain_marks(self) -> list[frozenset[str]]:
+        return marks_of(self.marks)
 
     @cached_property
     def plain_names(self) -> dict[str, list[str]]:

@@ -3,7 +3,9 @@
 from polars import coalesce, col, when
 
 from pipeline.records import conn_state
-from pipeline.records.formats.format import ELAPSED, NETFLOW_ICMP, Format, same
+from pipeline.records.formats.format import ELAPSED, NETFLOW_ICMP, NOT_IP, Format, same
+
+_IP = ["IPv4", "IPv6", "2048", "34525"]  # as EtherTypes
 
 GOFLOW2 = Format(
     "goflow2",
@@ -19,6 +21,8 @@ GOFLOW2 = Format(
         "flag_bits": "tcp_flags",
         "src_bytes": "bytes",
         "src_packets": "packets",
+        "sampling_rate": "sampling_rate",
+        "ether_type": "etype",
         "observer": "sampler_address",
     },
     derived={
@@ -28,4 +32,5 @@ GOFLOW2 = Format(
         "conn_state": conn_state.one_way(col("flag_bits")),
         **NETFLOW_ICMP,
     },
+    skipped=when(col("src_ip").is_null(), ~col("ether_type").is_in(_IP)).then(NOT_IP),
 )

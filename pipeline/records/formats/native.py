@@ -1,16 +1,21 @@
 """rarepath's own record, read and written."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import polars as pl
 
-from pipeline.records.formats.format import Format
-from pipeline.records.schema import FLOW_SCHEMA, KDD_FEATURES
+from pipeline.errors import RarepathError
+from pipeline.records.formats.format import ELAPSED, Format, plain
+from pipeline.records.schema import FLOW_DEFAULTS, FLOW_SCHEMA, KDD_FEATURES, completed
 
 NATIVE = Format(
     "native",
     "native",
     marks="src_ip|dst_ip",
     names={name: name for name in FLOW_SCHEMA if name != "line"}
-    | {"conn_state": "state|conn_state", "attack": "detailed-label"},
+    | {"conn_state": "state|conn_state", "attack": "detailed-label"}
+    | {"sampling_rate": "sampling_rate"},
 )
 _TS = (pl.col("ts") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
 _FLOW = [
@@ -23,12 +28,47 @@ _FLOW = [
 ]
 
 
+def own_format(columns: Mapping[str, str]) -> Format:
+    """The native record, with the user's name for some fields. `end` may replace `duration`."""
+    fields = [*(NATIVE.names.keys() - {"conn_state", "attack"}), "state", "end"]
+    if unknown := [field for field in columns if field not in fields]:
+        raise RarepathError(
+            f"a record has no field {unknown[0]!r}; it has {', '.join(sorted(fields))}"
+        )
+    taken = set(map(plain, columns.values()))
+    if "" in taken or len(taken) < len(columns):
+        raise RarepathError(
+            "each field needs a column of its own, with a letter or digit in its name"
+        )
+    # In a table of the user's own, `sensor` is rather a place than a kind of source.
+    names = {
+        field: name
+        for field, name in NATIVE.names.items()
+        if field != "sensor" and taken.isdisjoint(map(plain, name.split("|")))
+    }
+    given = {
+        "conn_state" if field == "state" else field: name.replace("|", " ").replace("+", " ")
+        for field, name in columns.items()
+    }
+    names = {field: field for field in NATIVE.required} | names | given
+    derived = {"duration": ELAPSED} if "end" in given and "duration" not in given else {}
+    return replace(
+        NATIVE, marks=f"{names['src_ip']}|{names['dst_ip']}", names=names, derived=derived
+    )
+
+
 def native_lines(frame: pl.DataFrame) -> list[bytes]:
     """One message per record, without its label: JSON for a flow, CSV for a KDD row."""
     if "ts" not in frame:
         text = frame.select(KDD_FEATURES).write_csv(include_header=False)
     else:
-        text = frame.select(_FLOW).write_ndjson()
+        frame = completed(frame)
+        unused = [
+            name
+            for name, default in FLOW_DEFAULTS.items()
+            if (frame[name].drop_nulls().is_empty() if default is None else not frame[name].any())
+        ]
+        text = frame.select(_FLOW).drop(unused).write_ndjson()
     return text.encode().split(b"\n")[:-1]
 
 

@@ -1,5 +1,7 @@
 """NetFlow and IPFIX, as nfdump exports them."""
 
+from dataclasses import replace
+
 import polars as pl
 from polars import coalesce, col, when
 
@@ -12,15 +14,19 @@ _DOTTED = col("dst_port").str.extract_groups(r"^([0-9]{1,3})\.([0-9]{1,3})$").st
 _UNDOTTED = when(protocol(col("proto")) == "icmp").then(
     (_DOTTED[0].cast(pl.Int64) * 256 + _DOTTED[1].cast(pl.Int64)).cast(pl.String)
 )
+_YEAR = 365 * 86400e6
+# The CSV has zeros where the exporter did not count: in the other direction, or packets at all.
+_REPLIED = conn_state.ANSWERED | (col("dst_bytes") > 0)
 
 NFDUMP = Format(
     "nfdump",
     "nfdump",
-    marks="sa|firstSeen|src4_addr|src6_addr|in_packets|t_first",
+    marks="sa|firstSeen|src4_addr|src6_addr|in_packets",
     names={
         **same("icmp_type icmp_code"),
-        "ts": "ts|firstSeen|first|t_first",
-        "end": "te|lastSeen|last|t_last",
+        "ts": "ts|firstSeen|first",
+        "end": "te|lastSeen|last",
+        "received": "tr|received",
         "duration": "td|duration",
         "src_ip": "sa|srcAddr|src4_addr|src6_addr",
         "src_port": "sp|srcPort",
@@ -36,11 +42,29 @@ NFDUMP = Format(
     },
     rewritten={"dst_port": coalesce(_UNDOTTED, "dst_port"), **DATED},
     derived={
+        # An exporter that does not know the date counts from 1970.
+        "ts": when(col("ts") < _YEAR, col("received") >= _YEAR).then("received").otherwise("ts"),
         "duration": coalesce("duration", ELAPSED),
         "conn_state": conn_state.one_way(conn_state.from_letters(col("src_flags"))),
-        # The CSV has zeros where the exporter did not count the other direction.
-        "dst_bytes": when(conn_state.ANSWERED).then("dst_bytes"),
+        "src_packets": when((col("src_packets") > 0) | (col("src_bytes").fill_null(0) == 0)).then(
+            "src_packets"
+        ),
+        "dst_bytes": when(_REPLIED).then("dst_bytes"),
         "dst_packets": when(conn_state.ANSWERED).then("dst_packets"),
         **NETFLOW_ICMP,
     },
+)
+
+
+def _padded(time: str) -> pl.Expr:
+    """Versions 1.6.17 to 1.6.23 write 90 milliseconds as `.90` in JSON."""
+    padded = col(time).str.replace(r"(:[0-9]{2})\.([0-9])$", "${1}.00${2}")
+    return padded.str.replace(r"(:[0-9]{2})\.([0-9]{2})$", "${1}.0${2}")
+
+
+NFDUMP_1_6 = replace(
+    NFDUMP,
+    marks="t_first",
+    names={**NFDUMP.names, "ts": "t_first", "end": "t_last"},
+    rewritten={**NFDUMP.rewritten, "ts": _padded("ts"), "end": _padded("end")},
 )

@@ -1,5 +1,7 @@
 """Suricata's EVE events."""
 
+from dataclasses import replace
+
 import polars as pl
 from polars import col, lit, when
 
@@ -43,7 +45,7 @@ SURICATA_NETFLOW = Format(
 SURICATA = Format(
     "suricata",
     "suricata",
-    marks="event_type|flow.pkts_toserver",
+    marks="flow.pkts_toserver|event_type+flow_id|event_type+dest_ip|event_type+stats|event_type+engine",
     names={
         "ts": "flow.start",
         "end": "flow.end",
@@ -63,8 +65,43 @@ SURICATA = Format(
             ),
             conn_state.ANSWERED,
         ),
+        "midstream": conn_state.midstream(_hexadecimal("src_flags")),
         **_EVE_DERIVED,
     },
     # An alert carries the counters of its flow too.
     skipped=when(col("event") != "flow").then(_EVE_OTHERS),
+)
+
+# Filebeat puts an event under `suricata.eve`, and moves these fields out of it.
+_ECS_NAMES = {
+    "ts": "event.start",
+    "end": "event.end",
+    "src_ip": "source.ip|source.address",
+    "src_port": "source.port",
+    "dst_ip": "destination.ip|destination.address",
+    "dst_port": "destination.port",
+    "proto": "network.transport",
+    "service": "network.protocol",
+    "src_bytes": "source.bytes",
+    "dst_bytes": "destination.bytes",
+    "src_packets": "source.packets",
+    "dst_packets": "destination.packets",
+    "observer": "observer.name|host.name",
+}
+
+
+def _from_filebeat(format: Format, marks: str) -> Format:
+    names = {
+        field: "|".join(f"suricata.eve.{name}" for name in names.split("|"))
+        + (f"|{_ECS_NAMES[field]}" if field in _ECS_NAMES else "")
+        for field, names in format.names.items()
+    }
+    return replace(format, marks=marks, names=names)
+
+
+SURICATA_FORMATS = (
+    SURICATA_NETFLOW,
+    SURICATA,
+    _from_filebeat(SURICATA_NETFLOW, "suricata.eve.netflow.start"),
+    _from_filebeat(SURICATA, "suricata.eve.event_type"),
 )

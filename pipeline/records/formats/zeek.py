@@ -1,15 +1,53 @@
 """Zeek's connection log, as Zeek writes it and as Filebeat renames it."""
 
-from polars import col
+from dataclasses import replace
 
+import polars as pl
+from polars import coalesce, col, lit, when
+
+from pipeline.records.conn_state import TCP
 from pipeline.records.formats.format import ICMP_PORTS, Format, same
+
+# Logs of connections that are still open, from the packages zeek-open-connections and
+# zeek-long-connections.
+OPEN_LOGS = "open_conn|conn_long"
+
+_SEGMENT = 65_535  # bytes in a packet, where the network card joins or splits segments
+_WINDOW = 4 << 20  # bytes that the sensor can have missed for each packet that it saw
+_HEADERS = 40  # bytes of IP and TCP, at least
+
+
+def _payload(side: str, other: str) -> pl.Expr:
+    """Zeek counts TCP's bytes by sequence numbers, which a stray packet can move by gigabytes.
+
+    A count stands if the packets seen, the other side's ACKs and the reported gaps allow for it.
+    Otherwise it is what the packets held.
+    """
+    counted, packets = col(f"{side}_bytes"), col(f"{side}_packets")
+    answers = col(f"{other}_packets")
+    seen = coalesce(col(f"{side}_ip_bytes"), packets * _SEGMENT)
+    missed = col("missed_bytes").fill_null(0).clip(0, (packets + answers) * _WINDOW)
+    impossible = TCP & (packets + answers > 0) & (counted > seen + answers * _SEGMENT + missed)
+    return when(impossible).then((seen - packets * _HEADERS).clip(0)).otherwise(counted)
+
+
+_DERIVED = {
+    "proto": when(col("proto") == "unknown_transport", col("ip_proto") != "65535")
+    .then("ip_proto")
+    .otherwise("proto"),
+    # In a history, `S` is the client's SYN and `h` the server's answer to it.
+    "midstream": TCP
+    & coalesce(
+        ~col("history").str.contains("[Sh]"), col("conn_state").is_in(["OTH", "RSTRH", "SHR"])
+    ),
+}
 
 ZEEK = Format(
     "zeek",
     "zeek",
     marks="conn_state|orig_bytes|resp_bytes|orig_pkts|resp_pkts",
     names={
-        **same("duration proto service conn_state label"),
+        **same("duration proto service conn_state history missed_bytes ip_proto label"),
         "ts": "ts|@timestamp",
         "src_ip": "id.orig_h|orig_h",
         "src_port": "id.orig_p|orig_p",
@@ -24,15 +62,29 @@ ZEEK = Format(
         "dst_local": "local_resp",
         "observer": "_system_name",
         "attack": "detailed-label",
+        "src_ip_bytes": "orig_ip_bytes",
+        "dst_ip_bytes": "resp_ip_bytes",
+        "log": "_path|@stream",
+    },
+    derived={
+        "src_bytes": _payload("src", "dst"),
+        "dst_bytes": _payload("dst", "src"),
+        "open": col("log").str.contains(OPEN_LOGS),
+        **_DERIVED,
     },
 )
+ZEEK_OPEN = replace(ZEEK, derived={**ZEEK.derived, "open": lit(True)})
 
 ZEEK_ECS = Format(
     "zeek",
     "zeek-filebeat",  # Filebeat keeps the bytes of whole packets, not Zeek's payload counts
     marks="zeek.connection.state|zeek.connection.history|zeek.connection.missed_bytes",
     names={
-        "ts": "@timestamp",
+        # Until Elasticsearch has ingested a record, `@timestamp` is when Filebeat read it.
+        "ts": "zeek.connection.ts|event.start|@timestamp",
+        "duration": "temp.duration|zeek.connection.duration",
+        "history": "zeek.connection.history",
+        "ip_proto": "zeek.connection.ip_proto",
         "ticks": "event.duration",
         "src_ip": "source.ip|source.address",
         "src_port": "source.port",
@@ -52,5 +104,5 @@ ZEEK_ECS = Format(
         "dst_local": "zeek.connection.local_resp",
         "observer": "observer.name|host.name",
     },
-    derived={"duration": col("ticks") / 1e9, **ICMP_PORTS},
+    derived={"duration": coalesce("duration", col("ticks") / 1e9), **_DERIVED, **ICMP_PORTS},
 )

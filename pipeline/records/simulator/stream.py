@@ -8,7 +8,7 @@ from itertools import takewhile
 import numpy as np
 import polars as pl
 
-from pipeline.records.schema import BENIGN, FLOW_SCHEMA
+from pipeline.records.schema import BENIGN, FLOW_SCHEMA, completed
 from pipeline.records.simulator import addresses
 from pipeline.records.simulator.attacks import Attack, Scene
 from pipeline.records.simulator.benign import Piece, Routine
@@ -38,7 +38,8 @@ def simulate(
     Attacks only add rows, and a longer run only appends them.
     """
     batches = in_order(connections(office, attacks, changes), office.end)
-    return map(as_records, batches)
+    midstream = (pl.col("proto") == "tcp") & (pl.col("conn_state") == "OTH")
+    return (as_records(batch.with_columns(midstream=midstream)) for batch in batches)
 
 
 def connections(
@@ -68,11 +69,8 @@ def in_order(pieces: Iterable[Timed], end: float) -> Iterator[pl.DataFrame]:
 
 
 def as_records(batch: pl.DataFrame) -> pl.DataFrame:
-    """The columns of FLOW_SCHEMA. Those that the sensor does not fill are null."""
-    return batch.select(
-        (pl.col(name) if name in batch else pl.lit(None)).cast(dtype).alias(name)
-        for name, dtype in FLOW_SCHEMA.items()
-    )
+    """The columns of FLOW_SCHEMA, with their defaults where the sensor does not fill them."""
+    return completed(batch).select(pl.col(name).cast(dtype) for name, dtype in FLOW_SCHEMA.items())
 
 
 def _by_end(pieces: Iterable[Timed], end: float) -> Iterator[pl.DataFrame]:

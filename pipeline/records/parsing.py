@@ -1,0 +1,152 @@
+"""What one file holds, a stretch at a time."""
+
+import io
+import re
+import sys
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import polars as pl
+
+from pipeline.errors import RarepathError
+from pipeline.records import documents, limits
+from pipeline.records.convert import ParseResult
+from pipeline.records.formats import Recogniser
+from pipeline.records.formats.zeek import OPEN_LOGS
+from pipeline.records.frames import read_frame
+from pipeline.records.headers import Headers
+from pipeline.records.lines import read_lines
+from pipeline.records.objects import Objects
+from pipeline.records.stream import PARQUET, read_text
+from pipeline.records.times import Clock
+
+BATCH_LINES = 50_000
+STANDARD_INPUT = "-"
+
+_ROW_BYTES = 128  # about what a record takes as text
+_CUT_SHORT = "the compressed data ends early; the rest of the file is missing"
+
+
+def origin_of(path: Path) -> str:
+    return "standard input" if str(path) == STANDARD_INPUT else str(path)
+
+
+def parse_file(
+    path: Path,
+    recognise: Recogniser,
+    on_bytes: Callable[[int], object] | None = None,
+    size: int | None = None,
+) -> Iterator[ParseResult]:
+    """Yield what each stretch of about `size` bytes holds. Places are lines, or Parquet's rows."""
+    with _open(path) as file:
+        if _is_parquet(file):
+            results = _of_parquet(path, recognise, on_bytes, size)
+        else:
+            results = _of_text(read_text(file, origin_of(path), on_bytes, size), recognise)
+        for out in results:
+            if re.search(OPEN_LOGS, path.name):  # in JSON, nothing else may tell
+                out.frames = [_opened(frame) for frame in out.frames]
+            yield out
+
+
+def _open(path: Path) -> io.FileIO:
+    try:
+        if str(path) == STANDARD_INPUT:
+            return io.FileIO(sys.stdin.fileno(), closefd=False)
+        return io.FileIO(path)
+    except OSError as error:
+        raise RarepathError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _opened(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(open=True) if "open" in frame else frame
+
+
+def _is_parquet(file: io.FileIO) -> bool:
+    if not file.closefd or not file.seekable():
+        return False
+    start = file.read(len(PARQUET))
+    file.seek(0)
+    return start == PARQUET
+
+
+def _of_parquet(
+    path: Path, recognise: Recogniser, on_bytes: Callable[[int], object] | None, size: int | None
+) -> Iterator[ParseResult]:
+    clock = Clock()
+    try:
+        table = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+        rows = table.select(pl.len()).collect().item()
+        step = size // _ROW_BYTES if size else BATCH_LINES
+        for offset in range(0, rows, step):
+            frame = table.slice(offset, step).collect()
+            out = ParseResult(clock=clock)
+            read_frame(frame, offset + 1, recognise, out)
+            if on_bytes:
+                on_bytes(path.stat().st_size * frame.height // rows)
+            yield out
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise RarepathError(f"{path}: the Parquet data is damaged ({reason})") from None
+
+
+def _of_text(pieces: Iterator[str], recognise: Recogniser) -> Iterator[ParseResult]:
+    head = ""
+    try:
+        for piece in pieces:
+            head += piece
+            if head.strip() not in ("", "[", "{") or len(head) > limits.LINE_LENGTH:
+                break
+    except EOFError:
+        yield ParseResult(rejections=[(1, _CUT_SHORT)])
+        return
+    read = _of_documents if documents.START.match(head) else _of_lines
+    yield from read(chain([head], pieces), recognise)
+
+
+def _of_lines(pieces: Iterator[str], recognise: Recogniser) -> Iterator[ParseResult]:
+    headers, clock, number, held = Headers(recognise), Clock(), 1, ""
+    try:
+        for piece in chain(pieces, ["\n"]):
+            if not held and piece.endswith("\n") and piece.isspace():
+                number += piece.count("\n")
+                continue
+            # The blank line in front keeps Polars from taking the text for compressed data.
+            text = f"\n{held}{piece}"
+            held = text[text.rindex("\n") + 1 :][: limits.LINE_LENGTH + 1]  # enough to be rejected
+            texts = pl.read_lines(text.encode(), name="text")[1 : -1 if held else None]
+            texts = texts.with_columns(line=pl.int_range(number, number + texts.height))
+            number += texts.height
+            for lines in texts.filter(pl.col("text").str.contains(r"\S")).iter_slices(BATCH_LINES):
+                out = ParseResult(clock=clock)
+                objects = Objects(recognise, out)
+                read_lines(lines, headers, objects, out)
+                objects.finish()
+                yield out
+    except EOFError:
+        yield ParseResult(rejections=[(number, _CUT_SHORT)])
+
+
+def _of_documents(pieces: Iterator[str], recognise: Recogniser) -> Iterator[ParseResult]:
+    cutter, clock = documents.Documents(), Clock()
+    try:
+        for piece in pieces:
+            found = cutter.feed(piece)
+            while some := list(islice(found, BATCH_LINES)):
+                yield _read_documents(some, recognise, clock)
+        yield _read_documents(list(cutter.close()), recognise, clock)
+    except EOFError:
+        yield ParseResult(rejections=[(cutter.line, _CUT_SHORT)])
+
+
+def _read_documents(
+    found: list[documents.Document], recognise: Recogniser, clock: Clock
+) -> ParseResult:
+    out = ParseResult(clock=clock)
+    objects = Objects(recognise, out)
+    out.reject((line for line, text in found if not text), limits.TOO_LONG)
+    whole = [(line, text) for line, text in found if text]
+    objects.decode((line for line, _ in whole), (text for _, text in whole))
+    objects.finish()
+    return out
