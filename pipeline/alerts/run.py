@@ -1,17 +1,16 @@
 """A run of one entity's flagged records: all that its alert says, and when it last said it."""
 
+import math
 import pickle
 import zlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from pipeline.alerts.kinds import SPECIFIC
 from pipeline.records.kinds import kind_of
 from pipeline.signals.activity import Activity, Record
+from pipeline.signals.registry import KINDS
 
 Status = Literal["open", "update", "close"]
-
-PRECEDENCE = 5  # a record of a specific kind weighs as much as this many others
 
 
 @dataclass(frozen=True)
@@ -54,10 +53,11 @@ class Run:
     def ranked(self) -> list[Activity]:
         """The main activity, which names the alert, first."""
 
-        def weight(activity: Activity) -> float:
-            return activity.total_score * (PRECEDENCE if activity.kind in SPECIFIC else 1)
+        def place(activity: Activity) -> tuple[float, float, str]:
+            rank = KINDS[activity.kind].rank if KINDS[activity.kind].specific else math.inf
+            return rank, -activity.total_score, activity.kind
 
-        return sorted(self.activities.values(), key=lambda each: (-weight(each), each.kind))
+        return sorted(self.activities.values(), key=place)
 
     @property
     def start(self) -> float:

@@ -31,7 +31,11 @@ RECENT = 1000  # records; their median is the event time, so a few wrong times c
 def alert_columns(sensor: str) -> list[str]:
     """The columns that `Alerter.push` reads."""
     kind = kind_of(sensor)
-    own = (*kind.sample, *kind.amounts, *(("peer", *QUOTED) if kind.has_hosts else ()))
+    own = (
+        *kind.sample,
+        *kind.amounts,
+        *(("peer", *QUOTED) if kind.has_hosts else ()),
+    )
     stamped = ("entity", "number", "clock", "window", "cause", "episode", "episode_end", "score")
     return [*dict.fromkeys(own), *stamped, *(f"evidence_{name}" for name in EVIDENCE)]
 

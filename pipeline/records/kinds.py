@@ -4,7 +4,7 @@ Addresses, source ports and labels are never features.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ import polars as pl
 
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.conn_state import UNANSWERED
+from pipeline.records.ports import ADMINISTRATION, CLIENT_RANK, LOGINS, server_rank
 from pipeline.records.schema import KDD, KDD_CATEGORIES, KDD_FEATURES
 
 Usual = Callable[[str], str | None]  # the usual value of a category in some state, if it has one
@@ -49,6 +50,10 @@ def _row_traffic(usual: Usual) -> tuple[str, str | None]:
     return f"{usual('protocol_type') or '*'}/{usual('service') or '*'}", usual("flag")
 
 
+def _on_tcp(ports: Iterable[int]) -> pl.Expr:
+    return ((pl.col("proto") == "tcp") & pl.col("dst_port").is_in(list(ports))).fill_null(False)
+
+
 _PROTOCOL = pl.col("proto").fill_null("ip")
 
 FLOWS = RecordKind(
@@ -66,7 +71,11 @@ FLOWS = RecordKind(
         "end": pl.col("ts") + pl.col("duration").fill_null(0),
         "internal": pl.col("direction") == "internal",
         "inbound": pl.col("direction") == "inbound",
-        "unanswered": UNANSWERED,
+        "multicast": pl.col("direction") == "multicast",
+        "unanswered": UNANSWERED & ~pl.col("turned"),
+        "login": _on_tcp(LOGINS),
+        "administration": _on_tcp(ADMINISTRATION),
+        "service_port": server_rank(pl.col("dst_port").fill_null(0)) < CLIENT_RANK,
     },
     port_columns=("proto", "dst_port"),
     port_name=pl.concat_str(
@@ -87,7 +96,7 @@ KDD_ROWS = RecordKind(
     categories={name: _text(name) for name in KDD_CATEGORIES},
     least_deviation=0.1,
     observed=dict.fromkeys(("start", "end"), pl.repeat(math.nan, pl.len()))
-    | dict.fromkeys(("internal", "inbound", "unanswered"), pl.repeat(False, pl.len())),
+    | dict.fromkeys(FLOWS.observed.keys() - {"start", "end"}, pl.repeat(False, pl.len())),
     port_columns=("protocol_type", "service"),
     port_name=pl.concat_str("protocol_type", "service", separator="/"),
     port_keys=lambda rows: text_keys(rows["service"]),

@@ -7,23 +7,27 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.words import counted, span
+from pipeline.words import counted, span, timestamp
 
 Record = dict[str, Any]
 
 COUNTED = 256  # distinct peers or ports; one more is kept, to show that there were more
 MOSTLY = 0.8
+FEW_CLIENTS = 5
+RECENTLY = 60.0  # seconds; a peer first seen this shortly before an activity came with it
 SEVERAL = 10  # records; fewer are no scan, and not worth a second sentence
 
 
 @dataclass(frozen=True)
 class Kind:
     name: str  # the alert's `rule.name`
-    rank: int  # where the evidence for two kinds is equal, the lower rank names the record
+    rank: int  # where two specific kinds are flagged, the lower rank is the name
     # What the host did, as in "10.0.0.5 {sentence}.": what was measured, then what it resembles.
     sentence: Callable[["Activity"], str]
     # A specific activity also makes its records novel or repetitive, so it is named first.
     specific: bool = False
+    habitual: bool = True  # a relation that does it for days is excused
+    of_host: bool = False  # one alert holds all that a host does of it, whatever the peers
     notable_from: int = 1  # records that earn a specific one a sentence beside the main one
     early: pl.Expr | None = None  # how its records look before the evidence has built up
     remark: str = "unlike the usual traffic"  # its sentence for KDD rows
@@ -101,6 +105,19 @@ class Activity:
         if self.failed < self.records:
             return ", and most failed"
         return ", and it failed" if self.records == 1 else ", and all failed"
+
+    @property
+    def rarity(self) -> str:
+        """What sets its peer apart, as a clause, if it has one peer that few hosts use."""
+        others: int | None = self.first.get("peer_clients")
+        since = self.first.get("peer_first_seen")
+        if others is None or len(self.peers) > 1 or self.inbound or others > FEW_CLIENTS:
+            return ""
+        if since is None or not since < self.start - RECENTLY:
+            return "; no other host had talked to it" * (others == 0)
+        users = counted(int(others), "other host") if others else "no other host"
+        verb = "talk" if others > 1 else "talks"
+        return f"; {users} {verb} to it, and it was first seen at {timestamp(since)[:16]}Z"
 
 
 def commonest(counts: Counter[str]) -> dict[str, int]:

@@ -10,7 +10,7 @@ from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.signals.activity import Kind
 from pipeline.signals.baselines import ZEROS, PerState, Training
-from pipeline.signals.interface import Advice, Signal, overshoot
+from pipeline.signals.interface import Advice, Signal, count_strength
 from pipeline.signals.observations import (
     ENTITIES,
     Column,
@@ -21,12 +21,10 @@ from pipeline.signals.observations import (
     Traits,
 )
 
-WEIGHT = 2.0
 LEAST_CEILING = 10  # records; any state may have a streak this long
-# A stay in a strange place counts sooner: from SHORT_STAY records on, whatever the ceiling.
-STRANGE_WEIGHT, SHORT_STAY = 0.4, 5
-STRANGE = 2.2  # ln(1 + isolation), at an isolation of 8
-DWELL_CAP = 6.0  # a flood must outrank any single alien record
+# A streak must reach this power of its state's ceiling, or the lower one in a strange state.
+POWER, STRANGE_POWER = 1.75, 1.25
+STRANGE = 2.2  # ln(1 + isolation), at an isolation of 8; a state is fully strange 1 above it
 FLOOD = 1000  # records; an unusual stay this long is never learned or excused
 
 _REMARK = "in an unusually long streak of the same traffic"
@@ -54,28 +52,32 @@ class Dwell(Signal[Measures]):
 
     def measure(self, seen: Observations) -> Measures:
         rows, slots, fresh = seen.entities
-        stays = ~fresh & (seen.window[:, -2] == seen.state)
-        return Measures(_count(rows, slots, stays), seen.records["isolation"].to_numpy())
+        stays = seen.window[:, -2] == seen.state
+        return Measures(
+            _count(rows, slots, fresh, stays, seen.opens & ~seen.multicast),
+            seen.records["isolation"].to_numpy(),
+        )
 
     def fit(self, training: Training) -> Self:
         return replace(self, ceilings=training.ceilings(pl.col("dwell")))
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        long_stay = WEIGHT * overshoot(measured.dwell, self.ceilings[traits.context], LEAST_CEILING)
-        strange = STRANGE_WEIGHT * np.clip(np.log1p(measured.dwell_isolation) - STRANGE, 0, 1)
-        strange_stay: Floats = strange * np.log(np.maximum(measured.dwell / SHORT_STAY, 1))
-        return np.clip(long_stay + strange_stay, 0, DWELL_CAP)
+        ceiling = np.maximum(self.ceilings[traits.context], LEAST_CEILING)
+        strange = np.clip(np.log1p(measured.dwell_isolation) - STRANGE, 0, 1)
+        power: Floats = POWER + (STRANGE_POWER - POWER) * strange
+        return count_strength(measured.dwell, ceiling) / power
 
     def advise(self, measured: Measures, evidence: Floats) -> Advice:
-        flood = (measured.dwell >= FLOOD) & (evidence > 0)
+        flood = (measured.dwell >= FLOOD) & (evidence > 1 / POWER)
         return Advice(withheld=flood, inexcusable=flood)
 
 
 @compiled
-def _count(entities: Rows, slots: Integers, stays: Flags) -> Floats:
+def _count(entities: Rows, slots: Integers, fresh: Flags, stays: Flags, counts: Flags) -> Floats:
     dwells = np.empty(len(slots))
     for record in range(len(slots)):
         entity = entities[slots[record]]
-        entity["dwell"] = entity["dwell"] + 1 if stays[record] else 1
+        kept = entity["dwell"] if stays[record] and not fresh[record] else 0
+        entity["dwell"] = kept + counts[record]
         dwells[record] = entity["dwell"]
     return dwells

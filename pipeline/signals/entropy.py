@@ -1,16 +1,14 @@
 """Entropy: the second paper's score, the HSMM's mean surprise at an entity's last states."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from pipeline import hsmm
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.signals.baselines import Training
 from pipeline.signals.interface import Signal
 from pipeline.signals.observations import (
     ENTITIES,
@@ -19,12 +17,8 @@ from pipeline.signals.observations import (
     Observations,
     Rows,
     State,
-    Traits,
 )
 from pipeline.signals.order import ORDER
-
-WEIGHT = 0.2  # for each nat above the ordinary level
-ENTROPY_CAP = 0.5  # it mostly repeats what order and dwell say
 
 
 class Measures(NamedTuple):
@@ -38,8 +32,7 @@ class Entropy(Signal[Measures]):
     kind = ORDER
     measures = Measures
     published = Measures._fields
-
-    level: float = 0.0
+    judges = False  # it finds no incident that other signals miss
 
     @classmethod
     def state(cls, model: ModelView) -> list[State]:
@@ -58,12 +51,6 @@ class Entropy(Signal[Measures]):
         )
         entropy = _window_means(rows["surprises"], slots, restarts, surprise)
         return Measures(entropy, duration_surprise)
-
-    def fit(self, training: Training) -> Self:
-        return replace(self, level=training.rare_level(pl.col("entropy")))
-
-    def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        return np.clip(WEIGHT * (measured.entropy - self.level), 0, ENTROPY_CAP)
 
 
 @compiled

@@ -1,43 +1,54 @@
 """Fan-out: a fading count of the distinct channels on which an entity got no answer."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from pipeline.arrays import Flags, Floats, Integers
-from pipeline.compiled import compiled
+from pipeline.arrays import Flags, Floats
 from pipeline.records.conn_state import UNANSWERED
-from pipeline.signals.activity import SEVERAL, Activity, Kind
+from pipeline.signals.activity import MOSTLY, SEVERAL, Activity, Kind
 from pipeline.signals.baselines import ZEROS, PerState, Training
-from pipeline.signals.interface import CAP, Advice, Signal, overshoot
+from pipeline.signals.fading import distinct_channels
+from pipeline.signals.interface import SLACK, Advice, Signal, count_strength
 from pipeline.signals.observations import (
     ENTITIES,
     Column,
     ModelView,
     Observations,
-    Rows,
     State,
     Traits,
 )
 from pipeline.words import counted
 
 FADING_SECONDS = 900.0
-WEIGHT = 3.0
-LEAST_CEILING = 4  # channels; any host meets a few dead ones
+LEAST = 10  # channels; any host meets a few dead ones
 
 # A scan also finds open ports, and then hangs up. Some sensors count headers as bytes.
 PROBE = UNANSWERED | ((pl.col("src_packets") <= 4) & (pl.col("src_bytes").fill_null(0) <= 240))
 
 
 def _sentence(activity: Activity) -> str:
-    ports = activity.named_ports
-    probed = f"was probed on {ports} by" if activity.inbound else f"probed {ports} on"
-    attempts = counted(activity.records, "failed or empty attempt")
+    ports, peers, during = activity.named_ports, activity.named_peers, activity.during
     verdict = ": this looks like a scan" * (activity.records >= SEVERAL)
-    return f"{probed} {activity.named_peers}{activity.during}, with {attempts}{verdict}"
+    if activity.inbound and activity.failed < MOSTLY * activity.records:
+        sources = f"{activity.highest['spraying']:,.0f} new sources came within hours"
+        return (
+            f"was tried on {ports} by {peers}{during}; {sources}: this looks like password spraying"
+        )
+    if activity.failed < MOSTLY * activity.records:
+        new = "which it had not used before and few others do"
+        return f"connected to {peers} on {ports}{during}, {new}{verdict}"
+    probed = f"was probed on {ports} by" if activity.inbound else f"probed {ports} on"
+    attempts = counted(activity.failed, "failed or empty attempt")
+    return f"{probed} {peers}{during}, with {attempts}{verdict}"
+
+
+SCAN = Kind(
+    "scan", 10, _sentence, specific=True, habitual=False, of_host=True, notable_from=SEVERAL,
+    early=PROBE,
+)  # fmt: skip
 
 
 class Measures(NamedTuple):
@@ -48,13 +59,13 @@ class Measures(NamedTuple):
 @dataclass(frozen=True)
 class FanOut(Signal[Measures]):
     name = "fan_out"
-    kind = Kind("scan", 10, _sentence, specific=True, notable_from=SEVERAL, early=PROBE)
+    kind = SCAN
     measures = Measures
     published = ("fan_out",)
     finding = "scan"
     hostile = needs_hosts = True
 
-    ceilings: PerState = ZEROS
+    ceilings: PerState = ZEROS  # they stand in until the relations are known
     inbound_ceiling: float = 0.0  # a public address is probed all day, in whatever state
 
     @classmethod
@@ -62,39 +73,20 @@ class FanOut(Signal[Measures]):
         return [State(ENTITIES, [Column("fan_out", "f4")])]
 
     def measure(self, seen: Observations) -> Measures:
-        fan_outs = _count(*seen.entities, seen.elapsed, seen.unanswered, seen.silence)
-        return Measures(fan_outs, seen.unanswered & seen.channels.fresh)
+        probes = seen.unanswered & ~seen.multicast
+        fan_outs = distinct_channels(seen, "fan_out", probes.astype(float), FADING_SECONDS)
+        return Measures(fan_outs, probes & seen.channels.fresh)
 
     def fit(self, training: Training) -> Self:
         fan_out = pl.col("fan_out")
         return type(self)(training.ceilings(fan_out), training.ceiling(fan_out * pl.col("inbound")))
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        usual = np.maximum(self.ceilings[traits.context], traits.inbound * self.inbound_ceiling)
-        return np.clip(WEIGHT * overshoot(measured.fan_out, usual, LEAST_CEILING), 0, CAP)
+        familiar = traits.familiar
+        usual = np.where(traits.inbound, self.inbound_ceiling, familiar.of_client("fan_out"))
+        if not familiar.ready:
+            usual = np.maximum(usual, self.ceilings[traits.context])
+        return count_strength(measured.fan_out, np.maximum(SLACK * usual, LEAST))
 
     def advise(self, measured: Measures, evidence: Floats) -> Advice:
-        return Advice(inexcusable=measured.first_probe)
-
-
-@compiled
-def _count(
-    entities: Rows,
-    slots: Integers,
-    fresh: Flags,
-    elapsed: Floats,
-    unanswered: Flags,
-    silences: Floats,
-) -> Floats:
-    fan_outs = np.zeros(len(slots))
-    for record in range(len(slots)):
-        entity = entities[slots[record]]
-        if fresh[record]:
-            entity["fan_out"] = 0
-        elif entity["fan_out"]:
-            entity["fan_out"] *= math.exp(-elapsed[record] / FADING_SECONDS)
-        if unanswered[record]:
-            # Add only what this channel's last probe has faded by, so that it counts once.
-            entity["fan_out"] -= math.expm1(-silences[record] / FADING_SECONDS)
-            fan_outs[record] = entity["fan_out"]
-    return fan_outs
+        return Advice(inexcusable=measured.first_probe, watched=measured.first_probe)

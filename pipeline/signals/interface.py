@@ -1,8 +1,8 @@
-"""What a signal is: it measures each record, and weighs the measure against its baseline.
+"""What a signal is: it measures each record, and weighs the measure against what is usual.
 
-Novelty is about 1 for ordinary records and 3 to 5 for alien ones. Every other signal adds nothing
-until it passes what training showed, and never more than its cap, so that no signal which is
-merely unbounded can outvote the rest. The weights are the same for every network.
+`weigh` gives a strength, which is 1 at the least that is ever worth an alert and grows about
+logarithmically. No signal is added to another. Calibration gives each a threshold of 1 or more,
+and a record's score is the highest strength over its threshold.
 """
 
 from abc import ABC, abstractmethod
@@ -13,13 +13,14 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from pipeline.arrays import Flags, Floats
+from pipeline.keys import Keys
 from pipeline.signals.activity import Kind
 from pipeline.signals.baselines import PerState, StateChange, Training
 from pipeline.signals.observations import ModelView, Observations, State, Traits
 
 Measures = TypeVar("Measures")  # a named tuple of arrays, with one value for each record
 
-CAP = 4.0  # of evidence: about that of an alien record
+SLACK = 3.0  # an allowance vouches for this many times what was seen
 
 
 class Advice(NamedTuple):
@@ -28,9 +29,9 @@ class Advice(NamedTuple):
     withheld: Flags | None = None  # never learned, even when it is not suspect
     unsampled: Flags | None = None  # counted in the chain, but may not found a state
     inexcusable: Flags | None = None  # never excused, and its habit's probation starts again
-    no_habit: Flags | None = None  # neither earns an excuse nor gets one
-    severity: Floats | None = None  # what an excuse must cover beyond the capped evidence
-    period: Floats | None = None  # seconds until it is expected again; its episode waits for it
+    watched: Flags | None = None  # needed to correlate hosts, even if it is not flagged
+    quiet: Floats | None = None  # seconds for which its alert waits for more, if over an hour
+    subject: Keys | None = None  # what its alert is about, where that is not its peer; else 0
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,13 @@ class Signal(ABC, Generic[Measures]):
     name: ClassVar[str]
     kind: ClassVar[Kind]  # of the alerts that it causes
     measures: ClassVar[Any]  # the named tuple that `measure` returns
-    published: ClassVar[tuple[str, ...]] = ()  # the measures that become columns of the batch
-    quoted: ClassVar[tuple[str, ...]] = ()  # the published ones that its sentence reads
-    finding: ClassVar[str] = "outlier"  # what training calls the records that it trims for it
+    published: ClassVar[tuple[str, ...]] = ()  # the measures that go out with every score
+    quoted: ClassVar[tuple[str, ...]] = ()  # the measures that its sentence reads
+    judges: ClassVar[bool] = True  # false if it is only published, and gives no evidence
+    finding: ClassVar[str | None] = None  # if training trims what it finds flagrant: as what
     hostile: ClassVar[bool] = False  # its evidence shows an attack, and not merely a change
-    ordinary: ClassVar[float] = 0.0  # only evidence above this makes it a record's cause
+    every_row: ClassVar[bool] = False  # it also judges a connection's later rows
+    multicast: ClassVar[bool] = False  # it also judges what is sent to a group
     searches: ClassVar[bool] = False  # it needs a path search, so `score` runs it, not `update`
     needs_hosts: ClassVar[bool] = False  # then KDD rows are not measured, and get 0 or:
     unmeasured: ClassVar[Mapping[str, float]] = {}
@@ -70,18 +73,23 @@ class Signal(ABC, Generic[Measures]):
         per_state = {n: change(v) for n, v in vars(self).items() if isinstance(v, PerState)}
         return replace(self, **per_state)
 
-    @abstractmethod
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        """Each record's evidence, from 0 up. It reads no state, since training calls it later."""
+        """Each record's strength, from 0 up. It reads no state, since training calls it later."""
+        return np.zeros(len(traits.key))
 
     def advise(self, measured: Measures, evidence: Floats) -> Advice:
         return Advice()
 
 
-def overshoot(counts: Floats, ceiling: Floats | float, floor: float) -> Floats:
-    """How far a count is past its ceiling, in logarithms and relative to that ceiling.
+def count_strength(counts: Floats, limits: Floats | float) -> Floats:
+    """1 at the limit. What is bursty is allowed more: 100 over 10 is as 10,000 over 100."""
+    strength: Floats = np.log1p(counts, dtype=np.float32) / np.log1p(limits, dtype=np.float32)
+    return strength
 
-    What is bursty in training is allowed more: 100 against 10 is as far as 10,000 against 100.
-    """
-    past: Floats = np.log1p(counts) / np.log1p(np.maximum(ceiling, floor)) - 1
-    return np.maximum(past, 0)
+
+def amount_strength(amounts: Floats, limits: Floats, doubled_at: float) -> Floats:
+    """1 at the limit, and 2 at `doubled_at` times the limit. Below it, their quotient."""
+    ratio = (amounts / limits).astype(np.float32)
+    above = np.flatnonzero(ratio > 1)
+    ratio[above] = 1 + np.log(ratio[above]) / np.log(doubled_at)
+    return ratio.astype(float)

@@ -11,6 +11,7 @@ from pipeline.signals.interface import Signal
 from pipeline.signals.observations import Observations, Traits
 
 DISTANCE_WEIGHT, ISOLATION_WEIGHT = 0.3, 0.7  # a rare context is near itself, but still isolated
+ALIEN = 2.5  # at a distance of about 11; an ordinary record has about 1
 
 
 def _sentence(activity: Activity) -> str:
@@ -31,7 +32,7 @@ class Novelty(Signal[Measures]):
     kind = NOVEL
     measures = Measures
     published = Measures._fields
-    ordinary = 2.0  # every record has some novelty
+    finding = "outlier"
 
     def measure(self, seen: Observations) -> Measures:
         return Measures(seen.records["distance"].to_numpy(), seen.records["isolation"].to_numpy())
@@ -39,4 +40,4 @@ class Novelty(Signal[Measures]):
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
         distance, isolation = np.log1p(measured.distance), np.log1p(measured.isolation)
         evidence: Floats = DISTANCE_WEIGHT * distance + ISOLATION_WEIGHT * isolation
-        return evidence
+        return evidence / ALIEN

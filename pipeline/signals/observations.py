@@ -12,6 +12,7 @@ from pipeline.arrays import Flags, Floats, Integers
 from pipeline.hsmm import Hsmm
 from pipeline.keys import Keys
 from pipeline.markov import TrajectoryScorer
+from pipeline.relations import Familiarity
 
 Rows = NDArray[Any]  # a structured array
 Windows = NDArray[np.int32]  # (records, hops + 1) states, newest last, padded on the left
@@ -84,6 +85,10 @@ class Traits:
     context: NDArray[np.int32]  # the place of its state among the model's contexts
     internal: Flags
     inbound: Flags
+    multicast: Flags  # or broadcast
+    login: Flags  # on a port that takes a password
+    opens: Flags  # the first row of its connection; later ones only add bytes and time
+    familiar: Familiarity  # what the memory of relations knows of its client and server
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,6 @@ class Observations(Traits):
     """What `measure` knows. Times are in seconds, and are NaN for KDD rows."""
 
     model: ModelView
-    learning: bool  # false under a frozen model, and in training
     records: pl.DataFrame  # as `assign` left them
     shard: NDArray[np.uint8]
     state: Integers
@@ -100,9 +104,18 @@ class Observations(Traits):
     start: Floats
     end: Floats
     elapsed: Floats  # how far it moved its entity's clock
-    unanswered: Flags
+    unanswered: Flags  # of the rows that open a connection
+    administration: Flags  # on a port through which one machine runs commands on another
+    service_port: Flags  # on a port that services use, as opposed to one that was negotiated
+    peer: Keys  # of its entity and peer
+    duplicate: Flags  # it repeats an earlier row
+    sent: Floats  # bytes that no earlier row of its connection gave
+    received: Floats
+    sent_in_all: Floats  # by its connection so far
+    lasted: Floats  # its connection, so far
     entities: Claimed
-    channels: Claimed  # empty for KDD rows, as is the next
-    silence: Floats  # since its channel's last start; infinite on a new channel
+    channels: Claimed  # empty for KDD rows, as are the next two
+    silence: Floats  # since its channel's last connection began; infinite on a new channel
+    connections: Floats  # on its channel so far
     # Rows of a signal's own table, given the table's name, keys, and the shard of each key.
     claim: Callable[[str, Keys, NDArray[np.uint8]], Claimed]

@@ -11,11 +11,11 @@ from pipeline.arrays import Floats
 from pipeline.compiled import compiled
 from pipeline.signals.activity import Activity, Kind
 from pipeline.signals.baselines import Training
-from pipeline.signals.interface import CAP, Signal
+from pipeline.signals.interface import Signal
 from pipeline.signals.observations import Observations, Traits, Windows
 
-WEIGHT = 0.35  # for each nat above the ordinary level
 LEAST_LEVEL = 7  # nats; two or three odd hops come of sessions that overlap
+BEYOND = 4  # nats above the ordinary level: one more odd hop, and a little
 
 
 def _sentence(activity: Activity) -> str:
@@ -46,7 +46,7 @@ class Order(Signal[Measures]):
         return replace(self, level=training.rare_level(pl.col("order")))
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        return np.clip(WEIGHT * (measured.order - max(self.level, LEAST_LEVEL)), 0, CAP)
+        return measured.order / (max(self.level, LEAST_LEVEL) + BEYOND)
 
 
 @compiled

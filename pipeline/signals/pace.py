@@ -9,9 +9,10 @@ import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
+from pipeline.records.ports import LOGINS
 from pipeline.signals.activity import MOSTLY, SEVERAL, Activity, Kind
 from pipeline.signals.baselines import ZEROS, PerState, Training
-from pipeline.signals.interface import CAP, Signal, overshoot
+from pipeline.signals.interface import SLACK, Signal, count_strength
 from pipeline.signals.observations import (
     CHANNELS,
     Column,
@@ -23,22 +24,19 @@ from pipeline.signals.observations import (
 )
 
 FADING_SECONDS = 600.0  # long, so that a page load counts for less than steady guessing
-WEIGHT = 4.0
-LEAST_CEILING = 25  # connections; a page load makes this many
+LEAST = 80  # connections; a few page loads make this many
+LEAST_LOGINS = 40  # nobody mistypes a password so often
 FLOOD_RATE = 2.0  # connections a second
 FLOOD_SECONDS = 10  # a shorter burst is judged as if it had lasted this long
-LOGINS = {
-    "tcp/21": "FTP", "tcp/22": "SSH", "tcp/23": "Telnet", "tcp/110": "POP3", "tcp/143": "IMAP",
-    "tcp/445": "SMB", "tcp/1433": "SQL Server", "tcp/3306": "MySQL", "tcp/3389": "RDP",
-    "tcp/5432": "PostgreSQL", "tcp/5900": "VNC",
-}  # fmt: skip
+LEAST_FLOOD = 100  # records; a few dozen quick lookups are no flood
 
 
 def _sentence(activity: Activity) -> str:
     made, records, pace = activity.connections, activity.records, activity.highest["pace"]
-    if max(records / max(activity.seconds, FLOOD_SECONDS), pace / FADING_SECONDS) >= FLOOD_RATE:
+    rate = max(records / max(activity.seconds, FLOOD_SECONDS), pace / FADING_SECONDS)
+    if rate >= FLOOD_RATE and max(records, pace - LEAST) >= LEAST_FLOOD:
         return f"{made}{activity.failures}: this looks like a flood"
-    login = LOGINS.get(next(iter(activity.ports)))
+    login = activity.peak["proto"] == "tcp" and LOGINS.get(activity.peak["dst_port"])
     if login and records >= SEVERAL and activity.failed < MOSTLY * records:
         return f"{made}, far faster than usual: this looks like {login} password guessing"
     among = f", among {pace:,.0f} that came" if records < SEVERAL else ","
@@ -52,35 +50,39 @@ class Measures(NamedTuple):
 @dataclass(frozen=True)
 class Pace(Signal[Measures]):
     name = "pace"
-    kind = Kind("burst", 20, _sentence, specific=True, notable_from=SEVERAL)
+    kind = Kind("burst", 25, _sentence, specific=True, habitual=False, notable_from=SEVERAL)
     measures = Measures
     published = quoted = Measures._fields
     finding = "flood"
-    hostile = needs_hosts = True
+    hostile = multicast = needs_hosts = True
 
-    ceilings: PerState = ZEROS
+    ceilings: PerState = ZEROS  # they stand in until the relations are known
 
     @classmethod
     def state(cls, model: ModelView) -> list[State]:
         return [State(CHANNELS, [Column("pace", "f4")])]
 
     def measure(self, seen: Observations) -> Measures:
-        return Measures(_count(*seen.channels, seen.silence))
+        return Measures(_count(*seen.channels, seen.silence, seen.opens))
 
     def fit(self, training: Training) -> Self:
         return replace(self, ceilings=training.ceilings(pl.col("pace")))
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        usual = self.ceilings[traits.context]
-        return np.clip(WEIGHT * overshoot(measured.pace, usual, LEAST_CEILING), 0, CAP)
+        familiar = traits.familiar
+        usual = familiar.allowance("pace")
+        if not familiar.ready:
+            usual = np.maximum(usual, self.ceilings[traits.context])
+        least = np.where(traits.login, LEAST_LOGINS, LEAST)
+        return count_strength(measured.pace, np.maximum(SLACK * usual, least))
 
 
 @compiled
-def _count(channels: Rows, slots: Integers, fresh: Flags, silences: Floats) -> Floats:
+def _count(channels: Rows, slots: Integers, fresh: Flags, silences: Floats, opens: Flags) -> Floats:
     paces = np.empty(len(slots))
     for record in range(len(slots)):
         channel = channels[slots[record]]
         kept = 0.0 if fresh[record] else channel["pace"]
-        channel["pace"] = 1 + kept * math.exp(-silences[record] / FADING_SECONDS)
+        channel["pace"] = opens[record] + kept * math.exp(-silences[record] / FADING_SECONDS)
         paces[record] = channel["pace"]
     return paces

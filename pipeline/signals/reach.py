@@ -1,21 +1,13 @@
 """Reach: the first paper's metrics, of which Metric 1 says how hard a window's end is to reach."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
-
-import numpy as np
-import polars as pl
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from pipeline.arrays import Floats
 from pipeline.runs import runs
-from pipeline.signals.baselines import Training
 from pipeline.signals.interface import Signal
-from pipeline.signals.observations import ModelView, Observations, Traits, Windows
+from pipeline.signals.observations import ModelView, Observations, Windows
 from pipeline.signals.order import ORDER
-
-WEIGHT = 0.1  # for each nat above the ordinary level
-# `update` decides what is suspect before the search, and must allow for this much more.
-REACH_CAP = 0.25
 
 
 class Measures(NamedTuple):
@@ -32,18 +24,11 @@ class Reach(Signal[Measures]):
     kind = ORDER
     measures = Measures
     published = Measures._fields
+    judges = False  # it finds no incident that other signals miss
     searches = True
-
-    level: float = 0.0
 
     def measure(self, seen: Observations) -> Measures:
         return search(seen.model, seen.window)
-
-    def fit(self, training: Training) -> Self:
-        return replace(self, level=training.rare_level(-pl.col("log_metric1")))
-
-    def weigh(self, measured: Measures, traits: Traits | None = None) -> Floats:
-        return np.clip(WEIGHT * (-measured.log_metric1 - self.level), 0, REACH_CAP)
 
 
 def search(model: ModelView, windows: Windows) -> Measures:

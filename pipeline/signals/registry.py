@@ -5,7 +5,6 @@ from typing import Any
 
 from pipeline.signals.interface import Signal
 
-# Where two signals give a record equal evidence, the earlier one is its cause.
 _LISTED = (
     "novelty:Novelty",
     "unfamiliar:Unfamiliar",
@@ -18,10 +17,18 @@ _LISTED = (
     "fan_out:FanOut",
     "rhythm:Rhythm",
     "volume:Volume",
+    "long_lived:LongLived",
+    "spread:Spread",
+    "spraying:Spraying",
+    "hop:Hop",
+    "role:Role",
 )
 
 _CLASSES: list[type[Signal[Any]]] = [resolve_name(f"pipeline.signals.{each}") for each in _LISTED]
 SIGNALS = {signal.name: signal for signal in _CLASSES}
 KINDS = {kind.name: kind for kind in sorted((s.kind for s in _CLASSES), key=lambda kind: kind.rank)}
 PUBLISHED = tuple(name for signal in _CLASSES for name in signal.published)
-QUOTED = tuple(name for signal in _CLASSES for name in signal.quoted)
+# What sentences read of a record beside its own fields: two facts about its peer, and measures.
+_QUOTED_MEASURES = (name for signal in _CLASSES for name in signal.quoted)
+QUOTED = ("peer_clients", "peer_first_seen", *dict.fromkeys(_QUOTED_MEASURES))
+JUDGES = tuple(signal.name for signal in _CLASSES if signal.judges)

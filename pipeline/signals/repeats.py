@@ -11,7 +11,7 @@ from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.keys import mix
 from pipeline.signals.baselines import Training
-from pipeline.signals.interface import CAP, Advice, Signal, overshoot
+from pipeline.signals.interface import SLACK, Advice, Signal, count_strength
 from pipeline.signals.novelty import NOVEL
 from pipeline.signals.observations import (
     Column,
@@ -24,8 +24,7 @@ from pipeline.signals.observations import (
 
 TABLE, ROWS_PER_SHARD = "repeats", 2048  # by entity and port
 FADING_SECONDS = 3600.0
-WEIGHT = 1.5
-LEAST_CEILING = 15  # one odd session can make this many
+LEAST = 40  # one odd session makes a dozen
 INSISTENT = 3  # repeats
 
 
@@ -39,6 +38,7 @@ class Repeats(Signal[Measures]):
     kind = NOVEL
     measures = Measures
     published = Measures._fields
+    finding = "outlier"
     needs_hosts = True
 
     ceiling: float = 0.0
@@ -48,7 +48,7 @@ class Repeats(Signal[Measures]):
         return [State(TABLE, [Column("repeats", "f4"), Column("last", "f8")], ROWS_PER_SHARD)]
 
     def measure(self, seen: Observations) -> Measures:
-        unfit = seen.records["distance"].to_numpy() > seen.model.phi
+        unfit = (seen.records["distance"].to_numpy() > seen.model.phi) & seen.opens
         claimed = seen.claim(TABLE, mix(seen.key[unfit], seen.port[unfit]), seen.shard[unfit])
         repeats = np.zeros(len(unfit))
         repeats[unfit] = _count(*claimed, seen.clock[unfit])
@@ -58,7 +58,7 @@ class Repeats(Signal[Measures]):
         return replace(self, ceiling=training.ceiling(pl.col("repeats")))
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        return np.clip(WEIGHT * overshoot(measured.repeats, self.ceiling, LEAST_CEILING), 0, CAP)
+        return count_strength(measured.repeats, max(SLACK * self.ceiling, LEAST))
 
     def advise(self, measured: Measures, evidence: Floats) -> Advice:
         # Skip repeated outliers, or an attack's early records could create a context.

@@ -12,7 +12,7 @@ from pipeline.signals.interface import Signal
 from pipeline.signals.novelty import NOVEL
 from pipeline.signals.observations import Observations, Traits
 
-WEIGHT = 0.75  # a new port alone stays under the threshold
+LEAST = 2.5  # new values; a new port with a new service stays under it
 
 
 class Measures(NamedTuple):
@@ -35,11 +35,16 @@ class Unfamiliar(Signal[Measures]):
         return replace(self, ceilings=training.ceilings(pl.col("unfamiliar")))
 
     def remap_states(self, change: StateChange) -> Self:
-        """Several hosts founded a new state, so its ports and services are no longer unfamiliar."""
-        ceilings = change(self.ceilings)
-        ceilings.values[change.new] = np.inf
+        """Several hosts founded a new state, so its ports and services are no longer unfamiliar.
+
+        That holds for that state alone: it is not handed on when the state merges into another.
+        """
+        vouching = np.isinf(self.ceilings.values)
+        ceilings = change(PerState(np.where(vouching, 0, self.ceilings.values)))
+        doubted = change(PerState(~vouching)).values
+        ceilings.values[change.new | ~doubted] = np.inf
         return replace(self, ceilings=ceilings)
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
         evidence: Floats = np.maximum(measured.unfamiliar - self.ceilings[traits.context], 0)
-        return WEIGHT * evidence
+        return evidence / LEAST

@@ -1,4 +1,4 @@
-"""Volume: the bytes that one connection sent, against the most that its state has sent."""
+"""Volume: the bytes that a channel has uploaded within a day, in however many pieces."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -6,47 +6,106 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Flags, Floats, Integers
+from pipeline.compiled import compiled
 from pipeline.signals.activity import Activity, Kind
 from pipeline.signals.baselines import ZEROS, PerState, Training
-from pipeline.signals.interface import CAP, Advice, Signal
-from pipeline.signals.observations import Observations, Traits
+from pipeline.signals.interface import SLACK, Advice, Signal, amount_strength
+from pipeline.signals.observations import (
+    CHANNELS,
+    Column,
+    ModelView,
+    Observations,
+    Rows,
+    State,
+    Traits,
+)
 from pipeline.words import size
 
-LARGE_UPLOAD = 20e6  # bytes; less is never evidence
-WEIGHT = 1.5  # for each factor of e above that
+WINDOW = 86_400.0  # seconds from its first byte, after which the sum starts again
+ONE_SIDED = 2.0  # times as much must be sent as received
+PIECE = 10e3  # bytes; a connection that sends less is a request, or a beacon's check-in
+TRICKLE, TRICKLE_SECONDS = 1000.0, 3600.0  # bytes a second; so slow a connection is merely long
+LEAST = 1e6  # bytes, to an outside peer that is new to the whole network
+FAMILIAR = 30.0  # times that, at most, to an inside peer or one that others use
+DOUBLED_AT = 500.0
+RETURNS_WITHIN = 2.1 * 86_400.0  # seconds for which its alert stays open: a daily job is ongoing
 
 
 def _sentence(activity: Activity) -> str:
-    sent = f"{'received' if activity.inbound else 'sent'} {size(activity.sent)} {activity.where}"
+    verb, way = ("received", "from") if activity.inbound else ("sent", "to")
+    total, usual = size(activity.highest["uploaded"]), activity.peak.get("usual_upload")
+    amount = f"up to {total} a day" if activity.seconds > WINDOW else total
+    against = f", where {size(usual)} is usual" if usual else ", far more than usual"
     leaving = activity.peak["direction"] == "outbound"
-    return f"{sent}, far more than usual{': this looks like exfiltration' * leaving}"
+    return (
+        f"{verb} {amount} {way} {activity.named_peers} on {activity.named_ports}{against}"
+        f"{activity.rarity}{': this looks like exfiltration' * leaving}"
+    )
 
 
 class Measures(NamedTuple):
-    sent: Floats
+    uploaded: Floats  # 0 on records that add nothing, and while as much has come back
+    usual_upload: Floats
 
 
 @dataclass(frozen=True)
 class Volume(Signal[Measures]):
     name = "volume"
-    kind = Kind("upload", 40, _sentence, specific=True)
+    kind = Kind("upload", 15, _sentence, specific=True, habitual=False)
     measures = Measures
-    needs_hosts = True
+    published, quoted = ("uploaded",), Measures._fields
+    finding = "outlier"
+    every_row = needs_hosts = True
 
-    ceilings: PerState = ZEROS
+    ceilings: PerState = ZEROS  # they stand in until the relations are known
+
+    @classmethod
+    def state(cls, model: ModelView) -> list[State]:
+        sums = [Column("uploaded", "f4"), Column("downloaded", "f4")]
+        return [State(CHANNELS, [*sums, Column("upload_began", "f8")])]
 
     def measure(self, seen: Observations) -> Measures:
-        return Measures(np.fmax(seen.records["src_bytes"].to_numpy(), 0.0))
+        trickle = (seen.lasted > TRICKLE_SECONDS) & (seen.sent_in_all < TRICKLE * seen.lasted)
+        pieces = seen.sent * ((seen.sent_in_all >= PIECE) & ~trickle)
+        uploaded = _sum(*seen.channels, seen.end, pieces, seen.received)
+        return Measures(uploaded, _usual(seen))
 
     def fit(self, training: Training) -> Self:
-        return replace(self, ceilings=training.ceilings(pl.col("sent")))
+        return replace(self, ceilings=training.ceilings(pl.col("uploaded")))
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        usual = np.maximum(self.ceilings[traits.context], LARGE_UPLOAD)
-        evidence: Floats = np.clip(WEIGHT * np.log((1 + measured.sent) / usual), 0, CAP)
-        return evidence
+        familiar = traits.familiar
+        usual = _usual(traits)
+        others = np.where(traits.internal | traits.inbound, np.inf, familiar.other_clients)
+        least = LEAST * np.minimum((1 + others + ~familiar.new) ** 2, FAMILIAR)
+        if not familiar.ready:
+            usual, least = np.maximum(usual, self.ceilings[traits.context]), LEAST * FAMILIAR
+        return amount_strength(measured.uploaded, np.maximum(least, SLACK * usual), DOUBLED_AT)
 
     def advise(self, measured: Measures, evidence: Floats) -> Advice:
-        # The evidence has a cap, but an excuse for megabytes must not cover gigabytes.
-        return Advice(severity=np.log(np.maximum(measured.sent / LARGE_UPLOAD, 1)))
+        return Advice(quiet=np.where(evidence > 1, RETURNS_WITHIN, 0.0))
+
+
+def _usual(traits: Traits) -> Floats:
+    """On this relation, or from this host to peers of its own."""
+    familiar = traits.familiar
+    usual: Floats = np.maximum(familiar.allowance("uploaded"), familiar.of_client("usual_upload"))
+    return usual
+
+
+@compiled
+def _sum(
+    channels: Rows, slots: Integers, fresh: Flags, ends: Floats, pieces: Floats, received: Floats
+) -> Floats:
+    sums = np.zeros(len(slots))
+    for record in range(len(slots)):
+        channel = channels[slots[record]]
+        if fresh[record] or abs(ends[record] - channel["upload_began"]) >= WINDOW:
+            channel["uploaded"] = channel["downloaded"] = 0
+            channel["upload_began"] = ends[record]
+        channel["uploaded"] += pieces[record]
+        channel["downloaded"] += received[record]
+        if pieces[record] and channel["uploaded"] > ONE_SIDED * channel["downloaded"]:
+            sums[record] = channel["uploaded"]
+    return sums

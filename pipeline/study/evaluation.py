@@ -146,6 +146,6 @@ def _control(shuffled: Split, settings: DetectorSettings, frozen: bool) -> Ranki
 
 
 def _without(left_out: str) -> pl.Expr:
-    """The default score of the same run, less one term. What was learned stays as it was."""
+    """The default score of the same run, without one signal. What was learned stays as it was."""
     terms = [pl.col(f"evidence_{name}").cast(pl.Float64) for name in EVIDENCE if name != left_out]
-    return pl.sum_horizontal(terms) - pl.col("excuse")
+    return pl.max_horizontal(terms) - pl.col("excuse")

@@ -12,7 +12,9 @@ LEAST_BEATS = 10  # records of a beacon, once its rhythm is plain
 
 def trimmed(outliers: pl.DataFrame) -> list[Finding]:
     """One finding for each entity and kind among the rows that were left out, largest first."""
-    kind = pl.col("cause").replace_strict({name: s.finding for name, s in SIGNALS.items()})
+    kind = pl.col("cause").replace_strict(
+        {name: s.finding or "outlier" for name, s in SIGNALS.items()}
+    )
     sole = [
         pl.when(pl.col(column).n_unique() == 1).then(pl.col(column).first()).alias(name)
         for name, column in (("peer", "peer"), ("port", "dst_port"))

@@ -10,12 +10,16 @@ from pipeline.arrays import Flags, Floats, Integers
 from pipeline.detector.evidence import Reading, Weighed, measure, weigh
 from pipeline.detector.model.baseline import Baseline
 from pipeline.detector.model.version import Model
+from pipeline.detector.policy.contacts import BUSY_STRANGER, FACTS, contacts_of, facts
 from pipeline.detector.policy.threshold import DAY, Calibration, spells
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.assign import SLICE, locate
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.markov import TransitionCounts
+from pipeline.records.conn_state import UNANSWERED
 from pipeline.records.kinds import kind_of_batch
+from pipeline.relations import Relations
+from pipeline.relations.schema import LEVELS
 from pipeline.signals.baselines import Training
 from pipeline.signals.observations import Durations, Traits
 from pipeline.states.encoding import Encoding
@@ -28,7 +32,11 @@ HSMM_STRETCH = 100
 BULK = 0.1  # the share of the traffic that gives a state full support
 STRAY_HOST_DAYS, SETTLED_HOST_DAYS = 3, 7
 
-_TRAITS = [field.name for field in fields(Traits)]
+_TRAITS = [field.name for field in fields(Traits) if field.name != "familiar"]
+_KNOWN_BY = ("client", "server", "port", "clock")  # what familiarity is looked up by
+_CHANNEL = ("src_ip", "dst_ip", "proto", "dst_port")
+_NAMING = (*_CHANNEL, "peer", "direction")
+_MEASURED_FACTS = (*LEVELS, "period", "connections", "answered")
 
 
 @dataclass(frozen=True)
@@ -70,9 +78,26 @@ def fit(identified: pl.DataFrame, chosen: Flags, settings: DetectorSettings) -> 
         age=0.0,
         findings=[],
     )
-    measured = _measure(model, identified)
+    if not model.record_kind.has_hosts:
+        measured = _measure(model, identified)
+    else:
+        # Who talks to whom is needed to measure, and what each relation does comes of measuring.
+        blank = dict.fromkeys(FACTS, 0.0) | {"connections": pl.len().over(_CHANNEL)}
+        plain = identified.filter(chosen).select(*_NAMING, clock="ts", answered=~UNANSWERED)
+        blank.pop("answered")
+        model = replace(model, relations=_relations(plain.with_columns(**blank)))
+        measured = _measure(model, identified)
+        named = identified.select(_NAMING).hstack(measured.select("clock", *_MEASURED_FACTS))
+        calm = named.filter(chosen).with_columns(suspect=False, hostile=False, oddity=0.0)
+        model = replace(model, relations=_relations(calm))
     baseline = model.baseline.fit(Training(measured.filter(chosen), len(contexts), spells()))
     return Fit(replace(model, baseline=baseline), pcstream, measured)
+
+
+def _relations(records: pl.DataFrame) -> Relations:
+    stray = ~pl.col("answered") & (pl.col("direction") == "inbound")
+    kept = records.filter(~stray | (pl.col("connections") >= BUSY_STRANGER))
+    return Relations().merged(contacts_of(kept), baseline=True)
 
 
 def fit_durations(steps: pl.DataFrame, states: Integers, version: int) -> Durations:
@@ -89,13 +114,14 @@ def fit_durations(steps: pl.DataFrame, states: Integers, version: int) -> Durati
 
 
 def weigh_measured(model: Model, measured: pl.DataFrame) -> Weighed:
-    """The evidence in rows of `Fit.measured`."""
+    """The strength of each signal in rows of `Fit.measured`."""
     readings = [
         Reading(signal, signal.measures(*(measured[n].to_numpy() for n in signal.measures._fields)))
         for signal in model.baseline.signals.values()
     ]
-    traits = Traits(*(measured[name].to_numpy() for name in _TRAITS))
-    return weigh(readings, traits, model.settings.ignore)
+    familiar = model.familiarity(*(measured[name].to_numpy() for name in _KNOWN_BY))
+    traits = Traits(familiar=familiar, **{name: measured[name].to_numpy() for name in _TRAITS})
+    return weigh(readings, traits, {}, model.silent_signals)
 
 
 def _days(identified: pl.DataFrame) -> pl.Expr:
@@ -115,13 +141,14 @@ def _support(steps: pl.DataFrame, contexts: int) -> Floats:
 def _measure(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
     tracker, has_hosts, parts = Tracker(model), model.record_kind.has_hosts, []
     for part in identified.iter_slices(SLICE):
-        seen = tracker.observe(model, locate(model, part), learning=False)
+        seen = tracker.observe(model, locate(model, part))
         columns = {name: getattr(seen, name) for name in _TRAITS}
+        columns |= {"client": seen.familiar.client, "server": seen.familiar.server}
         for _, measures in measure(model.baseline.signals.values(), seen, has_hosts):
             # Single precision, since a week of a large network must fit in memory.
             columns |= {
                 name: values.astype(np.float32) if values.dtype == float else values
                 for name, values in measures._asdict().items()
             }
-        parts.append(pl.DataFrame(columns))
+        parts.append(pl.DataFrame(columns | facts(seen, columns)))
     return pl.concat(parts)

@@ -11,8 +11,10 @@ from pipeline.arrays import Floats
 from pipeline.detector.learning.fitting import MINI_BATCH, fit_durations
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model.version import Model
+from pipeline.detector.policy.contacts import contacts_of
 from pipeline.detector.policy.threshold import DAY, Calibration, covered, spells
 from pipeline.markov import TransitionCounts
+from pipeline.relations.memory import Relations, summed
 from pipeline.signals.observations import Durations
 
 QUORUM = 3  # entities that found a context; one alone must not make a thing normal for all
@@ -24,6 +26,8 @@ MAX_MERGED = 4096  # retired states that are remembered
 HSMM_DAYS = 1.0  # between trainings, at least
 HSMM_SAMPLES = 20_000  # and this many sampled records
 MAX_PEAKS = 100_000
+RELATIONS_SECONDS = 3 * 3600.0  # of event time between changes to the memory of relations
+MAX_CONTACTS = 100_000  # that wait for the next change
 
 
 class Learner:
@@ -41,16 +45,19 @@ class Learner:
         old = self.model
         model = replace(old, version=old.version + 1)
         if samples := [part for part in samples if len(part)]:
-            sampled = pl.concat(samples)
+            sampled = pl.concat(samples, how="diagonal_relaxed")
             # Which high scores are sampled depends on how batches were cut, but not their peaks.
             lessons = sampled.filter("learn")
-            peaks = _peaks(sampled.filter(pl.col("peak") > 0).select("key", spells(), "peak"))
-            model = replace(model, age=old.age + self._elapsed(lessons["clock"].to_numpy()))
+            high = sampled.filter(pl.col("peak") > 0, pl.col("cause").is_not_null())
+            peaks = _peaks(high.select("key", "cause", spells(), "peak"))
+            timed = sampled.filter(pl.col("learn") | pl.col("contact"))
+            model = replace(model, age=old.age + self._elapsed(timed["clock"].to_numpy()))
             model = self._with_contexts(model, lessons)
             model = replace(
                 model,
                 durations=self._durations(model, lessons),
                 calibration=self._calibration(model, peaks),
+                relations=self._relations(model, sampled.filter("contact")),
             )
         fading = 0.5 ** ((model.age - old.age) / DAY / model.settings.half_life_days)
         self.model = replace(model, counts=_current(model, old.counts.scaled(fading) + transitions))
@@ -108,7 +115,23 @@ class Learner:
         )
         return fit_durations(runs, model.contexts.ids, model.version)
 
+    def _relations(self, model: Model, contacted: pl.DataFrame) -> Relations:
+        """Contacts wait for some hours, since every worker must index a changed memory anew."""
+        notes = self._notes
+        if contacted.is_empty():
+            return model.relations
+        contacts = _append(notes.contacts, summed(contacts_of(contacted)))
+        gathering = not self.model.knows_relations
+        due = model.age - notes.relations_age >= RELATIONS_SECONDS or len(contacts) > MAX_CONTACTS
+        if not due and model.knows_relations != gathering:
+            self._notes = replace(notes, contacts=contacts)
+            return model.relations
+        self._notes = replace(notes, contacts=None, relations_age=model.age)
+        return model.relations.merged(contacts, baseline=gathering)
+
     def _calibration(self, model: Model, peaks: pl.DataFrame) -> Calibration:
+        if not model.record_kind.has_hosts:  # the budget is a share of rows, not of days
+            return model.calibration
         notes = self._notes
         began = self.model.age if notes.peaks is None else notes.day_began
         peaks = _peaks(_append(notes.peaks, peaks)).head(MAX_PEAKS)
@@ -125,9 +148,9 @@ def _append(before: pl.DataFrame | None, more: pl.DataFrame) -> pl.DataFrame:
 
 
 def _peaks(marks: pl.DataFrame) -> pl.DataFrame:
-    """The highest `peak` of each `key` and `spell`, in descending order."""
-    peaks = marks.group_by("key", "spell").agg(pl.col("peak").max())
-    return peaks.sort("peak", "key", "spell", descending=True)
+    """The highest `peak` of each `key`, `cause` and `spell`, in descending order."""
+    peaks = marks.group_by("key", "cause", "spell").agg(pl.col("peak").max())
+    return peaks.sort("peak", "key", "cause", "spell", descending=True)
 
 
 def _current(model: Model, counts: TransitionCounts) -> TransitionCounts:

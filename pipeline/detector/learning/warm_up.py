@@ -1,5 +1,7 @@
 """Warm-up: with no model, the first records are trained on instead of scored."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -8,10 +10,14 @@ from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.records.kinds import kind_of_batch
+from pipeline.records.networks import PRIVATE_NETWORKS, Networks
+from pipeline.relations.memory import BASELINE_SECONDS
 
 # A small network would take weeks to write `warm_up` records, so a full day of them will do.
 ENOUGH_HOURS = 25
 ENOUGH_RECORDS = 1000
+# A large one writes them in minutes. Unless the user sets a number, it takes about a day.
+RECORDS_A_HOST, MOST_RECORDS = 300, 450_000
 
 
 class WarmUp:
@@ -30,6 +36,8 @@ class WarmUp:
         count = pl.int_range(1, pl.len() + 1)
         enough = count >= self.settings.warm_up
         if kind_of_batch(held).has_hosts:
+            if "warm_up" not in self.settings.model_fields_set:
+                enough &= count >= _for_its_size(held, self.settings)
             hours = (pl.col("ts") // 3600).is_first_distinct().cum_sum()
             enough |= (hours >= ENOUGH_HOURS) & (count >= ENOUGH_RECORDS)
         needed = held.select(count.filter(enough).first()).item()
@@ -37,4 +45,17 @@ class WarmUp:
             self.records = held
             return len(records), None
         self.records = held.head(needed)
-        return int(places[max(needed - before, 1) - 1]) + 1, train(self.records, self.settings)
+        return int(places[max(needed - before, 1) - 1]) + 1, self._trained(self.records)
+
+    def _trained(self, records: pl.DataFrame) -> Checkpoint:
+        """What is left of a first day goes to the baseline of relations."""
+        first = train(records, self.settings)
+        relations = replace(first.model.relations, baseline_until=BASELINE_SECONDS)
+        return replace(first, model=replace(first.model, relations=relations))
+
+
+def _for_its_size(flows: pl.DataFrame, settings: DetectorSettings) -> pl.Expr:
+    """The records that are needed, by the inside hosts that have been seen up to each one."""
+    home = Networks(settings.home_net or PRIVATE_NETWORKS).contains(flows["src_ip"])
+    hosts = (pl.col("src_ip").is_first_distinct() & pl.lit(pl.Series(home))).cum_sum()
+    return (RECORDS_A_HOST * hosts).clip(upper_bound=MOST_RECORDS)

@@ -19,9 +19,11 @@ class Notes:
 
     clock: float | None = None  # event time at the last version
     day_began: float = 0.0  # the model's age when `peaks` was last emptied
-    peaks: pl.DataFrame | None = None  # key, spell, peak
+    peaks: pl.DataFrame | None = None  # key, cause, spell, peak
     hsmm_age: float = 0.0  # the model's age when the HSMM was last trained
     steps: pl.DataFrame | None = None  # key, number, state: sequences for the next HSMM
+    contacts: pl.DataFrame | None = None  # that have yet to enter the memory of relations
+    relations_age: float = 0.0  # the model's age when some last did
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from pipeline.errors import RarepathError
 
@@ -28,13 +29,10 @@ def _baselines_by_signal(content: Content) -> None:
     ceilings = {name: {"values": values} for name, values in norms["ceilings"].items()}
     signals = {
         **{name: {"ceilings": ceilings[name]} for name in ("unfamiliar", "dwell", "pace")},
-        **{name: {"level": limits[name]} for name in ("order", "reach", "entropy")},
+        "order": {"level": limits["order"]},
         "repeats": {"ceiling": limits["repeats"]},
         "fan_out": {"ceilings": ceilings["fan_out"], "inbound_ceiling": limits["fan_in"]},
-        "rhythm": {
-            "state_periods": {"values": norms["state_periods"]},
-            "port_periods": norms["port_periods"],
-        },
+        "rhythm": {"port_periods": norms["port_periods"]},
         "volume": {"ceilings": ceilings["sent"]},
     }
     model["baseline"] = {"support": norms["support"], "signals": signals}
@@ -43,7 +41,35 @@ def _baselines_by_signal(content: Content) -> None:
         finding["inbound"] = side == "in"
 
 
-_STEPS: list[Callable[[Content], None]] = [_baselines_by_signal]  # from format 1 on
+def _thresholds_by_signal(content: Content) -> None:
+    """Format 1 had one threshold on a sum, which was mostly novelty, 2.5 times as strong."""
+    calibration = content.get("model", content)["calibration"]
+    calibration["signal_peaks"] = {"novelty": calibration["peaks"].pop("default") / 2.5}
+    calibration["recent"] = {"novelty": calibration["recent"]}
+    if (peaks := content.get("notes", {}).get("peaks")) is not None:
+        content["notes"]["peaks"] = _scaled(peaks).select("key", "cause", "spell", "peak")
+    if position := content.get("position"):
+        samples = position["round"]["samples"]
+        position["round"]["samples"] = [_scaled(s).with_columns(contact=False) for s in samples]
+
+
+def _scaled(peaks: pl.DataFrame) -> pl.DataFrame:
+    return peaks.with_columns(pl.col("peak") / 2.5, cause=pl.lit("novelty"))
+
+
+def _relations_to_gather(content: Content) -> None:
+    """Format 1 knew no relations, so they are gathered for a day before any is judged new."""
+    model = content.get("model", content)
+    model["relations"] = {"baseline_until": model["age"] + 86_400.0}
+
+
+def _from_format_1(content: Content) -> None:
+    _baselines_by_signal(content)
+    _thresholds_by_signal(content)
+    _relations_to_gather(content)
+
+
+_STEPS: list[Callable[[Content], None]] = [_from_format_1]  # from format 1 on
 
 
 def tables_of_format_1(

@@ -1,20 +1,23 @@
 """One immutable version of the model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.arrays import Integers
+from pipeline.arrays import Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.detector.model.baseline import Baseline
 from pipeline.detector.policy.threshold import DAY, Calibration
 from pipeline.detector.settings import DetectorSettings
+from pipeline.keys import Keys
 from pipeline.markov import PADDING, Chain, TrajectoryScorer, TransitionCounts
 from pipeline.records.kinds import RecordKind, kind_of
+from pipeline.relations import Familiarity, Relations
 from pipeline.signals.observations import Durations, Windows
+from pipeline.signals.registry import SIGNALS
 from pipeline.states.contexts import Contexts
 from pipeline.states.encoding import Encoding
 
@@ -52,6 +55,7 @@ class Model:
     calibration: Calibration
     age: float  # seconds of traffic seen
     findings: list[Finding]
+    relations: Relations = field(default_factory=Relations)
 
     @property
     def sensor(self) -> str:
@@ -80,9 +84,24 @@ class Model:
         return self.calibration.threshold(self.settings.score, self.settings.budget)
 
     @cached_property
-    def default_threshold(self) -> float:
-        """For the default score, which decides what is learned whichever score is selected."""
-        return self.calibration.threshold("default", self.settings.budget)
+    def signal_thresholds(self) -> dict[str, float]:
+        """A signal's evidence is its strength over its threshold."""
+        return self.calibration.signal_thresholds(self.settings.budget)
+
+    @cached_property
+    def silent_signals(self) -> frozenset[str]:
+        """Those that the user ignores, or that these records cannot feed."""
+        lacking = not self.record_kind.has_hosts
+        unfed = (name for name, signal in SIGNALS.items() if signal.needs_hosts and lacking)
+        return frozenset((*self.settings.ignore, *unfed))
+
+    @property
+    def knows_relations(self) -> bool:
+        """False while the baseline of relations is still being gathered."""
+        return self.relations.ready(self.age)
+
+    def familiarity(self, client: Keys, server: Keys, port: Keys, clock: Floats) -> Familiarity:
+        return Familiarity(self.relations.index, self.knows_relations, client, server, port, clock)
 
     @cached_property
     def chain(self) -> Chain:

@@ -1,6 +1,11 @@
-"""The threshold: set from a budget of false alerts, then following normal traffic within bounds."""
+"""Thresholds: set from a budget of false alerts, then following normal traffic within bounds.
+
+Each signal has its own. They share the budget evenly, and what a quiet one leaves goes to the
+others, so a noisy signal raises no threshold but its own.
+"""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -8,12 +13,16 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Floats
+from pipeline.signals.registry import JUDGES, SIGNALS
 
 DAY = 86_400.0
+ROWS_A_DAY = 1000  # where records have no time, so that a budget of 10 is 1% of them
 SPELL = 1800.0  # seconds; an entity that passes the threshold within one spell costs one alert
 AIM = 0.5  # of the budget, so that an ordinary bad day stays within it
-MARGIN = 0.15
-FLOOR = 2.5  # a very uniform network should not alert on a slightly larger packet
+MARGIN = 1.05  # times the held-out peak
+# So that attacks in the baseline hide no others, a specific signal ignores this many of its
+# highest peaks whatever the budget, and its threshold goes no higher than this.
+IGNORED_PEAKS, HIGHEST_SPECIFIC = 2, 1.5
 IMPOSSIBLE = 10_000.0  # stands for -ln(0), since a score is finite
 _LOGARITHMIC = ("trajectory", "metric1", "metric3", "metric3_gamma")
 STRANGEST = dict.fromkeys(_LOGARITHMIC, IMPOSSIBLE) | {"metric2": 1.0}
@@ -21,6 +30,7 @@ KEPT_PEAKS = 5000
 
 LOWEST, HIGHEST = 0.9, 1.25  # times the trained threshold
 FOLLOWED_DAYS = 7
+VAGUE_SHARE = 0.5  # of the budget, when they follow; the rest is left to the specific signals
 
 
 def spells() -> pl.Expr:
@@ -32,49 +42,78 @@ def covered(clocks: Floats, longest_gap: float) -> float:
     return float(np.minimum(np.diff(np.sort(clocks)), longest_gap).sum())
 
 
-def peaks_of(scored: pl.DataFrame, score: pl.Expr) -> Floats:
-    """The highest scores of each entity in each spell, in descending order."""
-    peaks = scored.group_by("key", spells()).agg(peak=score.max())["peak"]
+def peaks_of(scored: pl.DataFrame, score: pl.Expr, *alert: pl.Expr | str) -> Floats:
+    """The highest score among the records of each would-be `alert`, in descending order."""
+    peaks = scored.group_by(alert).agg(peak=score.max())["peak"]
     return peaks.top_k(KEPT_PEAKS).sort(descending=True).to_numpy().astype(np.float64)
+
+
+def shared_thresholds(peaks: Mapping[str, Floats], allowed: float) -> dict[str, float]:
+    """The lowest threshold for each signal at which at most `allowed` peaks pass in all."""
+    wanted = {name: int(np.sum(each * MARGIN > 1)) for name, each in peaks.items()}
+    thresholds = dict.fromkeys(JUDGES, 1.0)
+    waiting = sorted(wanted.keys() & thresholds.keys(), key=lambda name: (wanted[name], name))
+    for place, name in enumerate(waiting):
+        specific = SIGNALS[name].kind.specific
+        rank = min(int(allowed / (len(waiting) - place)), wanted[name])
+        allowed -= rank
+        rank = max(rank, IGNORED_PEAKS * specific)
+        if rank < wanted[name]:
+            level = float(peaks[name][rank]) * MARGIN
+            thresholds[name] = min(level, HIGHEST_SPECIFIC) if specific else level
+    return thresholds
 
 
 @dataclass(frozen=True)
 class Calibration:
     """Held-out peaks, so that any score can be given a threshold for any budget."""
 
-    peaks: dict[str, Floats]  # for each score that can be selected
+    peaks: dict[str, Floats]  # for each of the papers' scores
     days: float  # of traffic behind them
-    recent: list[float] = field(default_factory=list)  # each day's own threshold, over the trained
+    signal_peaks: dict[str, Floats] = field(default_factory=dict)  # of each signal's strength
+    # For each signal, the thresholds that the last days proposed, over the trained one.
+    recent: dict[str, list[float]] = field(default_factory=dict)
 
-    def trained(self, score: str, budget: float) -> float:
+    def threshold(self, score: str, budget: float) -> float:
+        if score == "default":
+            return 1.0
         peaks = self.peaks[score]
         level = float(peaks[min(int(AIM * budget * self.days), len(peaks) - 1)])
-        if score == "default":
-            return max(level + MARGIN, FLOOR)
         # A path of probability 0 is always flagged, or else nothing ever would be.
         return min(level, math.nextafter(STRANGEST.get(score, math.inf), 0))
 
     def keeps(self, score: str, budget: float) -> bool:
         """Whether any threshold on this score can keep the budget."""
-        return self.trained(score, budget) < math.nextafter(STRANGEST.get(score, math.inf), 0)
+        return self.threshold(score, budget) < math.nextafter(STRANGEST.get(score, math.inf), 0)
 
-    def threshold(self, score: str, budget: float) -> float:
-        """The median of a week, so that three days of anything move it nowhere."""
-        week = [*[1.0] * FOLLOWED_DAYS, *self.recent][-FOLLOWED_DAYS:]
-        return self.trained(score, budget) * (float(np.median(week)) if score == "default" else 1)
+    def trained(self, budget: float) -> dict[str, float]:
+        return shared_thresholds(self.signal_peaks, AIM * budget * self.days)
+
+    def signal_thresholds(self, budget: float) -> dict[str, float]:
+        """By the median of a week, so that three days of anything move them nowhere."""
+
+        def moved(name: str) -> float:
+            week = [*[1.0] * FOLLOWED_DAYS, *self.recent.get(name, ())][-FOLLOWED_DAYS:]
+            return float(np.median(week))
+
+        return {name: max(level * moved(name), 1) for name, level in self.trained(budget).items()}
 
     def followed(self, marks: pl.DataFrame, days: float, budget: float) -> Self:
-        """Take in the peaks of a day or more: columns `key` and `peak`, in descending order.
+        """Take in a day or more of peaks: columns `key`, `cause` and `peak`, in descending order.
 
-        An entity that passed the highest possible threshold is left out that day, so that an
-        outbreak cannot raise the threshold, on however many hosts.
+        An entity that went beyond a signal's highest possible threshold has no say that day. An
+        outbreak does just that, on however many hosts. Only vague signals follow: the specific
+        ones would follow the attacks that they find.
         """
-        trained = self.trained("default", budget)
-        ordinary = marks.filter(pl.col("peak").max().over("key") <= HIGHEST * trained)
-        peaks = ordinary["peak"]
-        rank = int(AIM * budget * days)
-        if rank >= len(peaks) and len(ordinary) < len(marks):
-            return self
-        level = max(peaks[rank] + MARGIN if rank < len(peaks) else 0.0, FLOOR)
-        ratio = min(max(level / trained, LOWEST), HIGHEST)
-        return replace(self, recent=[*self.recent, ratio][-FOLLOWED_DAYS:])
+        trained = self.trained(budget)
+        vague = {name: level for name, level in trained.items() if not SIGNALS[name].kind.specific}
+        bound = HIGHEST * pl.col("cause").replace_strict(vague, default=0.0)
+        ordinary = marks.filter((pl.col("peak") <= bound).all().over("key"))
+        peaks = {name: ordinary.filter(cause=name)["peak"].to_numpy() for name in vague}
+        proposed = shared_thresholds(peaks, AIM * VAGUE_SHARE * budget * days)
+        recent = dict(self.recent)
+        for name, level in vague.items():
+            ratio = min(max(proposed[name] / level, LOWEST), HIGHEST)
+            if ratio >= 1 or len(ordinary) == len(marks):
+                recent[name] = [*recent.get(name, ()), ratio][-FOLLOWED_DAYS:]
+        return replace(self, recent=recent)

@@ -2,45 +2,69 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from pipeline.arrays import Flags, Floats
 from pipeline.detector.evidence import Advised, Weighed
-from pipeline.detector.policy.episodes import Episodes, episodes
-from pipeline.detector.policy.habits import excuses
+from pipeline.detector.policy import episodes
+from pipeline.detector.policy.episodes import Episodes
+from pipeline.detector.policy.port_habits import excused_on_port
+from pipeline.signals.hop import LATERAL
 from pipeline.signals.observations import Observations
-from pipeline.signals.reach import REACH_CAP
+from pipeline.signals.registry import SIGNALS
 
-HOSTILE = 1.0  # hostility, from which a record is never learned or excused
+SUSPECT = 0.92  # a score that is too near the threshold to learn from
+HOSTILE = 0.8  # hostility, from which a record is never learned or excused
+EXCUSED = 0.85  # the score of a record that a habit excuses
 
 
 @dataclass(frozen=True)
 class Verdicts:
     advice: Advised
     allowed: Flags  # by the user
-    suspect: Flags  # the search could still carry it over the threshold
+    suspect: Flags
     hostile: Flags
-    excused: Flags  # suspect, but its entity's habit
-    excuse: Floats
-    score: Floats  # the default one, before the search
+    inexcusable: Flags  # suspect, of something that never becomes a habit
+    excused: Flags  # suspect, but its relation's habit
+    excuse: Floats  # what that takes off its score
+    score: Floats  # the default one, before any excuse
     episodes: Episodes
 
 
-def decide(
-    seen: Observations, weighed: Weighed, allowed: Flags, threshold: float, by_default: bool
-) -> Verdicts:
-    """Unless records are flagged `by_default` score, any may be, so all of them join episodes."""
-    total, advice = weighed.total, weighed.advice()
-    excess = total + REACH_CAP - threshold
-    suspect, hostile = excess > 0, weighed.hostility >= HOSTILE
-    habitual = suspect & ~allowed & ~advice.no_habit
-    excuse = excuses(seen, habitual, excess, advice.severity, hostile | advice.inexcusable)
-    unexcused = excess > excuse
+def decide(seen: Observations, weighed: Weighed, allowed: Flags, chosen: Flags | None) -> Verdicts:
+    """`chosen` are the records that another score than the default flags, if one is selected."""
+    score, advice = weighed.score.astype(float), weighed.advice()
+    suspect, hostile = score > SUSPECT, weighed.hostility >= HOSTILE
+    lasting = weighed.highest(n for n in weighed.evidence if not SIGNALS[n].kind.habitual)
+    inexcusable = suspect & (hostile | advice.inexcusable | (lasting > SUSPECT))
+    habitual = suspect & ~inexcusable & ~allowed
+    vague = habitual & (_SHOWN[weighed.causes] == episodes.VAGUE)
+    excused = (habitual & (score <= seen.familiar.excused)) | excused_on_port(seen, vague)
+
+    if chosen is None:
+        shown = _SHOWN[weighed.causes] * ((score > 1) & ~excused & ~allowed)
+    else:
+        shown = np.uint8(episodes.VAGUE) * (chosen & ~allowed)
     return Verdicts(
         advice=advice,
         allowed=allowed,
         suspect=suspect,
         hostile=hostile,
-        excused=suspect & ~unexcused,
-        excuse=excuse,
-        score=total - excuse,
-        episodes=episodes(seen, (unexcused | (not by_default)) & ~allowed, advice.period),
+        inexcusable=inexcusable,
+        excused=excused,
+        excuse=(score - EXCUSED) * excused,
+        score=score,
+        episodes=episodes.episodes(seen, shown, advice.subject, advice.quiet),
     )
+
+
+def _shown(signal: str) -> int:
+    kind = SIGNALS[signal].kind
+    if kind.of_host:
+        return episodes.SCAN
+    if kind is LATERAL:
+        return episodes.HOP
+    return episodes.WITH_PEER if kind.specific else episodes.VAGUE
+
+
+_SHOWN = np.array([_shown(name) for name in SIGNALS], np.uint8)

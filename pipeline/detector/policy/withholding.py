@@ -8,11 +8,14 @@ import polars as pl
 from pipeline.arrays import Flags, Floats
 from pipeline.columns import extended
 from pipeline.compiled import compiled
+from pipeline.detector.evidence import CAUSES, Weighed
+from pipeline.detector.policy.contacts import FACTS, facts
 from pipeline.detector.policy.threshold import LOWEST, MARGIN, SPELL
 from pipeline.detector.policy.verdicts import Verdicts
 from pipeline.keys import Keys, mix
 from pipeline.markov import PADDING, TransitionCounts
 from pipeline.signals.observations import Observations
+from pipeline.signals.registry import SIGNALS
 
 SAMPLED = 16  # one run in this many goes to the learner
 SAMPLE_RUN = 64  # records of one entity in a row, since the HSMM learns from sequences
@@ -25,8 +28,10 @@ class Lessons(NamedTuple):
     samples: pl.DataFrame  # for the learner
 
 
-def lessons(seen: Observations, verdicts: Verdicts, withhold: bool, trained: float) -> Lessons:
-    """`trained` is the threshold that training set."""
+def lessons(
+    seen: Observations, weighed: Weighed, verdicts: Verdicts, contact: Flags, *, withhold: bool
+) -> Lessons:
+    """The samples are marked `learn`, or `contact`, or have a `peak` that may move a threshold."""
     advice = verdicts.advice
     unsafe = verdicts.suspect | verdicts.hostile | advice.withheld
     learned = ~verdicts.allowed & ~(unsafe & withhold)
@@ -38,19 +43,32 @@ def lessons(seen: Observations, verdicts: Verdicts, withhold: bool, trained: flo
     hop = source != PADDING
     edges = source[hop & learned].astype(np.int64) << 32 | target[hop & learned]
     edges, counts = np.unique(edges, return_counts=True)
-    peak = np.where(verdicts.allowed, 0, verdicts.score)
+
+    high = (verdicts.score > LOWEST / MARGIN) & ~verdicts.allowed & ~verdicts.excused
+    thresholds = np.array([weighed.thresholds.get(name, 1.0) for name in SIGNALS])
+    peak = verdicts.score * thresholds[weighed.causes] * high
+    highest = _highest(mix(seen.key, weighed.causes), seen.clock, peak, high)
+    contact = contact & ~verdicts.allowed
+    places = np.flatnonzero(sampled | contact | highest)
+    added = facts(seen, weighed.measured(FACTS)) | {
+        "learn": sampled,
+        "contact": contact,
+        "number": seen.number,
+        "clock": seen.clock,
+        "peak": peak,
+        "suspect": unsafe & ~verdicts.excused & withhold,
+        "hostile": verdicts.inexcusable & withhold,
+        "oddity": (verdicts.score * (verdicts.suspect & ~verdicts.inexcusable)).astype(np.float32),
+    }
     return Lessons(
         TransitionCounts.of(*np.divmod(edges, 1 << 32), counts),
         int(np.sum(hop & ~learned)),
-        _samples(seen, sampled, peak, watched=peak > LOWEST * trained - MARGIN),
+        extended(
+            seen.records[places],
+            cause=CAUSES.gather(weighed.causes[places]).cast(pl.String),
+            **{name: values[places] for name, values in added.items()},
+        ),
     )
-
-
-def _samples(seen: Observations, sampled: Flags, peak: Floats, watched: Flags) -> pl.DataFrame:
-    """The `sampled` records, marked `learn`, and those whose `peak` may move the threshold."""
-    places = np.flatnonzero(sampled | _highest(seen.key, seen.clock, peak, watched))
-    added = {"learn": sampled, "number": seen.number, "clock": seen.clock, "peak": peak * watched}
-    return extended(seen.records[places], **{name: each[places] for name, each in added.items()})
 
 
 @compiled

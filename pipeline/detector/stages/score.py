@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from pipeline.arrays import Floats
 from pipeline.columns import extended
 from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.model.version import Model
@@ -24,11 +25,7 @@ def _cost(log_probability: str) -> pl.Expr:
 
 # Higher is stranger, whereas the paper's metrics are low for anomalies.
 SCORES: dict[Score, pl.Expr] = {
-    "default": pl.fold(
-        -pl.col("excuse").cast(pl.Float64),
-        lambda total, evidence: total + evidence,
-        [f"evidence_{name}" for name in EVIDENCE],
-    ),
+    "default": pl.max_horizontal(f"evidence_{name}" for name in EVIDENCE) - pl.col("excuse"),
     "distance": pl.col("distance"),
     "dwell": pl.col("dwell"),
     "trajectory": _cost("log_trajectory"),
@@ -42,14 +39,27 @@ SCORES: dict[Score, pl.Expr] = {
 
 
 def score(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
-    """Add the METRICS, `evidence_reach`, `score`, `flagged` and `model_version`."""
-    metrics = search(model, trajectories["window"].to_numpy())
-    reach = model.baseline.of(Reach).weigh(metrics) * (Reach.name not in model.settings.ignore)
-    weighed = extended(trajectories, **metrics._asdict(), evidence_reach=reach.astype(np.float32))
-    scores = weighed.select(SCORES[model.settings.score]).to_series().to_numpy().astype(np.float64)
+    """Add the METRICS, `score`, `flagged` and `model_version`."""
+    searched = _searched(model, trajectories)
+    scores = _scores(model, searched)
     return extended(
-        weighed,
+        searched,
         score=scores,
-        flagged=(scores > model.threshold) & (weighed["episode"].to_numpy() != 0),
+        flagged=(scores > model.threshold) & (searched["episode"].to_numpy() != 0),
         model_version=np.full(len(scores), model.version),
     )
+
+
+def selected_score(model: Model, trajectories: pl.DataFrame) -> Floats:
+    """One of the papers' scores, with a search only if it needs one."""
+    needed = SCORES[model.settings.score].meta.root_names()
+    present = all(name in trajectories for name in needed)
+    return _scores(model, trajectories if present else _searched(model, trajectories))
+
+
+def _searched(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
+    return extended(trajectories, **search(model, trajectories["window"].to_numpy())._asdict())
+
+
+def _scores(model: Model, searched: pl.DataFrame) -> Floats:
+    return searched.select(SCORES[model.settings.score]).to_series().to_numpy().astype(np.float64)

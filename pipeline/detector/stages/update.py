@@ -1,8 +1,4 @@
-"""The second stage: each entity's sequence, the evidence in it, and what may be learned.
-
-Transitions are counted here, before `score` has searched. So this stage must itself find the
-records that are too suspect to learn: those that the search could still carry over the threshold.
-"""
+"""The second stage: each entity's sequence, the evidence in it, and what may be learned."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,10 +10,13 @@ from pipeline.arrays import Flags
 from pipeline.columns import extended
 from pipeline.detector.evidence import measure, weigh
 from pipeline.detector.model.version import Model
+from pipeline.detector.policy.contacts import reported
 from pipeline.detector.policy.verdicts import decide
 from pipeline.detector.policy.withholding import lessons
+from pipeline.detector.stages.score import selected_score
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.markov import TransitionCounts
+from pipeline.signals.registry import PUBLISHED, QUOTED
 
 # Given records with their `cause`, which of them has the user allowed?
 Allow = Callable[[pl.DataFrame], Flags]
@@ -29,6 +28,7 @@ class Updated:
     transitions: TransitionCounts  # learned, under the states' original ids
     withheld: int  # transitions
     samples: pl.DataFrame | None  # for the learner
+    assembly: dict[str, int]  # how many rows were turned, joined and dropped as duplicates
 
 
 def update(
@@ -39,36 +39,49 @@ def update(
     learning: bool,
     allow: Allow | None = None,
 ) -> Updated:
-    """Add each record's `window`, `number`, `clock`, published measures, `cause`, `evidence_*`,
-    `allowed`, `excuse`, and its `episode` with its `episode_end`."""
-    settings, present = model.settings, set(assigned.columns)
-    seen = tracker.observe(model, assigned, learning)
+    """Add each record's `window`, `number`, `clock`, measures, `cause`, `evidence_*`, `allowed`,
+    `excuse`, its `episode` with its `episode_end`, and what correlating hosts takes."""
+    settings, has_hosts = model.settings, model.record_kind.has_hosts
+    seen = tracker.observe(model, assigned)
     signals = (signal for signal in model.baseline.signals.values() if not signal.searches)
-    readings = measure(signals, seen, model.record_kind.has_hosts)
-    weighed = weigh(readings, seen, settings.ignore)
+    readings = measure(signals, seen, has_hosts)
+    weighed = weigh(readings, seen, model.signal_thresholds, model.silent_signals)
+    measures = weighed.measured({*PUBLISHED, *QUOTED} - set(assigned.columns))
     records = extended(
         assigned,
         window=seen.window,
         number=seen.number,
         clock=seen.clock,
-        **{
-            name: getattr(measures, name).astype(np.float32)
-            for signal, measures in readings
-            for name in signal.published
-            if name not in present
-        },
+        opens=seen.opens,
+        duplicate=seen.duplicate,
+        peer_clients=seen.familiar.other_clients.astype(np.int32),
+        peer_first_seen=pl.Series(seen.familiar.server_first_seen, nan_to_null=True),
+        **{name: values.astype(np.float32) for name, values in measures.items()},
         **weighed.columns(),
     )
     allowed = allow(records) if allow else np.zeros(len(records), bool)
-    verdicts = decide(seen, weighed, allowed, model.default_threshold, settings.score == "default")
+    # An episode must know which records are flagged, so another score is computed here as well.
+    chosen = (
+        None if settings.score == "default" else selected_score(model, records) > model.threshold
+    )
+    verdicts = decide(seen, weighed, allowed, chosen)
+    told = reported(seen, verdicts.score)
+    watched = told.settled | (verdicts.advice.watched & (seen.inbound | ~seen.unanswered))
     records = extended(
         records,
         allowed=allowed,
         excuse=verdicts.excuse.astype(np.float32),
         episode=verdicts.episodes.ids,
         episode_end=verdicts.episodes.ends,
+        settled=told.settled,
+        watched=watched & ~allowed & (chosen is None),
     )
+    assembly = {
+        "turned": int(assigned["turned"].sum()) if has_hosts else 0,
+        "joined": int(np.sum(~seen.opens & ~seen.duplicate)),
+        "duplicates": int(seen.duplicate.sum()),
+    }
     if not learning:
-        return Updated(records, TransitionCounts.empty(), 0, None)
-    trained = model.calibration.trained("default", settings.budget)
-    return Updated(records, *lessons(seen, verdicts, settings.withhold, trained))
+        return Updated(records, TransitionCounts.empty(), 0, None, assembly)
+    learned = lessons(seen, weighed, verdicts, told.contact, withhold=settings.withhold)
+    return Updated(records, *learned, assembly)

@@ -8,6 +8,7 @@ import polars as pl
 
 from pipeline.columns import extended
 from pipeline.keys import text_keys
+from pipeline.records.connections import TO_GROUP, TO_SUBNET, oriented
 from pipeline.records.kinds import kind_of_batch
 from pipeline.records.networks import PRIVATE_NETWORKS, Networks
 from pipeline.records.schema import KDD
@@ -18,12 +19,13 @@ SHARDS = 48  # entities are divided into this many groups, which partitions then
 def identify(records: pl.DataFrame, home_nets: Sequence[str]) -> pl.DataFrame:
     """Add `entity`, its `key` and its `shard`; for flows also `direction`, `host` and `peer`.
 
+    Replies are turned round first. A peer is its registered domain where the logs give one.
     A flow belongs to its source if that is at home, else to its destination if that is, else to
     its source. What a host sends and what it receives are two entities. KDD rows have no
     addresses: they keep the `entity` that the caller gave them, or else share one.
     """
     if kind_of_batch(records).has_hosts:
-        records = _with_hosts(records, tuple(home_nets))
+        records = _with_hosts(oriented(records), tuple(home_nets))
     elif "entity" not in records.columns:
         records = records.with_columns(entity=pl.lit(KDD))
     keys = text_keys(records["entity"])
@@ -39,7 +41,9 @@ def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame
     inbound = pl.col("direction") == "inbound"
     host = pl.when(inbound).then("dst_ip").otherwise("src_ip")
     return flows.with_columns(
-        direction=pl.when(source & destination)
+        direction=pl.when(TO_GROUP | (TO_SUBNET & destination))
+        .then(pl.lit("multicast"))
+        .when(source & destination)
         .then(pl.lit("internal"))
         .when(source)
         .then(pl.lit("outbound"))
@@ -48,7 +52,7 @@ def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame
         .otherwise(pl.lit("external"))
     ).with_columns(
         host=host,
-        peer=pl.when(inbound).then("src_ip").otherwise("dst_ip"),
+        peer=pl.when(inbound).then("src_ip").otherwise(pl.coalesce("domain", "dst_ip")),
         entity=host + pl.when(inbound).then(pl.lit(" in")).otherwise(pl.lit(" out")),
     )
 

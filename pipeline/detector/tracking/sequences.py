@@ -28,7 +28,7 @@ def state(hops: int) -> list[State]:
     clock = [Column("late", "u1"), Column("number", "i8"), Column("clock", "f8")]
     return [
         State(ENTITIES, [*clock, Column("window", "i4", (hops + 1,), PADDING)], ENTITY_ROWS),
-        State(CHANNELS, [Column("last", "f8")], CHANNEL_ROWS),
+        State(CHANNELS, [Column("last", "f8"), Column("connections", "u4")], CHANNEL_ROWS),
     ]
 
 
@@ -73,11 +73,19 @@ def slide(windows: Windows, slots: Integers, fresh: Flags, states: Integers) -> 
 
 
 @compiled
-def silences(channels: Rows, slots: Integers, fresh: Flags, starts: Floats) -> Floats:
-    """The seconds since the last start on each record's channel; infinite on a new channel."""
-    silent = np.empty(len(slots))
+def count_connections(
+    channels: Rows, slots: Integers, fresh: Flags, starts: Floats, opens: Flags
+) -> tuple[Floats, Floats]:
+    """Return the seconds since a connection last began on each record's channel, and how many it
+    has had. The silence is infinite on a new channel, and 0 for a connection's later rows."""
+    silent, counts = np.zeros(len(slots)), np.empty(len(slots))
     for record in range(len(slots)):
         channel = channels[slots[record]]
-        silent[record] = np.inf if fresh[record] else abs(starts[record] - channel["last"])
-        channel["last"] = starts[record]
-    return silent
+        if fresh[record]:
+            channel["connections"], channel["last"] = 0, -np.inf
+        if opens[record]:
+            silent[record] = abs(starts[record] - channel["last"])
+            channel["last"] = starts[record]
+            channel["connections"] += 1
+        counts[record] = channel["connections"]
+    return silent, counts

@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from pipeline.detector.model.migrations import tables_of_format_1
 from pipeline.detector.model.version import Model
+from pipeline.detector.policy.contacts import CONTACTS
 from pipeline.detector.policy.episodes import EPISODES
-from pipeline.detector.policy.habits import HABITS
+from pipeline.detector.policy.port_habits import PORT_HABITS
 from pipeline.detector.tracking import sequences
+from pipeline.detector.tracking.assembly import CONNECTIONS, Assembled, assemble
 from pipeline.detector.tracking.entities import SHARDS
 from pipeline.detector.tracking.table import HashTable, read_header
 from pipeline.errors import RarepathError
@@ -28,7 +30,7 @@ class Tracker:
     """Its memory is fixed. `dump`, `changes` and `apply` move shards to and from storage."""
 
     def __init__(self, model: Model) -> None:
-        declared = [*sequences.state(model.hops), EPISODES, HABITS]
+        declared = [*sequences.state(model.hops), CONNECTIONS, *EPISODES, *CONTACTS, PORT_HABITS]
         declared += (state for signal in SIGNALS.values() for state in signal.state(model))
         self._tables = {
             name: HashTable(name, [c for s in declared if s.table == name for c in s.columns], rows)
@@ -40,34 +42,49 @@ class Tracker:
     def claim(self, table: str, keys: Keys, shards: NDArray[np.uint8]) -> Claimed:
         return self._tables[table].claim(keys, shards)
 
-    def observe(self, model: Model, assigned: pl.DataFrame, learning: bool) -> Observations:
-        """Move each entity's clock and window on by its records, and each channel's last start."""
+    def observe(self, model: Model, assigned: pl.DataFrame) -> Observations:
+        """Join rows into connections, and move each entity's clock and window on by its records."""
         kind = model.record_kind
         key, shard, state = (assigned[n].to_numpy(writable=True) for n in ("key", "shard", "state"))
-        own = {column.name: column.to_numpy() for column in assigned.select(**kind.observed)}
+        own = {c.name: c.to_numpy(writable=True) for c in assigned.select(**kind.observed)}
         port = kind.port_keys(assigned)
         entities = self.claim(ENTITIES, key, shard)
         # A sensor writes a record when the connection ends, so ends come nearly in order.
         number, clock, elapsed = sequences.advance_clocks(*entities, own["end"])
-        channel = mix(key, port, text_keys(assigned["peer"])) if kind.has_hosts else key[:0]
+        if kind.has_hosts:
+            hosts = assigned["dst_ip"].zip_with(pl.Series(own["inbound"]), assigned["src_ip"])
+            host, other = text_keys(hosts), text_keys(assigned["peer"])
+            channel = mix(key, port, other)
+            socket = mix(channel, assigned["src_port"].fill_null(-1).to_numpy())
+            rows = self.claim(CONNECTIONS.table, socket, shard)
+            joined = assemble(assigned, rows, own["start"], own["end"])
+        else:
+            host, other, channel = key, key, key[:0]
+            joined = Assembled.of_whole_rows(len(key))
+        own["unanswered"] &= joined.opens
         channels = self.claim(CHANNELS, channel, shard)
+        silence, connections = sequences.count_connections(*channels, own["start"], joined.opens)
+        client, server = np.where(own["inbound"], (other, host), (host, other))
         return Observations(
             key=key,
             port=port,
             clock=clock,
             context=model.rows(state),
+            familiar=model.familiarity(client, server, port, clock),
             model=model,
-            learning=learning,
             records=assigned,
             shard=shard,
             state=state,
             number=number,
             window=sequences.slide(entities.rows["window"], entities.slots, entities.fresh, state),
             elapsed=elapsed,
+            peer=mix(key, other),
             entities=entities,
             channels=channels,
-            silence=sequences.silences(*channels, own["start"]),
+            silence=silence,
+            connections=connections,
             claim=self.claim,
+            **joined._asdict(),
             **own,
         )
 

@@ -1,0 +1,35 @@
+"""What a port number says about a connection. A sensor's own `service` is often missing."""
+
+import polars as pl
+
+# Services that take a password, under the names that a sentence uses.
+LOGINS = {
+    21: "FTP", 22: "SSH", 23: "Telnet", 110: "POP3", 143: "IMAP", 445: "SMB", 1433: "SQL Server",
+    3306: "MySQL", 3389: "RDP", 5432: "PostgreSQL", 5900: "VNC", 5985: "WinRM", 5986: "WinRM",
+}  # fmt: skip
+# Services through which one machine runs commands on another.
+ADMINISTRATION = {
+    22: "SSH", 23: "Telnet", 135: "RPC", 139: "SMB", 445: "SMB", 3389: "RDP", 5900: "VNC",
+    5985: "WinRM", 5986: "WinRM",
+}  # fmt: skip
+# Common services, above all those whose port lies among the ones that clients pick.
+_SERVICES = sorted({
+    *LOGINS, *ADMINISTRATION, 20, 25, 53, 67, 80, 88, 111, 123, 137, 138, 161, 389, 443, 465, 500,
+    514, 515, 548, 587, 631, 636, 853, 873, 993, 995, 1080, 1194, 1521, 1723, 1812, 1883, 1900,
+    2049, 3128, 3268, 3269, 3478, 4500, 5060, 5061, 5222, 5223, 5228, 5353, 5671, 5672, 6379,
+    6443, 6667, 8000, 8008, 8080, 8443, 8530, 8883, 8888, 9092, 9100, 9200, 9443, 11211, 27017,
+    51820,
+})  # fmt: skip
+_SYSTEM_PORTS = 1024  # below this, a port takes privileges to open
+CLIENT_RANK = 2
+
+
+def server_rank(port: pl.Expr) -> pl.Expr:
+    """0 for a common service, 1 for another system port, else CLIENT_RANK."""
+    return (
+        pl.when(port.is_in(_SERVICES))
+        .then(0)
+        .when(port < _SYSTEM_PORTS)
+        .then(1)
+        .otherwise(CLIENT_RANK)
+    )

@@ -1,0 +1,106 @@
+"""The memory of relations: one bounded, fading table, which is part of each model version."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import polars as pl
+
+from pipeline.relations.habits import with_habits
+from pipeline.relations.index import Index
+from pipeline.relations.schema import CONTACT, IDENTITY, KEPT, LEVELS, no_relations
+
+BASELINE_SECONDS = 86_400.0  # of traffic, in which relations are gathered before any is judged
+MAX_RELATIONS = 250_000
+FORGOTTEN = 45 * 86_400.0  # seconds without use; a monthly job is still remembered
+# Across the perimeter, this many clients show that a service is shared, and what it is used for.
+CLIENTS_OF_A_SERVICE = 48
+# A relation is as worth keeping as its connections, with these amounts counting for one more.
+WORTH_A_CONNECTION = {"uploaded": 1e5, "lasted": 60.0}
+
+
+@dataclass(frozen=True)
+class Relations:
+    """What each relation has done. Roles and prevalence are derived from it, in `index`."""
+
+    table: pl.DataFrame = field(default_factory=no_relations)
+    # The age of the model at which the baseline ends. Until then, all relations are too new to
+    # judge, and whatever is not suspect joins the baseline.
+    baseline_until: float = 0.0
+
+    @cached_property
+    def index(self) -> Index:
+        return Index(self.table)
+
+    def ready(self, age: float) -> bool:
+        return age >= self.baseline_until
+
+    def merged(self, contacts: pl.DataFrame, *, baseline: bool) -> Self:
+        """Take in contacts, in any order. Those of the `baseline` will vouch for themselves."""
+        if contacts.is_empty():
+            return self
+        fresh = summed(contacts)
+        both = self.table.join(
+            fresh, IDENTITY, how="full", coalesce=True, nulls_equal=True, suffix="_now"
+        )
+        both = both.with_columns(
+            *(pl.col(name).fill_null(start) for name, start in KEPT.items()),
+            pl.col("hostile").fill_null(False),
+            pl.col("oddity").fill_null(0),
+        )
+        vouching = pl.lit(baseline) & ~pl.col("suspect_now").fill_null(True)
+        # A baseline's levels are final, or an attack could raise its own allowance step by step.
+        settled = pl.col("trained") & ~vouching
+
+        def highest(name: str) -> pl.Expr:
+            return pl.max_horizontal(name, f"{name}_now")
+
+        stronger = ~settled & (pl.col("rhythm_now") >= pl.col("rhythm").fill_null(0))
+        table = both.with_columns(
+            *map(highest, ("last", "connections", "answered")),
+            *(pl.when(settled).then(name).otherwise(highest(name)).alias(name) for name in LEVELS),
+            direction=pl.coalesce("direction", "direction_now"),
+            first=pl.min_horizontal("first", "first_now"),
+            hours=pl.col("hours").fill_null(0) | pl.col("hours_now").fill_null(0),
+            period=pl.when(stronger).then("period_now").otherwise("period"),
+            suspect=pl.min_horizontal("suspect", "suspect_now"),
+            trained=(pl.col("trained") | vouching) & ~(pl.lit(baseline) & pl.col("hostile")),
+        )
+        now = fresh["last"].median()
+        table = with_habits(table).filter(pl.col("last") >= pl.lit(now) - FORGOTTEN)
+        return replace(self, table=_bounded(table.select(self.table.columns)))
+
+    def without_habits(self, client: str, server: str | None = None) -> Self:
+        """Take back the excuses that a client has earned, with one server or with all."""
+        theirs = pl.col("client") == client
+        if server is not None:
+            theirs &= pl.col("server") == server
+        reset = {
+            name: pl.when(theirs).then(KEPT[name]).otherwise(name)
+            for name in ("excused", "odd_days")
+        }
+        return replace(self, table=self.table.with_columns(**reset))
+
+
+def summed(contacts: pl.DataFrame) -> pl.DataFrame:
+    """One contact for each relation."""
+    return (
+        contacts.group_by(IDENTITY)
+        .agg(
+            pl.col("first", "suspect", "direction").min(),
+            pl.col("last", "connections", "answered", "hostile", "oddity", *LEVELS).max(),
+            pl.col("hours").bitwise_or(),
+            pl.col("period").filter(pl.col("rhythm") == pl.col("rhythm").max()).max(),
+        )
+        .select(CONTACT.names())
+    )
+
+
+def _bounded(table: pl.DataFrame) -> pl.DataFrame:
+    """Keep what was used most and latest. One-off visits to and from the outside go first."""
+    worth = pl.col("connections") + sum(pl.col(n) / one for n, one in WORTH_A_CONNECTION.items())
+    inside = pl.col("direction") == "internal"
+    keys = [pl.col("excused") > 0, inside & pl.col("answered"), worth.log(2).floor(), "last"]
+    table = table.sort([*keys, *IDENTITY], descending=True)
+    nth_client = pl.int_range(pl.len()).over("server", "proto", "port")
+    return table.filter(inside | (nth_client < CLIENTS_OF_A_SERVICE)).head(MAX_RELATIONS)
