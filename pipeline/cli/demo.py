@@ -22,10 +22,11 @@ def command(
     from pipeline.alerts.report import check_replaceable
     from pipeline.alerts.settings import AlertSettings
     from pipeline.alerts.terminal import AlertPrinter
-    from pipeline.detector.alerting import Alerter, RunReport
+    from pipeline.detector.alerting import Alerter
     from pipeline.detector.embedded import Detector
     from pipeline.detector.settings import DetectorSettings
     from pipeline.detector.training import train
+    from pipeline.local.report import RunReport
     from pipeline.local.results import Results
     from pipeline.records.schema import BENIGN
     from pipeline.records.simulator import ATTACKS, CAMPAIGN, DAY, Office, simulate, spread, truth

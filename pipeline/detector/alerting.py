@@ -1,27 +1,19 @@
 """From flagged records to alerts: the part of it that needs the model."""
 
-from collections.abc import Sequence
-from functools import partial
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.graph import draw
 from pipeline.alerts.grouper import Grouper
 from pipeline.alerts.kinds import KIND_NAMES, record_kinds
-from pipeline.alerts.report import Report, Table
 from pipeline.alerts.run import ModelInfo
 from pipeline.alerts.summaries import Places, summarise
 from pipeline.detector.embedded import Scored
 from pipeline.detector.evidence import EVIDENCE
-from pipeline.detector.explain import describe_state, explain
+from pipeline.detector.explain import explain
 from pipeline.detector.model.version import Model
-from pipeline.outputs import replace_file
 from pipeline.records.kinds import kind_of
 from pipeline.signals.registry import QUOTED
-from pipeline.words import span
 
 # Under a score other than the default, all alerts have one kind. For path scores it is "order".
 SCORE_KINDS = {"distance": "novel", "dwell": "streak", "duration": "streak"}
@@ -70,24 +62,3 @@ class Alerter(Grouper):
         info = ModelInfo(model.version, model.sensor, bool(model.young), float(model.threshold))
         parts = summarise(records, kinds, flagged)
         return self.add(parts, info, lambda rows: explain(model, records[rows]), now, backlog)
-
-
-class RunReport(Report):
-    """Give it each batch with `add` and each revision with `add_alerts`, then `write` it."""
-
-    _model: Model | None = None
-
-    def add(self, scored: Scored) -> None:
-        self._model = scored.model
-        self.add_records(scored.records, scored.model.threshold)
-
-    def write(
-        self, path: Path, title: str, notes: Sequence[str] = (), tables: Sequence[Table] = ()
-    ) -> None:
-        graph = None
-        if model := self._model:
-            graph = draw(model.chain, partial(describe_state, model))
-            young = ", so it is young" if model.young else ""
-            seen = f"The model has seen {span(model.age)} of {model.sensor} records{young}."
-            notes = [*notes, seen] if model.record_kind.has_hosts else notes
-        replace_file(path, self.html(title, notes, graph, tables).encode())

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from typing import Self
 
 from pipeline.alerts.ecs import Alert
-from pipeline.detector.alerting import Alerter, RunReport
+from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Scored
 from pipeline.errors import RarepathError
+from pipeline.local.report import RunReport
 
 TICK = 1.0  # seconds
 

@@ -14,11 +14,12 @@ import polars as pl
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.settings import AlertSettings
 from pipeline.alerts.terminal import json_line
-from pipeline.detector.alerting import Alerter, RunReport
+from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector, Scored
 from pipeline.detector.model_file import load_checkpoint, locked, save_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.local.allowing import WatchedAllowList, say
+from pipeline.local.report import RunReport
 from pipeline.local.results import Outlet, Results
 from pipeline.local.run_files import RunFiles
 from pipeline.local.score_file import ScoreFile

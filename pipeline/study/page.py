@@ -4,7 +4,8 @@ from pathlib import Path
 
 from pipeline.alerts.report import Table
 from pipeline.alerts.settings import AlertSettings
-from pipeline.detector.alerting import Alerter, RunReport
+from pipeline.detector.alerting import Alerter
+from pipeline.local.report import RunReport
 from pipeline.local.results import Results
 from pipeline.study.evaluation import Evaluation
 from pipeline.study.tables import tables

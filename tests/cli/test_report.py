@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from pipeline.alerts.report import ALERTS, Table
-from pipeline.detector.alerting import RunReport
+from pipeline.local.report import RunReport
 from tests.alerts import scenes
 
 FLAGS = (

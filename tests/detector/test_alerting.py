@@ -11,11 +11,12 @@ import pytest
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.feedback import Feedback
 from pipeline.alerts.settings import AlertSettings
-from pipeline.detector.alerting import Alerter, RunReport, alert_columns
+from pipeline.detector.alerting import Alerter, alert_columns
 from pipeline.detector.embedded import Detector
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.errors import RarepathError
+from pipeline.local.report import RunReport
 from pipeline.records import Tally, read_files
 from tests.alerts import scenes
 from tests.alerts.scenes import ATTACKS, OFFICE, about, alerts_on, latest, traffic
