@@ -91,7 +91,8 @@ def command(
     with Run.opened(named, settings, alert_settings, frozen=frozen) as run:
         if known := run.detector.model:
             typer.echo(threshold(known), err=True)
-        with reading(files, format, known.sensor if known else None, columns) as batches:
+        sensor = known.sensor if known else None
+        with reading(files, format, sensor, columns, bookmarks=run.bookmarks) as batches:
             run.score(batches, outlet, watch)
     typer.echo("\n".join([*run.summary(), *home.warnings()]), err=True)
     run.stop.raise_failure()

@@ -14,6 +14,8 @@ from pipeline.errors import RarepathError
 if TYPE_CHECKING:
     import polars as pl
 
+    from pipeline.records.bookmarks import Bookmarks
+
 SHOWN_REJECTIONS = 10
 
 Files = Annotated[
@@ -45,6 +47,7 @@ def reading(
     format: str | None = None,
     sensor: str | None = None,
     columns: str | None = None,
+    bookmarks: "Bookmarks | None" = None,
 ) -> Iterator[Iterator["pl.DataFrame"]]:
     """Yield the batches of `files`, and tell standard error how the reading goes."""
     from rich.console import Console
@@ -82,6 +85,7 @@ def reading(
                 columns=_pairs(columns) if columns else None,
                 sensor=sensor,
                 on_bytes=lambda size: progress.advance(task, size),
+                bookmarks=bookmarks,
             )
     except RarepathError as error:
         error.args = (_harmless(str(error)),)

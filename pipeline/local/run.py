@@ -25,6 +25,8 @@ from pipeline.local.run_files import RunFiles
 from pipeline.local.score_file import ScoreFile
 from pipeline.local.stopping import Stop
 from pipeline.outputs import LineFile, writing
+from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
+from pipeline.words import counted
 
 
 class Run:
@@ -54,14 +56,25 @@ class Run:
         self._kept = loaded.model.settings if loaded else settings
         self._new_alerts = 0
         self._unsent: list[Alert] = []
-        if loaded and loaded.position:
-            self._alerter.apply(loaded.position.alerts)
+        position = loaded.position if loaded else None
+        if position:
+            self._alerter.apply(position.alerts)
             if files.save:
-                self._unsent = [json.loads(line) for line in loaded.position.unsent.splitlines()]
+                self._unsent = [json.loads(line) for line in position.unsent.splitlines()]
+        # Only a run that saves goes on from the last one. Any other may look at a log again.
+        read = position.read if position else SavedBookmarks()
+        self.bookmarks = Bookmarks(read) if files.save else None
 
     @property
     def scored_nothing(self) -> bool:
-        return not self.detector.counts["scored"]
+        """Whether the input went unjudged. What an earlier run has read was judged then."""
+        return not (self.detector.counts["scored"] or self._nothing_new)
+
+    @property
+    def _nothing_new(self) -> bool:
+        counts = self.detector.counts
+        seen = self.bookmarks and (self.bookmarks.read_before or self.bookmarks.unchanged_files)
+        return bool(seen) and not (counts["scored"] or counts["warming"] or self.stop.failures)
 
     def score(
         self, batches: Iterator[pl.DataFrame], printer: Outlet, watch: Callable[[Scored], None]
@@ -71,28 +84,40 @@ class Run:
             self._score(batches, partial(_print, printer), watch)
             with self.stop.on_failure():
                 self._save()
-            if self._page and self._files.report:
+            report = self._files.report
+            # A run that is repeated must not replace its report with an empty one.
+            if self._page and report and not (self._nothing_new and report.is_file()):
                 with self.stop.on_failure():
-                    notes = [self._files.describe_logs(), *self._warnings()]
-                    self._page.write(self._files.report, "rarepath report", notes)
+                    notes = [self._files.describe_logs(), *self._notes()]
+                    self._page.write(report, "rarepath report", notes)
 
     def summary(self) -> list[str]:
         counts = self.detector.counts
         tally = ", ".join(f"{counts[name]:,} {name}" for name in ("warming", "scored", "flagged"))
         allowed = [self._allow.summary()] if self._allow else []
-        return [f"scores: {tally}", f"alerts: {self._new_alerts:,}", *allowed, *self._warnings()]
+        return [f"scores: {tally}", f"alerts: {self._new_alerts:,}", *allowed, *self._notes()]
 
-    def _warnings(self) -> list[str]:
-        if not self.scored_nothing:
-            return []
-        if not self.detector.counts["warming"]:
-            return ["warning: nothing was scored"]
-        unsaved = " No model is saved." if self._files.save and not self.detector.model else ""
-        return [
-            f"warning: nothing was scored, as warm-up takes {self._kept.warm_up:,} records or a "
-            f"day.{unsaved} To search these logs without a model, use `rarepath hunt`. Or train a "
-            "model on earlier logs, or lower RAREPATH_WARM_UP."
-        ]
+    def _notes(self) -> Iterator[str]:
+        if (marks := self.bookmarks) and (marks.read_before or marks.unchanged_files):
+            left_out = {"record": marks.read_before, "unchanged file": marks.unchanged_files}
+            listed = " and ".join(counted(count, noun) for noun, count in left_out.items() if count)
+            yield f"taken before, and left out: {listed}"
+        if marks and marks.too_old:
+            yield (
+                f"warning: left out {counted(marks.too_old, 'record')} from before the model's "
+                "memory of what it has read. Without --save they are scored."
+            )
+        if self._nothing_new:
+            yield "nothing is new, so nothing was scored, and an earlier report is kept"
+        elif self.scored_nothing and self.detector.counts["warming"]:
+            unsaved = " No model is saved." if self._files.save and not self.detector.model else ""
+            yield (
+                f"warning: nothing was scored, as warm-up takes {self._kept.warm_up:,} records or "
+                f"a day.{unsaved} To search these logs without a model, use `rarepath hunt`. Or "
+                "train a model on earlier logs, or lower RAREPATH_WARM_UP."
+            )
+        elif self.scored_nothing:
+            yield "warning: nothing was scored"
 
     def _score(
         self, batches: Iterator[pl.DataFrame], printer: Outlet, watch: Callable[[Scored], None]
@@ -107,7 +132,8 @@ class Run:
             stack.enter_context(results.ticking())
             results.resend(self._unsent)
             for batch in stop.until(batches):
-                for scored in self.detector.process(batch):
+                records = self.bookmarks.take(batch) if self.bookmarks else batch
+                for scored in self.detector.process(records):
                     results.follow(scored)
                     with stop.on_failure():
                         if scores and not stop.failures:
@@ -119,10 +145,12 @@ class Run:
                 scores.close(self.detector.counts["warming"])
 
     def _save(self) -> None:
-        if self._files.save and self.detector.model:
+        if self._files.save and self.bookmarks and self.detector.model:
             checkpoint = self.detector.checkpoint.kept(self._kept, self._alerter.dump())
             assert checkpoint.position
-            position = replace(checkpoint.position, unsent="".join(map(json_line, self._unsent)))
+            unsent = "".join(map(json_line, self._unsent))
+            read = self.bookmarks.saved(all_taken=not (self.stop.signal or self.stop.failures))
+            position = replace(checkpoint.position, unsent=unsent, read=read)
             save_checkpoint(replace(checkpoint, position=position), self._files.save)
 
 

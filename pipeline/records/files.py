@@ -9,6 +9,7 @@ import polars as pl
 
 from pipeline.errors import RarepathError
 from pipeline.records import folders
+from pipeline.records.bookmarks import Bookmarks, is_growing
 from pipeline.records.envelopes import UNKNOWN
 from pipeline.records.formats import Recogniser
 from pipeline.records.frames import from_frame
@@ -27,19 +28,20 @@ def read_files(
     columns: Mapping[str, str] | None = None,
     sensor: str | None = None,
     on_bytes: Callable[[int], object] | None = None,
+    bookmarks: Bookmarks | None = None,
 ) -> Iterator[pl.DataFrame]:
     """Yield the records of `sensor`, or else of the first kind seen. `-` is standard input.
 
     Files are read in the order given, and the logs in folders in order of time. `columns` has the
     user's own name for fields of the native record. `on_bytes` is told the size of each piece
-    taken from a file, before any decompression.
+    taken from a file, before any decompression. With `bookmarks`, give each batch to their `take`.
     """
     given = [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
-    run = _Run(tally or Tally(), Recogniser(format, columns), sensor, on_bytes)
+    run = _Run(tally or Tally(), Recogniser(format, columns), sensor, on_bytes, bookmarks)
     read_before = run.tally.read
     yield from run.batches(given)
     run.recognise.check_columns()
-    if run.tally.read == read_before:
+    if run.tally.read == read_before and not (bookmarks and bookmarks.unchanged_files):
         raise RarepathError(f"no usable record: {_why_none(run.tally, sensor)}")
 
 
@@ -67,8 +69,9 @@ class _Run:
         recognise: Recogniser,
         sensor: str | None,
         on_bytes: Callable[[int], object] | None,
+        bookmarks: Bookmarks | None,
     ) -> None:
-        self.tally, self.recognise = tally, recognise
+        self.tally, self.recognise, self._bookmarks = tally, recognise, bookmarks
         self._sensor, self._on_bytes = sensor, on_bytes
         self._several = False
         self._opened = 0
@@ -79,12 +82,13 @@ class _Run:
             if are_folders:
                 yield from folders.in_order(self._logs_in(list(alike)), self._read)
             else:
-                for path in alike:
+                for path in filter(self._is_unread, alike):
                     yield from self._read(path)
 
     def _logs_in(self, paths: list[Path]) -> list[folders.Log]:
         logs = []
-        for path in (path for folder in paths for path in folders.files_in(folder)):
+        files = (path for folder in paths for path in folders.files_in(folder))
+        for path in filter(self._is_unread, files):
             log = folders.survey(path, self.recognise)
             if log.may_hold_flows:
                 logs.append(log)
@@ -94,9 +98,17 @@ class _Run:
                 self._on_bytes(path.stat().st_size)
         return logs
 
+    def _is_unread(self, path: Path) -> bool:
+        return not (self._bookmarks and self._bookmarks.has_read(path))
+
     def _read(self, path: Path) -> Iterator[pl.DataFrame]:
+        if self._bookmarks:
+            return self._bookmarks.unread(path, self._parse(path, is_growing(path)))
+        return self._parse(path, growing=False)
+
+    def _parse(self, path: Path, growing: bool) -> Iterator[pl.DataFrame]:
         number = self._opened = self._opened + 1
-        for out in parse_file(path, self.recognise, self._on_bytes):
+        for out in parse_file(path, self.recognise, self._on_bytes, growing=growing):
             batch = out.batch(self._sensor)
             self.tally.skip(out.skipped)
             for line, reason in sorted(out.rejections):

@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -25,6 +26,7 @@ BATCH_LINES = 50_000
 STANDARD_INPUT = "-"
 
 _ROW_BYTES = 128  # about what a record takes as text
+_UNFINISHED = "unfinished last line, left for the next run"
 _CUT_SHORT = "the compressed data ends early; the rest of the file is missing"
 
 
@@ -37,13 +39,18 @@ def parse_file(
     recognise: Recogniser,
     on_bytes: Callable[[int], object] | None = None,
     size: int | None = None,
+    *,
+    growing: bool = False,
 ) -> Iterator[ParseResult]:
-    """Yield what each stretch of about `size` bytes holds. Places are lines, or Parquet's rows."""
+    """Yield what each stretch of about `size` bytes holds. Places are lines, or Parquet's rows.
+
+    In a file that is `growing`, a last line with no end is skipped.
+    """
     with _open(path) as file:
         if _is_parquet(file):
             results = _of_parquet(path, recognise, on_bytes, size)
         else:
-            results = _of_text(read_text(file, origin_of(path), on_bytes, size), recognise)
+            results = _of_text(read_text(file, origin_of(path), on_bytes, size), recognise, growing)
         for out in results:
             if re.search(OPEN_LOGS, path.name):  # in JSON, nothing else may tell
                 out.frames = [_opened(frame) for frame in out.frames]
@@ -91,7 +98,7 @@ def _of_parquet(
         raise RarepathError(f"{path}: the Parquet data is damaged ({reason})") from None
 
 
-def _of_text(pieces: Iterator[str], recognise: Recogniser) -> Iterator[ParseResult]:
+def _of_text(pieces: Iterator[str], recognise: Recogniser, growing: bool) -> Iterator[ParseResult]:
     head = ""
     try:
         for piece in pieces:
@@ -101,14 +108,20 @@ def _of_text(pieces: Iterator[str], recognise: Recogniser) -> Iterator[ParseResu
     except EOFError:
         yield ParseResult(rejections=[(1, _CUT_SHORT)])
         return
-    read = _of_documents if documents.START.match(head) else _of_lines
-    yield from read(chain([head], pieces), recognise)
+    if documents.START.match(head):
+        yield from _of_documents(chain([head], pieces), recognise)
+    else:
+        yield from _of_lines(chain([head], pieces), recognise, growing)
 
 
-def _of_lines(pieces: Iterator[str], recognise: Recogniser) -> Iterator[ParseResult]:
+def _of_lines(pieces: Iterator[str], recognise: Recogniser, growing: bool) -> Iterator[ParseResult]:
     headers, clock, number, held = Headers(recognise), Clock(), 1, ""
     try:
-        for piece in chain(pieces, ["\n"]):
+        for piece in chain(pieces, [None]):
+            if piece is None and growing and held.strip() and not held.rstrip().endswith("}"):
+                yield ParseResult(skipped=Counter([_UNFINISHED]))
+                return
+            piece = "\n" if piece is None else piece
             if not held and piece.endswith("\n") and piece.isspace():
                 number += piece.count("\n")
                 continue

@@ -1,6 +1,7 @@
 """What cron, signals and full disks do to `detect --save`."""
 
 import csv
+import gzip
 import json
 import os
 import resource
@@ -236,3 +237,35 @@ def test_score_details_show_why_and_keep_text_as_text(day):
     flagged = scores.filter(flagged=1)
     assert (flagged["score"] > flagged["threshold"]).all()
     assert flagged.select(pl.sum_horizontal("^evidence_.*$")).min().item() > 0
+
+
+def test_a_day_run_again_changes_nothing_and_keeps_its_report():
+    first = detect("conn.log", "--report", "page.html")
+    before = load_checkpoint(Path("model")), Path("page.html").read_text()
+    Path("copy.gz").write_bytes(gzip.compress(Path("conn.log").read_bytes()))
+    for name in ("conn.log", "copy.gz"):
+        again = detect(name, "--report", "page.html")
+        assert again.exit_code == 0 and "nothing is new" in again.stderr
+        assert ids(first.stdout) and not again.stdout
+    after = load_checkpoint(Path("model"))
+    assert after.position.round.records == before[0].position.round.records
+    assert after.model.counts.total == before[0].model.counts.total
+    assert Path("page.html").read_text() == before[1]
+    # Without --save, a log can be looked at again.
+    assert "nothing is new" not in rarepath("detect", "conn.log", "--model", "model").stderr
+
+
+def test_rolling_runs_over_a_folder_score_as_one_run(day):
+    def scores(done):
+        assert done.exit_code == 0
+        return pl.read_csv("scores")["score"].to_list()
+
+    expected = scores(rarepath("detect", "conn.log", "--model", "model", "--scores", "scores"))
+    Path("logs").mkdir()
+    current, half, found = Path("logs/conn.log"), len(day) // 2, []
+    current.write_text(log(day[:half])[:-5000])
+    found += scores(detect("logs", "--scores", "scores"))
+    Path("logs/conn.1.gz").write_bytes(gzip.compress(log(day[:half]).encode()))
+    current.write_text(log(day[half:]))
+    found += scores(detect("logs", "--scores", "scores"))
+    assert found == expected

@@ -10,6 +10,7 @@ from pipeline.detector.model.version import Model
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
 from pipeline.markov import TransitionCounts
+from pipeline.records.bookmarks import SavedBookmarks
 from pipeline.states.pcstream import PcStream
 
 
@@ -44,6 +45,7 @@ class Position:
     round: Round
     alerts: bytes = b""  # a Grouper's dump
     unsent: str = ""  # alerts that an output failed to take, as JSON lines
+    read: SavedBookmarks = field(default_factory=SavedBookmarks)
 
 
 @dataclass(frozen=True)
