@@ -13,8 +13,12 @@ ORDINARY = {
 
 
 def flows(count, **columns):
-    """Ordinary flows. A column is one value for all, or a sequence."""
-    given = dict.fromkeys(FLOW_SCHEMA) | FLOW_DEFAULTS | ORDINARY | columns
+    """Ordinary flows. A column is one value for all, or a sequence.
+
+    Each has a source port of its own, or they would be rows of one connection.
+    """
+    ports = {"src_port": ORDINARY["src_port"] + np.arange(count) % 15_000}
+    given = dict.fromkeys(FLOW_SCHEMA) | FLOW_DEFAULTS | ORDINARY | ports | columns
     return pl.DataFrame(
         pl.Series(name, list(value) if np.ndim(value) else [value] * count, FLOW_SCHEMA[name])
         for name, value in given.items()

@@ -6,6 +6,7 @@ import polars as pl
 LOGINS = {
     21: "FTP", 22: "SSH", 23: "Telnet", 110: "POP3", 143: "IMAP", 445: "SMB", 1433: "SQL Server",
     3306: "MySQL", 3389: "RDP", 5432: "PostgreSQL", 5900: "VNC", 5985: "WinRM", 5986: "WinRM",
+    465: "SMTP", 587: "SMTP", 993: "IMAP", 995: "POP3",
 }  # fmt: skip
 # Services through which one machine runs commands on another.
 ADMINISTRATION = {

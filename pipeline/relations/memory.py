@@ -55,10 +55,15 @@ class Relations:
         def highest(name: str) -> pl.Expr:
             return pl.max_horizontal(name, f"{name}_now")
 
+        def level(name: str) -> pl.Expr:
+            """What a relation showed while it was suspect is no part of its baseline."""
+            joins = pl.when(vouching & ~pl.col("trained")).then(f"{name}_now")
+            return joins.when(settled).then(name).otherwise(highest(name)).alias(name)
+
         stronger = ~settled & (pl.col("rhythm_now") >= pl.col("rhythm").fill_null(0))
         table = both.with_columns(
             *map(highest, ("last", "connections", "answered")),
-            *(pl.when(settled).then(name).otherwise(highest(name)).alias(name) for name in LEVELS),
+            *map(level, LEVELS),
             direction=pl.coalesce("direction", "direction_now"),
             first=pl.min_horizontal("first", "first_now"),
             hours=pl.col("hours").fill_null(0) | pl.col("hours_now").fill_null(0),

@@ -45,6 +45,6 @@ def test_a_new_signal_takes_one_file_and_one_line_and_opens_an_old_model(tmp_pat
     # Without the signal, what it stored is dropped and the rest opens.
     checkpoint = load_checkpoint(tmp_path / "saved")
     assert "toy" not in checkpoint.model.baseline.signals
-    next_guess = records.filter(label="guessing").tail(1)
+    next_guess = records.filter(label="guessing").tail(1).with_columns(pl.col("src_port") + 1)
     (scored,) = Detector(checkpoint, frozen=True).process(next_guess)
     assert scored.records["pace"][0] > guesses["pace"][-1]

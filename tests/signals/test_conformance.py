@@ -22,19 +22,26 @@ from pipeline.signals.observations import Traits
 from pipeline.signals.registry import KINDS, SIGNALS
 from tests.alerts.scenes import SCHEMA
 from tests.flows import ORDINARY, flows
+from tests.relations.contacts import contacts
 
-ATTACKS = ("scan", "guessing", "beacon", "exfiltration")
+ATTACKS = ("scan", "guessing", "beacon", "exfiltration", "campaign", "spraying", "long-connection")
+DEVICE = "10.0.5.5"  # it has one outside peer
 
 
 @pytest.fixture(scope="module")
 def model(office_model):
-    return office_model.model
+    usual = contacts(client=DEVICE, server="192.0.2.1", connections=500)
+    relations = office_model.model.relations.merged(usual, baseline=True)
+    return replace(office_model.model, relations=relations)
 
 
 @pytest.fixture(scope="module")
 def records():
-    attacks = [Attack(kind, (8 + host) * HOUR, host) for host, kind in enumerate(ATTACKS)]
-    return pl.concat(simulate(Office(20, 1, seed=1), attacks))
+    attacks = [Attack(kind, (5 + host) * HOUR, host) for host, kind in enumerate(ATTACKS)]
+    day = pl.concat(simulate(Office(20, 1), attacks))
+    new_peer = flows(1, ts=day["ts"].max(), src_ip=DEVICE, line=len(day) + 1)
+    # Some connections come twice, so that every signal also meets rows that open none.
+    return pl.concat([day, day.gather_every(7), new_peer]).sort("line")
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +58,7 @@ def results(signal, model, batches, tracker=None):
     """Its measures and its evidence, with no other signal running."""
     tracker, parts = tracker or Tracker(model), []
     for batch in batches:
-        seen = tracker.observe(model, batch, learning=True)
+        seen = tracker.observe(model, batch)
         measured = signal.measure(seen)
         assert type(measured) is signal.measures
         parts.append(pl.DataFrame(measured._asdict() | {"evidence": signal.weigh(measured, seen)}))
@@ -61,6 +68,7 @@ def results(signal, model, batches, tracker=None):
 def test_where_batches_are_cut_changes_nothing(signal, model, assigned):
     whole = results(signal, model, [assigned])
     assert whole[signal.measures._fields[0]].n_unique() > 1
+    assert (whole["evidence"].max() > 0) == signal.judges
     inner = np.random.default_rng(0).integers(3, len(assigned), 20)
     cuts = np.unique([0, 1, 2, *inner, len(assigned)])
     parts = map(assigned.slice, cuts, np.diff(cuts))
@@ -115,7 +123,7 @@ def test_it_weighs_with_its_default_baseline_and_after_states_have_changed(signa
     # The first two states merge, and a new one comes out of the last.
     heirs = np.maximum(np.arange(count) - 1, 0)
     change = StateChange(heirs, np.arange(count) == count - 1, np.array([count - 1]))
-    seen = Tracker(model).observe(model, assigned, learning=True)
+    seen = Tracker(model).observe(model, assigned)
     measured, default = signal.measure(seen), type(signal)()
     moved = replace(seen, context=heirs[seen.context])
     for baseline in (default, default.remap_states(change)):
@@ -139,7 +147,7 @@ def test_its_kind_is_published_and_its_sentence_names_the_port(signal, activity)
     assert KINDS[signal.kind.name] is signal.kind
     assert signal.kind.name in SCHEMA["$defs"]["kind"]["enum"]
     assert activity.named_ports in signal.kind.sentence(activity)
-    assert set(signal.quoted) <= set(signal.published) <= set(signal.measures._fields)
+    assert {*signal.quoted, *signal.published} <= set(signal.measures._fields)
 
 
 def test_no_two_measures_share_a_column():

@@ -10,6 +10,7 @@ from pipeline.detector.embedded import Detector
 from pipeline.hsmm import surprises
 from pipeline.records.simulator import Office
 from pipeline.signals.order import order_surprise
+from pipeline.signals.rhythm import BEACON
 from tests.flows import ORDINARY, flows
 from tests.office import run
 
@@ -100,9 +101,16 @@ def test_a_beacon_shows_on_a_server_where_no_two_of_its_records_are_adjacent(off
     beats = START + np.cumsum(200 * rng.uniform(1 - jitter, 1 + jitter, 80))
     noise = rng.uniform(START, beats[-1], 8000)
     peers = ["198.51.100.1"] * 80 + [f"192.0.2.{n}" for n in rng.integers(100, size=8000)]
-    records = flows(8080, ts=[*beats, *noise], src_ip=peers, dst_ip="10.0.0.5").sort("ts")
+    sent, received = (
+        [usual] * 80 + rng.lognormal(np.log(usual), 1, 8000).astype(int).tolist()
+        for usual in (700, 5000)
+    )
+    ends = {"src_ip": peers, "dst_ip": "10.0.0.5"}
+    records = flows(8080, ts=[*beats, *noise], src_bytes=sent, dst_bytes=received, **ends).sort(
+        "ts"
+    )
     scored = score(office_model, records)
-    assert scored.filter(pl.col("rhythm") >= 20)["peer"].unique().to_list() == ["198.51.100.1"]
+    assert scored.filter(pl.col("rhythm") >= BEACON)["peer"].unique().to_list() == ["198.51.100.1"]
     last = scored.filter(peer="198.51.100.1").row(-1, named=True)
     assert last["period"] == pytest.approx(200, rel=0.25)
 

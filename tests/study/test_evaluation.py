@@ -45,8 +45,9 @@ def test_the_control_and_the_ablation_trace_a_beacon_to_its_rhythm(found):
     without = {name: beacon_auc(each) for name, each in found.comparisons["without"].items()}
     assert list(without) == list(EVIDENCE)
     assert min(without, key=without.get) == "rhythm"
+    # Shuffled, it is still the only client of a new peer, so it keeps some of its rank.
     shuffled = found.comparisons["shuffled"]["default"]
-    assert beacon_auc(shuffled) < beacon_auc(found.detector.default) - 0.05
+    assert 1 - beacon_auc(shuffled) > 2 * (1 - beacon_auc(found.detector.default))
 
 
 def test_both_peers_rank_a_scan_above_ordinary_traffic(found):

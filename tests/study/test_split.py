@@ -5,13 +5,17 @@ from pipeline.errors import RarepathError
 from pipeline.study.split import Split
 
 
-def rows(labels):
+def labelled(labels):
     return pl.DataFrame({"label": labels, "line": range(len(labels))}, {"label": str, "line": int})
+
+
+def rows(labels):
+    return labelled(labels).with_columns(protocol_type=pl.lit("tcp"))
 
 
 def flows(labels, durations=None):
     durations = pl.Series(durations or [0.0] * len(labels), dtype=pl.Float64)
-    return rows(labels).with_columns(ts=pl.col("line") * 1.0, duration=durations)
+    return labelled(labels).with_columns(ts=pl.col("line") * 1.0, duration=durations)
 
 
 def lines(split):
