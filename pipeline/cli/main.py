@@ -12,7 +12,7 @@ import typer
 from pipeline.errors import RarepathError
 
 VERBS = {
-    "On files": ("demo", "train", "detect", "read", "simulate"),
+    "On files": ("demo", "hunt", "train", "detect", "read", "simulate"),
     "On Kafka": (
         "init",
         "run",

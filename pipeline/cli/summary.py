@@ -54,7 +54,7 @@ class HomeCheck:
             return []
         return [
             f"warning: {self._external / self._flows:.0%} of the records match no home network, "
-            "so each is charged to its source; name your networks with --home-net when you train"
+            "so each is charged to its source; name your networks with --home-net"
         ]
 
 

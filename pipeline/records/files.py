@@ -49,17 +49,25 @@ def as_batch(
     records: Records, *, format: str | None = None, columns: Mapping[str, str] | None = None
 ) -> pl.DataFrame:
     """One batch from a pandas, Polars or Arrow frame, or from paths. A bad record is an error."""
+    return pl.concat(as_batches(records, format=format, columns=columns))
+
+
+def as_batches(
+    records: Records, *, format: str | None = None, columns: Mapping[str, str] | None = None
+) -> Iterator[pl.DataFrame]:
+    """As `as_batch`, a piece at a time. An iterator of frames will do too."""
     if not isinstance(records, str | Path | list | tuple):
-        return from_frame(records, format=format, columns=columns)
+        for frame in records if isinstance(records, Iterator) else [records]:
+            yield from_frame(frame, format=format, columns=columns)
+        return
     if not isinstance(records, str | Path) and not all(isinstance(p, str | Path) for p in records):
         raise RarepathError("records must be one frame, or paths")
     tally = Tally()
-    batch = pl.concat(read_files(records, tally, format=format, columns=columns))
+    yield from read_files(records, tally, format=format, columns=columns)
     if tally.rejected:
         raise RarepathError(
             f"{tally.first_rejection}; read_files would pass over {tally.rejected:,} such records"
         )
-    return batch
 
 
 class _Run:

@@ -1,0 +1,5 @@
+"""Ranked leads in logs that come with no baseline."""
+
+from pipeline.hunt.search import hunt
+
+__all__ = ["hunt"]
