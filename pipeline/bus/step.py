@@ -6,8 +6,9 @@ step may be called again with the same input, so it must have no other effect.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, Protocol
 
 import numpy as np
@@ -53,8 +54,15 @@ class Batch:
     # From the input topic: the messages and their times in seconds, which never go back.
     messages: Sequence[Message] = ()
     times: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
-    # From any other topic: the frames that were sent to this partition, each once.
-    frames: Sequence[pl.DataFrame] = ()
+    # From any other topic: the frames that were sent to this partition, each once, by type.
+    frames: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
+
+
+def received(batches: Iterable[Batch], block_type: str) -> Iterator[pl.DataFrame]:
+    """The rows of one type, in order. They are one frame unless their releases differ."""
+    frames = (frame for batch in batches for frame in batch.frames.get(block_type, ()))
+    for _, alike in groupby(frames, key=lambda frame: frame.dtypes):
+        yield pl.concat(alike, rechunk=True)
 
 
 class Output:
@@ -69,14 +77,11 @@ class Output:
         self.expected: dict[str, bytes] = {}
         self.needs_merging = True  # false if no two input partitions share an entity
 
-    def send(self, topic: str, frame: pl.DataFrame, shards: ArrayLike = 0) -> None:
-        """Send each row to partition `shard % partitions` of an internal topic, keeping order.
-
-        Frames of one schema sent in a row share their blocks.
-        """
+    def send(self, block_type: str, frame: pl.DataFrame, shards: ArrayLike = 0) -> None:
+        """Send each row to partition `shard % partitions` of the type's topic, keeping order."""
         if frame.height:
             numbers = np.asarray(shards).astype(np.int64, casting="same_kind")
-            self.frames[topic].append((frame, np.broadcast_to(numbers, frame.height)))
+            self.frames[block_type].append((frame, np.broadcast_to(numbers, frame.height)))
 
     def publish(self, topic: str, messages: Iterable[tuple[bytes | None, bytes]]) -> None:
         """Send (key, value) pairs to a public topic. A crash may repeat them, byte for byte."""
@@ -115,5 +120,7 @@ class Agent:
     merge: bool = False  # give each batch one frame, in the order of its MESSAGE_TIME column
     # Whether alerts wait for it. If not, its rounds are fewer and larger, and hold up no others.
     latency_sensitive: bool = True
+    # Given a block's type and frame, the frame as the step expects it.
+    read: Callable[[str, pl.DataFrame], pl.DataFrame] = lambda _, frame: frame
     ready: Callable[[], bool] = lambda: True  # while it is false, the input topic's messages wait
     longest_step: float = 60.0  # seconds, after which the worker counts as stuck

@@ -1,4 +1,7 @@
-"""The topics, by their short names, and who reads them."""
+"""The topics, by their short names, and who reads them.
+
+A topic that is added here joins an existing namespace when its first worker starts.
+"""
 
 from pipeline.bus.settings import BusSettings
 
@@ -13,8 +16,10 @@ ROLE_OF = {
 }
 ROLES = tuple(dict.fromkeys(ROLE_OF.values()))
 PUBLIC = ("alerts", "rejected", "scores")
-# One partition has one reader, which is how Kafka elects the learner.
-SINGLE = ("samples",)
+# A block's type is named after its topic, apart from these.
+TOPIC_OF = {"warm_up": "samples", "suspects": "trajectories"}
+# One partition has one reader, which is how Kafka elects the learner and the grouper.
+SINGLE = ("samples", "flagged")
 
 
 def topic_name(settings: BusSettings, topic: str) -> str:

@@ -104,7 +104,7 @@ def rollback(
     with connected() as store:
         models = Models(store)
         snapshot = _chosen(_catalogue(models), to)
-        model = models.load(models.checkpoint(f"snapshot:{snapshot.version}"))
+        model = models.load(models.snapshot(snapshot.version))
     said = f"version {snapshot.version}, of {_time(snapshot)}, is live as version {model.version}"
     typer.echo(said, err=True)
 

@@ -17,7 +17,7 @@ def command(
 
     settings = DetectorSettings.load(home_net=home_net)
     with connected() as store:
-        model = Models(store).live()
+        model = Models(store, relations=False).live()
     if model:
         settings = model.settings.adjusted(settings)
     with reading(files, format, model.sensor if model else None, columns) as batches:

@@ -17,7 +17,7 @@ def command(
     from pipeline.bus.redis.models import Models
 
     with connected() as store, kafka_client(store.settings) as admin:
-        found = status(admin, store, Models(store))
+        found = status(admin, store, Models(store, relations=False))
     if as_json:
         typer.echo(json.dumps(found | {"warnings": warnings(found)}))
         return
@@ -44,6 +44,7 @@ def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         ("workers", listed(found["workers"])),
         ("lag", ", ".join(f"{count:,} on {topic}" for topic, count in waiting.items()) or "0"),
         ("records", listed(found, "read", "skipped", "rejected", "warming", "scored", "flagged")),
+        ("assembly", listed(found, "turned", "joined", "duplicates")),
         ("transitions", listed(found, "learned", "withheld")),
         ("alerts", f"{found['alerts']:,}"),
         ("last record", f"{min(ages):,.0f} s ago" if ages else "none yet"),

@@ -26,7 +26,7 @@ def alert_columns(sensor: str) -> list[str]:
     own = (
         *kind.sample,
         *kind.amounts,
-        *(("peer", *QUOTED) if kind.has_hosts else ()),
+        *(("peer", "turned", *QUOTED) if kind.has_hosts else ()),
     )
     stamped = ("entity", "number", "clock", "window", "cause", "episode", "episode_end", "score")
     return [*dict.fromkeys(own), *stamped, *(f"evidence_{name}" for name in EVIDENCE)]

@@ -116,12 +116,12 @@ class Toy:
     def counted(self):
         return self.store.counters().get("counted", 0)
 
-    def assert_exact(self):
+    def assert_exact(self, **more):
         """Every record was counted once, in order, in the counters, the totals and the state."""
         eventually(lambda: self.counted() >= self.sent)
         with kafka_client(self.settings) as admin:
             eventually(lambda: not any(lag(admin, self.store).values()))
-        assert self.store.counters() == {"read": self.sent, "counted": self.sent}
+        assert self.store.counters() == {"read": self.sent, "counted": self.sent} | more
         totals = self.store.redis.hgetall(self.store.key("totals"))
         expected = Counter(index % self.ENTITIES for index in range(self.sent))
         assert {int(entity): int(count) for entity, count in totals.items()} == expected

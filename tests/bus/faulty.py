@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 from contextvars import ContextVar
-from importlib import import_module
+from pkgutil import resolve_name
 
 from pipeline.bus.operations.process import tune_process
 from pipeline.cli.main import main
@@ -22,9 +22,9 @@ def die_at(point, topic):
 
     That is one of `topic`'s agent, with messages to send or a new version of the model.
     """
-    from pipeline.bus.delivery.runner import Runner
+    from pipeline.bus.delivery.commit import Committer
 
-    stored, deliver, clear = Runner._stored, Runner._deliver, Runner._clear
+    stored, deliver = Committer.stored, Committer._deliver
     armed = ContextVar("armed", default=False)  # each agent has a context of its own
 
     def reach(*here):
@@ -35,7 +35,11 @@ def die_at(point, topic):
             os.kill(os.getpid(), signal.SIGSTOP if pausing else signal.SIGKILL)
 
     async def storing(self, call, *arguments):
-        if call != self._store.commit or topic not in (None, self.agent.topic):
+        if call == self._store.redis.delete:
+            reach("sent")
+            await stored(self, call, *arguments)
+            return reach("cleared")
+        if call != self._store.commit or topic not in (None, self.topic):
             return await stored(self, call, *arguments)
         keys = {write.key.partition(":")[0] for write in arguments[1]}
         armed.set(bool(keys & {"outbox", "catalogue"}))
@@ -44,18 +48,13 @@ def die_at(point, topic):
         reach("committed", *(() if "outbox" in keys else POINTS))
         return None
 
-    async def delivering(self, wave):
+    async def delivering(self, batch):
         if armed.get() and point == "half-sent":
-            await deliver(self, wave[:1])
+            await deliver(self, batch[:1])
             reach("half-sent")
-        await deliver(self, wave)
+        await deliver(self, batch)
 
-    async def clearing(self, key):
-        reach("sent")
-        await clear(self, key)
-        reach("cleared")
-
-    Runner._stored, Runner._deliver, Runner._clear = storing, delivering, clearing
+    Committer.stored, Committer._deliver = storing, delivering
 
 
 def hang():
@@ -81,7 +80,7 @@ def tampered(arguments):
     for change in options.set:
         name, value = change.split("=")
         module, _, constant = name.rpartition(".")
-        module = import_module(f"pipeline.bus.{module}")
+        module = resolve_name(f"pipeline.bus.{module}")
         setattr(module, constant, type(getattr(module, constant))(value))
     if options.die == "hang":
         hang()

@@ -1,6 +1,6 @@
 """A saved namespace: its keys in Redis, and the last blocks on each internal topic.
 
-Whoever changes one of their formats raises its version, keeps the old sample, and adds another:
+Whoever changes a released format first saves a sample with that release, under its layout:
 
     python -m tests.bus.saved tests/bus/samples/N.zip
 """

@@ -6,7 +6,7 @@ from pipeline.bus.delivery import blocks, outbox
 from pipeline.bus.step import Output
 from pipeline.errors import RarepathError
 
-HEADER = blocks.Header("connections:3", (1, 2, 3), 4.5)
+HEADER = blocks.Header("states", "connections:3", [1, 2, 3], 4.5)
 
 
 def block(frame):
@@ -28,12 +28,16 @@ def test_rows_reach_their_partitions_in_order_and_in_blocks_that_fit():
     assert max(len(letter.value) for letter in letters) < 1_000_000
     for partition in (0, 1):
         headers, frames = zip(
-            *(blocks.decode(letter.value) for letter in letters if letter.partition == partition),
+            *(
+                blocks.decode("states", letter.value)
+                for letter in letters
+                if letter.partition == partition
+            ),
             strict=True,
         )
         assert len(frames) > 1
         assert pl.concat(frames).equals(frame.gather_every(2, partition))
-        assert [h.number for h in headers] == sorted({h.number for h in headers})
+        assert [tuple(h.number) for h in headers] == sorted({tuple(h.number) for h in headers})
         assert [h.watermark for h in headers] == [None] * (len(headers) - 1) + [1.5]
     ordered_batches = list(outbox.ordered_batches(letters))
     assert sum(map(len, ordered_batches)) == len(letters)
@@ -45,7 +49,7 @@ def test_what_no_broker_would_take_is_counted_and_the_rest_is_sent():
     output.send("states", pl.DataFrame({"value": [b"a", huge, b"b"]}))
     output.publish("rejected", [(None, huge)])
     letters = outbox.encode_output(output, {"states": 1}, "connections:0", (1, 1), None)
-    assert [blocks.decode(letter.value)[1].item() for letter in letters] == [b"a", b"b"]
+    assert [blocks.decode("states", letter.value)[1].item() for letter in letters] == [b"a", b"b"]
     assert output.increments["counters"] == {"oversized": 2}
 
 
@@ -53,15 +57,17 @@ def test_a_block_tells_its_size_in_memory():
     message = block(pl.DataFrame({"flood": np.zeros(100_000)}))
     assert len(message) < 20_000
     assert blocks.size_in_memory(message) == 800_000
-    assert blocks.decode(message)[0] == HEADER
+    assert blocks.decode("states", message)[0] == HEADER
 
 
 def test_a_newer_block_is_refused():
     with pytest.raises(RarepathError, match="upgrade"):
-        blocks.decode(b"RPB\x02" + block(pl.DataFrame({"n": [1]}))[4:])
+        blocks.decode(
+            "states", b"RPB" + bytes([blocks.VERSION + 1]) + block(pl.DataFrame({"n": [1]}))[4:]
+        )
 
 
 @pytest.mark.parametrize("length", [0, 3, 14, 40, 120, -20])
 def test_a_cut_block_is_no_block(length):
     with pytest.raises(blocks.NotABlockError):
-        blocks.decode(block(pl.DataFrame({"n": range(100)}))[:length])
+        blocks.decode("states", block(pl.DataFrame({"n": range(100)}))[:length])

@@ -31,7 +31,7 @@ def test_warm_up_starts_again_if_its_records_give_no_model(office, monkeypatch, 
             stored = [] if write.command == "DEL" else [*stored, write.argument]
     heir = LearnerState(settings)
     Journal("key", heir, stored)
-    assert heir.warm_up.records.equals(office.clean[:70])
+    assert heir.warm_up.records.equals(office.clean[:70].drop("label"))
     assert "warm-up starts again" in caplog.text
 
 

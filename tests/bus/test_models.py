@@ -28,7 +28,7 @@ def test_versions_and_snapshots_are_bounded(trained, monkeypatch):
     keys, catalogue = {}, None
     for version in range(1, 201):  # four a day, and the last twenty by loads within one day
         checkpoint = replace(trained, model=replace(trained.model, version=version))
-        now, replaced = min(version, 180) * DAY / 4, b"old" if version > 180 else b""
+        now, replaced = min(version, 180) * DAY / 4, trained if version > 180 else None
         keys |= publication(catalogue, checkpoint, now, replaced)
         catalogue = Catalogue.parse(keys[CATALOGUE])
     snapshots = [*range(64, 181, 4), *range(195, 200)]
@@ -36,6 +36,7 @@ def test_versions_and_snapshots_are_bounded(trained, monkeypatch):
     assert {key for key, value in keys.items() if value} == {
         "catalogue",
         "checkpoint",
+        "relations",
         *(f"model:{version}" for version in range(169, 201)),
         *(f"snapshot:{version}" for version in snapshots),
     }

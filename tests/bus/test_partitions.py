@@ -41,19 +41,21 @@ def test_blocks_merge_once_and_in_order_through_repeats_and_restarts(seed):
         times, unsent[producer] = unsent[producer][:count], unsent[producer][count:]
         watermark = min((left[0] - 1 for left in unsent if left), default=200)
         [body] = blocks.split(rows(times))
-        log.append(blocks.encode(blocks.Header(str(producer), (1, len(log), 0), watermark), body))
+        log.append(
+            blocks.encode(blocks.Header("states", str(producer), [1, len(log), 0], watermark), body)
+        )
         log += chance.choices(log, k=chance.randint(0, 1))
 
     agent, claim = Agent("states", print, merge=True), Claim("states:0", "", 0, Progress())
-    lane, merged = BlockPartition(agent, 0, claim, []), []
+    owned, merged = BlockPartition(agent, 0, claim, []), []
     while claim.progress.first_unfinished < len(log):
-        start, end = lane.position, min(len(log), lane.position + chance.randint(0, 6))
+        start, end = owned.position, min(len(log), owned.position + chance.randint(0, 6))
         messages = [SimpleNamespace(offset=at, value=log[at]) for at in range(start, end)]
-        lane.add(Fetched(start, end, messages), NOW, Output())
-        merged += lane.take(1 << 20, NOW).frames
-        claim.progress = lane.progress()
+        owned.add(Fetched(start, end, messages), NOW, Output())
+        merged += owned.take(1 << 20, NOW).frames.get("states", [])
+        claim.progress = owned.progress()
         if chance.random() < 0.3:
-            lane = BlockPartition(agent, 0, claim, [])
+            owned = BlockPartition(agent, 0, claim, [])
     assert times_in(merged) == list(range(200))
 
 
@@ -86,12 +88,12 @@ def test_message_times_neither_go_back_nor_jump_ahead():
     ],
 )
 def test_time_goes_on_for_a_producer_whose_clock_is_ahead(stamps, behind, expected):
-    lane = InputPartition(
+    owned = InputPartition(
         Agent("connections", print), 0, Claim("connections:0", "", 0, Progress()), []
     )
     messages = [SimpleNamespace(timestamp=(NOW + ahead) * 1000, key=None) for ahead in stamps]
-    lane.add(Fetched(0, len(messages), messages, behind=behind), NOW, Output())
-    assert (lane.take(NOW, NOW).times - NOW).tolist() == expected
+    owned.add(Fetched(0, len(messages), messages, behind=behind), NOW, Output())
+    assert (owned.take(NOW, NOW).times - NOW).tolist() == expected
 
 
 def test_a_journal_is_compacted_once_it_outweighs_its_dump():
@@ -111,13 +113,13 @@ def test_large_dumps_take_turns():
 
 
 def test_a_partition_that_has_caught_up_is_waited_for_until_its_messages_must_have_arrived():
-    lane = InputPartition(
+    owned = InputPartition(
         Agent("connections", print), 0, Claim("connections:0", "", 0, Progress()), []
     )
     message = SimpleNamespace(offset=0, timestamp=(NOW - 1) * 1000, key=None, value=b"")
-    lane.add(Fetched(0, 1, [message], behind=False), NOW, Output())
-    assert lane.unkeyed
-    lane.arrived_until = NOW - 2
-    assert NOW - 1.001 < lane.horizon() < NOW - 1
-    lane.arrived_until = NOW
-    assert lane.horizon() == NOW
+    owned.add(Fetched(0, 1, [message], behind=False), NOW, Output())
+    assert owned.unkeyed
+    owned.arrived_until = NOW - 2
+    assert NOW - 1.001 < owned.horizon() < NOW - 1
+    owned.arrived_until = NOW
+    assert owned.horizon() == NOW

@@ -54,7 +54,7 @@ def test_warm_up_takes_its_share_of_a_backlog_through_a_kill(cluster, office):
     suricata["flow"] = {"start": suricata["timestamp"], "pkts_toserver": 1, "bytes_toserver": 60}
     cluster.send([(b"one partition", json.dumps(suricata).encode())])
     places += cluster.send(messages[1000:])
-    cluster.start("--frozen", "--publish-scores", "--set", "delivery.runner.MESSAGE_BYTES=1000000")
+    cluster.start("--frozen", "--publish-scores", "--set", "delivery.runner.MESSAGES.size=1000000")
     found = cluster.drained()
     assert (found["read"], found["skipped"]) == (len(flows), 1)
     assert (found["warming"], found["scored"]) == (3000, len(flows) - 3000)
@@ -101,7 +101,7 @@ def test_tied_message_times_score_as_the_file_does(cluster, office, trained, mod
         ((None, value) for value in values),
         lambda index: {"partition": chance.randrange(3), "timestamp_ms": start + index // tie},
     )
-    cluster.start("--frozen", "--publish-scores", "--set", "delivery.runner.MESSAGE_BYTES=500000")
+    cluster.start("--frozen", "--publish-scores", "--set", "delivery.runner.MESSAGES.size=500000")
     cluster.drained()
     assert_same_scores(cluster.scores(places), embedded(trained, values, frozen=True))
 

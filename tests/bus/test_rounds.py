@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 from pipeline.bus.delivery.merging import STRAGGLING
-from pipeline.bus.delivery.runner import MESSAGE_BYTES, Runner
+from pipeline.bus.delivery.runner import MESSAGES, InputRunner
 from pipeline.bus.kafka.fetches import Fetch, Fetched
 from pipeline.bus.step import Agent
 from pipeline.bus.topics import INPUT
@@ -22,7 +22,7 @@ def test_waiting_for_the_thread_does_not_count_as_waiting_for_stragglers(store):
     taken = []
     agent = Agent(INPUT, lambda batches, _: taken.extend(m for b in batches for m in b.messages))
     with ThreadPoolExecutor(1) as steps:
-        runner = Runner(agent, store, SimpleNamespace(group_offsets=group_offsets), steps)
+        runner = InputRunner(agent, store, SimpleNamespace(group_offsets=group_offsets), steps)
         unkeyed = SimpleNamespace(offset=0, timestamp=int(time.time() * 1000), key=None, value=b"")
         steps.submit(time.sleep, STRAGGLING + 0.1)
         asyncio.run(runner.handle(fetch([unkeyed], 0)))
@@ -32,11 +32,11 @@ def test_waiting_for_the_thread_does_not_count_as_waiting_for_stragglers(store):
 
 
 def test_silent_partitions_leave_the_room_of_a_round_to_the_others(store):
-    runner = Runner(
+    runner = InputRunner(
         Agent(INPUT, lambda *_: None), store, SimpleNamespace(group_offsets=group_offsets), None
     )
     message = SimpleNamespace(offset=0, timestamp=0, key=b"host", value=b"")
     parts = {0: Fetched(0, 1, [message], behind=False), 1: Fetched(0, 0, behind=False)}
     asyncio.run(runner.handle(Fetch(frozenset(parts), parts)))
     sizes = {partition: want.size for partition, want in runner.request().wants.items()}
-    assert sizes == {0: MESSAGE_BYTES, 1: MESSAGE_BYTES // 2}
+    assert sizes == {0: MESSAGES.size, 1: MESSAGES.size // 2}

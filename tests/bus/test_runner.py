@@ -12,6 +12,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from pipeline.bus.delivery.runner import IDLE_WAIT
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.operations.namespace import initialise
+from pipeline.bus.redis.store import Store
 from pipeline.errors import RarepathError
 from tests.bus.faulty import POINTS
 
@@ -53,6 +54,20 @@ def test_workers_join_pause_and_leave(toy):
     assert sorted(scores(toy)) == [divmod(index, toy.ENTITIES) for index in range(toy.sent)]
 
 
+def test_a_later_release_adds_an_agent_and_its_topic_to_a_live_namespace(toy):
+    toy.send(100)
+    toy.start("assign")
+    earlier = toy.start("update")
+    toy.assert_exact()
+    toy.start("update,audit").says("update is running")
+    earlier.terminate()
+    assert earlier.wait(30) == 0
+    toy.send(60)
+    toy.until(lambda: toy.store.counters().get("audited", 0) >= 60)
+    toy.assert_exact(audited=60)
+    assert Store(toy.store.redis, toy.settings).layout.partitions["audit"] == 3
+
+
 def test_an_unkeyed_backlog_is_merged_by_message_time(toy):
     """Two workers share the input, in rounds so small that they would drift far apart."""
     marks, workers, earlier = toy.store.key("marks"), [], set()
@@ -64,7 +79,7 @@ def test_an_unkeyed_backlog_is_merged_by_message_time(toy):
 
     for _ in "ab":
         workers.append(
-            toy.start("assign", "--set", "delivery.runner.MESSAGE_BYTES=60000", session=8)
+            toy.start("assign", "--set", "delivery.runner.MESSAGES.size=60000", session=8)
         )
         toy.until(caught_up)
         earlier.update(toy.store.redis.hvals(marks))
@@ -84,7 +99,7 @@ def test_an_unkeyed_backlog_is_merged_by_message_time(toy):
     for worker in workers:
         worker.send_signal(signal.SIGCONT)
     toy.start(
-        "update", "--set", "delivery.runner.BLOCK_BYTES=2000"
+        "update", "--set", "delivery.runner.BLOCKS.size=2000"
     )  # or one fetch would hold it all
     toy.assert_exact()
 

@@ -10,7 +10,7 @@ from redis import ResponseError
 from pipeline.bus.delivery.merging import LEAD, Pacer
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.operations.namespace import initialise, lag
-from pipeline.bus.redis.store import FencedError, Progress, Store, Write
+from pipeline.bus.redis.store import VERSION, FencedError, Progress, Store, Write
 from pipeline.errors import RarepathError
 
 ADD = Write("HINCRBY", "counters", {"read": "5"})
@@ -51,7 +51,7 @@ def test_a_namespace_must_be_known_and_agreed(admin, redis, settings):
     )
     with pytest.raises(RarepathError, match="reads the topic"):
         Store(redis, settings.model_copy(update={"input_topic": "other"}))
-    redis.hset(store.key("layout"), "version", 2)
+    redis.hset(store.key("layout"), "version", VERSION + 1)
     with pytest.raises(RarepathError, match="upgrade"):
         Store(redis, settings)
 

@@ -19,12 +19,14 @@ def test_a_round_is_shared_out_over_one_partition_a_scorer(
     send_assigned(models.load(trained), records, store.layout.epoch, assigned)
     [(frame, _)] = assigned.frames["states"]
     updater = update.UpdateAgent(store, models, lambda: scorers)
-    updater.step([Batch(0, updater.new_state(0), 0, frames=[frame])], output)
+    updater.step([Batch(0, updater.new_state(0), 0, frames={"states": [frame]})], output)
 
     shares = {}
     for letter in outbox.encode_output(output, store.layout.partitions, "states:0", (1, 1), None):
         if letter.topic == "trajectories":
-            shares.setdefault(letter.partition, []).extend(blocks.decode(letter.value)[1]["offset"])
+            shares.setdefault(letter.partition, []).extend(
+                blocks.decode(letter.topic, letter.value)[1]["offset"]
+            )
     assert sorted(shares) == list(range(used))
     assert sorted(offset for share in shares.values() for offset in share) == list(range(count))
     assert max(map(len, shares.values())) < 1.6 * count / used

@@ -3,12 +3,13 @@
 A message is "ENTITY N", where N counts that entity's records from 0. `assign` passes it on to the
 entity's partition, and `update` checks N against its own count.
 
-    python -m tests.bus.toy ROLE[,ROLE] [the options of tests.bus.faulty]
+    python -m tests.bus.toy ROLE[,ROLE][,audit] [the options of tests.bus.faulty]
 """
 
 import logging
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import orjson
 import polars as pl
@@ -17,7 +18,7 @@ from pipeline.bus.operations.worker import Worker
 from pipeline.bus.redis.connection import redis_client
 from pipeline.bus.redis.store import Store
 from pipeline.bus.settings import BusSettings
-from pipeline.bus.step import MESSAGE_TIME, Agent
+from pipeline.bus.step import MESSAGE_TIME, Agent, received
 from pipeline.bus.topics import INPUT, ROLE_OF
 from pipeline.errors import RarepathError
 from tests.bus.faulty import tampered
@@ -52,7 +53,7 @@ def assign(batches, output):
 def update(batches, output):
     for batch in batches:
         tally = batch.state
-        for frame in batch.frames:
+        for frame in batch.frames["states"]:
             disorder, rows = 0, frame.select("entity", "n").rows()
             for entity, number in rows:
                 disorder += number != tally.counts[entity]
@@ -61,6 +62,22 @@ def update(batches, output):
             output.count(counted=frame.height, disorder=disorder)
             output.increment("totals", Counter(map(str, frame["entity"])))
             output.publish("scores", ((b"%d" % e, orjson.dumps({"n": n})) for e, n in rows))
+
+
+def audit(batches, output):
+    output.count(audited=sum(map(len, received(batches, "audit"))))
+
+
+def add_auditor():
+    """As a later release would: a topic, its agent, and blocks for it from `update`."""
+
+    def update_and_tell(batches, output):
+        update(batches, output)
+        for frame in received(batches, "states"):
+            output.send("audit", frame, frame["entity"])
+
+    ROLE_OF["audit"] = "update"
+    AGENTS[1:2] = replace(AGENTS[1], step=update_and_tell), Agent("audit", audit)
 
 
 def clock(batches, output):
@@ -76,6 +93,8 @@ AGENTS = [
 
 def main():
     [roles] = tampered(sys.argv[1:])
+    if "audit" in roles:
+        add_auditor()
     logging.basicConfig(level=logging.INFO)
     agents = [agent for agent in AGENTS if ROLE_OF[agent.topic] in roles]
     try:

@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 import polars as pl
 
+from pipeline.bus.agents.block_types import SPENT
 from pipeline.bus.agents.columns import stamped
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.last_seen import note_last_seen
@@ -21,7 +22,6 @@ from pipeline.records.schema import KDD
 
 SENSOR = "sensor"  # the kind of record that warm-up has begun with
 WARM_UP = "warm_up"  # a hash: records `offered` to the learner, `settled` by it, and `held`
-SPENT = ("src_local", "dst_local", "host")  # columns that no later stage reads
 PUBLISHED_REJECTIONS = 100  # of one message; all are counted
 EXCERPT = 1000  # bytes of a rejected message
 KEY_LENGTH = 256  # bytes of a message key that name an entity
@@ -88,7 +88,7 @@ class AssignAgent:
         output.expect(SENSOR, sensor.encode())
         output.set(SENSOR, kind.encode())
         output.increment(WARM_UP, {"offered": len(records)})
-        output.send("samples", in_order(records))
+        output.send("warm_up", in_order(records))
 
 
 def _entities(keys: list[bytes | None], partitions: list[int]) -> pl.Series:

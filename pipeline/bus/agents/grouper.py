@@ -1,12 +1,11 @@
 """The agent on the flagged topic: it turns runs of flagged records into alerts."""
 
 import orjson
-import polars as pl
 
 from pipeline.bus.agents.columns import by_version, named_versions
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import Store
-from pipeline.bus.step import MESSAGE_TIME, Batch, Output
+from pipeline.bus.step import MESSAGE_TIME, Batch, Output, received
 from pipeline.detector.alerting import Alerter
 
 BACKLOG_SECONDS = 30.0  # from a message's timestamp; an alert that comes later is marked
@@ -18,12 +17,16 @@ class GrouperAgent:
 
     def step(self, batches: list[Batch], output: Output) -> None:
         for batch in batches:
+            if batch.partition:  # blocks that layout 1 spread over several groupers
+                for flagged in received([batch], "flagged"):
+                    output.send("flagged", flagged)
+                continue
             alerter: Alerter = batch.state
             alerts = []
-            if batch.frames:
-                flagged = pl.concat(batch.frames)
-                versions = named_versions(flagged, self._store.layout.epoch)
-                for model, rows in by_version(flagged, versions, self._models, output):
+            for flagged in received([batch], "flagged"):
+                told = flagged.filter("flagged")
+                versions = named_versions(told, self._store.layout.epoch)
+                for model, rows in by_version(told, versions, self._models, output):
                     late = rows["backlog"] | (rows[MESSAGE_TIME] < batch.now - BACKLOG_SECONDS)
                     for backlog, which in ((True, late), (False, ~late)):
                         if which.any():

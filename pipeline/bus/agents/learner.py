@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from pipeline.bus.agents import block_types
 from pipeline.bus.agents.assign import SENSOR, WARM_UP, send_assigned
 from pipeline.bus.agents.score import SCORING
 from pipeline.bus.delivery import blocks
@@ -25,6 +26,7 @@ from pipeline.detector.learning.warm_up import WarmUp
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
+from pipeline.relations import Relations
 
 COUNTED = "counted"  # transitions, learned or withheld, when the live version was made
 SOONEST = 5.0  # seconds between versions, since every worker must read each and search anew
@@ -45,6 +47,7 @@ class LearnerState:
         self.warm_up = WarmUp(settings)
         self.learner: Learner | None = None
         self.trained_with = settings
+        self.published: Relations | None = None  # as Redis has them
         self.samples: list[pl.DataFrame] = []
         self.fed_at = time.monotonic()
         self._stored = 0  # of warm-up's records
@@ -77,7 +80,8 @@ class LearnerState:
     def apply(self, data: bytes) -> None:
         if data:
             held = [] if self.warm_up.records is None else [self.warm_up.records]
-            self.warm_up.records = pl.concat([*held, blocks.unpack(data)])
+            stored = blocks.unpack(data)
+            self.warm_up.records = pl.concat([*held, block_types.as_read(stored)])
             self._stored = len(self.warm_up)
 
     def _pack(self, start: int) -> bytes:
@@ -99,14 +103,17 @@ class LearnerAgent:
         state: LearnerState = batch.state
         listed = self._store.get(CATALOGUE)
         catalogue = Catalogue.parse(listed)
-        offered = [frame for frame in batch.frames if MESSAGE_TIME in frame]
+        offered = batch.frames.get("warm_up", [])
         checkpoint = self._warm_up(state, offered, catalogue is None, output)
         if catalogue and not self._store.settings.frozen:
-            self._collect(state, [frame for frame in batch.frames if MESSAGE_TIME not in frame])
+            self._collect(state, batch.frames.get("samples", []))
             checkpoint = self._learn(state, catalogue, batch.now, output)
         if checkpoint:
             output.expect(CATALOGUE, listed)
-            for key, value in publication(catalogue, checkpoint, time.time()).items():
+            relations, state.published = state.published, checkpoint.model.relations
+            same = relations is state.published
+            writes = publication(catalogue, checkpoint, time.time(), same_relations=same)
+            for key, value in writes.items():
                 output.set(key, value)
 
     def _warm_up(
@@ -158,7 +165,7 @@ class LearnerAgent:
             return None
         if state.learner is None or state.learner.model.version != catalogue.version:
             stored = self._models.checkpoint()
-            state.trained_with = stored.model.settings
+            state.trained_with, state.published = stored.model.settings, stored.model.relations
             state.learner = Learner(stored.adjusted(adjustable(self._settings)))
         if new < state.learner.model.settings.refresh and waited < LATEST:
             return None

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from pipeline.bus.agents import block_types
 from pipeline.bus.agents.columns import SOURCE, by_version, named_versions, stamped
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import Store
-from pipeline.bus.step import MESSAGE_TIME, Batch, Output
-from pipeline.detector.alerting import alert_columns
+from pipeline.bus.step import Batch, Output, received
 from pipeline.detector.stages.score import MEASURES, score
 
 SCORING = "scoring"  # the version of the last records that were scored
@@ -21,23 +21,22 @@ class ScoreAgent:
         self._store, self._models = store, models
 
     def step(self, batches: list[Batch], output: Output) -> None:
-        frames = [frame for batch in batches for frame in batch.frames]
-        for suspect in (False, True):
-            if alike := [frame for frame in frames if (MESSAGE_TIME in frame) == suspect]:
-                self._score(pl.concat(alike, rechunk=True), output)
+        for frame in (*received(batches, "trajectories"), *received(batches, "suspects")):
+            self._score(frame, output)
 
     def _score(self, trajectories: pl.DataFrame, output: Output) -> None:
         epoch = self._store.layout.epoch
         versions = named_versions(trajectories, epoch)
         for model, rows in by_version(trajectories, versions, self._models, output):
             scored = score(model, rows)
-            flagged = np.flatnonzero(scored["flagged"].to_numpy())
-            output.count(scored=len(scored), flagged=len(flagged))
+            notable = flagged = scored["flagged"].to_numpy()
+            output.count(scored=len(scored), flagged=int(flagged.sum()))
             output.set(SCORING, b"%d" % model.version)
-            if len(flagged):
-                told = scored[[*alert_columns(model.sensor), MESSAGE_TIME, "backlog"]][flagged]
-                shards = scored["shard"].to_numpy()[flagged]
-                output.send("flagged", stamped(told, epoch, model), shards)
+            if "watched" in scored:
+                notable = flagged | scored["watched"].to_numpy()
+            if notable.any():
+                told = scored[block_types.flagged(model)][np.flatnonzero(notable)]
+                output.send("flagged", stamped(told, epoch, model))
             if self._store.settings.publish_scores:
                 output.publish("scores", _messages(scored))
 

@@ -8,18 +8,17 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Integers
-from pipeline.bus.agents.columns import SOURCE, STAMP, by_version, named_versions, stamped
+from pipeline.bus.agents import block_types
+from pipeline.bus.agents.columns import by_version, named_versions, stamped
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import Store
 from pipeline.bus.redis.transitions import count_transitions
-from pipeline.bus.step import MESSAGE_TIME, Batch, Output
+from pipeline.bus.step import MESSAGE_TIME, Batch, Output, received
 from pipeline.columns import without
-from pipeline.detector.alerting import alert_columns
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import locate
-from pipeline.detector.stages.score import MEASURES, METRICS
 from pipeline.detector.stages.update import update
 from pipeline.detector.tracking.entities import SHARDS
 from pipeline.detector.tracking.tracker import Tracker
@@ -29,10 +28,6 @@ from pipeline.markov import PADDING
 LOADED = struct.Struct("<q")
 HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
 FEW = 8192  # records in a round; with fewer, a second block costs more than spare columns
-SCORED = (
-    *SOURCE, *STAMP, "entity", "state", "window", "excuse", "episode",
-    *(name for name in MEASURES if name not in METRICS),
-)  # fmt: skip
 
 
 class Entities:
@@ -89,9 +84,11 @@ class UpdateAgent:
         return Entities(self, shards)
 
     def step(self, batches: list[Batch], output: Output) -> None:
+        for assigned in received(batches, "states"):
+            self._update(assigned, batches, output)
+
+    def _update(self, assigned: pl.DataFrame, batches: list[Batch], output: Output) -> None:
         epoch, catalogue = self._store.layout.epoch, self._models.catalogue()
-        frames = [frame for batch in batches for frame in batch.frames]
-        assigned = pl.concat(frames, rechunk=True)
         if _spans_partitions(assigned):
             assigned = in_order(assigned)
         versions = named_versions(assigned, epoch)
@@ -111,29 +108,27 @@ class UpdateAgent:
             updated = update(model, self.tracker(), rows, learning=learning, allow=allow)
             self._send(model, updated.trajectories, output)
             count_transitions(updated.transitions, output)
-            output.count(learned=int(updated.transitions.total), withheld=updated.withheld)
+            learned = int(updated.transitions.total)
+            output.count(learned=learned, withheld=updated.withheld, **updated.assembly)
             if updated.samples is not None:
                 output.send("samples", without(updated.samples, MESSAGE_TIME))
         output.increment(HITS, hits)
 
     def _send(self, model: Model, trajectories: pl.DataFrame, output: Output) -> None:
-        """Only a record of an episode can be flagged, so only those take along what alerts say."""
-        evidence = [name for name in trajectories.columns if name.startswith("evidence_")]
-        told = [name for name in alert_columns(model.sensor) if name in trajectories]
-        ordinary = [*SCORED, *evidence]
-        suspect = [*dict.fromkeys([*ordinary, *told]), "shard", MESSAGE_TIME, "backlog"]
+        """Only the records that the grouper may get take along what alerts say."""
         partitions = self._store.layout.partitions["trajectories"]
         # Blocks are dear. Kafka deals partitions out in turn, so each scorer has one of the first.
         shards = _by_start_state(trajectories, partitions) % partitions
         shards %= self._scorers() or partitions
-        in_episode = trajectories["episode"].to_numpy() != 0
-        if len(trajectories) < FEW:
-            output.send(
-                "trajectories", trajectories[suspect if in_episode.any() else ordinary], shards
-            )
+        notable = (trajectories["episode"].to_numpy() != 0) | trajectories["watched"].to_numpy()
+        suspects = block_types.suspects(model, trajectories)
+        if len(trajectories) < FEW and notable.any():
+            output.send("suspects", trajectories[suspects], shards)
             return
-        for columns, which in ((suspect, in_episode), (ordinary, ~in_episode)):
-            output.send("trajectories", trajectories[columns].filter(which), shards[which])
+        if notable.any():
+            output.send("suspects", trajectories[suspects].filter(notable), shards[notable])
+        ordinary = trajectories[block_types.TRAJECTORY]
+        output.send("trajectories", ordinary.filter(~notable), shards[~notable])
 
 
 def _spans_partitions(assigned: pl.DataFrame) -> bool:

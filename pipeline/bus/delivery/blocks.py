@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import orjson
 import polars as pl
 
+from pipeline.bus.delivery.migrations import STEPS
 from pipeline.errors import RarepathError
 
-VERSION = 1
+VERSION = len(STEPS) + 1
 MAGIC = b"RPB"
 # magic, version, bytes of the frame in memory, bytes of the header, CRC-32 of header and frame
 PREFIX = struct.Struct("<3sBQHI")
@@ -26,8 +27,9 @@ class NotABlockError(ValueError):
 
 @dataclass(frozen=True)
 class Header:
+    type: str  # see pipeline.bus.agents.block_types
     producer: str  # the topic and partition whose commit holds the block
-    number: tuple[int, int, int]  # epoch, commit, place in the commit; rises for each producer
+    number: list[int]  # epoch, commit, place in the commit; rises for each producer
     watermark: float | None = None  # see pipeline.bus.delivery.merging
 
 
@@ -64,7 +66,7 @@ def encode(header: Header, body: Body) -> bytes:
     return PREFIX.pack(MAGIC, VERSION, body.size, len(text), zlib.crc32(rest)) + rest
 
 
-def decode(message: bytes | None) -> tuple[Header, pl.DataFrame]:
+def decode(topic: str, message: bytes | None) -> tuple[Header, pl.DataFrame]:
     if not message or len(message) < PREFIX.size or not message.startswith(MAGIC):
         raise NotABlockError("it does not begin as a block does")
     _, version, _, length, checksum = PREFIX.unpack_from(message)
@@ -76,9 +78,10 @@ def decode(message: bytes | None) -> tuple[Header, pl.DataFrame]:
     rest = message[PREFIX.size :]
     if zlib.crc32(rest) != checksum:  # Polars would read a frame that is cut short
         raise NotABlockError("it is damaged")
-    fields = orjson.loads(rest[:length])
-    header = Header(fields["producer"], tuple(fields["number"]), fields["watermark"])
-    return header, unpack(rest[length:])
+    fields, frame = orjson.loads(rest[:length]), unpack(rest[length:])
+    for step in STEPS[version - 1 :]:
+        frame = step(topic, fields, frame)
+    return Header(**fields), frame
 
 
 def size_in_memory(message: bytes) -> int:

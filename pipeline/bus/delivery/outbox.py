@@ -11,7 +11,7 @@ import polars as pl
 from pipeline.arrays import Integers
 from pipeline.bus.delivery import blocks
 from pipeline.bus.step import Output
-from pipeline.bus.topics import PUBLIC
+from pipeline.bus.topics import PUBLIC, TOPIC_OF
 
 SCHEMA = pl.Schema(
     {"topic": pl.String(), "partition": pl.Int32(), "key": pl.Binary(), "value": pl.Binary()}
@@ -35,24 +35,26 @@ def encode_output(
     watermark: float | None,
 ) -> list[OutgoingMessage]:
     """Turn a step's frames into numbered blocks. What no broker would take is counted instead."""
-    letters: list[OutgoingMessage] = []
-    for topic, sent in output.frames.items():
+    messages: list[OutgoingMessage] = []
+    for block_type, sent in output.frames.items():
+        topic = TOPIC_OF.get(block_type, block_type)
         for partition, bodies in _bodies(sent, partitions[topic]).items():
             for body in bodies:
                 last = body is bodies[-1]  # the watermark holds only once all have arrived
-                header = blocks.Header(
-                    producer, (*commit, len(letters)), watermark if last else None
+                number = [*commit, len(messages)]
+                header = blocks.Header(block_type, producer, number, watermark if last else None)
+                messages.append(
+                    OutgoingMessage(topic, partition, None, blocks.encode(header, body))
                 )
-                letters.append(OutgoingMessage(topic, partition, None, blocks.encode(header, body)))
-    letters += (OutgoingMessage(topic, None, key, value) for topic, key, value in output.messages)
+    messages += (OutgoingMessage(topic, None, key, value) for topic, key, value in output.messages)
     if unknown := {topic for topic, _, _ in output.messages}.difference(PUBLIC):
         raise ValueError(f"not public topics: {unknown}")
     fitting = [
-        letter
-        for letter in letters
-        if len(letter.value) + len(letter.key or b"") <= blocks.MESSAGE_LIMIT
+        message
+        for message in messages
+        if len(message.value) + len(message.key or b"") <= blocks.MESSAGE_LIMIT
     ]
-    if oversized := len(letters) - len(fitting):
+    if oversized := len(messages) - len(fitting):
         log.error("%s: dropped %d rows or messages too large for Kafka", producer, oversized)
         output.count(oversized=oversized)
     return fitting
@@ -60,7 +62,7 @@ def encode_output(
 
 def _bodies(sent: list[tuple[pl.DataFrame, Integers]], count: int) -> dict[int, list[blocks.Body]]:
     bodies: dict[int, list[blocks.Body]] = {}
-    for _, alike in groupby(sent, key=lambda pair: len(sent) > 1 and pair[0].schema):
+    for _, alike in groupby(sent, key=lambda pair: pair[0].dtypes):
         frames, shards = zip(*alike, strict=True)
         frame, places = pl.concat(frames), np.concatenate(shards) % count
         if np.ptp(places):
@@ -72,24 +74,24 @@ def _bodies(sent: list[tuple[pl.DataFrame, Integers]], count: int) -> dict[int, 
     return bodies
 
 
-def ordered_batches(letters: list[OutgoingMessage]) -> Iterator[list[OutgoingMessage]]:
-    """Groups of letters that may travel together, each after the last has arrived.
+def ordered_batches(messages: list[OutgoingMessage]) -> Iterator[list[OutgoingMessage]]:
+    """Groups of messages that may travel together, each after the last has arrived.
 
     A block that overtook an earlier one in its partition would have that one dropped as seen.
     """
     places: dict[tuple[str, int], int] = {}
     grouped: dict[int, list[OutgoingMessage]] = {}
-    for letter in letters:
+    for message in messages:
         place = 0
-        if letter.partition is not None:
-            where = (letter.topic, letter.partition)
+        if message.partition is not None:
+            where = (message.topic, message.partition)
             place = places[where] = places.get(where, -1) + 1
-        grouped.setdefault(place, []).append(letter)
+        grouped.setdefault(place, []).append(message)
     yield from grouped.values()
 
 
-def pack(letters: list[OutgoingMessage]) -> bytes:
-    frame = pl.DataFrame(list(zip(*letters, strict=True)), SCHEMA, orient="col")
+def pack(messages: list[OutgoingMessage]) -> bytes:
+    frame = pl.DataFrame(list(zip(*messages, strict=True)), SCHEMA, orient="col")
     return frame.write_ipc_stream(None).getvalue()  # blocks are compressed already
 
 

@@ -1,4 +1,4 @@
-"""A lane is one partition in the hands of one worker: its claim, its state and its unread input."""
+"""One partition in the hands of one worker: its claim, its state and its unread input."""
 
 import logging
 import math
@@ -57,7 +57,7 @@ def journal_writes(journals: Iterable[Journal]) -> list[Write]:
 
 class OwnedPartition(ABC):
     def __init__(self, agent: Agent, partition: int, claim: Claim, entries: list[bytes]) -> None:
-        self.partition, self.claim = partition, claim
+        self.agent, self.partition, self.claim = agent, partition, claim
         self.state = agent.new_state(partition) if agent.new_state else None
         key = f"state:{claim.name}"
         self.journal = None if self.state is None else Journal(key, self.state, entries)
@@ -65,9 +65,7 @@ class OwnedPartition(ABC):
         self.behind = True  # whether Kafka has more
         self.fed = False  # whether the last fetch brought anything
         self.size = 0  # bytes that were fetched, and count against the next fetch
-        self.fetch_weight: float = (
-            LEAST_FETCH_WEIGHT  # its weight when partitions with a backlog share a round
-        )
+        self.fetch_weight: float = LEAST_FETCH_WEIGHT  # in a round that backlogs share
 
     @abstractmethod
     def add(self, part: Fetched, now: float, output: Output) -> None:
@@ -161,7 +159,7 @@ class BlockPartition(OwnedPartition):
     def __init__(self, agent: Agent, partition: int, claim: Claim, entries: list[bytes]) -> None:
         super().__init__(agent, partition, claim, entries)
         self._seen = dict(claim.progress.seen)
-        self._frames: list[pl.DataFrame] = []
+        self._frames: dict[str, list[pl.DataFrame]] = {}
         self._holdback = Holdback() if agent.merge else None
         self.watermark = 0.0  # the last that came
         self._backlog_at = -math.inf
@@ -174,20 +172,21 @@ class BlockPartition(OwnedPartition):
             if again and str(message.offset) not in stored.held:
                 continue
             try:
-                header, frame = blocks.decode(message.value)
+                header, frame = blocks.decode(self.agent.topic, message.value)
             except blocks.NotABlockError as error:
                 log.error("%s: skipped offset %d, as %s", self.claim.name, message.offset, error)
                 output.count(unreadable_blocks=1)
                 continue
             if not again:
-                if list(header.number) <= self._seen.get(header.producer, []):
+                if header.number <= self._seen.get(header.producer, []):
                     continue
-                self._seen[header.producer] = list(header.number)
+                self._seen[header.producer] = header.number
             if header.watermark:
                 self.watermark = header.watermark
                 self._backlog_at = now if now - header.watermark > LIVE else -math.inf
+            frame = self.agent.read(header.type, frame)
             if self._holdback is None:
-                self._frames.append(frame)
+                self._frames.setdefault(header.type, []).append(frame)
             else:
                 released = stored.held.get(str(message.offset), -1.0)
                 self._holdback.add(message.offset, frame, header.watermark, now, released)
@@ -195,9 +194,9 @@ class BlockPartition(OwnedPartition):
     def take(self, room: int, now: float) -> Batch:
         batch = self.batch(now)
         if self._holdback is None:
-            batch.frames, self._frames = self._frames, []
-        elif not self._is_rereading():
-            batch.frames = self._holdback.release(now, room)
+            batch.frames, self._frames = self._frames, {}
+        elif not self._is_rereading() and (released := self._holdback.release(now, room)):
+            batch.frames = {self.agent.topic: released}
         return batch
 
     def is_holding(self) -> bool:

@@ -1,4 +1,4 @@
-"""Faust, with each fetch folded into one event. Every use of its private names is in this file.
+"""Faust, with each fetch as one event. Every use of its private names is in this file.
 
 Stock Faust spends about 200 µs on an event, fetches whatever arrives, and commits what was
 acknowledged. Here an agent says what it wants next, from which offsets and how much, and gets it
@@ -244,7 +244,7 @@ class RoleApp(faust.App):
         offsets = {
             TopicPartition(topic, partition): offset
             for topic, feed in self.feeds.items()
-            for partition, offset in feed.reader.finished().items()
+            for partition, offset in feed.reader.finished.items()
         }
         if offsets != self._committed and await self._ask(lambda t: t.commit_offsets(offsets)):
             self._committed = offsets

@@ -50,9 +50,8 @@ class Reader(Protocol):
     """An agent, as its Faust app sees it."""
 
     topic: str
+    finished: dict[int, int]
 
     def request(self) -> Request: ...
 
     async def handle(self, fetch: Fetch) -> None: ...
-
-    def finished(self) -> dict[int, int]: ...

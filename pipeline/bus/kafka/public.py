@@ -22,7 +22,11 @@ log = logging.getLogger(__name__)
 
 
 def produce(settings: BusSettings, batches: Iterable[pl.DataFrame], home_net: Sequence[str]) -> int:
-    """Send records, keyed by entity, and return their number once Kafka has confirmed them all."""
+    """Send records, and return their number once Kafka has confirmed them all.
+
+    The key is the entity, so a reply shares a partition with its request. It is sent as it was
+    read, and `assign` turns it round.
+    """
     topic, sent = topic_name(settings, INPUT), 0
     with kafka_client(settings, KafkaProducer, linger_ms=20, batch_size=1 << 18) as producer:
         for batch in batches:

@@ -21,7 +21,7 @@ class StatusCollector(Collector):
     """Every worker reports the whole namespace, and its own health."""
 
     def __init__(self, store: Store, worker: Worker) -> None:
-        self._store, self._worker, self._models = store, worker, Models(store)
+        self._store, self._worker, self._models = store, worker, Models(store, relations=False)
 
     def collect(self) -> Iterator[Metric]:
         healthy = not self._worker.problems()

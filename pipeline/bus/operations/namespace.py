@@ -48,6 +48,7 @@ def initialise(
     known = read_layout(redis, settings)
     settings = with_input_topic(settings, known)
     _create_topics(admin, settings, known)
+    known = known and upgrade(admin, Store(redis, settings, known))
     counts = partition_counts(admin, settings)
     layout = NamespaceLayout(
         epoch=max(time.time_ns() // 10**6, known.epoch + 1 if known else 0),
@@ -74,6 +75,19 @@ def initialise(
         raise RarepathError(f"Redis is an older copy: Kafka was read further. {HOW_TO_RECOVER}")
     store.begin_epoch(moves)
     return store
+
+
+def upgrade(admin: Any, store: Store) -> NamespaceLayout:
+    """Migrate a namespace of an earlier release, and add the topics that it lacks."""
+    if ROLE_OF.keys() - {INPUT, *store.layout.partitions}:
+        _create_topics(admin, store.settings, store.layout)
+    counts = partition_counts(admin, store.settings)
+    del counts[INPUT]
+    store.upgrade(counts)
+    for topic, used in store.layout.partitions.items():
+        if counts.get(topic, 0) > used:
+            log.warning("%s has gained partitions; only its first %d are used", topic, used)
+    return store.layout
 
 
 def partition_counts(admin: Any, settings: BusSettings) -> dict[str, int]:
@@ -113,7 +127,8 @@ def _check_durability(redis: Redis) -> None:
 
 
 def _create_topics(admin: Any, settings: BusSettings, known: NamespaceLayout | None) -> None:
-    counts = dict.fromkeys((*ROLE_OF, *PUBLIC), settings.partitions) | dict.fromkeys(SINGLE, 1)
+    usual = known.partitions["states"] if known else settings.partitions
+    counts = dict.fromkeys((*ROLE_OF, *PUBLIC), usual) | dict.fromkeys(SINGLE, 1)
     counts |= {INPUT: settings.input_partitions} | (known.partitions if known else {})
     existing = admin.list_topics()
     if settings.input_topic and settings.input_topic not in existing:

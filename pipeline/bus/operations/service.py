@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from redis import RedisError
 
 from pipeline.alerts.settings import AlertSettings
 from pipeline.bus.agents.assign import AssignAgent
+from pipeline.bus.agents.block_types import BlockReader
 from pipeline.bus.agents.grouper import GrouperAgent
 from pipeline.bus.agents.learner import LearnerAgent
 from pipeline.bus.agents.score import ScoreAgent
@@ -46,8 +48,8 @@ def serve(
             f"workers take the allow-list from Redis, not from {alert_settings.allow_list}: "
             "leave the setting allow_list out, and add the rules with `rarepath allow`"
         )
-    models = Models(store, settings)
-    trained = Models(store).live()
+    models = Models(store, settings, relations=set(roles) != {"assign"})
+    trained = Models(store, relations=False).live()
     if trained:
         trained.adjusted(settings)  # refuses what would take another model
     implied = (trained.settings if trained else DetectorSettings()).model_dump()
@@ -56,25 +58,16 @@ def serve(
 
     assigner = AssignAgent(store, models, started)
     updater = UpdateAgent(store, models, lambda: membership.roles["score"])
-    publisher = LearnerAgent(store, models, settings)
+    learner = LearnerAgent(store, models, settings)
+    grouper = GrouperAgent(store, models)
+    on_blocks = partial(Agent, read=BlockReader(models))
+    background = partial(on_blocks, latency_sensitive=False, longest_step=TRAINING_SECONDS)
     agents = (
         Agent(INPUT, assigner.step, ready=assigner.ready),
-        Agent("states", updater.step, updater.new_state, merge=True),
-        Agent(
-            "samples",
-            publisher.step,
-            publisher.new_state,
-            TICK_SECONDS,
-            latency_sensitive=False,
-            longest_step=TRAINING_SECONDS,
-        ),
-        Agent("trajectories", ScoreAgent(store, models).step),
-        Agent(
-            "flagged",
-            GrouperAgent(store, models).step,
-            lambda _: Alerter(alert_settings),
-            TICK_SECONDS,
-        ),
+        on_blocks("states", updater.step, updater.new_state, merge=True),
+        background("samples", learner.step, learner.new_state, TICK_SECONDS),
+        on_blocks("trajectories", ScoreAgent(store, models).step),
+        on_blocks("flagged", grouper.step, lambda _: Alerter(alert_settings), TICK_SECONDS),
     )
     worker = Worker(store, [a for a in agents if ROLE_OF[a.topic] in roles], membership.beat)
     with monitoring(store, worker):

@@ -12,14 +12,14 @@ from contextlib import suppress
 
 from redis import RedisError
 
-from pipeline.bus.delivery.runner import Runner
+from pipeline.bus.delivery.runner import BlockRunner, InputRunner
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.kafka.faust_adapter import RoleApp
-from pipeline.bus.operations.namespace import partition_counts
+from pipeline.bus.operations.namespace import upgrade
 from pipeline.bus.outage import Outage
 from pipeline.bus.redis.store import Store
 from pipeline.bus.step import Agent
-from pipeline.bus.topics import ROLE_OF, topic_name
+from pipeline.bus.topics import INPUT, ROLE_OF, topic_name
 from pipeline.errors import RarepathError
 
 WATCH_SECONDS = 1.0
@@ -47,10 +47,7 @@ class Worker:
     def run(self) -> None:
         """Return after SIGTERM or SIGINT. Raises RarepathError if work cannot go on."""
         with kafka_client(self._store.settings) as admin:
-            counts = partition_counts(admin, self._store.settings)
-        for topic, used in self._store.layout.partitions.items():
-            if counts[topic] > used:
-                log.warning("%s has gained partitions; only its first %d are used", topic, used)
+            upgrade(admin, self._store)
         gc.freeze()  # or a full collection would hold up a round
         asyncio.run(self._serve())
         if isinstance(self._error, RarepathError):
@@ -99,9 +96,10 @@ class Worker:
         for agent in self._agents:
             if ROLE_OF[agent.topic] == role:
                 steps = self._sensitive_steps if agent.latency_sensitive else None
-                runner = Runner(agent, self._store, app, steps)
+                kind = InputRunner if agent.topic == INPUT else BlockRunner
+                runner = kind(agent, self._store, app, steps)
                 app.add_reader(runner)
-                self._outages += (runner.redis_outage, runner.kafka_outage)
+                self._outages += (runner.committer.redis_outage, runner.committer.kafka_outage)
         return app
 
     async def _keep_beating(self) -> None:

@@ -2,6 +2,10 @@
 
 Both replace the catalogue only if it is still the one that they read, so neither can undo the
 other's work, and no version number or state id is given out twice.
+
+The memory of relations is most of a model, and seldom changes. So it is stored once, apart from
+the versions, and written and indexed only when it has changed. It names no state, so the latest
+serves every version.
 """
 
 import threading
@@ -13,14 +17,15 @@ from typing import Any, Self
 import orjson
 
 from pipeline.bus.redis.store import Store
-from pipeline.detector.model.archive import pack, unpack
+from pipeline.detector.model.archive import Content, pack, unpack
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.threshold import DAY
 from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
 from pipeline.errors import RarepathError
+from pipeline.relations import Relations
 
-CATALOGUE, CHECKPOINT = "catalogue", "checkpoint"
+CATALOGUE, CHECKPOINT, RELATIONS = "catalogue", "checkpoint", "relations"
 KEPT_VERSIONS = 32
 DAILY_SNAPSHOTS = 30
 REPLACED_SNAPSHOTS = 5  # apart, so that no number of loads can push a day out
@@ -41,6 +46,7 @@ class Catalogue:
     loaded: int  # the last version that did not come from learning
     kept: list[int] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)
+    relations: int | None = None  # the version that last changed them, if they are stored apart
 
     @classmethod
     def parse(cls, text: bytes) -> Self | None:
@@ -51,33 +57,42 @@ class Catalogue:
 
 
 def publication(
-    before: Catalogue | None, checkpoint: Checkpoint, now: float, replaced: bytes = b""
+    before: Catalogue | None,
+    checkpoint: Checkpoint,
+    now: float,
+    replaced: Checkpoint | None = None,
+    same_relations: bool = False,
 ) -> dict[str, bytes | None]:
     """The keys to write, or with None to delete. A load gives the checkpoint that it `replaced`."""
-    version, packed = checkpoint.model.version, pack(replace(checkpoint, position=None))
+    checkpoint, version = replace(checkpoint, position=None), checkpoint.model.version
     before = before or Catalogue(version, now, version)
-    writes: dict[str, bytes | None] = {
-        CHECKPOINT: packed,
-        f"model:{version}": pack(checkpoint.model),
-    }
+    bare = _with_relations(checkpoint, Relations())
+    writes: dict[str, bytes | None] = {CHECKPOINT: pack(bare), f"model:{version}": pack(bare.model)}
+    if not same_relations or before.relations is None:
+        writes[RELATIONS] = pack(checkpoint.model.relations)
     kept = [*before.kept, version]
     writes |= {f"model:{old}": None for old in kept[:-KEPT_VERSIONS]}
 
     snapshots = [*before.snapshots]
     if replaced and all(each.version != before.version for each in snapshots):
         snapshots.append(Snapshot(before.version, before.published, daily=False))
-        writes[f"snapshot:{before.version}"] = replaced
+        writes[f"snapshot:{before.version}"] = pack(replaced)
     if all(not each.daily or each.published // DAY != now // DAY for each in snapshots):
         snapshots.append(Snapshot(version, now, daily=True))
-        writes[f"snapshot:{version}"] = packed
+        writes[f"snapshot:{version}"] = pack(checkpoint)
     for daily, most in ((True, DAILY_SNAPSHOTS), (False, REPLACED_SNAPSHOTS)):
         for old in [each for each in snapshots if each.daily == daily][:-most]:
             snapshots.remove(old)
             writes[f"snapshot:{old.version}"] = None
 
     loaded = version if replaced else before.loaded
-    after = Catalogue(version, now, loaded, kept[-KEPT_VERSIONS:], snapshots)
+    relations = version if RELATIONS in writes else before.relations
+    after = Catalogue(version, now, loaded, kept[-KEPT_VERSIONS:], snapshots, relations)
     return writes | {CATALOGUE: orjson.dumps(after)}
+
+
+def _with_relations(checkpoint: Checkpoint, relations: Relations) -> Checkpoint:
+    return replace(checkpoint, model=replace(checkpoint.model, relations=relations))
 
 
 def adjustable(settings: DetectorSettings) -> DetectorSettings:
@@ -86,12 +101,18 @@ def adjustable(settings: DetectorSettings) -> DetectorSettings:
 
 
 class Models:
-    """Reads versions, adjusted to a worker's settings. Any thread may ask."""
+    """Reads versions, adjusted to a worker's settings. Any thread may ask.
 
-    def __init__(self, store: Store, settings: DetectorSettings | None = None) -> None:
-        self._store = store
+    Without `relations`, versions come with an empty memory of them.
+    """
+
+    def __init__(
+        self, store: Store, settings: DetectorSettings | None = None, *, relations: bool = True
+    ) -> None:
+        self._store, self._reads_relations = store, relations
         self._settings = adjustable(settings or DetectorSettings())
         self._cache: dict[int, Model] = {}
+        self._relations: dict[int, Relations] = {}  # the latest, by `Catalogue.relations`
         self._lock = threading.Lock()
 
     def catalogue(self) -> Catalogue | None:
@@ -102,36 +123,45 @@ class Models:
         if (catalogue := self.catalogue()) is None:
             return None
         if (model := self.version(catalogue.version)) is None:
-            self._store.check([])
             raise self._missing(f"model:{catalogue.version}")
         return model
 
     def version(self, version: int) -> Model | None:
         """None if it is no longer kept."""
         with self._lock:
-            model = self._cache.pop(version, None)
+            model = self._cache.get(version)
             if model is None and (packed := self._store.get(f"model:{version}")):
                 model = unpack(Model, packed, f"version {version} of the model in Redis")
                 model = model.adjusted(self._settings)
-            if model is not None:
-                self._cache = dict([*self._cache.items(), (version, model)][-CACHED:])
+            if model is None:
+                return None
+            if (relations := self._latest_relations()) and relations is not model.relations:
+                model = replace(model, relations=relations)
+            self._cache.pop(version, None)
+            self._cache = dict([*self._cache.items(), (version, model)][-CACHED:])
             return model
 
-    def checkpoint(self, key: str = CHECKPOINT) -> Checkpoint:
-        """The live one, or a snapshot, with the settings that it was trained with."""
-        if not (packed := self._store.get(key)):
-            self._store.check([])
-            raise self._missing(key)
-        return unpack(Checkpoint, packed, f"{self._store.key(key)} in Redis")
+    def checkpoint(self) -> Checkpoint:
+        """The live one, with the settings that it was trained with."""
+        packed, relations = self._store.redis.mget(map(self._store.key, (CHECKPOINT, RELATIONS)))
+        checkpoint = self._unpack(Checkpoint, CHECKPOINT, packed)
+        if relations:
+            return _with_relations(checkpoint, self._unpack(Relations, RELATIONS, relations))
+        return checkpoint
+
+    def snapshot(self, version: int) -> Checkpoint:
+        key = f"snapshot:{version}"
+        return self._unpack(Checkpoint, key, self._store.get(key))
 
     def install(self, choose: Callable[[Checkpoint | None], Checkpoint | None]) -> Model | None:
         """Publish what `choose` makes of the live checkpoint, unless that is None."""
 
         def attempt(both: Any) -> Model | None:
             before = self.catalogue()
-            if (chosen := choose(self.checkpoint() if before else None)) is None:
+            live = self.checkpoint() if before else None
+            if (chosen := choose(live)) is None:
                 return None
-            writes = publication(before, chosen, time.time(), self._store.get(CHECKPOINT))
+            writes = publication(before, chosen, time.time(), live)
             both.multi()
             for key, value in writes.items():
                 if value is None:
@@ -151,7 +181,22 @@ class Models:
         assert model is not None
         return model
 
+    def _latest_relations(self) -> Relations | None:
+        catalogue = self.catalogue() if self._reads_relations else None
+        if catalogue is None or catalogue.relations is None:
+            return None
+        if catalogue.relations not in self._relations:
+            relations = self._unpack(Relations, RELATIONS, self._store.get(RELATIONS))
+            self._relations = {catalogue.relations: relations}
+        return self._relations[catalogue.relations]
+
+    def _unpack(self, kind: type[Content], key: str, packed: bytes | None) -> Content:
+        if not packed:
+            raise self._missing(key)
+        return unpack(kind, packed, f"{self._store.key(key)} in Redis")
+
     def _missing(self, key: str) -> RarepathError:
+        self._store.check([])  # raises if all of it is gone
         return RarepathError(
             f"Redis has lost {self._store.key(key)}: put its data back, or use a new namespace"
         )

@@ -12,18 +12,19 @@ The detector's own keys are listed in docs/operations.md.
 
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from typing import Any, NamedTuple, Self
 
 import orjson
 from redis import Redis
 
+from pipeline.bus.redis.migrations import STEPS
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.step import COUNTERS
 from pipeline.errors import RarepathError
 
-VERSION = 1
+VERSION = len(STEPS) + 1
 COMMIT_SCRIPT = files(__package__).joinpath("commit.lua").read_text("utf-8")
 HOW_TO_RECOVER = (
     "Put the newer data back, or stop all workers and run `rarepath init --recover` "
@@ -148,6 +149,21 @@ class Store:
             for (topic, partition), progress in starts.items():
                 both.hset(self.key(f"progress:{topic}:{partition}"), "at", orjson.dumps(progress))
             both.execute()
+
+    def upgrade(self, added: Mapping[str, int]) -> None:
+        """Migrate the keys to today's layout, and take in these internal topics."""
+
+        def attempt(both: Any) -> None:
+            self.check([])
+            version, stored = both.hmget(self.key("layout"), "version", "partitions")
+            self.layout = replace(self.layout, partitions={**added, **orjson.loads(stored)})
+            both.multi()
+            for step in STEPS[int(version) - 1 :]:
+                step(self.redis, both, self.key, self.layout.partitions)
+            fields = {"version": VERSION, "partitions": orjson.dumps(self.layout.partitions)}
+            both.hset(self.key("layout"), mapping=fields)
+
+        self.redis.transaction(attempt, self.key("layout"))
 
     def claim(self, topic: str, partition: int) -> tuple[Claim, list[bytes]]:
         """Fence off the partition's last owner. Returns the journal of its state too."""

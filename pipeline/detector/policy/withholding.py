@@ -14,12 +14,21 @@ from pipeline.detector.policy.threshold import LOWEST, MARGIN, SPELL
 from pipeline.detector.policy.verdicts import Verdicts
 from pipeline.keys import Keys, mix
 from pipeline.markov import PADDING, TransitionCounts
+from pipeline.relations.schema import CONTACT
 from pipeline.signals.observations import Observations
 from pipeline.signals.registry import SIGNALS
 
 SAMPLED = 16  # one run in this many goes to the learner
 SAMPLE_RUN = 64  # records of one entity in a row, since the HSMM learns from sequences
 RIVAL_BITS = 10
+# The columns that a sample has beside its record's. Only these reach the learner on Kafka.
+SAMPLE_DEFAULTS = {
+    **{name: pl.lit(0).cast(CONTACT[name]) for name in FACTS},
+    **dict.fromkeys(("learn", "contact"), pl.lit(False)),
+    "cause": pl.lit(CAUSES[0]),
+    "number": pl.lit(0, pl.Int64),
+    **dict.fromkeys(("clock", "peak"), pl.lit(0.0)),
+}
 
 
 class Lessons(NamedTuple):

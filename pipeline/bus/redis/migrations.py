@@ -1,0 +1,22 @@
+"""How the keys of an earlier layout become today's. A released step never changes.
+
+A step reads through the client, and queues its writes in the transaction that raises the layout's
+version. Models, entities, open alerts and blocks carry formats of their own, and migrate when
+they are read.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def _one_grouper(
+    redis: Any, transaction: Any, key: Callable[[str], str], partitions: Mapping[str, int]
+) -> None:
+    """Layout 1 had a grouper on each partition. The first takes over all their open alerts."""
+    for partition in range(1, partitions["flagged"]):
+        if journal := redis.lrange(key(f"state:flagged:{partition}"), 0, -1):
+            transaction.rpush(key("state:flagged:0"), *journal)
+            transaction.delete(key(f"state:flagged:{partition}"))
+
+
+STEPS = (_one_grouper,)  # the first leads from layout 1 to layout 2
