@@ -4,31 +4,46 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from pipeline.alerts.graph import draw
 from pipeline.alerts.report import Report, Table
+from pipeline.alerts.report.graph import Graph, draw
 from pipeline.detector.embedded import Scored
 from pipeline.detector.explain import describe_state
 from pipeline.detector.model.version import Model
-from pipeline.outputs import replace_file
-from pipeline.words import span
+from pipeline.words import counted, span
 
 
 class RunReport(Report):
     """Give it each batch with `add` and each revision with `add_alerts`, then `write` it."""
 
     _model: Model | None = None
+    _warming = 0  # records that came before the first scored one
 
     def add(self, scored: Scored) -> None:
+        if self._model is None:
+            self._warming = scored.records["row"][0]
         self._model = scored.model
-        self.add_records(scored.records, scored.model.threshold)
+        self.add_traffic(scored.records, scored.model.threshold)
 
     def write(
-        self, path: Path, title: str, notes: Sequence[str] = (), tables: Sequence[Table] = ()
+        self,
+        path: Path,
+        title: str,
+        notes: Sequence[str] = (),
+        tables: Sequence[Table] = (),
+        *,
+        warnings: Sequence[str] = (),
+        graph: Graph | None = None,
     ) -> None:
-        graph = None
         if model := self._model:
             graph = draw(model.chain, partial(describe_state, model))
-            young = ", so it is young" if model.young else ""
-            seen = f"The model has seen {span(model.age)} of {model.sensor} records{young}."
-            notes = [*notes, seen] if model.record_kind.has_hosts else notes
-        replace_file(path, self.html(title, notes, graph, tables).encode())
+            if model.record_kind.has_hosts:
+                young = ", so it is young" if model.young else ""
+                seen = f"The model has seen {span(model.age)} of {model.sensor} records{young}."
+                notes = [*notes, seen]
+        if self._warming:
+            unjudged = (
+                f"The first {counted(self._warming, 'record')} trained the model and were not "
+                "scored. To search them too, use `rarepath hunt`."
+            )
+            warnings = [*warnings, unjudged]
+        super().write(path, title, notes, tables, warnings=warnings, graph=graph)

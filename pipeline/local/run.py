@@ -88,8 +88,8 @@ class Run:
             # A run that is repeated must not replace its report with an empty one.
             if self._page and report and not (self._nothing_new and report.is_file()):
                 with self.stop.on_failure():
-                    notes = [self._files.describe_logs(), *self._notes()]
-                    self._page.write(report, "rarepath report", notes)
+                    logs = f"From {self._files.describe_logs()}."
+                    self._page.write(report, "rarepath", [logs], warnings=self._notes())
 
     def summary(self) -> list[str]:
         counts = self.detector.counts

@@ -221,7 +221,7 @@ def test_flows_with_nothing_but_a_time_and_addresses_alert(tmp_path):
     report.add_alerts(alerts)
     report.write(tmp_path / "report.html", "bare")
     assert " on ip" in alerts[0]["message"]
-    assert "None" not in (tmp_path / "report.html").read_text().replace("None. Taken", "")
+    assert "None" not in (tmp_path / "report.html").read_text()
 
 
 def test_kdd_rows_alert_and_take_feedback(data, tmp_path):

@@ -1,0 +1,108 @@
+"""Pictures of a lead's evidence: its beats, its bytes, and its connections over time."""
+
+from datetime import datetime
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from pipeline.alerts.report import wording
+from pipeline.alerts.report.plots import Axis, Plot, Scale
+from pipeline.alerts.report.traffic import BEATS, Traffic
+from pipeline.words import counted, size, span
+
+Json = dict[str, Any]
+
+ACTIVITIES = 2  # of one lead, that are drawn
+FEWEST_BEATS = 4
+FEWEST_BUCKETS = 24  # across a series, so that a short one is not a few huge bars
+MARGIN = 0.02  # of the time shown, at each end
+
+
+def beats(traffic: Traffic, host: str, activity: Json, start: float, end: float) -> Plot | None:
+    """Each of the latest connections at its exact time, so that the eye can judge the rhythm."""
+    if traffic.relations.is_empty() or activity["distinct_peers"] > len(activity["peers"]):
+        return None
+    client, server, peers = pl.col("client"), pl.col("server"), activity["peers"]
+    between = ((client == host) & server.is_in(peers)) | ((server == host) & client.is_in(peers))
+    relations = traffic.relations.filter(between, pl.col("port").is_in(activity["ports"]))
+    every = relations.select("times", "sizes").explode("times", "sizes").drop_nulls()
+    # Those from before it was flagged are shown too: they are what gave it away.
+    shown = every.filter(pl.col("times") <= end).sort("times").tail(BEATS)
+    times, sizes = shown["times"].to_list(), shown["sizes"].to_list()
+    if len(times) < FEWEST_BEATS or times[-1] < start:
+        return None
+    axis, scale = _around(times[0], times[-1]), Scale(max(sizes))
+    tips = [f"M{axis.x(t):.2f} {100 - scale.height(s):.0f}" for t, s in shown.iter_rows()]
+    low, high = (span(gap) for gap in np.quantile(np.diff(times), [0.1, 0.9]))
+    apart = low if low == high else f"{low} to {high}"
+    return Plot(
+        f"The last {len(times)} beats",
+        f"Each line is a connection, as tall as what it sent. Most are {apart} apart.",
+        {"stem": "V100".join([*tips, ""]), "dot": "h0".join([*tips, ""])},
+        axis.ticks(),
+        scale.ticks(size),
+    )
+
+
+def series(activity: Json, named: bool) -> Plot | None:
+    """An upload's bytes as they add up, or any other activity's connections."""
+    if not (given := activity.get("series")):
+        return None
+    step, counts = given["step"], given["connections"]
+    first = datetime.fromisoformat(given["start"]).timestamp() / step
+    buckets = [first + place for place in range(len(counts))]
+    spare = max(FEWEST_BUCKETS - len(counts), 0) // 2
+    axis = Axis([first + place for place in range(-spare, len(counts) + spare)], step)
+    of = f"{wording.kind(activity['kind']).name}: " * named
+    if activity["kind"] == "upload":
+        return _bytes(of, axis, buckets, given["bytes"])
+    if sum(counts) < 2:
+        return None
+    scale = Scale(max(counts))
+    return Plot(
+        f"{of}{counted(sum(counts), 'flagged connection')}",
+        f"Each bar is {span(step)}.",
+        {"flagged": axis.bars(buckets, map(scale.height, counts))},
+        axis.ticks(),
+        scale.ticks(),
+    )
+
+
+def open_connections(samples: list[Json]) -> Plot | None:
+    """Each sample connection from its start to its end."""
+    lasting = [each for each in samples if each.get("duration")]
+    starts = [datetime.fromisoformat(each["ts"]).timestamp() for each in lasting]
+    ends = [start + each["duration"] for start, each in zip(starts, lasting, strict=True)]
+    if not lasting:
+        return None
+    axis, row = _around(min(starts), max(ends)), 100 / len(lasting)
+    lines = "".join(
+        f"M{axis.x(start):.2f} {row * (place + 0.5):.0f}H{axis.x(end):.2f}"
+        for place, (start, end) in enumerate(zip(starts, ends, strict=True))
+    )
+    title = f"Open for {span(max(ends) - min(starts))}"
+    return Plot(title, "Each line is a sample connection.", {"held": lines}, axis.ticks(), [])
+
+
+def _bytes(of: str, axis: Axis, buckets: list[float], sent: list[int]) -> Plot:
+    scale = Scale(sum(sent))
+    places = [axis.x(bucket * axis.step) for bucket in buckets]
+    line = "M0 100" + "".join(
+        f"H{x:.2f}V{100 - scale.height(total):.1f}"
+        for x, total in zip(places, accumulate(sent), strict=True)
+    )
+    layers = {
+        "area": f"{line}H100V100",
+        "line": f"{line}H100",
+        "flagged": axis.bars(buckets, map(scale.height, sent)),
+    }
+    remark = f"The line is the total so far, and each bar is {span(axis.step)}."
+    title = f"{of}{size(sum(sent))} sent in flagged connections"
+    return Plot(title, remark, layers, axis.ticks(), scale.ticks(size))
+
+
+def _around(start: float, end: float) -> Axis:
+    margin = MARGIN * (end - start)
+    return Axis.between(start - margin, end + margin)

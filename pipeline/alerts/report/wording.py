@@ -1,0 +1,131 @@
+"""The report's plain words for kinds of alert, signals and times.
+
+A kind or a signal that is not listed here is shown by its own name.
+"""
+
+from typing import NamedTuple
+
+from pipeline.words import moment, span
+
+
+class Kind(NamedTuple):
+    name: str
+    check: str = ""  # what to look at next
+    harmless: str = ""  # its usual innocent causes
+
+
+KINDS = {
+    "beacon": Kind(
+        "Beacon",
+        "Find the process that makes these connections, and who owns the peer. A peer that no "
+        "other host uses matters most.",
+        "Update checks, monitoring agents and chat clients.",
+    ),
+    "upload": Kind(
+        "Upload",
+        "Find out who owns the peer, and what the host could read. See whether it fetched as much "
+        "from a server inside just before.",
+        "Backups, cloud sync and video calls.",
+    ),
+    "scan": Kind(
+        "Scan",
+        "Find the process or the user behind it, then see which hosts answered and what followed.",
+        "Vulnerability scanners, inventory tools and peer-to-peer software.",
+    ),
+    "burst": Kind(
+        "Burst",
+        "Read the server's log for failed logins, and for a success that ends them.",
+        "A client that retries with an old password, or a load test.",
+    ),
+    "lateral": Kind(
+        "Lateral movement",
+        "Read the logins on each host at the time of its hop. One account on all of them is the "
+        "thing to look for. Begin with the first host.",
+        "An administrator at work, or a new management tool.",
+    ),
+    "long_connection": Kind(
+        "Long connection",
+        "Find the process that holds it open, and who owns the peer.",
+        "VPNs, remote desktops and push notifications.",
+    ),
+    "new_peer": Kind(
+        "New peer",
+        "Ask what changed on this server or device, and who owns the peer.",
+        "New software, or a vendor that moved its service.",
+    ),
+    "dns_tunnel": Kind(
+        "DNS tunnel",
+        "Read the names in the DNS log, and find the process that asks for them.",
+        "Antivirus and spam filters that look up hashes by DNS.",
+    ),
+    "change": Kind(
+        "Change",
+        "Ask whether something was rolled out. If not, begin with the host that came first: an "
+        "outbreak looks the same.",
+        "A new application, server or proxy.",
+    ),
+    "streak": Kind(
+        "Repetition",
+        "Find the process that repeats this connection.",
+        "A stuck client, or a new scheduled job.",
+    ),
+    "order": Kind(
+        "Unusual order",
+        "Compare its steps with the usual ones, under “Why it was flagged”.",
+        "A script that uses ordinary services in its own way.",
+    ),
+    "novel": Kind(
+        "Unusual traffic",
+        "See how it differs, under “Why it was flagged”. Alone it is weak: look for other leads on "
+        "the host.",
+        "New software, or a rare task.",
+    ),
+}
+SIGNALS = {
+    "novelty": "Unlike any usual traffic",
+    "unfamiliar": "A new port, service or outcome",
+    "repeats": "Odd connections that repeat",
+    "dwell": "The same traffic many times in a row",
+    "order": "An improbable order",
+    "entropy": "An improbable sequence",
+    "pace": "Many connections to one service",
+    "fan_out": "Many unanswered attempts",
+    "spread": "Many services that are new to it",
+    "spraying": "Logins from many addresses",
+    "rhythm": "A steady rhythm",
+    "volume": "Much data sent",
+    "long_lived": "Open for hours",
+    "hop": "An improbable hop inside",
+    "role": "Out of its role",
+}
+
+
+def kind(name: str) -> Kind:
+    return KINDS.get(name) or Kind(_readable(name))
+
+
+def signal(name: str) -> str:
+    return SIGNALS.get(name) or _readable(name)
+
+
+def minute(seconds: float) -> str:
+    time = moment(seconds)
+    return f"{time:%b} {time.day}, {time:%H:%M}"
+
+
+def period(start: float, end: float) -> str:
+    """Such as `2026-01-12 10:51 to 15:39 UTC (4.8 h)`."""
+    first, last = (f"{moment(each):%Y-%m-%d %H:%M}" for each in (start, end))
+    if first == last:
+        return f"{first} UTC"
+    return f"{first} to {last.removeprefix(first[:11])} UTC ({span(end - start)})"
+
+
+def percent(share: float) -> str:
+    if share >= 0.01:
+        return f"{100 * share:.0f}%"
+    return f"{100 * share:.1g}%" if share >= 1e-4 else "<0.01%"
+
+
+def _readable(name: str) -> str:
+    return name.replace("_", " ").capitalize()

@@ -1,0 +1,47 @@
+"""Alert documents of every kind that the report draws, as many as a test wants."""
+
+from itertools import pairwise
+
+from pipeline.words import timestamp
+
+START = 1_768_176_000.0  # 2026-01-12, midnight
+KINDS = ("beacon", "upload", "scan", "lateral", "long_connection", "change", "dns_tunnel", "novel")
+
+
+def lead(number, text="example.org", **ours):
+    """The higher its number, the higher its score and the earlier its start. `text` is a name."""
+    kind, host = KINDS[number % len(KINDS)], f"10.0.0.{number % 200}"
+    start = START + 150 * (1000 - number)
+    counts = [number * place % 7 for place in range(1, 65)]
+    series = {"start": timestamp(start), "step": 64, "connections": counts}
+    activity = {"kind": kind, "count": sum(counts), "distinct_peers": 1, "distinct_ports": 1}
+    activity |= {"peers": [text], "ports": ["tcp/443"]}
+    activity["series"] = series | {"bytes": [1000 * count for count in counts]}
+    sample = {"ts": timestamp(start), "duration": 4096.0, "id": text, "service": text}
+    sample |= {"src_ip": host, "dst_ip": "2001:db8:aaaa:bbbb:cccc:dddd:eeee:ffff", "score": 2.0}
+    stops = [host, *(f"10.0.9.{n}" for n in range(1 + number % 16))]
+    if kind == "lateral":
+        hops = [
+            {"source": a, "destination": b, "transport": "tcp", "port": 445, "time": sample["ts"]}
+            for a, b in pairwise(stops)
+        ]
+        ours["chain"] = {"hops": hops, "usual": [stops[0], stops[-1]]}
+    if kind == "change":
+        first = [{"ip": ip, "time": sample["ts"]} for ip in stops[:10]]
+        ours["crowd"] = {"common": "peer", "value": text, "hosts": 40, "first": first}
+    return {
+        "message": f"{host} did thing {number} with {text} on tcp/443.",
+        "event": {"start": timestamp(start), "end": timestamp(start + 4096)},
+        "rule": {"name": kind},
+        "host": {"ip": [host]},
+        "destination": {"ip": sample["dst_ip"], "domain": text},
+        "rarepath": {
+            "alert_id": f"{number:016x}",
+            "severity": "high" if number >= 500 else "medium" if number >= 400 else "low",
+            "score": 1 + number / 1000,
+            "count": sum(counts),
+            "activities": [activity],
+            "samples": [sample],
+            **ours,
+        },
+    }
