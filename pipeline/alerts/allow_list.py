@@ -24,6 +24,7 @@ from pipeline.alerts.kinds import KIND_NAMES, record_kinds
 from pipeline.errors import RarepathError
 from pipeline.records.fields import PROTOCOL_NUMBERS, protocol
 from pipeline.records.kinds import kind_of_batch
+from pipeline.records.names.domains import checked_domain
 from pipeline.records.networks import Networks
 from pipeline.words import visible
 
@@ -36,9 +37,10 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     network: str | None = None  # at either end
     source: str | None = None
     destination: str | None = None
+    domain: str | None = None  # the server's name or a DNS query, or any name under it
     port: int | None = Field(None, ge=0, le=65_535)  # the destination's
     protocol: str | None = None
-    direction: Literal["inbound", "outbound", "internal", "external"] | None = None
+    direction: Literal["inbound", "outbound", "internal", "external", "multicast"] | None = None
     reason: str = Field(min_length=1)
     expires: AwareDatetime | None = None  # in event time
 
@@ -47,6 +49,11 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     def _canonical_network(cls, network: str | None) -> str | None:
         # Strict, since 10.0.0.5/8 may be a slip that would allow sixteen million addresses.
         return None if network is None else str(ip_network(network.strip()))
+
+    @field_validator("domain")
+    @classmethod
+    def _canonical_domain(cls, name: str | None) -> str | None:
+        return None if name is None else checked_domain(name)
 
     @field_validator("protocol")
     @classmethod
@@ -61,7 +68,7 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
         if not self.conditions:
-            raise ValueError("a rule needs a network, a port, a protocol or a direction")
+            raise ValueError("a rule needs a network, a domain, a port, a protocol or a direction")
         return self
 
     @cached_property
@@ -80,6 +87,10 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
             )
             for ends, networks in self._networks.items()
         ]
+        if self.domain:
+            # Any flow can hold a query, which must not excuse what else that flow does.
+            name = pl.when(pl.col("cause") == "dns_tunnel").then("query").otherwise("server_name")
+            tests.append((pl.lit(".") + name).str.ends_with(f".{self.domain}"))
         if self.port is not None:
             tests += [pl.col("dst_port") == self.port, pl.col("proto").ne_missing("icmp")]
         if self.protocol:

@@ -36,7 +36,9 @@ class Behaviour(BaseModel, frozen=True, extra="forbid"):
         elif self.kind in SPECIFIC or self.ports:
             shown |= ~kind.is_in(list(SPECIFIC))
         if self.peers and flows:
-            shown &= pl.col("peer").is_in(self.peers)
+            # Feedback on an address holds when the logs begin to give it a name.
+            address = pl.when(pl.col("domain").is_not_null()).then("dst_ip").otherwise("peer")
+            shown &= pl.col("peer").is_in(self.peers) | address.is_in(self.peers)
         return shown & pl.col("port").is_in(self.ports) if self.ports else shown
 
     def __str__(self) -> str:

@@ -18,3 +18,12 @@ def record_kinds(records: pl.DataFrame) -> NDArray[np.uint8]:
     names = cast(pl.Enum, causes.dtype).categories.to_list()
     kinds = np.array([KIND_NAMES.index(SIGNALS[name].kind.name) for name in names], np.uint8)
     return kinds.take(causes.to_physical().to_numpy())
+
+
+def with_own_peers(flows: pl.DataFrame) -> pl.DataFrame:
+    """Change the `peer` of flows whose `cause` has its own, as a DNS tunnel has its domain."""
+    for name, signal in SIGNALS.items():
+        if (column := signal.kind.peer) and flows[column].null_count() < len(flows):
+            own = pl.when(pl.col("cause") == name).then(column)
+            flows = flows.with_columns(peer=pl.coalesce(own, "peer"))
+    return flows

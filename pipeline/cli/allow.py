@@ -23,10 +23,13 @@ def add(
     ] = None,
     source: Annotated[str | None, typer.Option(help="The same, at the source.")] = None,
     destination: Annotated[str | None, typer.Option(help="The same, at the destination.")] = None,
+    domain: Annotated[
+        str | None, typer.Option(help="A server's name, which covers all names under it.")
+    ] = None,
     port: Annotated[int | None, typer.Option(help="The destination's port.")] = None,
     protocol: Annotated[str | None, typer.Option(help="tcp, udp, icmp, ...")] = None,
     direction: Annotated[
-        str | None, typer.Option(help="inbound, outbound, internal or external.")
+        str | None, typer.Option(help="inbound, outbound, internal, external or multicast.")
     ] = None,
     expires: Annotated[
         str | None,
@@ -45,6 +48,7 @@ def add(
                 "network": network,
                 "source": source,
                 "destination": destination,
+                "domain": domain,
                 "port": port,
                 "protocol": protocol,
                 "direction": direction,

@@ -92,7 +92,7 @@ def command(
         if known := run.detector.model:
             typer.echo(threshold(known), err=True)
         sensor = known.sensor if known else None
-        with reading(files, format, sensor, columns, bookmarks=run.bookmarks) as batches:
+        with reading(files, format, sensor, columns, run.bookmarks, run.names) as batches:
             run.score(batches, outlet, watch)
     typer.echo("\n".join([*run.summary(), *home.warnings()]), err=True)
     run.stop.raise_failure()

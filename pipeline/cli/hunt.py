@@ -37,6 +37,7 @@ def command(
     from pipeline.detector.learning.spooling import spooled
     from pipeline.detector.settings import DetectorSettings
     from pipeline.hunt.search import leads_in
+    from pipeline.records import Names
     from pipeline.words import visible
 
     settings = DetectorSettings.load(home_net=home_net)
@@ -44,7 +45,7 @@ def command(
     rules = AllowFile(allow_list).load() if allow_list else AllowList()
     outlet = context.with_resource(sending(to, min_level, _print))
     home, hits = HomeCheck(), Counter[str]()
-    with reading(files, format, columns=columns) as batches:
+    with reading(files, format, columns=columns, names=Names(settings.home_net)) as batches:
         flows = context.with_resource(spooled(batches, settings.home_net))
     with Console(stderr=True).status("Hunting"):
         leads = leads_in(flows, settings, top, rules, hits)

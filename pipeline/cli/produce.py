@@ -14,12 +14,14 @@ def command(
     from pipeline.bus.kafka.public import produce
     from pipeline.bus.redis.models import Models
     from pipeline.detector.settings import DetectorSettings
+    from pipeline.records import Names
 
     settings = DetectorSettings.load(home_net=home_net)
     with connected() as store:
         model = Models(store, relations=False).live()
     if model:
         settings = model.settings.adjusted(settings)
-    with reading(files, format, model.sensor if model else None, columns) as batches:
+    sensor, names = model.sensor if model else None, Names(settings.home_net)
+    with reading(files, format, sensor, columns, names=names) as batches:
         sent = produce(store.settings, batches, settings.home_net)
     typer.echo(f"sent {sent:,} records to {store.layout.input_topic}", err=True)

@@ -14,6 +14,7 @@ from pipeline.errors import RarepathError
 if TYPE_CHECKING:
     import polars as pl
 
+    from pipeline.records import Names
     from pipeline.records.bookmarks import Bookmarks
 
 SHOWN_REJECTIONS = 10
@@ -48,6 +49,7 @@ def reading(
     sensor: str | None = None,
     columns: str | None = None,
     bookmarks: "Bookmarks | None" = None,
+    names: "Names | None" = None,
 ) -> Iterator[Iterator["pl.DataFrame"]]:
     """Yield the batches of `files`, and tell standard error how the reading goes."""
     from rich.console import Console
@@ -84,6 +86,7 @@ def reading(
                 format=format,
                 columns=_pairs(columns) if columns else None,
                 sensor=sensor,
+                names=names,
                 on_bytes=lambda size: progress.advance(task, size),
                 bookmarks=bookmarks,
             )
@@ -93,7 +96,7 @@ def reading(
     finally:
         if tally.rejected > SHOWN_REJECTIONS:
             console.print(f"... and {tally.rejected - SHOWN_REJECTIONS:,} more rejected")
-        if tally.read or tally.skipped or tally.rejected:
+        if tally.read or tally.names or tally.skipped or tally.rejected:
             console.print(_harmless(f"records: {tally}"))
 
 

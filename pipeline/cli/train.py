@@ -1,5 +1,6 @@
 """`rarepath train`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +31,7 @@ def command(
     from pipeline.detector.settings import DetectorSettings
     from pipeline.detector.tracking.entities import identify
     from pipeline.detector.training import train
+    from pipeline.records import Names
     from pipeline.records.schema import BENIGN
 
     settings = DetectorSettings.load(
@@ -37,7 +39,8 @@ def command(
     )
     check_replaceable(model)
     home, kept, attacks, left_out = HomeCheck(), [], 0, 0
-    with reading(files, format, columns=columns) as batches:
+    names = Names(settings.home_net)
+    with reading(files, format, columns=columns, names=names) as batches:
         for batch in batches:
             home.count(identify(batch, settings.home_net))
             kept.append(batch.filter(pl.col("label").fill_null(BENIGN) == BENIGN))
@@ -46,5 +49,5 @@ def command(
     typer.echo(f"left out: {attacks:,} labelled as attacks, {left_out:,} excluded", err=True)
     with Console(stderr=True).status("Training"):
         checkpoint = train(pl.concat(kept), settings)
-    save_checkpoint(checkpoint, model)
+    save_checkpoint(replace(checkpoint, names=names.dump()), model)
     typer.echo("\n".join([*describe(checkpoint.model), *home.warnings()]), err=True)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from pipeline.alerts.kinds import with_own_peers
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.columns import extended
 from pipeline.detector.evidence import CAUSES, measure, weigh
@@ -111,7 +112,7 @@ def evidence(model: Model, flows: Iterable[pl.DataFrame], wanted: Wanted) -> Ite
             parts.append(
                 extended(records[found], cause=cause, **{n: v[found] for n, v in own.items()})
             )
-        yield pl.concat(parts)
+        yield with_own_peers(pl.concat(parts))
 
 
 def _leads(seen: Observations, signal: Signal[Any], subject: Keys | None) -> Keys:

@@ -16,6 +16,7 @@ from pipeline.alerts.settings import AlertSettings
 from pipeline.alerts.terminal import json_line
 from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector, Scored
+from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model_file import load_checkpoint, locked, save_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.local.allowing import WatchedAllowList, say
@@ -25,6 +26,7 @@ from pipeline.local.run_files import RunFiles
 from pipeline.local.score_file import ScoreFile
 from pipeline.local.stopping import Stop
 from pipeline.outputs import LineFile, writing
+from pipeline.records import Names
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
 from pipeline.words import counted
 
@@ -64,6 +66,11 @@ class Run:
         # Only a run that saves goes on from the last one. Any other may look at a log again.
         read = position.read if position else SavedBookmarks()
         self.bookmarks = Bookmarks(read) if files.save else None
+        self.names = Names(
+            (start.model.settings if isinstance(start, Checkpoint) else start).home_net
+        )
+        self._earlier_names = loaded.names if loaded else b""
+        self.names.apply(self._earlier_names)
 
     @property
     def scored_nothing(self) -> bool:
@@ -149,9 +156,12 @@ class Run:
             checkpoint = self.detector.checkpoint.kept(self._kept, self._alerter.dump())
             assert checkpoint.position
             unsent = "".join(map(json_line, self._unsent))
-            read = self.bookmarks.saved(all_taken=not (self.stop.signal or self.stop.failures))
+            all_taken = not (self.stop.signal or self.stop.failures)
+            read = self.bookmarks.saved(all_taken=all_taken)
+            # Names are read ahead of the flows, so the run after an early end reads them again.
+            names = self.names.dump() if all_taken else self._earlier_names
             position = replace(checkpoint.position, unsent=unsent, read=read)
-            save_checkpoint(replace(checkpoint, position=position), self._files.save)
+            save_checkpoint(replace(checkpoint, position=position, names=names), self._files.save)
 
 
 def _print(printer: Outlet, alerts: list[Alert]) -> None:

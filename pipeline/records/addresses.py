@@ -12,11 +12,11 @@ _MAPPED = bytes(10) + b"\xff\xff"
 def canonical(addresses: pl.Series) -> pl.Series:
     """Spell IPv6 as RFC 5952 does and IPv4-mapped addresses as IPv4. What is no address is null."""
     others = addresses.filter(~addresses.str.contains(_IPV4)).unique().to_list()
-    respelled = {written: right for written in others if (right := _ipv6(written)) != written}
+    respelled = {written: right for written in others if (right := ipv6(written)) != written}
     return addresses.replace(respelled) if respelled else addresses
 
 
-def _ipv6(address: str) -> str | None:
+def ipv6(address: str) -> str | None:
     try:
         packed = socket.inet_pton(socket.AF_INET6, address.partition("%")[0])
     except (OSError, ValueError):

@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -35,6 +35,8 @@ SAMPLED_BYTES = 4096  # at each end of a file, to tell it from another of the sa
 
 KEY, STRETCH = "bookmark_key", "bookmark_stretch"  # columns, from `unread` to `take`
 _WRAP = 1 << 64
+
+Part = TypeVar("Part")
 
 
 class Block(NamedTuple):
@@ -108,13 +110,20 @@ class Bookmarks:
         if mark and mark == _file_mark(path):
             self._ended.append(mark)
 
+    def read_through(self, path: Path, parts: Iterator[Part]) -> Iterator[Part]:
+        """For a log with no connections: once these have run out, the file counts as read."""
+        mark = _file_mark(path)
+        yield from parts
+        if mark and mark == _file_mark(path):
+            self._ended.append(mark)
+
     def take(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Mark these records as read, and return those that were not already."""
         if KEY not in batch:
             return batch
-        keys, stretches, times = (batch[name].to_numpy() for name in (KEY, STRETCH, "ts"))
+        keys, stretches, times = (batch[n].fill_null(0).to_numpy() for n in (KEY, STRETCH, "ts"))
         known = np.zeros(len(batch), bool)
-        for stretch in np.unique(stretches).tolist():
+        for stretch in np.unique(stretches[stretches > 0]).tolist():  # rows of lookups have none
             own = stretches == stretch
             known[own] = self._recent.add(stretch, keys[own])
             self._extend(stretch, keys[own], times[own])

@@ -18,6 +18,7 @@ from pipeline.records.schema import BENIGN, FLOW_DEFAULTS, KDD
 _BENIGN_LABELS = (BENIGN, "normal", "0", "false")
 _NO_VERDICT = ("unknown", "background", "no label", "needmanuallabel", "needlabel")
 _NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf)", re.I | re.A)
+_FAULTY_NAMES = "faulty records of name logs"
 _SHOWN = 40  # characters of a bad cell
 
 
@@ -26,6 +27,7 @@ class ParseResult:
     """What a stretch of input held. A record's `line` is its place, a number that orders it."""
 
     frames: list[pl.DataFrame] = field(default_factory=list)
+    sightings: list[pl.DataFrame] = field(default_factory=list)  # from logs of names
     skipped: Counter[str] = field(default_factory=Counter)
     rejections: list[tuple[int, str]] = field(default_factory=list)  # place and reason
     observers: list[pl.DataFrame] = field(default_factory=list)  # `line` and `observer`
@@ -34,6 +36,12 @@ class ParseResult:
 
     def reject(self, places: Iterable[int], reason: str) -> None:
         self.rejections += ((place, reason) for place in places)
+
+    def sighted(self) -> pl.DataFrame | None:
+        """The sightings, in the order of the input."""
+        return (
+            pl.concat(self.sightings).sort("line", maintain_order=True) if self.sightings else None
+        )
 
     def batch(self, sensor: str | None) -> pl.DataFrame | None:
         """The records of `sensor`, or else of the first one's sensor. Others count as skipped."""
@@ -89,6 +97,10 @@ def convert(format: Format, cells: pl.DataFrame, out: ParseResult) -> None:
     read = read.with_columns(plan.derived)
     records = read.select(plan.result)
     sound = records.drop_in_place("sound")
+    if format.gives_names:
+        out.skipped += Counter({_FAULTY_NAMES: int((~sound).sum())})
+        out.sightings += [_in_seconds(records.filter(sound))] if sound.any() else []
+        return
     if not sound.all():
         out.rejections += _reasons(format, plan, read.filter(~sound))
         records = records.filter(sound)
@@ -98,7 +110,7 @@ def convert(format: Format, cells: pl.DataFrame, out: ParseResult) -> None:
 
 def _in_seconds(records: pl.DataFrame) -> pl.DataFrame:
     # Polars divides by way of the reciprocal, which can miss the nearest float.
-    for name in ("ts", "duration"):
+    for name in {"ts", "duration"}.intersection(records.columns):
         seconds = pl.Series(name, np.rint(records[name].to_numpy()) / 1e6, nan_to_null=True)
         records.replace_column(records.get_column_index(name), seconds)
     return records
@@ -135,10 +147,11 @@ def _plan(format: Format, columns: tuple[tuple[str, pl.DataType], ...]) -> _Plan
     schema = format.schema
     present = {"line", *format.fields, *format.derived}
     result = {name: col(name) if name in present else lit(None) for name in schema}
-    result["sensor"] = pl.coalesce(result["sensor"], lit(format.sensor))
+    if "sensor" in schema:
+        result["sensor"] = pl.coalesce(result["sensor"], lit(format.sensor))
     if "label" in given:
         result["label"] = _verdict(col("attack") if "attack" in given else lit(None))
-    if format.timed:
+    if "duration" in schema and format.timed:
         result["duration"] *= 1e6
         result["service"] = _service(result["service"].cast(pl.String))
         for name, default in FLOW_DEFAULTS.items():

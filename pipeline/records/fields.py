@@ -120,6 +120,7 @@ FLOW_FIELDS = {
     **dict.fromkeys(("queries", "query_bytes"), COUNT),
     "sampling_rate": NUMBER,  # one packet in so many was counted
     **dict.fromkeys(("src_local", "dst_local", "open", "midstream"), TRUTH),
+    **dict.fromkeys(("proxied", "unconfirmed"), TRUTH),
     **dict.fromkeys(("server_name", "domain", "host_name", "query", "query_domain"), NAME),
     **dict.fromkeys(("history", "log"), ANY),
     **dict.fromkeys(("inner_src_ip", "inner_dst_ip"), ADDRESS),

@@ -1,7 +1,9 @@
 """Batches of records from files, folders and standard input."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby
+from dataclasses import replace
+from itertools import chain, groupby, repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,12 @@ import polars as pl
 from pipeline.errors import RarepathError
 from pipeline.records import folders
 from pipeline.records.bookmarks import Bookmarks, is_growing
+from pipeline.records.convert import ParseResult
 from pipeline.records.envelopes import UNKNOWN
 from pipeline.records.formats import Recogniser
 from pipeline.records.frames import from_frame
+from pipeline.records.names import Names
+from pipeline.records.names.feed import Feed
 from pipeline.records.parsing import origin_of, parse_file
 from pipeline.records.tally import Tally
 
@@ -29,15 +34,18 @@ def read_files(
     sensor: str | None = None,
     on_bytes: Callable[[int], object] | None = None,
     bookmarks: Bookmarks | None = None,
+    names: Names | None = None,
 ) -> Iterator[pl.DataFrame]:
     """Yield the records of `sensor`, or else of the first kind seen. `-` is standard input.
 
     Files are read in the order given, and the logs in folders in order of time. `columns` has the
     user's own name for fields of the native record. `on_bytes` is told the size of each piece
     taken from a file, before any decompression. With `bookmarks`, give each batch to their `take`.
+    Logs of names are read beside the others, and name the flows. `names` remembers what they said.
     """
     given = [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
-    run = _Run(tally or Tally(), Recogniser(format, columns), sensor, on_bytes, bookmarks)
+    recognise = Recogniser(format, columns)
+    run = _Run(tally or Tally(), recognise, sensor, on_bytes, bookmarks, names or Names())
     read_before = run.tally.read
     yield from run.batches(given)
     run.recognise.check_columns()
@@ -78,36 +86,92 @@ class _Run:
         sensor: str | None,
         on_bytes: Callable[[int], object] | None,
         bookmarks: Bookmarks | None,
+        names: Names,
     ) -> None:
         self.tally, self.recognise, self._bookmarks = tally, recognise, bookmarks
         self._sensor, self._on_bytes = sensor, on_bytes
         self._several = False
         self._opened = 0
+        self._name_logs: dict[Path, folders.Log] = {}
+        self._names, self._feed = names, Feed(names, sensor, self._sightings())
 
     def batches(self, paths: list[Path]) -> Iterator[pl.DataFrame]:
         self._several = len(paths) > 1 or any(map(Path.is_dir, paths))
+        parts: list[Iterator[pl.DataFrame]] = []
         for are_folders, alike in groupby(paths, Path.is_dir):
             if are_folders:
-                yield from folders.in_order(self._logs_in(list(alike)), self._read)
+                parts.append(folders.in_order(self._logs_in(list(alike)), self._read))
             else:
-                for path in filter(self._is_unread, alike):
-                    yield from self._read(path)
+                unread = filter(self._is_unread, alike)
+                parts += (self._read(path) for path in unread if not self._has_only_names(path))
+        live = not all(path.is_file() or path.is_dir() for path in paths)
+        return self._feed.named(chain.from_iterable(parts), live=live)
+
+    def _survey(self, path: Path) -> folders.Log:
+        log = folders.survey(path, self.recognise)
+        if log.names_start is not None:
+            self._name_logs[path] = replace(log, start=log.names_start)
+        return log
+
+    def _has_only_names(self, path: Path) -> bool:
+        if not self._several or not path.is_file():
+            return False
+        return not self._survey(path).may_hold_flows and path in self._name_logs
 
     def _logs_in(self, paths: list[Path]) -> list[folders.Log]:
         logs = []
         files = (path for folder in paths for path in folders.files_in(folder))
         for path in filter(self._is_unread, files):
-            log = folders.survey(path, self.recognise)
+            log = self._survey(path)
             if log.may_hold_flows:
                 logs.append(log)
-                continue
-            self.tally.skipped_files += 1
-            if self._on_bytes:
-                self._on_bytes(path.stat().st_size)
+            elif path not in self._name_logs:
+                self.tally.skipped_files += 1
+                if self._on_bytes:
+                    self._on_bytes(path.stat().st_size)
         return logs
 
     def _is_unread(self, path: Path) -> bool:
         return not (self._bookmarks and self._bookmarks.has_read(path))
+
+    def _sightings(self) -> Iterator[pl.DataFrame]:
+        yield from folders.in_order(list(self._name_logs.values()), self._read_names)
+
+    def _read_names(self, path: Path) -> Iterator[pl.DataFrame]:
+        """A log that may hold flows further down is also read for those, and counted then."""
+        twice = self._name_logs[path].may_hold_flows
+        growing = bool(self._bookmarks) and is_growing(path)
+        results = parse_file(
+            path, self.recognise, None if twice else self._on_bytes, growing=growing
+        )
+        if self._bookmarks and not twice:
+            results = self._bookmarks.read_through(path, results)
+        for out, sightings in self._with_sightings(results):
+            if not twice:
+                out.skipped += Counter({"flows in logs of names": sum(map(len, out.frames))})
+                self._count(path, out)
+            if sightings is not None:
+                yield sightings
+
+    def _with_sightings(
+        self, results: Iterator[ParseResult]
+    ) -> Iterator[tuple[ParseResult, pl.DataFrame | None]]:
+        """A rolling run leaves out those that an earlier run took from this log."""
+        log, count = "", 0
+        for out in results:
+            sightings = out.sighted()
+            if sightings is not None and self._bookmarks:
+                log = log or str(sightings.select("ts", "src_ip", "id", "server_name").row(0))
+                count += len(sightings)
+                new = self._names.newly_read(log, count)
+                sightings = sightings.tail(new) if new else None
+            yield out, sightings
+
+    def _count(self, path: Path, out: ParseResult) -> None:
+        self.tally.names += sum(map(len, out.sightings))
+        self.tally.skip(out.skipped)
+        for line, reason in sorted(out.rejections):
+            self.tally.reject(origin_of(path), line, reason)
 
     def _read(self, path: Path) -> Iterator[pl.DataFrame]:
         if self._bookmarks:
@@ -116,11 +180,15 @@ class _Run:
 
     def _parse(self, path: Path, growing: bool) -> Iterator[pl.DataFrame]:
         number = self._opened = self._opened + 1
-        for out in parse_file(path, self.recognise, self._on_bytes, growing=growing):
+        results = parse_file(path, self.recognise, self._on_bytes, growing=growing)
+        beside = path in self._name_logs
+        for out, sightings in (
+            zip(results, repeat(None)) if beside else self._with_sightings(results)
+        ):
             batch = out.batch(self._sensor)
-            self.tally.skip(out.skipped)
-            for line, reason in sorted(out.rejections):
-                self.tally.reject(origin_of(path), line, reason)
+            self._count(path, out)
+            if sightings is not None:
+                self._feed.add(sightings)
             if batch is not None:
                 self._sensor = batch["sensor"][0]
                 if "src_ip" not in batch and self._several:
@@ -138,6 +206,8 @@ def _why_none(tally: Tally, sensor: str | None) -> str:
             causes.append(f"these are {' and '.join(others)}, the model is for {sensor}")
         else:
             causes.append(f"skipped {tally.describe_skipped()}")
+    if tally.names:
+        causes.append(f"{tally.names:,} records give only names; add the log of connections")
     if tally.skipped_files:
         causes.append(f"skipped {tally.skipped_files:,} files that hold no connections")
     if tally.rejected:

@@ -1,6 +1,7 @@
 """The logs in a folder, and their records in order of time."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from pipeline.errors import RarepathError
 from pipeline.records import limits
 from pipeline.records.envelopes import TOO_DEEP, UNKNOWN
 from pipeline.records.formats import Recogniser
+from pipeline.records.formats.name_logs import NAMELESS
 from pipeline.records.parsing import parse_file
 from pipeline.records.stream import NoText
 
@@ -22,6 +24,7 @@ HEAD_BYTES = 64 << 10  # of a file, to tell what it holds
 HEAD_STRETCHES = 20  # more than the longest line
 MERGED_FILES = 32  # read side by side, each with a batch in memory
 _FOREIGN = (UNKNOWN, "not valid JSON", TOO_DEEP, limits.TOO_LONG)  # as any file may be rejected
+_NAME_LOG = re.compile("(?<![a-z])(?:dns|ssl|tls|http|dhcp)(?![a-z])")  # where no header tells
 
 END = pl.col("ts") + pl.col("duration").fill_null(0)  # when a sensor writes a record
 
@@ -33,6 +36,8 @@ class Log:
     path: Path
     start: float  # about when its first records were written; infinite if it has none with a time
     may_hold_flows: bool
+    # When its first sighting was made, if it has those and no flow: it is read beside the flows.
+    names_start: float | None = None
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -56,19 +61,27 @@ def files_in(folder: Path) -> list[Path]:
 
 
 def survey(path: Path, recognise: Recogniser) -> Log:
+    names_start, mixed = None, False
     try:
-        for _, out in zip(
-            range(HEAD_STRETCHES), parse_file(path, recognise, size=HEAD_BYTES), strict=False
-        ):
-            if timed := [frame.select(END) for frame in out.frames if "ts" in frame]:
-                return Log(path, pl.concat(timed).min().item(), True)
-            if out.frames or out.rejections or out.skipped:
-                faults = any(not reason.startswith(_FOREIGN) for _, reason in out.rejections)
-                mixed = bool(out.skipped) and out.may_be_mixed
-                return Log(path, inf, bool(out.frames) or faults or mixed)
+        for number, out in enumerate(parse_file(path, recognise, size=HEAD_BYTES), 1):
+            if out.frames:
+                timed = [frame.select(END) for frame in out.frames if "ts" in frame]
+                return Log(path, pl.concat(timed).min().item() if timed else inf, True)
+            if names_start is None and (sighted := out.sighted()) is not None:
+                names_start = sighted["ts"].to_numpy().min()
+            of_names = names_start is not None or NAMELESS in out.skipped
+            if of_names or out.skipped:
+                mixed = out.may_be_mixed and not (of_names and _NAME_LOG.search(path.name))
+            if not of_names and any(not why.startswith(_FOREIGN) for _, why in out.rejections):
+                return Log(path, inf, True)
+            if of_names and names_start is None and not mixed:
+                continue  # to its first name
+            told = of_names or out.skipped or out.rejections
+            if (told and not mixed) or number >= HEAD_STRETCHES:
+                break
     except NoText:
         pass
-    return Log(path, inf, False)
+    return Log(path, inf, mixed, names_start)
 
 
 def in_order(
@@ -91,6 +104,12 @@ def in_order(
         reading = [reader for reader in reading if reader.refill()]
 
 
+def _written(batch: pl.DataFrame) -> Floats:
+    if "ts" not in batch:
+        return np.zeros(len(batch))
+    return batch.select(END if "duration" in batch else "ts").to_numpy()[:, 0]
+
+
 class _Reader:
     def __init__(self, batches: Iterator[pl.DataFrame]) -> None:
         self._batches = batches
@@ -101,7 +120,7 @@ class _Reader:
     def refill(self) -> bool:
         """Hold some rows, unless the file has ended."""
         if not len(self.times) and (batch := next(self._batches, None)) is not None:
-            ends = batch.select(END).to_numpy()[:, 0] if "ts" in batch else np.zeros(len(batch))
+            ends = _written(batch)
             self.times = np.maximum.accumulate(ends).clip(self._latest)
             self._rows, self._latest = batch, self.times[-1]
         return bool(len(self.times))

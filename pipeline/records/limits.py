@@ -5,6 +5,7 @@ MESSAGE_BYTES = 8 << 20
 MESSAGE_LINES = 100_000
 TEXT_LENGTH = 256  # bytes in a field that is kept as text
 NAME_LENGTH = 253  # characters in a host name, as in DNS
+ANSWERS_LENGTH = 2048  # characters that are read of the answers to one DNS query
 COLUMNS = 1000  # in a header
 WRAPPING = 8  # objects, lists and strings around a record
 BLANK_LENGTH = 16 << 20  # characters of nothing but white space in a row

@@ -46,6 +46,7 @@ def read_lines(
                 objects.add_texts(cells["line"], cells["text"])
         elif isinstance(layout, RowLayout):
             read_rows(layout, rows, out)
+            out.may_be_mixed = False
         elif layout:
             out.skipped[layout] += rows.height
             out.may_be_mixed = False

@@ -34,6 +34,7 @@ class Parsed:
     skipped_kinds: Counter[str]
     rejections: list[Rejection]
     observers: dict[str, list[int]]  # the messages of each sensor that gives its own name
+    sightings: pl.DataFrame | None  # the records of name logs, with their `message` too
 
     @property
     def skipped(self) -> int:
@@ -72,11 +73,16 @@ def parse_messages(
     batch, observers = out.batch(sensor), {}
     if batch is not None:
         observers = _observers(out, batch["line"])
-        message, line = divmod(batch["line"].to_numpy(), _PLACES)
-        batch.replace_column(batch.get_column_index("line"), pl.Series("line", line))
-        batch = batch.hstack([pl.Series("message", message)])
     rejections = [Rejection(*divmod(place, _PLACES), why) for place, why in sorted(out.rejections)]
-    return Parsed(batch, out.skipped, rejections, observers)
+    return Parsed(_placed(batch), out.skipped, rejections, observers, _placed(out.sighted()))
+
+
+def _placed(rows: pl.DataFrame | None) -> pl.DataFrame | None:
+    if rows is None:
+        return None
+    message, line = divmod(rows["line"].to_numpy(), _PLACES)
+    rows.replace_column(rows.get_column_index("line"), pl.Series("line", line))
+    return rows.hstack([pl.Series("message", message)])
 
 
 def _observers(out: ParseResult, accepted: pl.Series) -> dict[str, list[int]]:

@@ -116,7 +116,7 @@ class Objects:
                 continue
             width = 1 + len(format.dtypes)
             columns = [
-                _column(name, cells[index::width], dtype)
+                _column(name, _picked(cells[index::width], format.listed.get(name)), dtype)
                 for index, (name, dtype) in enumerate(format.dtypes.items(), 1)
                 if name in self._present[format]
             ]
@@ -172,6 +172,16 @@ def _getter(keys: list[Any]) -> Callable[[Any], tuple[Any, ...]]:
     if len(keys) > 1:
         return itemgetter(*keys)
     return (lambda value: (value[keys[0]],)) if keys else (lambda _: ())
+
+
+def _picked(cells: list[Any], key: str | None) -> list[Any]:
+    """In place of a list of objects, the text that they have under `key`."""
+
+    def texts(items: list[Any]) -> str:
+        values = (item.get(key) if type(item) is dict else item for item in items)
+        return ",".join(value for value in values if type(value) is str)
+
+    return [texts(cell) if type(cell) is list else cell for cell in cells] if key else cells
 
 
 def _column(name: str, cells: list[Any], dtype: type[pl.DataType]) -> pl.Series:

@@ -67,7 +67,9 @@ def _open(path: Path) -> io.FileIO:
 
 
 def _opened(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(open=True) if "open" in frame else frame
+    """Whatever its file is called, a connection that was closed is not open."""
+    closed = (pl.col("proto") == "tcp") & pl.col("conn_state").is_in(["SF", "REJ", "RSTO", "RSTR"])
+    return frame.with_columns(open=~closed.fill_null(False)) if "open" in frame else frame
 
 
 def _is_parquet(file: io.FileIO) -> bool:

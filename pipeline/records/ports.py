@@ -2,6 +2,7 @@
 
 import polars as pl
 
+DNS_PORT = 53
 # Services that take a password, under the names that a sentence uses.
 LOGINS = {
     21: "FTP", 22: "SSH", 23: "Telnet", 110: "POP3", 143: "IMAP", 445: "SMB", 1433: "SQL Server",

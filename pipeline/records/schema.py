@@ -15,6 +15,8 @@ COMMON_SCHEMA = {
 NAME_COLUMNS = {
     "server_name": pl.String(),
     "domain": pl.String(),  # registered; only of a server outside, or behind a web proxy
+    "proxied": pl.Boolean(),  # `dst_ip` is a web proxy, which was asked for `server_name`
+    "unconfirmed": pl.Boolean(),  # only the client says so, and its own DNS answers do not
     "host_name": pl.String(),  # the DHCP name of the end that is inside
     "query": pl.String(),  # of a DNS flow: the longest name asked for under `query_domain`
     "query_domain": pl.String(),
@@ -49,6 +51,17 @@ FLOW_SCHEMA = pl.Schema(
 # The columns that a flow may do without, and what they then hold.
 FLOW_DEFAULTS = {"open": False, "midstream": False, **dict.fromkeys(NAME_COLUMNS)}
 ONE_WAY = pl.col("dst_bytes").is_null() & pl.col("dst_packets").is_null()
+
+# A sighting is a record of a log of names. It is one of these:
+LOOKUP = "lookup"  # a DNS query for `server_name`, perhaps with its answers
+CLAIM = "claim"  # the SNI or the Host header of a connection
+REQUEST = "request"  # the host that a web proxy was asked for
+LEASE = "lease"  # by DHCP, of `src_ip`, to the machine with the MAC address `id` and this name
+_SIGHTED = ("ts", "src_ip", "src_port", "dst_ip", "dst_port", "proto", "id", "server_name", "line")
+SIGHTING_SCHEMA = pl.Schema(
+    {"sighting": pl.String(), "answers": pl.String()}  # answers are parted by commas
+    | {name: FLOW_SCHEMA[name] for name in _SIGHTED}
+)
 
 KDD_CATEGORIES = ("protocol_type", "service", "flag")
 KDD_FEATURES = (

@@ -13,6 +13,7 @@ class Tally:
 
     on_rejection: Callable[[str, int, str], object] | None = None  # origin, line, reason
     read: int = 0  # accepted
+    names: int = 0  # records of name logs that were used
     rejected: int = 0
     skipped_kinds: Counter[str] = field(default_factory=Counter)
     first_rejection: str | None = None
@@ -39,6 +40,7 @@ class Tally:
     def __str__(self) -> str:
         kinds = f" ({self.describe_skipped()})" if self.skipped else ""
         counts = f"{self.read:,} read, {self.skipped:,} skipped{kinds}, {self.rejected:,} rejected"
+        counts += f"; {self.names:,} more gave names" if self.names else ""
         return counts + (
             f"; {self.skipped_files:,} other files skipped" if self.skipped_files else ""
         )

@@ -58,7 +58,7 @@ class Index:
             key=mix(client, server, port),
             known_from=known_from.otherwise(pl.col("first") + NEW_FOR),
         )
-        ours = table.filter(pl.col("direction") != "inbound")
+        ours = table.filter(pl.col("direction") != "inbound", ~pl.col("named"))
         busy = ours.filter("answered").group_by("client").agg(pl.col("connections").sum())
         self.active_hosts = int((busy["connections"] >= ACTIVE).sum())
         share = math.ceil(CROWD_SHARE * self.active_hosts)
@@ -68,7 +68,9 @@ class Index:
         self.pairs = Lookup(table.group_by(key="pair").agg(pl.col("known_from").min()))
         self.servers = Lookup(
             table.group_by(key="server").agg(
-                pl.col("first").min(), clients=pl.col("client").n_unique()
+                pl.col("first").min(),
+                pl.col("before_names").any(),
+                clients=pl.col("client").n_unique(),
             )
         )
         self.services = Lookup(
@@ -77,6 +79,7 @@ class Index:
                 pl.col("trained").any(),
                 *(pl.col(name).top_k(self.crowd).min() for name in LEVELS),
                 clients=pl.len(),
+                inside_clients=((pl.col("direction") == "internal") & pl.col("answered")).sum(),
             )
         )
         self.hosts = Lookup(self._roles(ours.filter(~pl.col("suspect"))))

@@ -4,8 +4,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import polars as pl
 
+from pipeline.arrays import Floats
+from pipeline.keys import Keys
+from pipeline.relations import naming
 from pipeline.relations.habits import with_habits
 from pipeline.relations.index import Index
 from pipeline.relations.schema import CONTACT, IDENTITY, KEPT, LEVELS, no_relations
@@ -27,6 +31,7 @@ class Relations:
     # The age of the model at which the baseline ends. Until then, all relations are too new to
     # judge, and whatever is not suspect joins the baseline.
     baseline_until: float = 0.0
+    named_since: float | None = None  # the time of the first contact with a named server
 
     @cached_property
     def index(self) -> Index:
@@ -39,7 +44,33 @@ class Relations:
         """Take in contacts, in any order. Those of the `baseline` will vouch for themselves."""
         if contacts.is_empty():
             return self
-        fresh = summed(contacts)
+        if (copies := naming.under_addresses(contacts)).is_empty():
+            return self._merged(contacts, baseline)
+        memory, since = self, self.named_since
+        if since is None:
+            since = float(copies["first"].to_numpy().min())
+            memory = replace(
+                self, table=self.table.with_columns(before_names=True), named_since=since
+            )
+        known = naming.handed_over(memory.table, contacts, since)
+        memory = memory._merged(contacts.filter(known), baseline=True)
+        return memory._merged(contacts.filter(~known), baseline)._merged(
+            copies, baseline, named=True
+        )
+
+    def judged_as(self, names: Keys, addresses: Keys, clocks: Floats) -> Keys:
+        """For each record, the key of its server's name, or during the handover of its address."""
+        servers = self.index.servers
+        places = servers.find(addresses)
+        if self.named_since is None:
+            return np.where(places >= 0, addresses, names)
+        in_time = clocks < self.named_since + naming.HANDOVER
+        return np.where(servers["before_names"][places] & in_time, addresses, names)
+
+    def _merged(self, contacts: pl.DataFrame, baseline: bool, *, named: bool = False) -> Self:
+        if contacts.is_empty():
+            return self
+        fresh = summed(contacts.with_columns(address=pl.lit(None, pl.String), proxied=False))
         both = self.table.join(
             fresh, IDENTITY, how="full", coalesce=True, nulls_equal=True, suffix="_now"
         )
@@ -64,6 +95,7 @@ class Relations:
         table = both.with_columns(
             *map(highest, ("last", "connections", "answered")),
             *map(level, LEVELS),
+            named=pl.col("named") | (pl.col("last_now").is_not_null() & named),
             direction=pl.coalesce("direction", "direction_now"),
             first=pl.min_horizontal("first", "first_now"),
             hours=pl.col("hours").fill_null(0) | pl.col("hours_now").fill_null(0),
@@ -88,12 +120,13 @@ class Relations:
 
 
 def summed(contacts: pl.DataFrame) -> pl.DataFrame:
-    """One contact for each relation."""
+    """One contact for each relation and address."""
     return (
-        contacts.group_by(IDENTITY)
+        contacts.group_by(*IDENTITY, "address")
         .agg(
             pl.col("first", "suspect", "direction").min(),
             pl.col("last", "connections", "answered", "hostile", "oddity", *LEVELS).max(),
+            pl.col("proxied").any(),
             pl.col("hours").bitwise_or(),
             pl.col("period").filter(pl.col("rhythm") == pl.col("rhythm").max()).max(),
         )
@@ -105,7 +138,8 @@ def _bounded(table: pl.DataFrame) -> pl.DataFrame:
     """Keep what was used most and latest. One-off visits to and from the outside go first."""
     worth = pl.col("connections") + sum(pl.col(n) / one for n, one in WORTH_A_CONNECTION.items())
     inside = pl.col("direction") == "internal"
-    keys = [pl.col("excused") > 0, inside & pl.col("answered"), worth.log(2).floor(), "last"]
+    first = [pl.col("excused") > 0, inside & pl.col("answered"), ~pl.col("named")]
+    keys = [*first, worth.log(2).floor(), "last"]
     table = table.sort([*keys, *IDENTITY], descending=True)
     nth_client = pl.int_range(pl.len()).over("server", "proto", "port")
     return table.filter(inside | (nth_client < CLIENTS_OF_A_SERVICE)).head(MAX_RELATIONS)

@@ -15,6 +15,8 @@ CONTACT = pl.Schema(
         "proto": pl.String(),
         "port": pl.Int32(),
         "direction": pl.String(),
+        "address": pl.String(),  # of a server that goes by its name
+        "proxied": pl.Boolean(),  # that address is a web proxy's, inside
         "first": pl.Float64(),  # seen, in seconds since the epoch
         "last": pl.Float64(),
         "hours": pl.UInt32(),  # a bit for each hour of the day (UTC) in which it was used
@@ -31,6 +33,8 @@ CONTACT = pl.Schema(
 # What the memory adds, with the value that a new relation starts from.
 KEPT = {
     "trained": pl.lit(False),  # it is part of the baseline, so its levels vouch for it
+    "named": pl.lit(False),  # its server is an address, and its name has a relation too
+    "before_names": pl.lit(False),  # it was there when the logs began to give names
     "odd_days": pl.lit(0, pl.UInt8),
     "odd_day_began": pl.lit(0.0, pl.Float64),
     "odd_today": pl.lit(0.0, pl.Float32),
@@ -40,4 +44,4 @@ KEPT = {
 
 
 def no_relations() -> pl.DataFrame:
-    return CONTACT.to_frame().with_columns(**KEPT).drop("hostile", "oddity")
+    return CONTACT.to_frame().with_columns(**KEPT).drop("hostile", "oddity", "address", "proxied")

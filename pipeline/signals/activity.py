@@ -30,6 +30,7 @@ class Kind:
     of_host: bool = False  # one alert holds all that a host does of it, whatever the peers
     notable_from: int = 1  # records that earn a specific one a sentence beside the main one
     early: pl.Expr | None = None  # how its records look before the evidence has built up
+    peer: str | None = None  # the column that names its peer, if that is not the server
     remark: str = "unlike the usual traffic"  # its sentence for KDD rows
 
 

@@ -22,6 +22,7 @@ _LISTED = (
     "spraying:Spraying",
     "hop:Hop",
     "role:Role",
+    "dns_tunnel:DnsTunnel",
 )
 
 _CLASSES: list[type[Signal[Any]]] = [resolve_name(f"pipeline.signals.{each}") for each in _LISTED]

@@ -19,7 +19,7 @@ from tests.records import samples as s
 
 def test_prints_native_records_from_gzip_on_standard_input(rarepath, tmp_path):
     path = tmp_path / "conn.gz"
-    path.write_bytes(gzip.compress(s.jsonl(s.ZEEK, s.ZEEK_DNS).encode()))
+    path.write_bytes(gzip.compress(s.jsonl(s.ZEEK, s.ZEEK_SSH).encode()))
     with path.open() as file:
         done = rarepath("read", "-", stdin=file)
     assert json.loads(done.stdout) == FLOW_DEFAULTS | s.NATIVE | {"sensor": "zeek", "label": None}

@@ -23,7 +23,7 @@ ZEEK = {
     "local_resp": False, "missed_bytes": 0, "history": "ShADadFf", "orig_pkts": 9,
     "orig_ip_bytes": 1176, "resp_pkts": 8, "resp_ip_bytes": 5624, "tunnel_parents": None,
 }  # fmt: skip
-ZEEK_DNS = {key: ZEEK[key] for key in list(ZEEK)[:7]} | {"query": "example.org"}
+ZEEK_SSH = {key: ZEEK[key] for key in list(ZEEK)[:7]} | {"auth_attempts": 1}
 ECS = {
     "@timestamp": "2024-03-05T14:00:00.250Z",
     "event": {"dataset": "zeek.connection", "duration": 1500000000},

@@ -120,7 +120,7 @@ def test_an_overlong_record_is_rejected_once(write, size):
             {"sensor": "zeek"},
             "these are suricata records, the model is for zeek",
         ),
-        (zeek_log(s.ZEEK_DNS), {}, "skipped 1 records of other Zeek logs"),
+        (zeek_log(s.ZEEK_SSH), {}, "skipped 1 records of other Zeek logs"),
         ("a,b,c\n1,2,3\n", {}, "line 1: unknown format; .* --columns"),
         (jsonl({"event_type": "login", "ts": 1, "user": "a"}), {}, "line 1: unknown format"),
         ("1,web,3,GET,5\n", {}, "line 1: unknown format"),

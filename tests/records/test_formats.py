@@ -182,8 +182,8 @@ def test_label_columns_joined_by_three_spaces():
 @pytest.mark.parametrize(
     ("text", "skipped"),
     [
-        (jsonl(s.ZEEK_DNS, {"dns": s.ZEEK_DNS}, s.ZEEK), {"records of other Zeek logs": 2}),
-        (zeek_log(s.ZEEK_DNS) + zeek_log(s.ZEEK), {"records of other Zeek logs": 1}),
+        (jsonl(s.ZEEK_SSH, {"dns": s.ZEEK_SSH}, s.ZEEK), {"records of other Zeek logs": 2}),
+        (zeek_log(s.ZEEK_SSH) + zeek_log(s.ZEEK), {"records of other Zeek logs": 1}),
         (
             jsonl(s.ZEEK, s.SURICATA, s.NETFLOW),
             {"suricata records": 1, "suricata-netflow records": 1},
@@ -215,7 +215,7 @@ def test_format_settles_a_record_with_the_names_of_two():
 
 
 def test_format_does_not_turn_other_logs_into_connections():
-    tally = read(jsonl(s.SURICATA, s.ZEEK_DNS, s.ZEEK), format="zeek").tally
+    tally = read(jsonl(s.SURICATA, s.ZEEK_SSH, s.ZEEK), format="zeek").tally
     assert (tally.read, tally.skipped) == (1, 2)
     with pytest.raises(RarepathError, match="unknown format 'bro'; choose from argus"):
         read(jsonl(s.ZEEK), format="bro")

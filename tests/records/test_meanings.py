@@ -138,8 +138,8 @@ def test_meaning(case):
 
 def test_the_name_of_a_file_tells_open_connections(tmp_path):
     path = tmp_path / "open_conn.09:00:00-10:00:00.log"
-    path.write_text(jsonl(s.ZEEK))
-    assert read(path).frame["open"].to_list() == [True]
+    path.write_text(jsonl(s.ZEEK | {"conn_state": "S1"}, s.ZEEK))
+    assert read(path).frame["open"].to_list() == [True, False]
 
 
 def test_a_sample_of_arp_is_skipped():

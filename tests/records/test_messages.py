@@ -12,7 +12,7 @@ GOOD = json.dumps(s.ZEEK).encode()
 
 
 def test_records_keep_their_order_message_and_line():
-    several = jsonl(s.ZEEK, s.ZEEK_DNS) + "\r\nnonsense\n" + jsonl({"conn": s.ZEEK})
+    several = jsonl(s.ZEEK, s.ZEEK_SSH) + "\r\nnonsense\n" + jsonl({"conn": s.ZEEK})
     pretty = json.dumps(s.ZEEK, indent=2)
     values = [several, GOOD.decode(), "\ufeff" + pretty, jsonl(s.SURICATA), pretty]
     parsed = parse_messages([value.encode() for value in values])

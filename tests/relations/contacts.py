@@ -16,6 +16,7 @@ CLIENT, SERVER = ORDINARY["src_ip"], ORDINARY["dst_ip"]
 _USUAL = {
     "client": CLIENT, "server": SERVER, "proto": "tcp", "port": 443, "direction": "outbound",
     "connections": 1, "answered": True, "suspect": False, "hostile": False,
+    "address": None, "proxied": False,
 }  # fmt: skip
 
 

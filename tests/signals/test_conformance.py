@@ -40,8 +40,11 @@ def records():
     attacks = [Attack(kind, (5 + host) * HOUR, host) for host, kind in enumerate(ATTACKS)]
     day = pl.concat(simulate(Office(20, 1), attacks))
     new_peer = flows(1, ts=day["ts"].max(), src_ip=DEVICE, line=len(day) + 1)
+    asked = {"query": "x.example.net", "query_domain": "example.net", "query_bytes": 60}
+    tunnel = day.filter(dst_port=53).gather_every(5).with_columns(queries=pl.lit(1, pl.Int64))
+    tunnel = tunnel.with_columns(pl.lit(v, day.schema[n]).alias(n) for n, v in asked.items())
     # Some connections come twice, so that every signal also meets rows that open none.
-    return pl.concat([day, day.gather_every(7), new_peer]).sort("line")
+    return pl.concat([day, day.gather_every(7), tunnel, new_peer]).sort("line")
 
 
 @pytest.fixture(scope="module")

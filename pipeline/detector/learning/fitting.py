@@ -10,7 +10,7 @@ from pipeline.arrays import Flags, Floats, Integers
 from pipeline.detector.evidence import Reading, Weighed, measure, weigh
 from pipeline.detector.model.baseline import Baseline
 from pipeline.detector.model.version import Model
-from pipeline.detector.policy.contacts import BUSY_STRANGER, FACTS, contacts_of, facts
+from pipeline.detector.policy.contacts import BUSY_STRANGER, ENDS, FACTS, contacts_of, facts
 from pipeline.detector.policy.threshold import DAY, Calibration, spells
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.assign import SLICE, locate
@@ -35,7 +35,6 @@ STRAY_HOST_DAYS, SETTLED_HOST_DAYS = 3, 7
 _TRAITS = [field.name for field in fields(Traits) if field.name != "familiar"]
 _KNOWN_BY = ("client", "server", "port", "clock")  # what familiarity is looked up by
 _CHANNEL = ("src_ip", "dst_ip", "proto", "dst_port")
-_NAMING = (*_CHANNEL, "peer", "direction")
 _MEASURED_FACTS = (*LEVELS, "period", "connections", "answered")
 
 
@@ -83,11 +82,11 @@ def fit(identified: pl.DataFrame, chosen: Flags, settings: DetectorSettings) -> 
     else:
         # Who talks to whom is needed to measure, and what each relation does comes of measuring.
         blank = dict.fromkeys(FACTS, 0.0) | {"connections": pl.len().over(_CHANNEL)}
-        plain = identified.filter(chosen).select(*_NAMING, clock="ts", answered=~UNANSWERED)
+        plain = identified.filter(chosen).select(*ENDS, clock="ts", answered=~UNANSWERED)
         blank.pop("answered")
         model = replace(model, relations=_relations(plain.with_columns(**blank)))
         measured = _measure(model, identified)
-        named = identified.select(_NAMING).hstack(measured.select("clock", *_MEASURED_FACTS))
+        named = identified.select(ENDS).hstack(measured.select("clock", *_MEASURED_FACTS))
         calm = named.filter(chosen).with_columns(suspect=False, hostile=False, oddity=0.0)
         model = replace(model, relations=_relations(calm))
     baseline = model.baseline.fit(Training(measured.filter(chosen), len(contexts), spells()))

@@ -54,6 +54,7 @@ class Checkpoint:
     pcstream: PcStream
     notes: Notes = field(default_factory=Notes)
     position: Position | None = None
+    names: bytes = b""  # a dump of the `Names` that read its files
 
     def adjusted(self, given: DetectorSettings) -> Self:
         return replace(self, model=self.model.adjusted(given))

@@ -23,7 +23,8 @@ SETTLED_CONNECTIONS, SETTLED_SECONDS = 6, 900.0
 YOUNG_SERVICE = 2 * 86_400.0  # seconds since any host first used it
 BUSY_STRANGER = 4  # connections, from which an outside client's probes are worth remembering
 
-# Beside a record's own columns, what `contacts_of` reads.
+# What `contacts_of` reads: of a record's own columns, and beside them.
+ENDS = ("src_ip", "dst_ip", "proto", "dst_port", "direction", "domain", "proxied", "unconfirmed")
 FACTS = (*LEVELS, "period", "connections", "answered", "suspect", "hostile", "oddity")
 
 
@@ -45,14 +46,18 @@ def reported(seen: Observations, score: Floats) -> Reported:
 
 
 def contacts_of(records: pl.DataFrame) -> pl.DataFrame:
-    """From identified flows with their `clock` and FACTS."""
-    inbound, clock = pl.col("direction") == "inbound", pl.col("clock")
+    """From the ENDS of identified flows, with their `clock` and FACTS."""
+    clock = pl.col("clock")
+    # A name that only the client vouches for must not borrow a standing, nor earn one.
+    name = pl.when(~pl.col("unconfirmed").fill_null(False)).then("domain")
     return records.select(
         *FACTS,
         "proto",
         "direction",
         client="src_ip",
-        server=pl.when(inbound).then("dst_ip").otherwise("peer"),
+        server=pl.coalesce(name, "dst_ip"),
+        address=pl.when(name.is_not_null()).then("dst_ip"),
+        proxied=pl.col("proxied").fill_null(False),
         port="dst_port",
         first=clock,
         last=clock,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from pipeline.alerts.kinds import with_own_peers
 from pipeline.arrays import Flags
 from pipeline.columns import extended
 from pipeline.detector.evidence import measure, weigh
@@ -59,6 +60,8 @@ def update(
         **{name: values.astype(np.float32) for name, values in measures.items()},
         **weighed.columns(),
     )
+    if has_hosts:
+        records = with_own_peers(records)
     allowed = allow(records) if allow else np.zeros(len(records), bool)
     # An episode must know which records are flagged, so another score is computed here as well.
     chosen = (

@@ -19,7 +19,8 @@ SHARDS = 48  # entities are divided into this many groups, which partitions then
 def identify(records: pl.DataFrame, home_nets: Sequence[str]) -> pl.DataFrame:
     """Add `entity`, its `key` and its `shard`; for flows also `direction`, `host` and `peer`.
 
-    Replies are turned round first. A peer is its registered domain where the logs give one.
+    Replies are turned round first. An outside server is its registered domain where the logs give
+    one, and a flow through a web proxy goes out to the host that was asked for.
     A flow belongs to its source if that is at home, else to its destination if that is, else to
     its source. What a host sends and what it receives are two entities. KDD rows have no
     addresses: they keep the `entity` that the caller gave them, or else share one.
@@ -39,11 +40,12 @@ def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame
 
     source, destination = at_home("src"), at_home("dst")
     inbound = pl.col("direction") == "inbound"
+    domain = pl.when(pl.col("direction").is_in(["outbound", "external"])).then("domain")
     host = pl.when(inbound).then("dst_ip").otherwise("src_ip")
     return flows.with_columns(
         direction=pl.when(TO_GROUP | (TO_SUBNET & destination))
         .then(pl.lit("multicast"))
-        .when(source & destination)
+        .when(source & destination & ~pl.col("proxied").fill_null(False))
         .then(pl.lit("internal"))
         .when(source)
         .then(pl.lit("outbound"))
@@ -52,7 +54,8 @@ def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame
         .otherwise(pl.lit("external"))
     ).with_columns(
         host=host,
-        peer=pl.when(inbound).then("src_ip").otherwise(pl.coalesce("domain", "dst_ip")),
+        peer=pl.when(inbound).then("src_ip").otherwise(pl.coalesce(domain, "dst_ip")),
+        domain=domain,
         entity=host + pl.when(inbound).then(pl.lit(" in")).otherwise(pl.lit(" out")),
     )
 

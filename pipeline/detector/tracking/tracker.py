@@ -55,16 +55,26 @@ class Tracker:
             hosts = assigned["dst_ip"].zip_with(pl.Series(own["inbound"]), assigned["src_ip"])
             host, other = text_keys(hosts), text_keys(assigned["peer"])
             channel = mix(key, port, other)
-            socket = mix(channel, assigned["src_port"].fill_null(-1).to_numpy())
+            address = other
+            if assigned["domain"].null_count() < len(assigned):
+                named = assigned["domain"].is_not_null()
+                address = text_keys(assigned["dst_ip"].zip_with(named, assigned["peer"]))
+            socket = mix(key, port, address, assigned["src_port"].fill_null(-1).to_numpy())
             rows = self.claim(CONNECTIONS.table, socket, shard)
             joined = assemble(assigned, rows, own["start"], own["end"])
         else:
-            host, other, channel = key, key, key[:0]
+            host, other, address, channel = key, key, key, key[:0]
             joined = Assembled.of_whole_rows(len(key))
         own["unanswered"] &= joined.opens
         channels = self.claim(CHANNELS, channel, shard)
         silence, connections = sequences.count_connections(*channels, own["start"], joined.opens)
-        client, server = np.where(own["inbound"], (other, host), (host, other))
+        known_as = other
+        if address is not other:
+            unconfirmed = assigned["unconfirmed"].fill_null(False).to_numpy()
+            known_as = model.relations.judged_as(
+                np.where(unconfirmed, address, other), address, clock
+            )
+        client, server = np.where(own["inbound"], (other, host), (host, known_as))
         return Observations(
             key=key,
             port=port,

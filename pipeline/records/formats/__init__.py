@@ -17,6 +17,7 @@ from pipeline.records.formats import (
     pmacct,
 )
 from pipeline.records.formats.format import Format, marks_of, plain
+from pipeline.records.formats.name_logs import NAME_FORMATS
 from pipeline.records.formats.suricata import SURICATA_FORMATS
 from pipeline.records.formats.zeek import OPEN_LOGS, ZEEK, ZEEK_ECS, ZEEK_OPEN
 
@@ -69,7 +70,11 @@ class Recogniser:
         if columns and forced not in (None, native.NATIVE.name):
             raise RarepathError(f"columns describe a table of your own, not the format {forced}")
         self.forced = forced
-        self._formats = (native.own_format(columns), *FORMATS) if columns else FORMATS
+        self._formats = (
+            *([native.own_format(columns)] if columns else []),
+            *FORMATS,
+            *NAME_FORMATS,
+        )
         self._unseen = set((columns or {}).values())
         lists = [*_OTHER_MARKS.values()]
         for format in self._formats:

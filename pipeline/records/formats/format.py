@@ -57,6 +57,7 @@ class Format:
     names: Mapping[str, str]  # by field
     derived: Mapping[str, pl.Expr] = field(default_factory=dict)  # from the fields' values
     rewritten: Mapping[str, pl.Expr] = field(default_factory=dict)  # cells, before they are read
+    listed: Mapping[str, str] = field(default_factory=dict)  # the key to read in a list of objects
     skipped: pl.Expr | None = None  # what a record is, if it is no connection
     day_first: bool = False
     schema: pl.Schema = field(default_factory=lambda: FLOW_SCHEMA)  # of its batches
@@ -66,6 +67,11 @@ class Format:
     @property
     def timed(self) -> bool:
         return "ts" in self.schema
+
+    @property
+    def gives_names(self) -> bool:
+        """Whether its records are sightings, and no connections."""
+        return "sighting" in self.schema
 
     @cached_property
     def fields(self) -> dict[str, Field]:

@@ -16,6 +16,8 @@ NATIVE = Format(
     names={name: name for name in FLOW_SCHEMA if name != "line"}
     | {"conn_state": "state|conn_state", "attack": "detailed-label"}
     | {"sampling_rate": "sampling_rate"},
+    # Alone, a column of this name may hold anything, such as the Windows domain of the user.
+    derived={"domain": pl.when(pl.col("server_name").is_not_null()).then("domain")},
 )
 _TS = (pl.col("ts") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
 _FLOW = [
@@ -52,6 +54,8 @@ def own_format(columns: Mapping[str, str]) -> Format:
     }
     names = {field: field for field in NATIVE.required} | names | given
     derived = {"duration": ELAPSED} if "end" in given and "duration" not in given else {}
+    if {"domain", "server_name"} <= names.keys() and "domain" not in given:
+        derived |= NATIVE.derived
     return replace(
         NATIVE, marks=f"{names['src_ip']}|{names['dst_ip']}", names=names, derived=derived
     )

@@ -1,5 +1,6 @@
 """Suricata's EVE events."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import polars as pl
@@ -90,10 +91,11 @@ _ECS_NAMES = {
 }
 
 
-def _from_filebeat(format: Format, marks: str) -> Format:
+def from_filebeat(format: Format, marks: str, also: Mapping[str, str] = {}) -> Format:
+    moved = {**_ECS_NAMES, **also}
     names = {
         field: "|".join(f"suricata.eve.{name}" for name in names.split("|"))
-        + (f"|{_ECS_NAMES[field]}" if field in _ECS_NAMES else "")
+        + (f"|{moved[field]}" if field in moved else "")
         for field, names in format.names.items()
     }
     return replace(format, marks=marks, names=names)
@@ -102,6 +104,6 @@ def _from_filebeat(format: Format, marks: str) -> Format:
 SURICATA_FORMATS = (
     SURICATA_NETFLOW,
     SURICATA,
-    _from_filebeat(SURICATA_NETFLOW, "suricata.eve.netflow.start"),
-    _from_filebeat(SURICATA, "suricata.eve.event_type"),
+    from_filebeat(SURICATA_NETFLOW, "suricata.eve.netflow.start"),
+    from_filebeat(SURICATA, "suricata.eve.event_type"),
 )

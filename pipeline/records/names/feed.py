@@ -1,0 +1,93 @@
+"""The sightings in files, each taken in at its own time among the flows."""
+
+from collections.abc import Iterable, Iterator
+from math import inf
+
+import numpy as np
+import polars as pl
+
+from pipeline.records.names.joining import Names
+from pipeline.records.names.servers import SKEW
+from pipeline.records.schema import FLOW_SCHEMA, KDD, SIGHTING_SCHEMA
+
+FIRST_REQUEST = 300.0  # seconds into a connection, by which it has said whom it wants
+WAITING = 200_000  # sightings; more are taken in early
+
+
+class Feed:
+    """`beside` are the sightings of whole logs of names, in order of time."""
+
+    def __init__(self, names: Names, sensor: str | None, beside: Iterable[pl.DataFrame]) -> None:
+        self._names, self._beside = names, iter(beside)
+        self._waiting = SIGHTING_SCHEMA.to_frame()  # in order of time
+        self._pulled = -inf  # how far the logs beside have been read
+        self._clock = -inf  # of the flows
+        self._sensor = sensor
+        self._early: list[pl.DataFrame] = []  # rows of lookups that wait for the next batch
+        self._mixed = False
+
+    def add(self, sightings: pl.DataFrame) -> None:
+        """Take sightings that stand among the flows of one log."""
+        self._mixed = True
+        self._hold(sightings)
+
+    def named(self, batches: Iterable[pl.DataFrame], *, live: bool) -> Iterator[pl.DataFrame]:
+        """Unless it is `live`, a mixed log is read a batch ahead, for names that follow flows."""
+        held: list[pl.DataFrame] = []
+        for batch in batches:
+            held.append(batch)
+            while len(held) > (self._mixed and not live):
+                yield from self._join(held.pop(0))
+        for batch in held:
+            yield from self._join(batch)
+        while self._pull():
+            pass
+        self._take_early(len(self._waiting))
+        if self._sensor not in (None, KDD):
+            yield from self._lookup_rows()
+
+    def _join(self, flows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        if "ts" not in flows:
+            yield flows
+            return
+        self._sensor = flows["sensor"][0]
+        lasted = np.fmin(np.nan_to_num(flows["duration"].to_numpy()), FIRST_REQUEST)
+        clocks = np.maximum.accumulate(flows["ts"].to_numpy() + lasted + SKEW).clip(self._clock)
+        self._clock = clocks[-1]
+        while len(flows):
+            while self._pulled <= clocks[0] and self._pull():
+                pass
+            yield from self._lookup_rows()
+            while len(self._waiting) < WAITING / 2 and self._pull():
+                pass
+            count = int(np.searchsorted(clocks, self._pulled))
+            before = np.searchsorted(clocks[:count], self._waiting["ts"].to_numpy())
+            due = int(np.searchsorted(before, count))
+            named = self._names.join(flows[:count], self._waiting[:due], before[:due])
+            flows, clocks, self._waiting = flows[count:], clocks[count:], self._waiting[due:]
+            yield self._of_this_sensor(named) if len(named) > count else named
+
+    def _pull(self) -> bool:
+        if (sightings := next(self._beside, None)) is None:
+            self._pulled = inf
+            return False
+        self._pulled = max(self._pulled, sightings["ts"].to_numpy().max())
+        self._hold(sightings)
+        return True
+
+    def _hold(self, sightings: pl.DataFrame) -> None:
+        self._waiting = pl.concat([self._waiting, sightings]).sort("ts", maintain_order=True)
+        self._take_early(len(self._waiting) - WAITING)
+
+    def _take_early(self, count: int) -> None:
+        if count > 0:
+            rows = self._names.join(FLOW_SCHEMA.to_frame(), self._waiting[:count])
+            self._waiting = self._waiting[count:]
+            self._early += [rows] if len(rows) else []
+
+    def _lookup_rows(self) -> Iterator[pl.DataFrame]:
+        while self._early:
+            yield self._of_this_sensor(self._early.pop(0))
+
+    def _of_this_sensor(self, rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.with_columns(sensor=pl.lit(self._sensor))
