@@ -1,13 +1,17 @@
 """One revision of an alert, in the Elastic Common Schema. `alert.schema.json` describes it."""
 
-from itertools import islice
+from ipaddress import ip_address
+from itertools import chain, islice
 from typing import Any
 
+from pipeline.alerts import levels
+from pipeline.alerts.chain import Chain
 from pipeline.alerts.community_id import community_id
 from pipeline.alerts.run import Run, Status
-from pipeline.alerts.sentences import message, notable
+from pipeline.alerts.sentences import message
+from pipeline.alerts.series import Series
 from pipeline.alerts.techniques import threat
-from pipeline.signals.activity import Activity, Record
+from pipeline.signals.activity import Activity, Record, logged
 from pipeline.signals.registry import QUOTED
 from pipeline.words import timestamp
 
@@ -15,15 +19,15 @@ Alert = dict[str, Any]
 
 ECS_VERSION = "8.11.0"
 SEVERITIES = {"low": 21, "medium": 47, "high": 73}  # the numbers that Elastic Security uses
-MEDIUM, HIGH = 1.25, 1.75  # times the threshold
 SAMPLES = 5
-NAMED = 10  # peers and ports of an activity
+NAMED = 10  # peers and ports of an activity, and hosts of a crowd
+RELATED = 64  # addresses
+_UNSHOWN = ("entity", "number", "clock", "peer", *QUOTED)
 
 
 def document(run: Run, status: Status, now: float) -> Alert:
     ranked, model, timed = run.ranked, run.model, run.model.has_hosts
-    score = max(activity.peak["score"] for activity in ranked)
-    severity = list(SEVERITIES)[sum(score >= step * model.threshold for step in (MEDIUM, HIGH))]
+    severity, hosts = levels.level(run), _hosts(run)
     alert = {
         "@timestamp": timestamp(run.last_clock if timed else now),
         "message": message(run),
@@ -41,31 +45,97 @@ def document(run: Run, status: Status, now: float) -> Alert:
             "end": timestamp(run.last_clock) if timed else None,
             "severity": SEVERITIES[severity],
         },
-        "rule": {"name": ranked[0].kind},
-        **(threat(notable(run)) if timed else {}),
-        **(_flow_fields(run.example, ranked[0].host) if timed else _row_fields(run.example)),
+        "rule": {"name": levels.name(run)},
+        **(threat(levels.notable(run)) if timed and not run.is_change else {}),
+        **(_flow_fields(run.example) if timed else _row_fields(run.example)),
+        **({"host": {"ip": hosts}, "related": {"ip": _related(run, hosts)}} if timed else {}),
         "rarepath": {
             "alert_id": run.id,
             "status": status,
             "revision": run.revisions,
-            "entity": run.entity,
+            "entity": f"{hosts[0]} out" if _common(run) == "source" else run.entity,
             "count": sum(activity.records for activity in ranked),
             "severity": severity,
-            "score": round(score, 3),
+            "score": round(levels.score(run), 3),
             "threshold": round(model.threshold, 3),
             "model_version": model.version,
             "young": model.young,
             "backlog": run.backlog,
             "sensor": model.sensor,
-            "activities": [_activity(activity) for activity in ranked],
+            "activities": [_activity(each, run.series.get(each.kind)) for each in ranked],
             "samples": [_sample(record) for record in _chosen(run)],
             **run.explanation,
+            "crowd": _crowd(run),
+            "chain": run.chain and _chain(run.chain),
+            "merged_into": run.merged_into,
+            "linked": run.linked or None,
         },
     }
     return {name: _known(value) for name, value in alert.items()}
 
 
-def _flow_fields(flow: Record, host: str) -> Alert:
+def _common(run: Run) -> str | None:
+    """What the hosts of a crowd have in common."""
+    main = run.ranked[0]
+    if run.storm or not run.is_crowd:
+        return "kind" if run.storm else None
+    if len(main.peers) == 1 and main.peak["direction"] != "internal":
+        return "source" if main.inbound else "peer"
+    return "service"
+
+
+def _hosts(run: Run) -> list[str]:
+    """Whose alert it is. A sweep from outside is about its source."""
+    if _common(run) == "source":
+        return [run.ranked[0].peak["src_ip"]]
+    return run.hosts or [run.ranked[0].host for _ in range(run.model.has_hosts)]
+
+
+def _related(run: Run, hosts: list[str]) -> list[str]:
+    """Past the bound, each host's first peer is kept, and then the commonest peers."""
+    ends = (record[end] for record in _chosen(run) for end in ("src_ip", "dst_ip"))
+    pairs = (ip for member in run.members.earliest for ip in (member.host, member.address))
+    peers = (peer for activity in run.ranked for peer in activity.peers if _is_address(peer))
+    path = run.chain.hosts if run.chain else hosts[:1]
+    related: dict[str, None] = {}
+    for address in chain(path, ends, pairs, peers):
+        related[address] = None
+        if len(related) == RELATED:
+            break
+    return sorted(related)
+
+
+def _is_address(peer: str) -> bool:
+    """A peer may be a name."""
+    try:
+        return bool(ip_address(peer).version)
+    except ValueError:
+        return False
+
+
+def _crowd(run: Run) -> Alert | None:
+    if not (common := _common(run)):
+        return None
+    main = run.ranked[0]
+    peer, port = next(iter(main.peers)), next(iter(main.ports))
+    service = f"{peer} {port}" if len(main.peers) == 1 else port
+    return {
+        "common": common,
+        "value": {"kind": main.kind, "service": service}.get(common, peer),
+        "hosts": run.members.count,
+        "first": [{"ip": m.host, "time": timestamp(m.time)} for m in run.members.earliest[:NAMED]],
+    }
+
+
+def _chain(found: Chain) -> Alert:
+    return {
+        "hops": [step._asdict() | {"time": timestamp(step.time)} for step in found.steps],
+        "surprise": round(found.surprise, 2),
+        "usual": found.usual,
+    }
+
+
+def _flow_fields(flow: Record) -> Alert:
     icmp, six = flow["proto"] == "icmp", ":" in flow["src_ip"]
     ends = {
         name: {
@@ -84,8 +154,6 @@ def _flow_fields(flow: Record, host: str) -> Alert:
             "direction": flow["direction"],
             "community_id": _community_id(flow),
         },
-        "host": {"ip": [host]},
-        "related": {"ip": sorted({flow["src_ip"], flow["dst_ip"]})},
     }
 
 
@@ -95,7 +163,8 @@ def _row_fields(row: Record) -> Alert:
     }
 
 
-def _activity(activity: Activity) -> Alert:
+def _activity(activity: Activity, series: Series | None) -> Alert:
+    beats = ("period", "jitter") if activity.kind == "beacon" else ()
     return {
         "kind": activity.kind,
         "count": activity.records,
@@ -103,19 +172,27 @@ def _activity(activity: Activity) -> Alert:
         "distinct_ports": len(activity.ports),
         "peers": list(islice(activity.peers, NAMED)),
         "ports": list(islice(activity.ports, NAMED)),
+        "series": series
+        and {
+            "start": timestamp(series.first * series.step),
+            "step": series.step,
+            "connections": series.connections,
+            "bytes": series.sent,
+        },
+        **{name: round(activity.last.get(name) or 0, 3) for name in beats},
     }
 
 
 def _chosen(run: Run) -> list[Record]:
     """The example, then the ends and the peak of each activity; in the order of the run."""
     records = [run.example, *(r for a in run.ranked for r in (a.first, a.last, a.peak))]
-    distinct = {record["number"]: record for record in records}
-    return [distinct[number] for number in sorted(islice(distinct, SAMPLES))]
+    distinct = {(record["entity"], record["number"]): record for record in records}
+    return sorted(islice(distinct.values(), SAMPLES), key=logged)
 
 
 def _sample(record: Record) -> Alert:
     """In the names of the native record, or of KDD's columns."""
-    sample = {name: record[name] for name in record if name not in ("entity", "number", *QUOTED)}
+    sample = {name: record[name] for name in record if name not in _UNSHOWN}
     sample["score"] = round(record["score"], 3)
     if "ts" in record:
         sample["state"] = sample.pop("conn_state")

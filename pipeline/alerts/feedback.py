@@ -11,9 +11,8 @@ import polars as pl
 from pydantic import AwareDatetime, BaseModel
 
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.kinds import KIND_NAMES, SPECIFIC
+from pipeline.alerts.kinds import KIND_NAMES, KINDS, SPECIFIC
 from pipeline.errors import RarepathError
-from pipeline.signals.registry import KINDS
 
 if TYPE_CHECKING:
     KindName = str

@@ -1,100 +1,113 @@
-"""Runs of flagged records become alerts, which open, are updated and close. No clock is read."""
+"""Flagged and watched records become alerts: one for each cause, whatever hosts it touches."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import orjson
+import polars as pl
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from pipeline.alerts.ecs import Alert, document
+from pipeline.alerts.chain import Chain
+from pipeline.alerts.correlation.chains import Chains, Linked
+from pipeline.alerts.correlation.crowds import Routed, Router
+from pipeline.alerts.correlation.cues import cues
+from pipeline.alerts.correlation.gatherings import Quorum
+from pipeline.alerts.correlation.paths import usual_path
+from pipeline.alerts.ecs import Alert
 from pipeline.alerts.migrations import migrated
-from pipeline.alerts.run import ModelInfo, PackedRun, Run, Status
+from pipeline.alerts.revisions import Known, Revisions
+from pipeline.alerts.run import ModelInfo, PackedRun, Run
 from pipeline.alerts.settings import AlertSettings
-from pipeline.alerts.summaries import Summary
+from pipeline.alerts.summaries import Summary, summarise, summary_of_one
 from pipeline.errors import RarepathError
-
-Explain = Callable[[list[int]], list[dict[str, Any]]]  # given rows of the batch
-Known = Run | PackedRun
+from pipeline.signals import hop
 
 FORMAT = 2
 BETTER = 0.5  # in score: worth the cost of a new explanation
-DOUBLINGS = 5  # of the wait between updates
-LEAST_SILENCE = 60.0  # seconds on the wall clock before a run is taken to have ended
-PACKED_AFTER = 5.0  # seconds on the wall clock without a record
-REMEMBERED = 86_400.0  # seconds on the wall clock, for which a late record finds a closed alert
+NO_PATH: dict[str, list[Any]] = {"observed": [], "most_probable": []}
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the grouper needs of the version that scored a batch."""
+
+    model: ModelInfo
+    explain: Callable[[pl.DataFrame], list[dict[str, Any]]]
+    quorums: dict[int, Quorum]
+    relations: pl.DataFrame | None  # None switches the search for chains off
 
 
 @dataclass
 class _Stored:
     runs: list[Run]
     forgotten: list[str]
+    memories: dict[str, list[tuple[int, Any]]]
+
+
+@dataclass
+class _Round:
+    """One call of `add`."""
+
+    context: Context
+    changed: dict[str, Run] = field(default_factory=dict)
 
 
 _STORED = TypeAdapter(_Stored)
 
 
 class Grouper:
-    """Holds at most `max_open_alerts` open runs, and as many closed ones."""
-
     def __init__(self, settings: AlertSettings) -> None:
-        self._settings = settings
-        self._runs: dict[str, Known] = {}
-        self._changed: set[str] = set()
-        self._stored: set[str] = set()  # the runs that `changes` must report when they go
+        self._alerts, self._chains = Revisions(settings), Chains()
+        self._router = Router(settings.max_open_alerts, settings.storm_rate)
+        self._memories = self._router.memories | {"hops": self._chains.memory}
 
     def add(
         self,
-        found: Iterable[Summary],
-        model: ModelInfo,
-        explain: Explain,
+        records: pl.DataFrame,
+        kinds: NDArray[np.uint8],
+        context: Context,
         now: float,
         backlog: bool,
     ) -> list[Alert]:
-        parts: dict[str, list[Summary]] = {}
-        for part in found:
-            parts.setdefault(f"{part.episode:016x}", []).append(part)
-        runs = [self._extend(id, some, model, now, backlog) for id, some in parts.items()]
-
-        # Explain now: the version that flagged these records will not be at hand later.
-        better = [(run, new) for run in runs if (new := _better_example(run, parts[run.id]))]
-        explanations = explain([part.peak_row for _, part in better]) if better else []
-        for (run, part), explanation in zip(better, explanations, strict=True):
-            run.example, run.example_kind = part.activity.peak, part.activity.kind
-            run.explanation, run.model = explanation, model
-
-        due: list[tuple[Known, Status]] = [
-            (run, "update" if run.revisions else "open") for run in runs if self._due(run, now)
-        ]
-        return self._revise(due, now) + self._make_room(now)
+        """Take records that are flagged or watched, with their places in KIND_NAMES."""
+        this, model = _Round(context), context.model
+        if model.has_hosts:
+            routed = self._router.route(cues(records, kinds, model.threshold), context.quorums)
+        else:
+            routed = Routed(records["episode"].to_numpy(), kinds)
+        self._extend(this, records, routed)
+        for id, hosts in routed.gathered:
+            this.changed[_text(id)].members.merge(hosts)
+        for absorbed, id in routed.merges:
+            self._merge(this, absorbed, self._router.current(id))
+        if model.has_hosts and context.relations is not None:
+            hops = (records["watched"] & ~records["settled"] & (records["hop"] > 0)).to_numpy()
+            for linked in self._chains.add(records.filter(hops), routed.ids[hops]):
+                self._join(this, linked, context.relations)
+        for run in this.changed.values():
+            run.backlog = backlog
+        return self._alerts.heard(this.changed.values(), now)
 
     def tick(self, now: float, event_clock: float | None = None) -> list[Alert]:
         """Close the runs that have ended, and send the updates that were held back."""
-        due: list[tuple[Known, Status]] = []
-        for run in list(self._runs.values()):
-            if isinstance(run, Run) and now - run.heard >= PACKED_AFTER:
-                self._runs[run.id] = PackedRun(run)
-            if run.closed:
-                if now - run.told > REMEMBERED:
-                    self._forget(run)
-            elif self._ended(run, now, event_clock):
-                due.append((run, "close"))
-            elif self._due(run, now):
-                due.append((run, "update"))
-        return self._revise(due, now)
+        return self._alerts.tick(now, event_clock)
 
     def flush(self, now: float) -> list[Alert]:
         """Close every run, at the end of the input."""
-        return self._revise([(run, "close") for run in self._runs.values() if not run.closed], now)
+        return self._alerts.flush(now)
 
     def dump(self) -> bytes:
-        self._stored = set(self._runs)
-        return self._pack(self._runs)
+        return _packed(self._alerts.dump(), [], {n: m.dump() for n, m in self._memories.items()})
 
     def changes(self) -> bytes:
         """What has changed since the last call."""
-        changed, self._changed, self._stored = self._changed, set(), set(self._runs)
-        return self._pack(changed) if changed else b""
+        runs, forgotten = self._alerts.changes()
+        memories = {name: memory.changes() for name, memory in self._memories.items()}
+        changed = runs or forgotten or any(memories.values())
+        return _packed(runs, forgotten, memories) if changed else b""
 
     def apply(self, packed: bytes) -> None:
         """Take in a dump, or changes."""
@@ -107,89 +120,84 @@ class Grouper:
                 f"reads up to {FORMAT}; upgrade rarepath"
             )
         stored = _STORED.validate_python(migrated(content))
-        self._runs |= {run.id: PackedRun(run) for run in stored.runs}
-        for id in stored.forgotten:
-            self._runs.pop(id, None)
-        self._stored = set(self._runs)
+        self._alerts.apply(stored.runs, stored.forgotten)
+        for name, entries in stored.memories.items():
+            self._memories[name].apply(entries)
 
-    def _extend(
-        self, id: str, parts: list[Summary], model: ModelInfo, now: float, backlog: bool
-    ) -> Run:
-        if id not in self._runs:
-            first = parts[0]
-            self._runs[id] = Run(
-                id, first.entity, model, first.activity.first["number"], first.ends
-            )
-        run = self._runs[id] = _unpacked(self._runs[id])
-        for part in parts:
-            run.ends = max(run.ends, part.ends)
-            if known := run.activities.get(part.activity.kind):
-                known.merge(part.activity)
-            else:
-                run.activities[part.activity.kind], run.updates = part.activity, 0
-        run.reopened |= run.closed
-        run.heard, run.news, run.closed, run.backlog = now, True, False, backlog
-        self._changed.add(id)
+    def _extend(self, this: _Round, records: pl.DataFrame, routed: Routed) -> None:
+        if not len(rows := np.flatnonzero(routed.ids)):
+            return
+        model = this.context.model
+        # A watched record that has met a quorum counts as just flagged.
+        scores = np.fmax(records["score"].to_numpy(), model.threshold)
+        records = records.with_columns(episode=routed.ids, score=scores)
+        parts: dict[str, list[Summary]] = {}
+        for part in summarise(records, routed.kinds, rows):
+            run = self._take(this, part)
+            run.storm |= part.episode in routed.storms
+            parts.setdefault(run.id, []).append(part)
+
+        # Explain now: the version that flagged these records will not be at hand later.
+        runs = (this.changed[id] for id in parts)
+        better = [(run, new) for run in runs if (new := _better_example(run, parts[run.id]))]
+        examples = records[[part.peak_row for _, part in better]]
+        explanations = this.context.explain(examples) if better else []
+        for (run, part), explanation in zip(better, explanations, strict=True):
+            run.example, run.example_kind = part.activity.peak, part.activity.kind
+            run.explanation, run.model = explanation, model
+
+    def _take(self, this: _Round, part: Summary) -> Run:
+        id, opener = _text(part.episode), part.activity.first["number"]
+        new = Run(id, part.entity, this.context.model, opener, part.ends)
+        run = this.changed[id] = self._alerts.get(id) or self._alerts.put(new)
+        run.extend(part)
         return run
 
-    def _due(self, run: Known, now: float) -> bool:
-        wait: float = self._settings.update_every * 2 ** min(run.updates, DOUBLINGS)
-        return not run.revisions or (run.news and now - run.told >= wait)
+    def _merge(self, this: _Round, absorbed: int, id: int) -> None:
+        gone, run = self._alerts.get(_text(absorbed)), self._alerts.get(_text(id))
+        if gone and run:
+            self._alerts.merge(gone, run)
+            this.changed |= {gone.id: gone, run.id: run}
 
-    def _ended(self, run: Known, now: float, event_clock: float | None) -> bool:
-        # A reopened run waits, or an entity that lags behind would close again with every batch.
-        settled = not run.reopened or now - run.told >= self._settings.update_every
-        if event_clock is not None and event_clock > run.ends and settled:
-            return True
-        silence = min(max(run.ends - run.last_clock, LEAST_SILENCE), REMEMBERED)
-        return now - run.heard >= (self._settings.close_after or silence)
+    def _join(self, this: _Round, linked: Linked, relations: pl.DataFrame) -> None:
+        """Make one alert of a chain's hops, under the id of the one that began first."""
+        threshold, runs = this.context.model.threshold, {}
+        for each in linked.hops:
+            id = self._router.current(each.alert)
+            run = self._alerts.get(_text(id)) if id and not self._router.is_shared(id) else None
+            if run is None:
+                id = each.alert = each.id
+                self._chains.memory[id] = each
+                record = each.record | {"score": max(each.record["score"], threshold)}
+                ends = record["clock"] + hop.RETURNS_WITHIN
+                run = self._take(this, summary_of_one(id, record, hop.LATERAL.name, ends))
+                run.example, run.example_kind = record, hop.LATERAL.name
+                signals = [{"name": hop.PATH_SEARCH, "share": 1.0}]
+                run.explanation = {"signals": signals, "features": [], "path": NO_PATH}
+            runs[id] = run
+        ids = sorted(runs, key=lambda id: (runs[id].began, id))
+        self._router.join(ids)
+        for absorbed in ids[1:]:
+            self._merge(this, absorbed, ids[0])
 
-    def _make_room(self, now: float) -> list[Alert]:
-        """Close, and then forget, the runs that have been silent longest."""
-        most = self._settings.max_open_alerts
-        if len(self._runs) <= most:
-            return []
-        runs = sorted(self._runs.values(), key=lambda run: (run.heard, run.ends, run.id))
-        surplus = [run for run in runs if not run.closed][:-most]
-        alerts = self._revise([(run, "close") for run in surplus], now)
-        for run in [run for run in runs if self._runs[run.id].closed][:-most]:
-            self._forget(run)
-        return alerts
-
-    def _forget(self, run: Known) -> None:
-        del self._runs[run.id]
-        if run.id in self._stored:
-            self._changed.add(run.id)
-        else:
-            self._changed.discard(run.id)
-
-    def _revise(self, due: list[tuple[Known, Status]], now: float) -> list[Alert]:
-        alerts = []
-        for known, status in sorted(due, key=lambda pair: (pair[0].start, pair[0].id)):
-            run = self._runs[known.id] = _unpacked(known)
-            run.revisions += 1
-            run.updates += status == "update"
-            # An index keeps the revision made last, even if this worker's clock is behind.
-            run.told, run.news, run.closed = max(now, run.told), False, status == "close"
-            self._changed.add(run.id)
-            if status == "open" or not self._settings.openings_only:
-                alerts.append(document(run, status, run.told))
-        return alerts
-
-    def _pack(self, ids: Iterable[str]) -> bytes:
-        ordered = sorted(ids)
-        runs = (_unpacked(self._runs[id]) for id in ordered if id in self._runs)
-        return orjson.dumps(
-            {
-                "format": FORMAT,
-                "runs": [orjson.Fragment(orjson.dumps(run)) for run in runs],
-                "forgotten": [id for id in ordered if id not in self._runs],
-            }
-        )
+        run = this.changed[_text(ids[0])] = runs[ids[0]]
+        score = threshold * linked.surprise / hop.LEAST
+        chain = Chain([each.step for each in linked.path], linked.surprise, score, [])
+        run.take_chain(chain)
+        if run.chain is chain:
+            ends_of_path = chain.hosts[0], chain.hosts[-1]
+            chain.usual = usual_path(relations, ends_of_path, chain.steps[0].time)
 
 
-def _unpacked(run: Known) -> Run:
-    return run.unpacked() if isinstance(run, PackedRun) else run
+def _text(id: int) -> str:
+    return f"{id:016x}"
+
+
+def _packed(runs: Sequence[Known], forgotten: list[str], memories: dict[str, Any]) -> bytes:
+    whole = (run.unpacked() if isinstance(run, PackedRun) else run for run in runs)
+    fragments = [orjson.Fragment(orjson.dumps(run, default=tuple)) for run in whole]
+    content = {"format": FORMAT, "runs": fragments, "forgotten": forgotten, "memories": memories}
+    return orjson.dumps(content, default=tuple)
 
 
 def _better_example(run: Run, parts: list[Summary]) -> Summary | None:

@@ -1,4 +1,4 @@
-"""Which kind of activity a record shows."""
+"""The kinds of activity, which kind a record shows, and which are hostile in themselves."""
 
 from typing import cast
 
@@ -6,10 +6,20 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pipeline.signals.registry import KINDS, SIGNALS
+from pipeline.records.ports import LOGINS
+from pipeline.signals import pace, registry
+from pipeline.signals.activity import MOSTLY, Activity, Kind
+from pipeline.signals.registry import SIGNALS
 
+# No signal has it. Its records are not flagged: they show that a host took up a new service.
+CHANGE = Kind("change", 90, lambda activity: activity.connections)
+KINDS = registry.KINDS | {CHANGE.name: CHANGE}
 KIND_NAMES = tuple(KINDS)
 SPECIFIC = tuple(name for name, kind in KINDS.items() if kind.specific)
+
+# A new application also beacons, keeps connections open, and is busy. It does none of these.
+HOSTILE_KINDS = ("scan", "lateral", "dns_tunnel")
+FLOOD_PACE = pace.FLOOD_RATE * pace.FADING_SECONDS
 
 
 def record_kinds(records: pl.DataFrame) -> NDArray[np.uint8]:
@@ -27,3 +37,25 @@ def with_own_peers(flows: pl.DataFrame) -> pl.DataFrame:
             own = pl.when(pl.col("cause") == name).then(column)
             flows = flows.with_columns(peer=pl.coalesce(own, "peer"))
     return flows
+
+
+def is_hostile(activity: Activity) -> bool:
+    """Whether it is an attack however many hosts do it."""
+    if activity.kind == "burst":
+        failing = activity.failed >= MOSTLY * activity.records
+        login = activity.peak["proto"] == "tcp" and activity.peak["dst_port"] in LOGINS
+        return failing or login or activity.highest["pace"] >= FLOOD_PACE
+    if activity.kind == "upload":
+        return bool(activity.peak["direction"] == "outbound")
+    return activity.kind in HOSTILE_KINDS
+
+
+def shows_hostility() -> pl.Expr:
+    """The same for single flows, with their `kind`, `login` and `unanswered`."""
+    kind = pl.col("kind")
+    rough = pl.col("login") | pl.col("unanswered") | (pl.col("pace") >= FLOOD_PACE)
+    return (
+        kind.is_in([KIND_NAMES.index(name) for name in HOSTILE_KINDS])
+        | ((kind == KIND_NAMES.index("burst")) & rough)
+        | ((kind == KIND_NAMES.index("upload")) & (pl.col("direction") == "outbound"))
+    )

@@ -3,6 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+import polars as pl
+
+from pipeline.keys import text_keys
+
 Stored = dict[str, Any]  # a grouper's dump or changes, decoded and not yet validated
 
 
@@ -12,12 +16,23 @@ def migrated(stored: Stored) -> Stored:
     return stored
 
 
-def _quoted_measures(stored: Stored) -> None:
-    """Format 1 called the model's details `judge`, and kept the highest of one measure alone."""
+def _from_format_1(stored: Stored) -> None:
+    """Format 1 called the model's details `judge`, kept the highest of one measure alone, and
+    knew one host to an alert."""
+    stored["memories"] = {"routes": [(int(run["id"], 16), {}) for run in stored["runs"]]}
     for run in stored["runs"]:
         run["model"] = run.pop("judge")
+        run["told_clock"] = max(activity["end"] for activity in run["activities"].values())
+        earliest = min(run["activities"].values(), key=lambda activity: activity["start"])
+        if "src_ip" in (flow := earliest["first"]):
+            ends = [flow["src_ip"], flow["dst_ip"]][:: -1 if flow["direction"] == "inbound" else 1]
+            keys = text_keys(pl.Series(ends[:1])).tolist()
+            run["members"] = {"earliest": [(earliest["start"], *ends)], "keys": keys}
         for activity in run["activities"].values():
             activity["highest"] = {"pace": activity.pop("pace")}
+            for record, time in (("first", "start"), ("peak", "start"), ("last", "end")):
+                activity[record]["clock"] = activity[time]
+        run["example"]["clock"] = earliest["start"]
 
 
-_STEPS: list[Callable[[Stored], None]] = [_quoted_measures]  # from format 1 on
+_STEPS: list[Callable[[Stored], None]] = [_from_format_1]  # from format 1 on

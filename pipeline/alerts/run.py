@@ -1,4 +1,4 @@
-"""A run of one entity's flagged records: all that its alert says, and when it last said it."""
+"""A run of flagged records with one cause: all that its alert says, and when it last said it."""
 
 import math
 import pickle
@@ -6,11 +6,18 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from pipeline.alerts.chain import Chain
+from pipeline.alerts.kinds import KINDS, is_hostile
+from pipeline.alerts.members import MANY, Members
+from pipeline.alerts.series import Series
+from pipeline.alerts.summaries import Summary
 from pipeline.records.kinds import kind_of
 from pipeline.signals.activity import Activity, Record
-from pipeline.signals.registry import KINDS
 
 Status = Literal["open", "update", "close"]
+
+LONG_CHAIN = 3  # hops, from which a chain names its alert whatever else its hosts did
+ROLLOUT_PAUSE = 4 * 3600.0  # seconds without a new host, after which a change is over
 
 
 @dataclass(frozen=True)
@@ -30,34 +37,91 @@ class ModelInfo:
 @dataclass
 class Run:
     id: str
-    entity: str
+    entity: str  # the one that it opened with
     model: ModelInfo  # of the example
     opener: int  # the number of a record that it opened with
     ends: float  # event time
     activities: dict[str, Activity] = field(default_factory=dict)
+    series: dict[str, Series] = field(default_factory=dict)  # by kind
     # One record of the main activity, and why it was flagged.
     example: Record = field(default_factory=dict)
     example_kind: str | None = None
     explanation: dict[str, Any] = field(default_factory=dict)
     backlog: bool = False
 
+    members: Members = field(default_factory=Members)
+    chain: Chain | None = None
+    storm: bool = False  # it stands for the alerts of its kind that came too fast
+    merged_into: str | None = None
+    linked: list[str] = field(default_factory=list)
+
     heard: float = 0.0  # wall clock: its last record arrived
     told: float = 0.0  # wall clock: its last revision was due
+    told_clock: float = 0.0  # event time that its last revision reached
+    told_gist: str = ""  # see `revisions._gist`
     revisions: int = 0
-    updates: int = 0  # since a new kind of activity appeared
+    updates: int = 0  # since its gist changed
     news: bool = False  # since its last revision
     closed: bool = False
     reopened: bool = False
 
+    def extend(self, part: Summary) -> None:
+        self.ends = max(self.ends, part.ends)
+        self._add(part.activity, part.series)
+        self.members.merge(part.members)
+
+    def absorb(self, other: "Run") -> None:
+        """Take over all that another run has found. Its parts are not copied."""
+        self.ends = max(self.ends, other.ends)
+        for kind, activity in other.activities.items():
+            self._add(activity, other.series.get(kind))
+        self.members.merge(other.members)
+        self.take_chain(other.chain)
+        if other.example_kind == self.ranked[0].kind != self.example_kind:
+            self.example, self.example_kind = other.example, other.example_kind
+            self.explanation, self.model = other.explanation, other.model
+
+    def take_chain(self, chain: Chain | None) -> None:
+        if chain and (self.chain is None or chain.strength > self.chain.strength):
+            self.chain = chain
+
     @property
     def ranked(self) -> list[Activity]:
-        """The main activity, which names the alert, first."""
+        """The main activity first."""
+        long_chain = self.chain is not None and len(self.chain.steps) >= LONG_CHAIN
 
-        def place(activity: Activity) -> tuple[float, float, str]:
+        def place(activity: Activity) -> tuple[bool, float, float, str]:
             rank = KINDS[activity.kind].rank if KINDS[activity.kind].specific else math.inf
-            return rank, -activity.total_score, activity.kind
+            leads = long_chain and activity.kind == "lateral"
+            return not leads, rank, -activity.total_score, activity.kind
 
         return sorted(self.activities.values(), key=place)
+
+    @property
+    def is_crowd(self) -> bool:
+        """Whether several hosts do the same, as opposed to handing it on along a chain."""
+        return self.storm or (self.chain is None and self.members.count > 1)
+
+    @property
+    def is_change(self) -> bool:
+        many = self.is_crowd and not self.storm and self.members.count >= MANY
+        return many and not any(map(is_hostile, self.activities.values()))
+
+    @property
+    def hosts(self) -> list[str]:
+        """Those that are known by name, the first one first."""
+        acting = [member.host for member in self.members.earliest]
+        return list(dict.fromkeys([*(self.chain.hosts if self.chain else ()), *acting]))
+
+    @property
+    def linking(self) -> list[str]:
+        """The hosts through which it is linked to other alerts. A crowd says little about each."""
+        return [] if self.merged_into or self.storm or self.is_change else self.hosts
+
+    @property
+    def began(self) -> float:
+        """When its first record was logged."""
+        return float(min(activity.first["clock"] for activity in self.activities.values()))
 
     @property
     def start(self) -> float:
@@ -67,15 +131,29 @@ class Run:
     def last_clock(self) -> float:
         return max(activity.end for activity in self.activities.values())
 
+    @property
+    def closes(self) -> float:
+        """In event time, if nothing follows. A change is over once no more hosts take it up."""
+        return self.members.latest + ROLLOUT_PAUSE if self.is_change else self.ends
+
+    def _add(self, activity: Activity, series: Series | None) -> None:
+        kind = activity.kind
+        if known := self.activities.get(kind):
+            known.merge(activity)
+        else:
+            self.activities[kind] = activity
+        if series:
+            self.series[kind] = self.series[kind] + series if kind in self.series else series
+
 
 class PackedRun:
     """A silent run in a tenth of the memory, with the fields that say when it next needs work."""
 
     def __init__(self, run: Run) -> None:
-        self.id = run.id
-        self.start, self.last_clock, self.ends = run.start, run.last_clock, run.ends
+        self.id, self.linking = run.id, run.linking
+        self.start, self.last_clock, self.closes = run.start, run.last_clock, run.closes
         self.heard, self.told, self.news = run.heard, run.told, run.news
-        self.revisions, self.updates = run.revisions, run.updates
+        self.revisions, self.updates, self.told_clock = run.revisions, run.updates, run.told_clock
         self.closed, self.reopened = run.closed, run.reopened
         self._packed = zlib.compress(pickle.dumps(run), 1)  # never leaves this process
 

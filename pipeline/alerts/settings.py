@@ -15,4 +15,5 @@ class AlertSettings(Settings):
     # Seconds on the wall clock. By default, as long as it takes the run to end in event time.
     close_after: float | None = Field(None, gt=0)
     max_open_alerts: int = Field(5000, ge=1)
+    storm_rate: int = Field(20, ge=1)  # new alerts of one kind in an hour of event time
     allow_list: Path | None = None

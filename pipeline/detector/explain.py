@@ -9,10 +9,10 @@ import polars as pl
 from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.model.version import Model
 from pipeline.markov import PADDING
+from pipeline.signals.registry import SIGNALS
 from pipeline.states.encoding import CATEGORY_WEIGHT, Vectors
 from pipeline.words import rounded, size, span
 
-LEAST_SHARE = 0.01
 FEATURES = 5
 NOTABLE = 1.0  # in deviations of the whole network's traffic
 
@@ -24,16 +24,15 @@ def explain(model: Model, records: pl.DataFrame) -> list[dict[str, Any]]:
     vectors = model.encoding.encode(records).vectors
     evidence = records[[f"evidence_{name}" for name in EVIDENCE]].rows()
     windows = model.current_windows(records["window"].to_numpy())
-    return [
-        {
-            "signals": _shares(model, weights),
-            "features": _differences(model, int(window[-1]), vector, observed),
-            "path": _paths(model, window[window != PADDING].tolist()),
-        }
-        for observed, vector, weights, window in zip(
-            values, vectors, evidence, windows, strict=True
+    explanations = []
+    for observed, vector, weights, window in zip(values, vectors, evidence, windows, strict=True):
+        signals = _shares(model, weights)
+        states = window[window != PADDING].tolist() if _is_about_order(signals) else []
+        features = _differences(model, int(window[-1]), vector, observed)
+        explanations.append(
+            {"signals": signals, "features": features, "path": _paths(model, states)}
         )
-    ]
+    return explanations
 
 
 def describe_state(model: Model, state: int) -> str:
@@ -67,13 +66,18 @@ class _Usual:
 def _shares(model: Model, weights: tuple[float, ...]) -> list[dict[str, Any]]:
     if model.settings.score != "default":
         return [{"name": model.settings.score, "share": 1.0}]
-    ranked = sorted(zip(weights, EVIDENCE, strict=True), reverse=True)
-    total = sum(weights)
-    return [
-        {"name": name, "share": round(weight / total, 3)}
-        for weight, name in ranked
-        if weight > LEAST_SHARE * total
-    ]
+    # Evidence does not add up, so only a signal that flags the record by itself has mattered.
+    flagging = sorted(pair for pair in zip(weights, EVIDENCE, strict=True) if pair[0] > 1)
+    total = sum(weight for weight, _ in flagging)
+    return [{"name": name, "share": round(weight / total, 3)} for weight, name in flagging[::-1]]
+
+
+def _is_about_order(signals: list[dict[str, Any]]) -> bool:
+    """Whether the states before a record say why it was flagged."""
+    kinds = [SIGNALS[each["name"]].kind for each in signals if each["name"] in SIGNALS]
+    if not kinds:  # all but one of the papers' scores judge a sequence
+        return any(each["name"] != "distance" for each in signals)
+    return not any(k.specific for k in kinds) and any(k.name in ("order", "streak") for k in kinds)
 
 
 def _differences(

@@ -9,6 +9,7 @@ from pipeline.detector.exclusion import Exclusion
 from pipeline.errors import RarepathError
 from pipeline.records.networks import Networks
 from pipeline.settings import Settings
+from pipeline.signals.hop import PATH_SEARCH
 from pipeline.signals.registry import SIGNALS
 from pipeline.states.pcstream import Parameters
 
@@ -27,7 +28,7 @@ Score = Literal[
 if TYPE_CHECKING:
     Evidence = str
 else:
-    Evidence = Literal[*SIGNALS]
+    Evidence = Literal[*SIGNALS, PATH_SEARCH]
 
 # These may differ from one run of a model to the next. The others shape the model itself.
 ADJUSTABLE = {"score", "budget", "withhold", "refresh", "half_life_days", "search_memory_mb"}

@@ -59,9 +59,9 @@ class Activity:
         self.failed += other.failed
         self.highest |= {n: max(v, self.highest.get(n, v)) for n, v in other.highest.items()}
         self.start, self.end = min(self.start, other.start), max(self.end, other.end)
-        self.first = min(self.first, other.first, key=lambda record: record["number"])
-        self.peak = max(self.peak, other.peak, key=lambda r: (r["score"], -r["number"]))
-        self.last = max(self.last, other.last, key=lambda record: record["number"])
+        self.first = min(self.first, other.first, key=logged)
+        self.peak = min(self.peak, other.peak, key=lambda r: (-r["score"], logged(r)))
+        self.last = max(self.last, other.last, key=logged)
         self.ports = commonest(Counter(self.ports) + Counter(other.ports))
         self.peers = commonest(Counter(self.peers) + Counter(other.peers))
 
@@ -119,6 +119,11 @@ class Activity:
         users = counted(int(others), "other host") if others else "no other host"
         verb = "talk" if others > 1 else "talks"
         return f"; {users} {verb} to it, and it was first seen at {timestamp(since)[:16]}Z"
+
+
+def logged(record: Record) -> tuple[float, int]:
+    """Orders records, also those of different hosts."""
+    return record["clock"], record["number"]
 
 
 def commonest(counts: Counter[str]) -> dict[str, int]:

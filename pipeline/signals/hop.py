@@ -25,6 +25,7 @@ TO_A_WORKSTATION = 2.0  # nats, also for a known server on a port that nobody us
 BY_ADMINISTRATION = 2.0
 NEGOTIATED_PORT = -2.0  # FTP and RPC are answered on a new port each time
 RETURNS_WITHIN = 26 * 3600.0  # seconds for which its alert stays open
+PATH_SEARCH = "path_search"  # under this name, the `ignore` setting leaves every hop on its own
 
 
 def _sentence(activity: Activity) -> str:

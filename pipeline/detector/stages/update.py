@@ -69,7 +69,9 @@ def update(
     )
     verdicts = decide(seen, weighed, allowed, chosen)
     told = reported(seen, verdicts.score)
-    watched = told.settled | (verdicts.advice.watched & (seen.inbound | ~seen.unanswered))
+    # Of the probes from inside, only a host's very first record can be one of a forged flood.
+    telling = seen.inbound | ~seen.unanswered | (seen.number == 0)
+    watched = told.settled | (verdicts.advice.watched & telling)
     records = extended(
         records,
         allowed=allowed,

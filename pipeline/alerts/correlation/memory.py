@@ -1,0 +1,75 @@
+"""A bounded mapping that can be stored, whole or as its changes."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, KeysView, ValuesView
+from functools import cache, lru_cache
+from hashlib import blake2b
+from typing import Any, Generic, TypeVar
+
+from pydantic import TypeAdapter
+
+Value = TypeVar("Value")
+
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+
+
+@lru_cache(maxsize=256)
+def derived(*parts: object) -> int:
+    """A 64-bit key or id that is the same in every process."""
+    return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest())
+
+
+class Memory(Generic[Value]):
+    """When its values' sizes add up to over `most`, it forgets those that were set longest ago.
+
+    A value that is changed in place must be set again.
+    """
+
+    def __init__(
+        self, values: type[Value], most: int, size: Callable[[Value], int] = lambda _: 1
+    ) -> None:
+        self._adapter, self._room, self._size = _adapter(values), most, size
+        self._sizes: dict[int, int] = {}
+        self._entries: OrderedDict[int, Value] = OrderedDict()
+        self._changed: dict[int, None] = {}  # in the order in which they were last set
+
+    def __getitem__(self, key: int) -> Value:
+        return self._entries[key]
+
+    def __setitem__(self, key: int, value: Value) -> None:
+        self._entries[key] = value
+        self._entries.move_to_end(key)
+        self._changed.pop(key, None)
+        self._changed[key] = None
+        self._room += self._sizes.get(key, 0) - (size := self._size(value))
+        self._sizes[key] = size
+        while self._room < 0:
+            oldest, _ = self._entries.popitem(last=False)
+            self._room += self._sizes.pop(oldest)
+            # Not a change to store: whoever applies the others forgets the same one.
+            self._changed.pop(oldest, None)
+
+    def get(self, key: int) -> Value | None:
+        return self._entries.get(key)
+
+    def keys(self) -> KeysView[int]:
+        return self._entries.keys()
+
+    def values(self) -> ValuesView[Value]:
+        return self._entries.values()
+
+    def dump(self) -> list[tuple[int, Any]]:
+        return self._plain(self._entries)
+
+    def changes(self) -> list[tuple[int, Any]]:
+        """What was set since the last call."""
+        changed, self._changed = self._changed, {}
+        return self._plain(changed)
+
+    def apply(self, stored: Iterable[tuple[int, Any]]) -> None:
+        for key, value in stored:
+            self[key] = self._adapter.validate_python(value)
+            del self._changed[key]
+
+    def _plain(self, keys: Iterable[int]) -> list[tuple[int, Any]]:
+        return [(key, self._adapter.dump_python(self._entries[key])) for key in keys]

@@ -1,0 +1,45 @@
+"""The hosts that take part in an alert: how many, and which came first."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+EARLIEST = 32  # hosts that are kept by name
+SKETCHED = 1024  # hosts that are counted exactly; more are estimated, to about 3%
+MANY = 5  # hosts, from which the same harmless-looking thing is a change to the network
+
+
+class Member(NamedTuple):
+    time: float  # of its first record
+    host: str
+    address: str  # at the other end of that record
+
+
+@dataclass
+class Members:
+    """It takes bounded memory, and does not depend on the order in which hosts arrive."""
+
+    earliest: list[Member] = field(default_factory=list)
+    # The lowest of the hosts' 64-bit keys. The more hosts there are, the closer these lie to 0.
+    keys: list[int] = field(default_factory=list)
+    latest: float = 0.0  # when the last of them joined
+
+    def merge(self, other: "Members") -> None:
+        before = self.keys
+        self.keys = sorted({*before, *other.keys})[: SKETCHED + 1]
+        if self.keys != before:
+            self.latest = max(self.latest, other.latest)
+        firsts: dict[str, Member] = {}
+        for member in sorted([*self.earliest, *other.earliest]):
+            firsts.setdefault(member.host, member)
+        self.earliest = list(firsts.values())[:EARLIEST]
+
+    @property
+    def count(self) -> int:
+        if len(self.keys) <= SKETCHED:
+            return len(self.keys)
+        return max(round(SKETCHED * 2**64 / self.keys[-1]), len(self.keys))
+
+    def __str__(self) -> str:
+        if self.count <= SKETCHED:
+            return f"{self.count:,} hosts"
+        return f"about {float(f'{self.count:.2g}'):,.0f} hosts"
