@@ -6,13 +6,11 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from pipeline.alerts.ecs import Alert, document
+from pipeline.alerts.ecs import RELATED, Alert, document
 from pipeline.alerts.kinds import record_kinds
 from pipeline.alerts.run import ModelInfo, Run
 from pipeline.alerts.summaries import summarise
 from pipeline.hunt.ranking import reasons
-
-RELATED = 64
 
 
 def documents(best: pl.DataFrame, evidence: Iterable[pl.DataFrame], sensor: str) -> list[Alert]:
@@ -36,12 +34,8 @@ def _runs(best: pl.DataFrame, evidence: Iterable[pl.DataFrame], info: ModelInfo)
         # Two signals of one kind may find the same record, which counts once.
         once = rows.select("lead", "number", kind=kinds).to_struct().is_first_distinct()
         for part in summarise(rows, kinds, np.flatnonzero(once)) if len(rows) else ():
-            id, activity = part.episode, part.activity
-            run = runs.setdefault(id, Run(f"{id:016x}", part.entity, info, 0, part.ends))
-            if known := run.activities.get(activity.kind):
-                known.merge(activity)
-            else:
-                run.activities[activity.kind] = activity
+            id = part.episode
+            runs.setdefault(id, Run(f"{id:016x}", part.entity, info, 0, part.ends)).extend(part)
     return runs
 
 

@@ -88,6 +88,7 @@ def test_cutting_batches_elsewhere_changes_no_id_count_or_sentence(seed):
 
 def test_shuffled_records_and_restarts_give_the_count_of_each_episode(model, flagged):
     settings, log, alerts = AlertSettings(), [], []
+    flagged = flagged.filter(pl.len().over("episode") > 10)  # the attacks, which share nothing
     for now, part in enumerate(flagged.sample(fraction=1, shuffle=True, seed=0).iter_slices(500)):
         alerter = Alerter(settings)
         for stored in log:
@@ -147,7 +148,7 @@ def test_openings_only(model, flood):
 
 @pytest.mark.parametrize("resting", [False, True])
 def test_memory_is_bounded_and_no_alert_is_left_open(model, flood, resting):
-    alerter, alerts, sizes = Alerter(AlertSettings(max_open_alerts=5)), [], []
+    alerter, alerts, sizes = Alerter(AlertSettings(max_open_alerts=5, storm_rate=100)), [], []
     for now in range(0, 60, 10):
         distinct = flood.with_columns(
             episode=(pl.row_index() % 8 + 8 * now + 1).cast(pl.UInt64),

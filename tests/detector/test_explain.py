@@ -3,7 +3,9 @@ import math
 import polars as pl
 import pytest
 
+from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.explain import describe_state, explain
+from pipeline.detector.settings import DetectorSettings
 from tests.alerts import scenes
 
 
@@ -33,10 +35,26 @@ def test_an_ordinary_connection_differs_in_nothing():
     assert explain(batch.model, ordinary)[0]["features"] == []
 
 
+def test_only_the_signals_that_flag_a_record_are_listed():
+    record, why = peak("exfiltration")
+    flagging = {n for n in EVIDENCE if record[f"evidence_{n}"] > 1}
+    assert {signal["name"] for signal in why["signals"]} == flagging
+    assert any(0.1 < record[f"evidence_{n}"] <= 1 for n in EVIDENCE)
+
+
+@pytest.mark.parametrize("label", ["order", "beacon", "exfiltration", "scan"])
+def test_the_path_of_states_is_shown_only_where_it_explains(label):
+    assert bool(peak(label)[1]["path"]["observed"]) == (label == "order")
+
+
+def by_path_score(batch):
+    return batch.model.adjusted(DetectorSettings(score="metric1"))
+
+
 def test_the_paths_agree_with_the_scorer_and_share_their_ends():
     batch = scenes.scored()
     records = batch.records.filter(pl.col("log_trajectory").is_finite(), pl.col("number") > 20)[:20]
-    for record, why in zip(records.to_dicts(), explain(batch.model, records), strict=True):
+    for record, why in zip(records.to_dicts(), explain(by_path_score(batch), records), strict=True):
         observed, best = why["path"]["observed"], why["path"]["most_probable"]
         assert [step["state"] for step in observed] == record["window"]
         assert [best[end]["state"] for end in (0, -1)] == [record["window"][e] for e in (0, -1)]
@@ -47,7 +65,7 @@ def test_the_paths_agree_with_the_scorer_and_share_their_ends():
 
 def test_an_entitys_first_record_has_no_hop():
     batch = scenes.scored()
-    (why,) = explain(batch.model, batch.records.filter(number=0)[0])
+    (why,) = explain(by_path_score(batch), batch.records.filter(number=0)[0])
     assert len(why["path"]["observed"]) == 1
     assert why["path"]["most_probable"] == []
 

@@ -96,6 +96,7 @@ SIGNALS = {
     "volume": "Much data sent",
     "long_lived": "Open for hours",
     "hop": "An improbable hop inside",
+    "path_search": "An improbable path across hosts",
     "role": "Out of its role",
 }
 

@@ -1,4 +1,4 @@
-"""The agent on the flagged topic: it turns runs of flagged records into alerts."""
+"""The agent on the flagged topic: one for all hosts, which turns their records into alerts."""
 
 import orjson
 
@@ -23,8 +23,7 @@ class GrouperAgent:
                 continue
             alerter: Alerter = batch.state
             alerts = []
-            for flagged in received([batch], "flagged"):
-                told = flagged.filter("flagged")
+            for told in received([batch], "flagged"):
                 versions = named_versions(told, self._store.layout.epoch)
                 for model, rows in by_version(told, versions, self._models, output):
                     late = rows["backlog"] | (rows[MESSAGE_TIME] < batch.now - BACKLOG_SECONDS)
