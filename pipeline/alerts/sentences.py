@@ -69,8 +69,9 @@ def _crowd(run: Run, main: Activity, others: list[Activity]) -> list[str]:
         habits = [HABITS[each.kind] for each in (main, *others) if each.kind in HABITS]
         since = main.first.get("peer_first_seen")
         new = "change" in run.activities or since is None or since > run.start - 2 * DAY
+        how = "" if new else " in a new way"
         return [
-            f"{hosts} began to use {main.named_peers} on {main.named_ports}{' in a new way' * (not new)}"
+            f"{hosts} began to use {main.named_peers} on {main.named_ports}{how}"
             f"{'; ' * bool(habits)}{', and '.join(habits)}: this looks like a rollout, "
             "but an outbreak would spread in the same way.",
             began,

@@ -62,12 +62,13 @@ def alerts_on(records, allow=None, start=None):
 
 
 def about(alerts, attack):
-    """The alerts on the attacker that overlap the attack."""
+    """The alerts on the attacker alone that overlap the attack."""
     begin = OFFICE.start + attack.at
     return [
         alert
         for alert in alerts
         if alert["rarepath"]["entity"] == f"{OFFICE.address(attack.host)} out"
+        and "crowd" not in alert["rarepath"]
         and _seconds(alert["event"]["start"]) <= begin + attack.seconds
         and _seconds(alert["event"]["end"]) >= begin
     ]
