@@ -36,3 +36,10 @@ def kdd_rows(count, seed=0):
     sizes = {"src_bytes": rng.lognormal(4 + 2 * kind, 0.3).round(), "sensor": "kdd"}
     given = dict.fromkeys(KDD_SCHEMA) | numbers | words | sizes
     return pl.DataFrame(given).cast(KDD_SCHEMA)
+
+
+def long_connections(starts, host, peers):
+    """Odd enough for an alert, and of a kind that can become a habit."""
+    ends = {"src_ip": host, "dst_ip": peers * len(starts), "dst_port": 7000}
+    times = np.repeat(starts, len(peers))
+    return flows(len(times), ts=times, duration=12 * 3600.0, src_bytes=90_000, **ends)

@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from pipeline.alerts.feedback import Feedback
+from pipeline.alerts.feedback import Feedback, Verdict
 from pipeline.alerts.kinds import KIND_NAMES, record_kinds
 from pipeline.errors import RarepathError
 from pipeline.records.fields import PROTOCOL_NUMBERS, protocol
@@ -150,15 +150,14 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
             addresses = addresses.filter(self._networks.contains(addresses)).unique()
             tests = {rule.id: rule.matches(addresses) for rule in self.rules}
             _apply(tests, records, np.arange(len(records)), match)
-        if self.feedback:
-            excused = records["entity"].is_in([each.entity for each in self.feedback])
-            theirs = records.filter(excused)
-            if present := set(theirs["entity"].unique()):
-                tests = {f.id: f.matches(flows) for f in self.feedback if f.entity in present}
-                kinds = pl.Series(KIND_NAMES).gather(record_kinds(theirs))
-                theirs = theirs.with_columns(kind=kinds, port=kind.port_name)
-                _apply(tests, theirs, np.flatnonzero(excused.to_numpy()), match)
+        self._apply_feedback("benign", records, match)
         return match
+
+    def confirmed(self, records: pl.DataFrame) -> NDArray[np.bool_]:
+        """The records of what was confirmed as malicious: the `confirmed` of a detector."""
+        match = Allowed(np.zeros(len(records), bool), Counter())
+        self._apply_feedback("malicious", records, match)
+        return match.allowed
 
     def counting(self, hits: Counter[str]) -> Callable[[pl.DataFrame], NDArray[np.bool_]]:
         """The `allow` argument of a detector. It adds to `hits`."""
@@ -169,6 +168,17 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
             return match.allowed
 
         return allow
+
+    def _apply_feedback(self, verdict: Verdict, records: pl.DataFrame, match: Allowed) -> None:
+        if not (given := [each for each in self.feedback if each.verdict == verdict]):
+            return
+        judged = records["entity"].is_in([each.entity for each in given])
+        theirs, kind = records.filter(judged), kind_of_batch(records)
+        if present := set(theirs["entity"].unique()):
+            tests = {f.id: f.matches(kind.has_hosts) for f in given if f.entity in present}
+            kinds = pl.Series(KIND_NAMES).gather(record_kinds(theirs))
+            theirs = theirs.with_columns(kind=kinds, port=kind.port_name)
+            _apply(tests, theirs, np.flatnonzero(judged.to_numpy()), match)
 
     @cached_property
     def _networks(self) -> Networks:

@@ -58,7 +58,7 @@ class AlertPrinter:
             ]
         )
         notes = [ours["status"]] * self._live + ["young model"] * ours["young"]
-        notes += ["backlog"] * ours["backlog"]
+        notes += ["backlog"] * ours["backlog"] + ([ours["verdict"]] if "verdict" in ours else [])
         text = visible(alert["message"]) + (f" [{', '.join(notes)}]" if notes else "")
         width = min(console.width, LONGEST_LINE)
         wrapped = textwrap.fill(text, width, initial_indent=INDENT, subsequent_indent=INDENT)
@@ -69,19 +69,24 @@ class AlertPrinter:
 
 
 def print_listing(rows: Sequence[dict[str, Any]], if_empty: str) -> None:
-    """Rules or feedback: a table on a terminal, else JSON lines."""
+    """A table on a terminal, else JSON lines."""
     if not rows:
         print(if_empty, file=sys.stderr)
     elif not sys.stdout.isatty():
         sys.stdout.writelines(map(json_line, rows))
     else:
-        table = Table(box=None, pad_edge=False, header_style="bold underline")
-        for name in rows[0]:
-            justify: Literal["left", "right"] = "right" if name == "hits" else "left"
-            table.add_column(name.title(), justify=justify, no_wrap=name == "id", overflow="fold")
-        for row in rows:
-            table.add_row(*map(_cell, row.values()))
-        Console().print(table)
+        print_table(rows)
+
+
+def print_table(rows: Sequence[dict[str, Any]]) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold underline")
+    for name, first in rows[0].items():
+        justify: Literal["left", "right"] = "right" if type(first) is int else "left"
+        title = name.replace("_", " ").capitalize()
+        table.add_column(title, justify=justify, no_wrap=name == "id", overflow="fold")
+    for row in rows:
+        table.add_row(*map(_cell, row.values()))
+    Console(width=None if sys.stdout.isatty() else LONGEST_LINE).print(table)
 
 
 def json_line(alert: Alert) -> str:

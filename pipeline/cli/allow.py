@@ -1,18 +1,15 @@
 """`rarepath allow add|list|remove`"""
 
-import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
 from pipeline.cli.alert_options import AllowListFile, allow_store, remove_entry
+from pipeline.cli.triage_options import time_from_now
 from pipeline.errors import RarepathError
-from pipeline.moments import moment
 
 command = typer.Typer(no_args_is_help=True, help="Keep known traffic out of alerts and learning.")
-
-UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 @command.command()
@@ -53,7 +50,9 @@ def add(
                 "protocol": protocol,
                 "direction": direction,
                 "reason": reason,
-                "expires": None if expires is None else _expiry(expires),
+                "expires": None
+                if expires is None
+                else time_from_now(expires, "--expires", ago=False),
             }
         )
     except ValidationError as error:
@@ -92,15 +91,3 @@ def remove(
 ) -> None:
     """Remove a rule."""
     remove_entry(allow_list, id, "rule")
-
-
-def _expiry(text: str) -> datetime:
-    if length := re.fullmatch(r"(\d{1,5})([mhdw])", text):
-        now = datetime.now(UTC).replace(microsecond=0)
-        return now + timedelta(**{UNITS[length[2]]: int(length[1])})
-    try:
-        return moment(text)
-    except ValueError:
-        raise RarepathError(
-            f"cannot read --expires {text!a}; write it like 12h, 30d or 2031-06-01T18:00"
-        ) from None

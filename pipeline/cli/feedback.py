@@ -1,14 +1,19 @@
 """`rarepath feedback`"""
 
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pipeline.cli.alert_options import AllowListFile, allow_store, remove_entry
+from pipeline.cli.triage_options import sent_revisions
 from pipeline.errors import RarepathError
+
+if TYPE_CHECKING:
+    from pipeline.alerts.feedback import Verdict
+
+_DONE = {"benign": "excused", "acknowledged": "acknowledged", "malicious": "confirmed as malicious"}
 
 
 def command(
@@ -16,60 +21,70 @@ def command(
     benign: Annotated[
         bool, typer.Option("--benign", help="Excuse what the alert shows, for its host alone.")
     ] = False,
-    undo: Annotated[bool, typer.Option("--undo", help="Take that back.")] = False,
-    listing: Annotated[bool, typer.Option("--list", help="List what is excused.")] = False,
-    reason: Annotated[str, typer.Option(help="Why it is benign.")] = "",
+    acknowledge: Annotated[
+        bool, typer.Option("--acknowledge", help="Note that it was seen. Detection is unchanged.")
+    ] = False,
+    malicious: Annotated[
+        bool, typer.Option("--malicious", help="Never learn or excuse what the alert shows.")
+    ] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Take the verdict back.")] = False,
+    listing: Annotated[bool, typer.Option("--list", help="List the verdicts.")] = False,
+    reason: Annotated[str, typer.Option(help="Why, or a ticket's number.")] = "",
     alerts: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="JSON lines with the alert. Default: the topic."),
     ] = None,
     allow_list: AllowListFile = None,
 ) -> None:
-    """Say that an alert was wrong, so that the same behaviour of that host alerts no more."""
-    from pipeline.alerts.feedback import Feedback, find_alert
-    from pipeline.alerts.terminal import print_listing
-    from pipeline.words import visible
-
-    if benign + undo + listing != 1 or listing != (alert_id is None):
-        raise RarepathError("give ALERT_ID --benign, ALERT_ID --undo, or --list")
+    """Give your verdict on an alert. It replaces an earlier one."""
+    if benign + acknowledge + malicious + undo + listing != 1 or listing != (alert_id is None):
+        raise RarepathError(
+            "give ALERT_ID with one of --benign, --acknowledge, --malicious and --undo; or --list"
+        )
     if alert_id is None:
-        with allow_store(allow_list) as store:
-            given, hits = store.load().feedback, store.hits()
-        rows = [
-            {
-                "id": each.id,
-                "excuses": str(each),
-                "reason": each.reason,
-                "given": each.given.date().isoformat(),
-                "hits": hits.get(each.id, 0),
-            }
-            for each in given
-        ]
-        print_listing(rows, "no feedback")
+        _list(allow_list)
     elif undo:
         remove_entry(allow_list, alert_id, "feedback on")
     else:
-        alert = find_alert(alert_id, _revisions(alerts, allow_list))
-        try:
-            feedback = Feedback.on(alert, datetime.now(UTC).replace(microsecond=0), reason)
-        except (KeyError, TypeError, ValueError):
-            raise RarepathError(f"the alert {alert_id!a} is not as rarepath wrote it") from None
-        with allow_store(allow_list) as store:
-            store.change(lambda before: before.adding(feedback))
-        typer.echo(visible(f"excused {feedback}"))
+        verdict: Verdict = "benign" if benign else "malicious" if malicious else "acknowledged"
+        _give(alert_id, verdict, reason, alerts, allow_list)
 
 
-def _revisions(file: Path | None, allow_list: Path | None) -> Iterable[bytes]:
+def _give(
+    alert_id: str, verdict: "Verdict", reason: str, alerts: Path | None, allow_list: Path | None
+) -> None:
+    from pipeline.alerts.feedback import Feedback
     from pipeline.alerts.settings import AlertSettings
+    from pipeline.alerts.triage.history import find_alert
+    from pipeline.alerts.triage.selection import not_ours
+    from pipeline.words import visible
 
-    if file:
-        with file.open("rb") as lines:
-            yield from lines
-    elif AlertSettings.load(allow_list=allow_list).allow_list:
+    if not alerts and AlertSettings.load(allow_list=allow_list).allow_list:
         raise RarepathError("name the JSON lines that hold the alert with --alerts FILE")
-    else:
-        from pipeline.bus.kafka.public import alert_messages
-        from pipeline.bus.settings import BusSettings
+    alert = find_alert(alert_id, sent_revisions([alerts] if alerts else []))
+    try:
+        feedback = Feedback.on(alert, datetime.now(UTC).replace(microsecond=0), reason, verdict)
+    except (LookupError, TypeError, ValueError):
+        raise not_ours(alert_id) from None
+    with allow_store(allow_list) as store:
+        store.change(lambda before: before.adding(feedback))
+    typer.echo(visible(f"{_DONE[verdict]} {feedback}"))
 
-        for messages in alert_messages(BusSettings.load(), old=True, new=False):
-            yield from (message.value or b"" for message in messages)
+
+def _list(allow_list: Path | None) -> None:
+    from pipeline.alerts.terminal import print_listing
+
+    with allow_store(allow_list) as store:
+        given, hits = store.load().feedback, store.hits()
+    rows = [
+        {
+            "id": each.id,
+            "verdict": each.verdict,
+            "about": str(each),
+            "reason": each.reason,
+            "given": each.given.date().isoformat(),
+            "hits": hits.get(each.id, 0),
+        }
+        for each in given
+    ]
+    print_listing(rows, "no feedback")

@@ -13,17 +13,8 @@ from pipeline.errors import RarepathError
 
 VERBS = {
     "On files": ("demo", "hunt", "train", "detect", "read", "simulate"),
-    "On Kafka": (
-        "init",
-        "run",
-        "produce",
-        "alerts",
-        "forward",
-        "status",
-        "model",
-        "allow",
-        "feedback",
-    ),
+    "On Kafka": ("init", "run", "produce", "forward", "status", "model"),
+    "Triage, on either": ("alerts", "host", "feedback", "allow", "habits"),
     "Research": ("paths", "evaluate"),
 }
 

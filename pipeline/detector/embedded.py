@@ -44,9 +44,10 @@ class Detector:
         *,
         frozen: bool = False,
         allow: Allow | None = None,
+        confirmed: Allow | None = None,
     ) -> None:
         self.counts: Counter[str] = Counter()  # warming, scored, flagged, learned, withheld
-        self._learning, self._allow = not frozen, allow
+        self._learning, self._allow, self._confirmed = not frozen, allow, confirmed
         self._warm_up: WarmUp | None = None
         self._round = Round()
         if isinstance(start, Checkpoint):
@@ -106,7 +107,12 @@ class Detector:
 
     def _score(self, model: Model, records: pl.DataFrame) -> pl.DataFrame:
         updated = update(
-            model, self._tracker, assign(model, records), learning=self._learning, allow=self._allow
+            model,
+            self._tracker,
+            assign(model, records),
+            learning=self._learning,
+            allow=self._allow,
+            confirmed=self._confirmed,
         )
         if updated.samples is not None:
             self._round = Round(

@@ -41,6 +41,9 @@ class WatchedAllowList:
                 _warn(f"hit counts are not stored: {error}")
         return allowed
 
+    def confirmed(self, records: pl.DataFrame) -> Flags:
+        return self._list.confirmed(records)
+
     def summary(self) -> str:
         hits = ", ".join(f"{count:,} by {id}" for id, count in self._hits.most_common())
         return visible(f"allowed: {hits or 'none'}")

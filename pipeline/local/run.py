@@ -11,9 +11,11 @@ from typing import Self
 
 import polars as pl
 
+from pipeline.alerts.destinations.revision import Revision
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.settings import AlertSettings
 from pipeline.alerts.terminal import json_line
+from pipeline.alerts.triage.history import History
 from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector, Scored
 from pipeline.detector.model.checkpoint import Checkpoint
@@ -29,6 +31,8 @@ from pipeline.outputs import LineFile, writing
 from pipeline.records import Names
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
 from pipeline.words import counted
+
+KEPT_ALERTS = 1000  # in the model, for `rarepath host`
 
 
 class Run:
@@ -51,7 +55,9 @@ class Run:
         self._allow = WatchedAllowList(alerts.allow_list) if alerts.allow_list else None
         loaded = load_checkpoint(files.model) if files.model else None
         start = loaded.adjusted(settings) if loaded else settings
-        self.detector, self.stop = Detector(start, frozen=frozen, allow=self._allow), Stop()
+        confirmed = self._allow.confirmed if self._allow else None
+        self.detector = Detector(start, frozen=frozen, allow=self._allow, confirmed=confirmed)
+        self.stop = Stop()
         self._files, self._alerter = files, Alerter(alerts)
         self._page = RunReport() if files.report else None
         # What was set for this run alone is not saved.
@@ -59,6 +65,7 @@ class Run:
         self._new_alerts = 0
         self._unsent: list[Alert] = []
         position = loaded.position if loaded else None
+        self._sent = History.load(position.sent if position else b"")
         if position:
             self._alerter.apply(position.alerts)
             if files.save:
@@ -96,7 +103,7 @@ class Run:
             if self._page and report and not (self._nothing_new and report.is_file()):
                 with self.stop.on_failure():
                     logs = f"From {self._files.describe_logs()}."
-                    self._page.write(report, "rarepath", [logs], warnings=self._notes())
+                    self._page.write(report, "rarepath", [logs], warnings=[*self._notes()])
 
     def summary(self) -> list[str]:
         counts = self.detector.counts
@@ -134,6 +141,8 @@ class Run:
             if files.alerts:
                 copy = stack.enter_context(closing(LineFile(files.alerts, append=True)))
                 outlets.insert(0, lambda alerts: copy.write("".join(map(json_line, alerts))))
+            if files.save:
+                outlets.append(self._remember)
             scores = ScoreFile(files.scores, files.score_details) if files.scores else None
             results = Results(self._alerter, self._page, *outlets, failures=stop.failures)
             stack.enter_context(results.ticking())
@@ -151,6 +160,10 @@ class Run:
             with stop.on_failure():
                 scores.close(self.detector.counts["warming"])
 
+    def _remember(self, alerts: list[Alert]) -> None:
+        self._sent.add(map(Revision.of, alerts))
+        self._sent.keep_latest(KEPT_ALERTS)
+
     def _save(self) -> None:
         if self._files.save and self.bookmarks and self.detector.model:
             checkpoint = self.detector.checkpoint.kept(self._kept, self._alerter.dump())
@@ -160,7 +173,9 @@ class Run:
             read = self.bookmarks.saved(all_taken=all_taken)
             # Names are read ahead of the flows, so the run after an early end reads them again.
             names = self.names.dump() if all_taken else self._earlier_names
-            position = replace(checkpoint.position, unsent=unsent, read=read)
+            position = replace(
+                checkpoint.position, unsent=unsent, sent=self._sent.dump(), read=read
+            )
             save_checkpoint(replace(checkpoint, position=position, names=names), self._files.save)
 
 

@@ -46,7 +46,7 @@ def parse_file(
 
     In a file that is `growing`, a last line with no end is skipped.
     """
-    with _open(path) as file:
+    with open_input(path) as file:
         if _is_parquet(file):
             results = _of_parquet(path, recognise, on_bytes, size)
         else:
@@ -57,7 +57,7 @@ def parse_file(
             yield out
 
 
-def _open(path: Path) -> io.FileIO:
+def open_input(path: Path) -> io.FileIO:
     try:
         if str(path) == STANDARD_INPUT:
             return io.FileIO(sys.stdin.fileno(), closefd=False)

@@ -10,6 +10,11 @@ PROBATION_DAYS = 3
 NEXT_DAY = 20 * 3600.0  # seconds: the same hour tomorrow, or a little earlier
 SLACK = 1.3  # an excuse reaches this many times as far as what earned it
 
+# A relation's habit is that of its client, unless that calls in from outside.
+_INBOUND = pl.col("direction") == "inbound"
+HOST = pl.when(_INBOUND).then("server").otherwise("client")
+PEER = pl.when(_INBOUND).then("client").otherwise("server")
+
 
 def with_habits(relations: pl.DataFrame) -> pl.DataFrame:
     """Take in each relation's latest `oddity` and `hostile`."""

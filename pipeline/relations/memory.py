@@ -10,7 +10,7 @@ import polars as pl
 from pipeline.arrays import Floats
 from pipeline.keys import Keys
 from pipeline.relations import naming
-from pipeline.relations.habits import with_habits
+from pipeline.relations.habits import HOST, PEER, with_habits
 from pipeline.relations.index import Index
 from pipeline.relations.schema import CONTACT, IDENTITY, KEPT, LEVELS, no_relations
 
@@ -32,6 +32,7 @@ class Relations:
     # judge, and whatever is not suspect joins the baseline.
     baseline_until: float = 0.0
     named_since: float | None = None  # the time of the first contact with a named server
+    port_habits_undone: tuple[str, ...] = ()  # hosts whose excuses from format 1 no longer hold
 
     @cached_property
     def index(self) -> Index:
@@ -107,16 +108,17 @@ class Relations:
         table = with_habits(table).filter(pl.col("last") >= pl.lit(now) - FORGOTTEN)
         return replace(self, table=_bounded(table.select(self.table.columns)))
 
-    def without_habits(self, client: str, server: str | None = None) -> Self:
-        """Take back the excuses that a client has earned, with one server or with all."""
-        theirs = pl.col("client") == client
-        if server is not None:
-            theirs &= pl.col("server") == server
+    def without_habits(self, host: str, peer: str | None = None) -> Self:
+        """Take back a host's excuses: with one peer or with all, and those for a whole port."""
+        theirs = HOST.eq(host)
+        if peer is not None:  # a name's habit has copies under its addresses
+            theirs &= PEER.eq(peer) | pl.col("named")
+        undone = tuple(dict.fromkeys((*self.port_habits_undone, host)))
         reset = {
             name: pl.when(theirs).then(KEPT[name]).otherwise(name)
             for name in ("excused", "odd_days")
         }
-        return replace(self, table=self.table.with_columns(**reset))
+        return replace(self, table=self.table.with_columns(**reset), port_habits_undone=undone)
 
 
 def summed(contacts: pl.DataFrame) -> pl.DataFrame:

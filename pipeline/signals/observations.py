@@ -12,7 +12,7 @@ from pipeline.arrays import Flags, Floats, Integers
 from pipeline.hsmm import Hsmm
 from pipeline.keys import Keys
 from pipeline.markov import TrajectoryScorer
-from pipeline.relations import Familiarity
+from pipeline.relations import Familiarity, Relations
 
 Rows = NDArray[Any]  # a structured array
 Windows = NDArray[np.int32]  # (records, hops + 1) states, newest last, padded on the left
@@ -71,6 +71,8 @@ class ModelView(Protocol):
     def scorer(self) -> TrajectoryScorer: ...
     @property
     def hop_surprises(self) -> NDArray[np.float32]: ...
+    @property
+    def relations(self) -> Relations: ...
     def window_rows(self, windows: Windows) -> Windows: ...
     def current_windows(self, windows: Windows) -> Integers: ...
 

@@ -13,24 +13,25 @@ from pipeline.local.allowing import WatchedAllowList
 from pipeline.records.simulator import conn_log
 from tests.alerts import scenes
 from tests.alerts.scenes import OFFICE, TWO_SCANS, about, parsed
+from tests.cli.commands import call, refusal
 
 FIRST, SECOND = (OFFICE.address(scan.host) for scan in TWO_SCANS)
 
 
-def test_a_rule_is_added_applied_counted_and_removed(rarepath, tmp_path):
+def test_a_rule_is_added_applied_counted_and_removed(tmp_path):
     records = scenes.traffic(TWO_SCANS)
     log, model = scenes.on_disk(tmp_path, records)
     file = ("--allow-list", tmp_path / "allow.json")
-    id = rarepath("allow", "add", "--source", FIRST, "--reason", "audit", *file).stdout.strip()
-    done = rarepath("detect", log, "--model", model, *file)
+    id = call("allow", "add", "--source", FIRST, "--reason", "audit", *file).stdout.strip()
+    done = call("detect", log, "--model", model, *file)
     assert [bool(about(parsed(done.stdout), scan)) for scan in TWO_SCANS] == [False, True]
     hits = len(records.filter(src_ip=FIRST))
     assert f"{hits:,} by {id}" in done.stderr
-    (rule,) = parsed(rarepath("allow", "list", *file).stdout)
+    (rule,) = parsed(call("allow", "list", *file).stdout)
     assert (rule["id"], rule["reason"], rule["hits"]) == (id, "audit", hits)
-    rarepath("allow", "remove", id, *file)
-    assert rarepath("allow", "list", *file).stdout == ""
-    assert "no rule" in rarepath("allow", "remove", id, *file, check=False).stderr
+    call("allow", "remove", id, *file)
+    assert call("allow", "list", *file).stdout == ""
+    assert "no rule" in refusal("allow", "remove", id, *file)
 
 
 @pytest.mark.parametrize(
@@ -44,11 +45,9 @@ def test_a_rule_is_added_applied_counted_and_removed(rarepath, tmp_path):
         (["--port", "22", "--expires", "soon"], "30d"),
     ],
 )
-def test_a_wrong_rule_is_refused(rarepath, tmp_path, flags, cause):
+def test_a_wrong_rule_is_refused(tmp_path, flags, cause):
     file = tmp_path / "allow.json"
-    done = rarepath("allow", "add", "--reason", "x", "--allow-list", file, *flags, check=False)
-    assert done.returncode == 1
-    assert cause in done.stderr
+    assert cause in refusal("allow", "add", "--reason", "x", "--allow-list", file, *flags)
     assert not file.exists()
 
 
@@ -67,7 +66,7 @@ def following(*arguments, close_after):
             process.kill()
 
 
-def test_a_quiet_pipe_closes_alerts_and_the_list_changes_without_a_restart(rarepath, tmp_path):
+def test_a_quiet_pipe_closes_alerts_and_the_list_changes_without_a_restart(tmp_path):
     scans = scenes.traffic(TWO_SCANS).filter(label="scan")
     _, model = scenes.on_disk(tmp_path, scans)
     file = tmp_path / "allow.json"
@@ -80,7 +79,7 @@ def test_a_quiet_pipe_closes_alerts_and_the_list_changes_without_a_restart(rarep
         send(FIRST)
         statuses = [json.loads(process.stdout.readline())["rarepath"]["status"] for _ in range(2)]
         assert statuses == ["open", "close"]
-        rarepath("allow", "add", "--source", SECOND, "--reason", "x", "--allow-list", file)
+        call("allow", "add", "--source", SECOND, "--reason", "x", "--allow-list", file)
         send(SECOND)
         printed, notes = process.communicate()
     assert printed == ""

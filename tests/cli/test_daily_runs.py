@@ -14,9 +14,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from typer.testing import CliRunner
 
-from pipeline.cli.main import app
 from pipeline.detector import model_file
 from pipeline.detector.embedded import Detector
 from pipeline.detector.model_file import load_checkpoint, save_checkpoint
@@ -26,6 +24,7 @@ from pipeline.errors import RarepathError
 from pipeline.local.run import Run
 from pipeline.outputs import LineFile
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, conn_log, simulate
+from tests.cli.commands import attempt
 
 NEXT_DAY = Office(4, 1, seed=1, start=Office().start + 2 * DAY)
 FULL = Path("/dev/full")
@@ -55,15 +54,8 @@ def log(records):
     return "".join(conn_log([records]))
 
 
-def rarepath(*arguments):
-    done = CliRunner().invoke(app, list(map(str, arguments)))
-    if done.exception and not isinstance(done.exception, RarepathError | SystemExit):
-        raise done.exception
-    return done
-
-
 def detect(*arguments):
-    return rarepath("detect", *arguments, "--model", "model", "--save", "model")
+    return attempt("detect", *arguments, "--model", "model", "--save", "model")
 
 
 def is_saved():
@@ -77,20 +69,20 @@ def ids(lines):
 @pytest.mark.parametrize("form", [(), ("--json",), ("--flows",)])
 def test_simulate_writes_over_its_own_logs_only(form, day):
     simulate = ("simulate", "--hosts", 2, "--days", 0.2, *form, "-o")
-    assert [rarepath(*simulate, "own").exit_code for _ in range(2)] == [0, 0]
+    assert [attempt(*simulate, "own").exit_code for _ in range(2)] == [0, 0]
     later = day.with_columns(pl.col("ts") + 100 * DAY)
     Path("conn.log").write_text(log(later))
     Path("conn.json").write_text("".join(conn_log([later], json=True)))
     for name in ("conn.log", "conn.json", "model"):
         before = Path(name).read_bytes()
-        assert "is no simulated log" in str(rarepath(*simulate, name).exception)
+        assert "is no simulated log" in str(attempt(*simulate, name).exception)
         assert Path(name).read_bytes() == before
 
 
 def test_a_run_without_a_model_does_not_replace_one(monkeypatch):
     monkeypatch.setenv("RAREPATH_WARM_UP", "1000")
     before = Path("model").read_bytes()
-    assert "add --model model" in str(rarepath("detect", "conn.log", "--save", "model").exception)
+    assert "add --model model" in str(attempt("detect", "conn.log", "--save", "model").exception)
     assert Path("model").read_bytes() == before
 
 
@@ -146,7 +138,7 @@ def test_a_signal_at_any_point_saves(number, during, monkeypatch):
 
 
 def test_closed_pipes_save_and_the_next_run_sends_what_they_did_not_take(day):
-    expected = ids(rarepath("detect", "conn.log", "--model", "model").stdout)
+    expected = ids(attempt("detect", "conn.log", "--model", "model").stdout)
     reader, writer = os.pipe()
     os.close(reader)
     command = [Path(sys.executable).with_name("rarepath"), "detect", "conn.log"]
@@ -173,7 +165,7 @@ def test_a_full_disk_under_an_output_is_named_and_the_model_is_saved(flag):
     [("simulate", "--days", 0.1, "-o"), ("detect", "conn.log", "--model", "model", "--scores")],
 )
 def test_other_outputs_are_named_too(command):
-    assert f"cannot write {FULL}" in str(rarepath(*command, FULL).exception)
+    assert f"cannot write {FULL}" in str(attempt(*command, FULL).exception)
 
 
 def test_a_damaged_later_log_keeps_what_was_learned():
@@ -197,7 +189,7 @@ def test_a_disk_that_fills_leaves_whole_lines():
 
 
 def test_half_a_line_from_a_killed_run_spoils_no_alert():
-    printed = rarepath("detect", "conn.log", "--model", "model").stdout
+    printed = attempt("detect", "conn.log", "--model", "model").stdout
     Path("alerts").write_text(printed + printed[:50])
     done = detect("conn.log", "--alerts", "alerts")
     assert Path("alerts").read_text() == f"{printed}{printed[:50]}\n{done.stdout}"
@@ -215,7 +207,7 @@ def test_saving_keeps_the_owner_and_is_a_new_version():
 
 def test_a_run_that_scored_nothing_does_not_look_clean(day):
     Path("short.log").write_text(log(day.head(100)))
-    done = rarepath("detect", "short.log", "--report", "page.html", "--save", "new")
+    done = attempt("detect", "short.log", "--report", "page.html", "--save", "new")
     assert done.exit_code == 3 and not Path("new").exists()
     for text in (done.stderr, Path("page.html").read_text()):
         assert "nothing was scored" in text and "rarepath hunt" in text
@@ -252,7 +244,7 @@ def test_a_day_run_again_changes_nothing_and_keeps_its_report():
     assert after.model.counts.total == before[0].model.counts.total
     assert Path("page.html").read_text() == before[1]
     # Without --save, a log can be looked at again.
-    assert "nothing is new" not in rarepath("detect", "conn.log", "--model", "model").stderr
+    assert "nothing is new" not in attempt("detect", "conn.log", "--model", "model").stderr
 
 
 def test_rolling_runs_over_a_folder_score_as_one_run(day):
@@ -260,7 +252,7 @@ def test_rolling_runs_over_a_folder_score_as_one_run(day):
         assert done.exit_code == 0
         return pl.read_csv("scores")["score"].to_list()
 
-    expected = scores(rarepath("detect", "conn.log", "--model", "model", "--scores", "scores"))
+    expected = scores(attempt("detect", "conn.log", "--model", "model", "--scores", "scores"))
     Path("logs").mkdir()
     current, half, found = Path("logs/conn.log"), len(day) // 2, []
     current.write_text(log(day[:half])[:-5000])

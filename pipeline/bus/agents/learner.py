@@ -20,6 +20,7 @@ from pipeline.bus.redis.models import (
 )
 from pipeline.bus.redis.store import Store
 from pipeline.bus.redis.transitions import take_transitions
+from pipeline.bus.redis.undone_habits import UNDONE_HABITS, with_undone
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 from pipeline.detector.learning.learner import Learner
 from pipeline.detector.learning.warm_up import WarmUp
@@ -108,6 +109,11 @@ class LearnerAgent:
         if catalogue and not self._store.settings.frozen:
             self._collect(state, batch.frames.get("samples", []))
             checkpoint = self._learn(state, catalogue, batch.now, output)
+        if catalogue and (requests := self._store.get(UNDONE_HABITS)):
+            checkpoint = with_undone(checkpoint or self._unchanged_version(), requests)
+            state.learner = None  # it starts again from what is published here
+            output.expect(UNDONE_HABITS, requests)
+            output.set(UNDONE_HABITS, None)
         if checkpoint:
             output.expect(CATALOGUE, listed)
             relations, state.published = state.published, checkpoint.model.relations
@@ -115,6 +121,10 @@ class LearnerAgent:
             writes = publication(catalogue, checkpoint, time.time(), same_relations=same)
             for key, value in writes.items():
                 output.set(key, value)
+
+    def _unchanged_version(self) -> Checkpoint:
+        live = self._models.checkpoint()
+        return replace(live, model=replace(live.model, version=live.model.version + 1))
 
     def _warm_up(
         self, state: LearnerState, offered: list[pl.DataFrame], warming: bool, output: Output

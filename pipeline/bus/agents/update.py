@@ -97,7 +97,8 @@ class UpdateAgent:
             named = pl.DataFrame({"key": assigned["key"], "version": versions})
             versions = named.select(pl.col("version").cum_max().over("key")).to_series().to_numpy()
         hits: Counter[str] = Counter()
-        allow = self._allow_store.load().counting(hits)
+        listed = self._allow_store.load()
+        allow = listed.counting(hits)
         learning = not self._store.settings.frozen
         for model, rows in by_version(assigned, versions, self._models, output):
             if np.any(named_versions(rows, epoch) != model.version):
@@ -105,7 +106,14 @@ class UpdateAgent:
             if catalogue and model.version >= catalogue.loaded:
                 for batch in batches:
                     batch.state.follow(catalogue.loaded)
-            updated = update(model, self.tracker(), rows, learning=learning, allow=allow)
+            updated = update(
+                model,
+                self.tracker(),
+                rows,
+                learning=learning,
+                allow=allow,
+                confirmed=listed.confirmed,
+            )
             self._send(model, updated.trajectories, output)
             count_transitions(updated.transitions, output)
             learned = int(updated.transitions.total)

@@ -4,11 +4,10 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import orjson
 import polars as pl
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-from pipeline.alerts.ecs import Alert
+from pipeline.alerts.destinations.revision import Revision
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import INPUT, topic_name
@@ -43,13 +42,8 @@ def produce(settings: BusSettings, batches: Iterable[pl.DataFrame], home_net: Se
     return sent
 
 
-def read_alerts(settings: BusSettings, *, old: bool, new: bool) -> Iterator[list[Alert]]:
+def read_alerts(settings: BusSettings, *, old: bool, new: bool) -> Iterator[list[Revision]]:
     """The revisions that are on the topic, those to come, or both. No consumer group is used."""
-    for messages in alert_messages(settings, old=old, new=new):
-        yield [alert for message in messages if (alert := _alert(message))]
-
-
-def alert_messages(settings: BusSettings, *, old: bool, new: bool) -> Iterator[list[Any]]:
     topic = topic_name(settings, "alerts")
     with kafka_client(settings, KafkaConsumer, auto_offset_reset="earliest") as consumer:
         if topic not in consumer.topics():
@@ -63,15 +57,12 @@ def alert_messages(settings: BusSettings, *, old: bool, new: bool) -> Iterator[l
             consumer.seek(place, offset)
         while new or any(consumer.position(place) < end for place, end in ends.items()):
             polled = [message for part in consumer.poll(500).values() for message in part]
-            yield sorted(polled, key=lambda message: message.timestamp)
+            yield list(_revisions(sorted(polled, key=lambda message: message.timestamp)))
 
 
-def _alert(message: Any) -> Alert | None:
-    try:
-        alert: Alert = orjson.loads(message.value)
-        if alert["rarepath"]["alert_id"]:
-            return alert
-    except (KeyError, TypeError, ValueError):
-        pass
-    log.warning("partition %d, offset %d holds no alert", message.partition, message.offset)
-    return None
+def _revisions(messages: list[Any]) -> Iterator[Revision]:
+    for message in messages:
+        try:
+            yield Revision.parse(message.value or b"")
+        except ValueError:
+            log.warning("partition %d, offset %d holds no alert", message.partition, message.offset)

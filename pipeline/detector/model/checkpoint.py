@@ -45,6 +45,7 @@ class Position:
     round: Round
     alerts: bytes = b""  # a Grouper's dump
     unsent: str = ""  # alerts that an output failed to take, as JSON lines
+    sent: bytes = b""  # the last revisions of the latest alerts, as JSON lines
     read: SavedBookmarks = field(default_factory=SavedBookmarks)
 
 

@@ -22,6 +22,7 @@ EXCUSED = 0.85  # the score of a record that a habit excuses
 class Verdicts:
     advice: Advised
     allowed: Flags  # by the user
+    malicious: Flags  # as the user has confirmed
     suspect: Flags
     hostile: Flags
     inexcusable: Flags  # suspect, of something that never becomes a habit
@@ -31,12 +32,14 @@ class Verdicts:
     episodes: Episodes
 
 
-def decide(seen: Observations, weighed: Weighed, allowed: Flags, chosen: Flags | None) -> Verdicts:
+def decide(
+    seen: Observations, weighed: Weighed, allowed: Flags, malicious: Flags, chosen: Flags | None
+) -> Verdicts:
     """`chosen` are the records that another score than the default flags, if one is selected."""
     score, advice = weighed.score.astype(float), weighed.advice()
     suspect, hostile = score > SUSPECT, weighed.hostility >= HOSTILE
     lasting = weighed.highest(n for n in weighed.evidence if not SIGNALS[n].kind.habitual)
-    inexcusable = suspect & (hostile | advice.inexcusable | (lasting > SUSPECT))
+    inexcusable = suspect & (hostile | malicious | advice.inexcusable | (lasting > SUSPECT))
     habitual = suspect & ~inexcusable & ~allowed
     vague = habitual & (_SHOWN[weighed.causes] == episodes.VAGUE)
     excused = (habitual & (score <= seen.familiar.excused)) | excused_on_port(seen, vague)
@@ -48,6 +51,7 @@ def decide(seen: Observations, weighed: Weighed, allowed: Flags, chosen: Flags |
     return Verdicts(
         advice=advice,
         allowed=allowed,
+        malicious=malicious,
         suspect=suspect,
         hostile=hostile,
         inexcusable=inexcusable,

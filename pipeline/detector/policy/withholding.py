@@ -43,7 +43,8 @@ def lessons(
     """The samples are marked `learn`, or `contact`, or have a `peak` that may move a threshold."""
     advice = verdicts.advice
     unsafe = verdicts.suspect | verdicts.hostile | advice.withheld
-    learned = ~verdicts.allowed & ~(unsafe & withhold)
+    judged = verdicts.allowed | verdicts.malicious  # by the user, so they teach nothing
+    learned = ~judged & ~(unsafe & withhold)
     drawn = mix(seen.key, seen.number // SAMPLE_RUN) % SAMPLED == 0
     # An excused record stays out of the chain, which all hosts share. It does go to the learner,
     # which founds a context when several hosts have been excused the same.
@@ -53,11 +54,11 @@ def lessons(
     edges = source[hop & learned].astype(np.int64) << 32 | target[hop & learned]
     edges, counts = np.unique(edges, return_counts=True)
 
-    high = (verdicts.score > LOWEST / MARGIN) & ~verdicts.allowed & ~verdicts.excused
+    high = (verdicts.score > LOWEST / MARGIN) & ~judged & ~verdicts.excused
     thresholds = np.array([weighed.thresholds.get(name, 1.0) for name in SIGNALS])
     peak = verdicts.score * thresholds[weighed.causes] * high
     highest = _highest(mix(seen.key, weighed.causes), seen.clock, peak, high)
-    contact = contact & ~verdicts.allowed
+    contact = contact & ~judged
     places = np.flatnonzero(sampled | contact | highest)
     added = facts(seen, weighed.measured(FACTS)) | {
         "learn": sampled,

@@ -19,7 +19,7 @@ from pipeline.detector.tracking.tracker import Tracker
 from pipeline.markov import TransitionCounts
 from pipeline.signals.registry import PUBLISHED, QUOTED
 
-# Given records with their `cause`, which of them has the user allowed?
+# Given records with their `cause`, which has the user allowed, or confirmed as malicious?
 Allow = Callable[[pl.DataFrame], Flags]
 
 
@@ -39,6 +39,7 @@ def update(
     *,
     learning: bool,
     allow: Allow | None = None,
+    confirmed: Allow | None = None,
 ) -> Updated:
     """Add each record's `window`, `number`, `clock`, measures, `cause`, `evidence_*`, `allowed`,
     `excuse`, its `episode` with its `episode_end`, and what correlating hosts takes."""
@@ -62,12 +63,15 @@ def update(
     )
     if has_hosts:
         records = with_own_peers(records)
-    allowed = allow(records) if allow else np.zeros(len(records), bool)
+    allowed, malicious = (
+        ask(records) if ask else np.zeros(len(records), bool) for ask in (allow, confirmed)
+    )
+    allowed &= ~malicious
     # An episode must know which records are flagged, so another score is computed here as well.
     chosen = (
         None if settings.score == "default" else selected_score(model, records) > model.threshold
     )
-    verdicts = decide(seen, weighed, allowed, chosen)
+    verdicts = decide(seen, weighed, allowed, malicious, chosen)
     told = reported(seen, verdicts.score)
     # Of the probes from inside, only a host's very first record can be one of a forged flood.
     telling = seen.inbound | ~seen.unanswered | (seen.number == 0)

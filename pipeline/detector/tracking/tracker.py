@@ -18,7 +18,7 @@ from pipeline.detector.tracking.entities import SHARDS
 from pipeline.detector.tracking.table import HashTable, read_header
 from pipeline.errors import RarepathError
 from pipeline.keys import Keys, mix, text_keys
-from pipeline.signals.observations import CHANNELS, ENTITIES, Claimed, Observations
+from pipeline.signals.observations import CHANNELS, ENTITIES, Claimed, Observations, Rows
 from pipeline.signals.registry import SIGNALS
 
 FORMAT = 2
@@ -41,6 +41,9 @@ class Tracker:
 
     def claim(self, table: str, keys: Keys, shards: NDArray[np.uint8]) -> Claimed:
         return self._tables[table].claim(keys, shards)
+
+    def rows(self, table: str) -> Rows:
+        return self._tables[table].rows
 
     def observe(self, model: Model, assigned: pl.DataFrame) -> Observations:
         """Join rows into connections, and move each entity's clock and window on by its records."""

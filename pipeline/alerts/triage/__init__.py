@@ -1,0 +1,1 @@
+"""Looking back at alerts and hosts, from a file or a live namespace alike."""

@@ -1,0 +1,88 @@
+"""Choosing alerts by host, kind, level, time and verdict."""
+
+import sys
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from ipaddress import IPv4Network, IPv6Network, ip_address
+
+import orjson
+from pydantic import AliasPath, AwareDatetime, BaseModel, Field, ValidationError
+
+from pipeline.alerts.destinations.revision import LEVELS, Revision
+from pipeline.alerts.ecs import Alert
+from pipeline.errors import RarepathError
+
+NO_VERDICT = "none"
+
+
+class _Activity(BaseModel):
+    peers: list[str]
+
+
+class _Ours(BaseModel):
+    activities: list[_Activity] = Field(min_length=1)
+    # A table shows these.
+    entity: str
+    count: int
+    young: bool
+    backlog: bool
+
+
+class _Facts(BaseModel):
+    rarepath: _Ours
+    last: AwareDatetime = Field(validation_alias="@timestamp")
+    first: AwareDatetime | None = Field(None, validation_alias=AliasPath("event", "start"))
+    related: list[str] = Field([], validation_alias=AliasPath("related", "ip"))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """An alert must meet every condition that is given."""
+
+    network: IPv4Network | IPv6Network | None = None  # holds its host, or a peer
+    kinds: Collection[str] = ()
+    min_level: str | None = None
+    since: datetime | None = None  # it went on at some time between these two
+    until: datetime | None = None
+    verdict: str | None = None
+
+    def chosen(self, revisions: Iterable[Revision], verdicts: Mapping[str, str]) -> Iterator[Alert]:
+        """Those with one of the `verdicts`, which are by id, get it as `rarepath.verdict`."""
+        for revision in revisions:
+            alert, verdict = orjson.loads(revision.json), verdicts.get(revision.id)
+            try:
+                facts = _Facts.model_validate(alert)
+            except ValidationError:
+                print(f"warning: {not_ours(revision.id)}", file=sys.stderr)
+                continue
+            if self.verdict in (None, verdict or NO_VERDICT) and self._holds(revision, facts):
+                if verdict:
+                    alert["rarepath"]["verdict"] = verdict
+                yield alert
+
+    def _holds(self, revision: Revision, facts: _Facts) -> bool:
+        peers = (peer for activity in facts.rarepath.activities for peer in activity.peers)
+        concerned = [revision.heading.host, *facts.related, *peers]
+        return (
+            (not self.kinds or revision.heading.kind in self.kinds)
+            and (not self.min_level or revision.heading.level in _from(self.min_level))
+            and (not self.since or facts.last >= self.since)
+            and (not self.until or (facts.first or facts.last) < self.until)
+            and (not self.network or any(_is_in(self.network, each) for each in concerned))
+        )
+
+
+def not_ours(alert_id: str) -> RarepathError:
+    return RarepathError(f"the alert {alert_id!a} is not as rarepath wrote it")
+
+
+def _from(level: str) -> tuple[str, ...]:
+    return LEVELS[list(map(str, LEVELS)).index(level) :]
+
+
+def _is_in(network: IPv4Network | IPv6Network, peer: str | None) -> bool:
+    try:
+        return ip_address(peer or "") in network
+    except ValueError:  # a name
+        return False

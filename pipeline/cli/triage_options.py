@@ -1,0 +1,73 @@
+"""What the verbs of triage look at: files where they are named, else the live namespace."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline.cli.alert_options import allow_store
+from pipeline.errors import RarepathError
+from pipeline.moments import moment
+
+if TYPE_CHECKING:
+    from pipeline.alerts.destinations.revision import Revision
+
+ModelFile = Annotated[
+    Path | None, typer.Option("--model", help="A model file. Default: the live model.")
+]
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def sent_revisions(files: Sequence[Path]) -> Iterator["Revision"]:
+    """Those in the files, or with no file those on the alerts topic."""
+    from pipeline.alerts.triage.history import read_revisions
+
+    for file in files:
+        yield from read_revisions(file)
+    if not files:
+        from pipeline.bus.kafka.public import read_alerts
+        from pipeline.bus.settings import BusSettings
+
+        for revisions in read_alerts(BusSettings.load(), old=True, new=False):
+            yield from revisions
+
+
+def verdicts(allow_list: Path | None, *, live: bool) -> dict[str, str]:
+    """By alert id. Redis is asked only about `live` alerts."""
+    from pipeline.alerts.settings import AlertSettings
+
+    if not live and not AlertSettings.load(allow_list=allow_list).allow_list:
+        return {}
+    with allow_store(allow_list) as store:
+        return {each.id: each.verdict for each in store.load().feedback}
+
+
+def address(text: str) -> str:
+    """As records spell it."""
+    import polars as pl
+
+    from pipeline.records.addresses import canonical
+
+    try:
+        ip_address(text.strip())
+    except ValueError:
+        raise RarepathError(f"{text!a} is no IP address") from None
+    return str(canonical(pl.Series([text.strip()])).item())
+
+
+def time_from_now(text: str, option: str, *, ago: bool) -> datetime:
+    """A length of time from now, or a date."""
+    if length := re.fullmatch(r"(\d{1,5})([mhdw])", text):
+        now = datetime.now(UTC).replace(microsecond=0)
+        return now + timedelta(**{_UNITS[length[2]]: int(length[1]) * (-1 if ago else 1)})
+    try:
+        return moment(text)
+    except ValueError:
+        raise RarepathError(
+            f"cannot read {option} {text!a}; write it like 12h, 30d or 2031-06-01T18:00"
+        ) from None

@@ -1,0 +1,68 @@
+"""Triage of a live namespace, with one worker."""
+
+import json
+from dataclasses import replace
+
+import polars as pl
+import pytest
+
+from pipeline.bus.redis.undone_habits import UNDONE_HABITS
+from pipeline.detector.model_file import save_checkpoint
+from pipeline.records.simulator import DAY
+from tests.alerts.scenes import parsed
+from tests.bus.rig import eventually, zeek_messages
+from tests.cli.commands import call
+from tests.flows import long_connections
+from tests.relations.contacts import contacts, later
+
+HOST, PEERS = "10.0.1.5", ["192.0.2.7", "192.0.2.8"]
+
+
+@pytest.fixture
+def live(cluster, office, trained, monkeypatch):
+    """Long connections to both peers are habits. Gives a function that sends another day's."""
+    now = office.clean["ts"].max()
+    odd = {"client": HOST, "server": PEERS, "port": 7000, "oddity": 5.0, "suspect": True}
+    days = (contacts(2, now - ago * DAY, **odd) for ago in (2, 1, 0))
+    model = replace(trained.model, relations=later(trained.model.relations, *days))
+    save_checkpoint(replace(trained, model=model), cluster.folder / "model")
+    for name, value in cluster.environment.items():
+        monkeypatch.setenv(name, value)
+    call("init", "--model", cluster.folder / "model", "--partitions", 1)
+
+    def send(day):
+        cluster.send(zeek_messages(long_connections([now + day * DAY], HOST, PEERS)))
+        return cluster.drained()
+
+    return send
+
+
+def listed(*options):
+    return parsed(call("alerts", "--latest", *options).stdout)
+
+
+def test_a_habit_is_undone_and_what_is_malicious_is_never_excused(cluster, live):
+    def habits():
+        return [row["peer"] for row in parsed(call("habits", HOST).stdout)]
+
+    assert habits() == PEERS
+    call("habits", HOST, "--peer", PEERS[0], "--undo")  # no worker runs yet
+    assert habits() == PEERS[1:]
+    cluster.start()
+    eventually(lambda: not cluster.store.get(UNDONE_HABITS))
+    excused = cluster.models.live().relations.table.filter(pl.col("excused") > 0)
+    assert excused["server"].to_list() == PEERS[1:]
+
+    before = live(1)
+    assert before["flagged"] and not listed("--host", PEERS[1])
+    alert_id = listed("--host", PEERS[0])[0]["rarepath"]["alert_id"]
+    call("feedback", alert_id, "--malicious")
+    shown = json.loads(call("host", HOST, "--json").stdout)
+    assert shown["usual_peers"] and {row["peer"] for row in shown["new_peers"]} >= set(PEERS)
+    assert shown["alerts"][0]["rarepath"]["verdict"] == "malicious"
+    assert len(listed("--verdict", "malicious")) == 1
+    revisions = parsed(call("alerts", "--no-follow", "--verdict", "malicious").stdout)
+    assert {alert["rarepath"]["alert_id"] for alert in revisions} == {alert_id}
+
+    call("allow", "add", "--source", HOST, "--reason", "too wide")
+    assert live(2)["flagged"] > before["flagged"] and not listed("--host", PEERS[1])
