@@ -111,7 +111,8 @@ def weigh(
             evidence[signal.name] = np.zeros(len(traits.key), np.float32)
         elif signal.judges:
             values = signal.weigh(measures, traits) / thresholds.get(signal.name, 1.0)
-            judged = (traits.opens | signal.every_row) & (~traits.multicast | signal.multicast)
+            judged = traits.modelled if signal.of_states else traits.opens | signal.every_row
+            judged = judged & (~traits.multicast | signal.multicast)
             evidence[signal.name] = (values * judged).astype(np.float32, copy=False)
     return Weighed(readings, evidence, thresholds)
 

@@ -6,9 +6,12 @@ from pipeline.records.schema import ONE_WAY
 
 FLAGS = {"F": 0x01, "S": 0x02, "R": 0x04, "A": 0x10}
 
+# The flags of one-way flows: a client's that never acknowledged, and a server's that refused.
+SYN_ALONE, RESET_ALONE = ["S", "SR"], ["R", "RA"]
+
 ANSWERED = pl.col("dst_packets") > 0
 _SILENT = pl.coalesce("dst_bytes", "dst_packets") == 0
-_FAILED = pl.col("conn_state").is_in(["S0", "REJ", "S"])  # "S" is a one-way flow of SYN alone
+_FAILED = pl.col("conn_state").is_in(["S0", "REJ", *SYN_ALONE])
 # Of ICMP, only requests expect an answer: echo, timestamp, mask, and IPv6's echo.
 _NOTICE = (pl.col("proto") == "icmp") & ~pl.col("src_port").is_in([8, 13, 17, 128])
 SYN_BYTES = 80  # the most that a SYN takes, with IPv6 and the usual options

@@ -7,6 +7,7 @@ request without waiting for it. `detector.tracking.assembly` then joins the two.
 import polars as pl
 
 from pipeline.columns import extended, without
+from pipeline.records.conn_state import RESET_ALONE, SYN_ALONE, UNANSWERED
 from pipeline.records.ports import CLIENT_RANK, server_rank
 from pipeline.records.schema import ONE_WAY
 
@@ -23,6 +24,12 @@ TO_SUBNET = (
     & (pl.col("proto") == "udp")
     & (pl.coalesce("dst_packets", "dst_bytes", 0) == 0)
 ).fill_null(False)
+# Over oriented rows. A reply shows that the server spoke, unless it only refused.
+FAILED = (
+    pl.when("turned")
+    .then(pl.col("conn_state").is_in(RESET_ALONE).fill_null(False))
+    .otherwise(UNANSWERED)
+)
 
 
 def oriented(flows: pl.DataFrame) -> pl.DataFrame:
@@ -52,9 +59,18 @@ def _is_reply() -> pl.Expr:
     # Between like ports any rule will do that turns exactly one of the two directions.
     lower = (source < destination) | ((source == destination) & _answers_from_outside())
     from_server = (source_rank < destination_rank) | ((source_rank == destination_rank) & lower)
-    opening = pl.col("conn_state").eq_missing("S")  # a SYN alone comes from a client, on any port
-    icmp = pl.when(pl.col("proto") == "icmp").then(source.is_in(list(_ICMP_REQUESTS)))
-    one_way = icmp.otherwise(pl.col("proto").is_in(["tcp", "udp"]) & from_server & ~opening)
+    flags, lone = pl.col("conn_state"), pl.col("src_packets") == 1
+    # Clients reset idle connections too, so a lone reset is a refusal only between like ports.
+    refusal = lone & (flags == "RA") & (source_rank == destination_rank)
+    one_way = (
+        pl.when(pl.col("proto") == "icmp")
+        .then(source.is_in(list(_ICMP_REQUESTS)))
+        .when(flags.is_in(SYN_ALONE))
+        .then(False)
+        .when(refusal | (lone & (flags == "SA")))
+        .then(True)
+        .otherwise(pl.col("proto").is_in(["tcp", "udp"]) & from_server)
+    )
     # A sensor that missed the handshake has guessed. It is overruled only where ports are clear.
     guessed = pl.col("midstream") & (source_rank < CLIENT_RANK) & (destination_rank == CLIENT_RANK)
     return pl.when(ONE_WAY).then(one_way).otherwise(guessed) & ~TO_GROUP & ~TO_SUBNET

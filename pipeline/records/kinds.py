@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.keys import Keys, mix, text_keys
-from pipeline.records.conn_state import UNANSWERED
+from pipeline.records.connections import FAILED
 from pipeline.records.ports import ADMINISTRATION, CLIENT_RANK, LOGINS, server_rank
 from pipeline.records.schema import KDD, KDD_CATEGORIES, KDD_FEATURES
 
@@ -72,7 +72,7 @@ FLOWS = RecordKind(
         "internal": pl.col("direction") == "internal",
         "inbound": pl.col("direction") == "inbound",
         "multicast": pl.col("direction") == "multicast",
-        "unanswered": UNANSWERED & ~pl.col("turned"),
+        "unanswered": FAILED,
         "login": _on_tcp(LOGINS),
         "administration": _on_tcp(ADMINISTRATION),
         "service_port": server_rank(pl.col("dst_port").fill_null(0)) < CLIENT_RANK,

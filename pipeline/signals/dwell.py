@@ -32,7 +32,7 @@ STREAK = Kind("streak", 50, lambda activity: f"{activity.connections}, {_REMARK}
 
 
 class Measures(NamedTuple):
-    dwell: Floats  # this record included
+    dwell: Floats  # this record included; 0 if it is not modelled
     dwell_isolation: Floats
 
 
@@ -41,6 +41,7 @@ class Dwell(Signal[Measures]):
     name = "dwell"
     kind = STREAK
     measures = Measures
+    of_states = True
     published = ("dwell",)
     finding = "flood"
 
@@ -51,10 +52,10 @@ class Dwell(Signal[Measures]):
         return [State(ENTITIES, [Column("dwell", "i8")])]
 
     def measure(self, seen: Observations) -> Measures:
-        rows, slots, fresh = seen.entities
+        rows, slots, _ = seen.entities
         stays = seen.window[:, -2] == seen.state
         return Measures(
-            _count(rows, slots, fresh, stays, seen.opens & ~seen.multicast),
+            _count(rows, slots, stays, seen.modelled),
             seen.records["isolation"].to_numpy(),
         )
 
@@ -73,11 +74,11 @@ class Dwell(Signal[Measures]):
 
 
 @compiled
-def _count(entities: Rows, slots: Integers, fresh: Flags, stays: Flags, counts: Flags) -> Floats:
-    dwells = np.empty(len(slots))
+def _count(entities: Rows, slots: Integers, stays: Flags, modelled: Flags) -> Floats:
+    dwells = np.zeros(len(slots))
     for record in range(len(slots)):
         entity = entities[slots[record]]
-        kept = entity["dwell"] if stays[record] and not fresh[record] else 0
-        entity["dwell"] = kept + counts[record]
-        dwells[record] = entity["dwell"]
+        if modelled[record]:
+            entity["dwell"] = 1 + (entity["dwell"] if stays[record] else 0)
+            dwells[record] = entity["dwell"]
     return dwells

@@ -45,22 +45,26 @@ class Entropy(Signal[Measures]):
 
     def measure(self, seen: Observations) -> Measures:
         durations, (rows, slots, _) = seen.model.durations, seen.entities
-        restarts = _mark_version(*seen.entities, durations.version)
-        surprise, duration_surprise = hsmm.advance(
-            durations.hsmm, rows["filter"], slots, durations.symbols(seen.state), restarts
+        modelled, (entropy, duration_surprise) = seen.modelled, np.zeros((2, len(slots)))
+        restarts = _mark_version(*seen.entities, modelled, durations.version)[modelled]
+        slots, symbols = slots[modelled], durations.symbols(seen.state[modelled])
+        surprise, duration_surprise[modelled] = hsmm.advance(
+            durations.hsmm, rows["filter"], slots, symbols, restarts
         )
-        entropy = _window_means(rows["surprises"], slots, restarts, surprise)
+        entropy[modelled] = _window_means(rows["surprises"], slots, restarts, surprise)
         return Measures(entropy, duration_surprise)
 
 
 @compiled
-def _mark_version(entities: Rows, slots: Integers, fresh: Flags, version: int) -> Flags:
+def _mark_version(
+    entities: Rows, slots: Integers, fresh: Flags, modelled: Flags, version: int
+) -> Flags:
     """Which records must start their entity's filter anew, as the first under this HSMM."""
     restarts = np.empty(len(slots), np.bool_)
     for record in range(len(slots)):
         entity = entities[slots[record]]
         restarts[record] = fresh[record] or entity["hsmm_version"] != version
-        entity["hsmm_version"] = version
+        entity["hsmm_version"] = -1 if restarts[record] and not modelled[record] else version
     return restarts
 
 

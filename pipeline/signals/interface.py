@@ -50,6 +50,7 @@ class Signal(ABC, Generic[Measures]):
     finding: ClassVar[str | None] = None  # if training trims what it finds flagrant: as what
     hostile: ClassVar[bool] = False  # its evidence shows an attack, and not merely a change
     every_row: ClassVar[bool] = False  # it also judges a connection's later rows
+    of_states: ClassVar[bool] = False  # it judges modelled rows, not those that open a connection
     multicast: ClassVar[bool] = False  # it also judges what is sent to a group
     searches: ClassVar[bool] = False  # it needs a path search, so `score` runs it, not `update`
     needs_hosts: ClassVar[bool] = False  # then KDD rows are not measured, and get 0 or:

@@ -31,6 +31,7 @@ class Novelty(Signal[Measures]):
     name = "novelty"
     kind = NOVEL
     measures = Measures
+    of_states = True
     published = Measures._fields
     finding = "outlier"
 

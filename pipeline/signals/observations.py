@@ -90,6 +90,7 @@ class Traits:
     multicast: Flags  # or broadcast
     login: Flags  # on a port that takes a password
     opens: Flags  # the first row of its connection; later ones only add bytes and time
+    modelled: Flags  # the row that stands for its connection in the sequence of states
     familiar: Familiarity  # what the memory of relations knows of its client and server
 
 
@@ -98,10 +99,11 @@ class Observations(Traits):
     """What `measure` knows. Times are in seconds, and are NaN for KDD rows."""
 
     model: ModelView
-    records: pl.DataFrame  # as `assign` left them
+    records: pl.DataFrame  # as `assign` left them, but at distance 0 if not modelled
     shard: NDArray[np.uint8]
     state: Integers
     number: Integers  # within its entity, from 0
+    step: Integers  # the modelled rows that its entity had before
     window: Windows
     start: Floats
     end: Floats
@@ -116,7 +118,8 @@ class Observations(Traits):
     sent_in_all: Floats  # by its connection so far
     lasted: Floats  # its connection, so far
     entities: Claimed
-    channels: Claimed  # empty for KDD rows, as are the next two
+    channels: Claimed  # empty for KDD rows, as are the next three
+    latest_start: Floats  # of any connection on its channel
     silence: Floats  # since its channel's last connection began; infinite on a new channel
     connections: Floats  # on its channel so far
     # Rows of a signal's own table, given the table's name, keys, and the shard of each key.

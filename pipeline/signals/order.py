@@ -34,6 +34,7 @@ class Order(Signal[Measures]):
     name = "order"
     kind = ORDER
     measures = Measures
+    of_states = True
     published = Measures._fields
 
     level: float = 0.0

@@ -37,6 +37,7 @@ class Repeats(Signal[Measures]):
     name = "repeats"
     kind = NOVEL
     measures = Measures
+    of_states = True
     published = Measures._fields
     finding = "outlier"
     needs_hosts = True
@@ -48,7 +49,7 @@ class Repeats(Signal[Measures]):
         return [State(TABLE, [Column("repeats", "f4"), Column("last", "f8")], ROWS_PER_SHARD)]
 
     def measure(self, seen: Observations) -> Measures:
-        unfit = (seen.records["distance"].to_numpy() > seen.model.phi) & seen.opens
+        unfit = seen.records["distance"].to_numpy() > seen.model.phi
         claimed = seen.claim(TABLE, mix(seen.key[unfit], seen.port[unfit]), seen.shard[unfit])
         repeats = np.zeros(len(unfit))
         repeats[unfit] = _count(*claimed, seen.clock[unfit])

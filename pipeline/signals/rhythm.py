@@ -82,7 +82,7 @@ class Rhythm(Signal[Measures]):
             rotating,
             seen.opens,
             seen.peer,
-            seen.start,
+            seen.latest_start,
             seen.sent,
             seen.received,
         )

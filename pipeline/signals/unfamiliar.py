@@ -24,6 +24,7 @@ class Unfamiliar(Signal[Measures]):
     name = "unfamiliar"
     kind = NOVEL
     measures = Measures
+    of_states = True
     published = Measures._fields
 
     ceilings: PerState = ZEROS

@@ -18,7 +18,8 @@ from pipeline.records.simulator import DAY, Attack, Office, simulate
 
 SAMPLES = Path(__file__).with_name("samples")
 # What follows from the stored state alone. Scores are left out, since they may be retuned.
-KEPT = ("number", "state", "window", "dwell", "pace")
+KEPT = ("number", "state", "window", "dwell")
+KEPT_OF_THE_ATTACK = ("pace", "episode")
 
 
 def go_on(detector, alerter, records):
@@ -39,7 +40,7 @@ def main():
     save_checkpoint(detector.checkpoint.kept(settings, alerter.dump()), SAMPLES / f"{FORMAT}.model")
     rest = records[cut : cut + 400]
     scored, alert = go_on(detector, alerter, rest)
-    expected = rest.hstack(scored.select(*KEPT, "episode"))
+    expected = rest.hstack(scored.select(*KEPT, *KEPT_OF_THE_ATTACK))
     expected = expected.with_columns(count=alert["rarepath"]["count"])
     expected.write_parquet(SAMPLES / f"{FORMAT}.parquet")
 

@@ -102,7 +102,8 @@ def test_every_transition_is_learned_or_withheld(office_model, stream):
     detector = Detector(office_model)
     scored = process(detector, stream)
     counts = detector.counts
-    assert counts["learned"] + counts["withheld"] == len(scored) - scored["entity"].n_unique()
+    steps = scored.filter("modelled")
+    assert counts["learned"] + counts["withheld"] == len(steps) - steps["entity"].n_unique()
     assert counts["withheld"] >= counts["flagged"] > 5000
 
 

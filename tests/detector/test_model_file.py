@@ -19,7 +19,7 @@ from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
 from pipeline.records.schema import FLOW_SCHEMA
 from pipeline.records.simulator import Office
-from tests.detector.saved import KEPT, SAMPLES, go_on
+from tests.detector.saved import KEPT, KEPT_OF_THE_ATTACK, SAMPLES, go_on
 from tests.office import run, trained
 
 
@@ -51,7 +51,8 @@ def test_the_sample_of_every_format_goes_on_where_it_stopped(sample, saved_again
     scored, alert = go_on(Detector(checkpoint), alerter, rest)
     assert_frame_equal(scored.select(KEPT), expected.select(KEPT), abs_tol=0.02)
     guesses = expected["label"] == "guessing"
-    assert scored["episode"].filter(guesses).equals(expected["episode"].filter(guesses))
+    attack = (frame.filter(guesses).select(KEPT_OF_THE_ATTACK) for frame in (scored, expected))
+    assert_frame_equal(*attack, rel_tol=0.01)
     # The alert that was open goes on under its id, and counts the records from before the stop.
     episode = expected.filter(label="guessing")["episode"][0]
     assert alert["rarepath"]["alert_id"] == f"{episode:016x}"

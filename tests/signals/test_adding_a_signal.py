@@ -34,9 +34,9 @@ def test_a_new_signal_takes_one_file_and_one_line_and_opens_an_old_model(tmp_pat
 
     scores = pl.read_csv(tmp_path / "csv", infer_schema_length=None)
     # What 0.1.0 stored is intact, and the new column and the new table begin at their defaults.
-    kept = ["dwell", "pace"]
-    assert_frame_equal(scores[kept], stored[kept], check_dtypes=False, abs_tol=0.02)
-    guesses = scores.filter(stored["label"] == "guessing")
+    guesses, kept = scores.filter(stored["label"] == "guessing"), ["dwell", "pace"]
+    expected = stored.filter(label="guessing")[kept]
+    assert_frame_equal(guesses[kept], expected, check_dtypes=False, rel_tol=0.01)
     assert guesses["on_port"].to_list() == list(range(1, len(guesses) + 1))
     assert (guesses["logins"] - guesses["on_port"] == HEAD_START).all()
     messages = [json.loads(line)["message"] for line in done.stdout.splitlines()]

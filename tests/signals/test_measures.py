@@ -23,7 +23,10 @@ def score(checkpoint, records):
 
 @pytest.fixture(scope="module")
 def hosts(office_model):
-    return run(office_model, Office(20, 8), frozen=True).partition_by("entity")
+    """The modelled rows of each, with every row's place among those of its entity."""
+    scored = run(office_model, Office(20, 8), frozen=True)
+    placed = scored.with_columns(place=pl.int_range(pl.len()).over("entity"))
+    return placed.filter("modelled").partition_by("entity")
 
 
 def test_windows_numbers_and_dwell_are_per_entity(hosts):
@@ -31,7 +34,7 @@ def test_windows_numbers_and_dwell_are_per_entity(hosts):
     for host in hosts:
         states = [-1] * 10 + host["state"].to_list()
         assert host["window"].to_list() == [states[i : i + 11] for i in range(len(host))]
-        assert host["number"].to_list() == list(range(len(host)))
+        assert host["number"].equals(host["place"])
         dwell = pl.int_range(1, pl.len() + 1).over(pl.col("state").rle_id())
         assert host["dwell"].to_list() == host.select(dwell).to_series().to_list()
 

@@ -3,14 +3,14 @@
 import polars as pl
 
 from pipeline.detector.policy.contacts import BUSY_STRANGER, FACTS, contacts_of
-from pipeline.records.conn_state import UNANSWERED
+from pipeline.records.connections import FAILED
 from pipeline.relations import Relations
 from pipeline.relations.memory import MAX_RELATIONS, summed
 from pipeline.relations.schema import IDENTITY
 
 _UNMEASURED = dict.fromkeys(FACTS, pl.lit(0.0)) | {
     "connections": pl.lit(1.0),
-    "answered": ~UNANSWERED,
+    "answered": ~FAILED,
     "clock": pl.col("ts"),
 }
 

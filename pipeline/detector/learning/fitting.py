@@ -14,9 +14,10 @@ from pipeline.detector.policy.contacts import BUSY_STRANGER, ENDS, FACTS, contac
 from pipeline.detector.policy.threshold import DAY, Calibration, spells
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.assign import SLICE, locate
+from pipeline.detector.tracking.assembly import modelled_rows
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.markov import TransitionCounts
-from pipeline.records.conn_state import UNANSWERED
+from pipeline.records.connections import FAILED
 from pipeline.records.kinds import kind_of_batch
 from pipeline.relations import Relations
 from pipeline.relations.schema import LEVELS
@@ -26,6 +27,7 @@ from pipeline.states.encoding import Encoding
 from pipeline.states.pcstream import PcStream
 
 CONTEXT_RECORDS = 200_000  # at most, evenly spaced
+LEAST_MODELLED = 50  # records
 MINI_BATCH = 512
 HSMM_SYMBOLS = 30_000  # about, at most
 HSMM_STRETCH = 100
@@ -47,7 +49,10 @@ class Fit:
 
 def fit(identified: pl.DataFrame, chosen: Flags, settings: DetectorSettings) -> Fit:
     """Learn from the `chosen` records. The others still take their place in each sequence."""
-    places = np.flatnonzero(chosen)
+    modelled = modelled_rows(identified)
+    if np.sum(chosen & modelled) < LEAST_MODELLED:  # as in a log of replies alone
+        modelled[:] = True
+    places = np.flatnonzero(chosen & modelled)
     sample = identified[places[:: len(places) // CONTEXT_RECORDS + 1]]
     encoding = Encoding.fit(sample)
     pcstream = PcStream.empty(settings.pcstream, encoding.width)
@@ -59,6 +64,7 @@ def fit(identified: pl.DataFrame, chosen: Flags, settings: DetectorSettings) -> 
     rows = [contexts.nearest(encoding.encode(p).vectors)[0] for p in identified.iter_slices(SLICE)]
     steps = (
         identified.select("key", day=_days(identified), row=np.concatenate(rows), chosen=chosen)
+        .filter(modelled)
         .with_columns(before=pl.col("row").shift().over("key"))
         .filter("chosen")
     )
@@ -82,7 +88,7 @@ def fit(identified: pl.DataFrame, chosen: Flags, settings: DetectorSettings) -> 
     else:
         # Who talks to whom is needed to measure, and what each relation does comes of measuring.
         blank = dict.fromkeys(FACTS, 0.0) | {"connections": pl.len().over(_CHANNEL)}
-        plain = identified.filter(chosen).select(*ENDS, clock="ts", answered=~UNANSWERED)
+        plain = identified.filter(chosen).select(*ENDS, clock="ts", answered=~FAILED)
         blank.pop("answered")
         model = replace(model, relations=_relations(plain.with_columns(**blank)))
         measured = _measure(model, identified)

@@ -45,10 +45,11 @@ def lessons(
     unsafe = verdicts.suspect | verdicts.hostile | advice.withheld
     judged = verdicts.allowed | verdicts.malicious  # by the user, so they teach nothing
     learned = ~judged & ~(unsafe & withhold)
-    drawn = mix(seen.key, seen.number // SAMPLE_RUN) % SAMPLED == 0
+    drawn = mix(seen.key, seen.step // SAMPLE_RUN) % SAMPLED == 0
     # An excused record stays out of the chain, which all hosts share. It does go to the learner,
     # which founds a context when several hosts have been excused the same.
     sampled = (learned & drawn & ~(advice.unsampled & withhold)) | verdicts.excused
+    sampled &= seen.modelled
     source, target = seen.window[:, -2:].T
     hop = source != PADDING
     edges = source[hop & learned].astype(np.int64) << 32 | target[hop & learned]
@@ -63,7 +64,7 @@ def lessons(
     added = facts(seen, weighed.measured(FACTS)) | {
         "learn": sampled,
         "contact": contact,
-        "number": seen.number,
+        "number": seen.step,
         "clock": seen.clock,
         "peak": peak,
         "suspect": unsafe & ~verdicts.excused & withhold,

@@ -50,11 +50,12 @@ def update(
     weighed = weigh(readings, seen, model.signal_thresholds, model.silent_signals)
     measures = weighed.measured({*PUBLISHED, *QUOTED} - set(assigned.columns))
     records = extended(
-        assigned,
+        seen.records,
         window=seen.window,
         number=seen.number,
         clock=seen.clock,
         opens=seen.opens,
+        modelled=seen.modelled,
         duplicate=seen.duplicate,
         peer_clients=seen.familiar.other_clients.astype(np.int32),
         peer_first_seen=pl.Series(seen.familiar.server_first_seen, nan_to_null=True),

@@ -3,15 +3,23 @@
 Sensors write a connection as several rows: one for each direction, one for each minute, one from
 each exporter, or running totals while it is open. The first row to arrive opens the connection
 and is judged at once. Later rows only add their bytes and time, so nothing waits for them.
+
+One row at most is modelled: it stands for the connection in its entity's sequence of states.
+That is the first row from the client that is not a fragment, whose state would say more about
+the sensor than about the host.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
+from pipeline.detector.tracking.table import HashTable
+from pipeline.keys import Keys, mix, text_keys
+from pipeline.records.conn_state import SYN_BYTES
+from pipeline.records.kinds import FLOWS, kind_of_batch
 from pipeline.records.schema import ONE_WAY
 from pipeline.signals.observations import Claimed, Column, Rows, State
 
@@ -21,38 +29,53 @@ CONNECTIONS = State(
         Column("began", "f8"),
         Column("ended", "f8"),
         Column("sent", "f8"),
-        Column("closed", "u1"),
-        # The latest row from the client and from the server: its start, and the bytes it gave.
-        Column("row_start", "f8", (2,)),
-        Column("row_bytes", "f8", (2,)),
+        *(Column(name, "u1") for name in ("closed", "exchanged", "modelled", "copies")),
+        # For the client and for the server: the latest row's start and bytes, and the span of
+        # time that the latest rows cover without a gap.
+        *(Column(name, "f8", (2,)) for name in ("row_start", "row_bytes", "since", "until")),
     ],
     rows_per_shard=4096,
 )
 
 SKEW = 2.0  # seconds by which two exporters, or the two directions, may differ
 ALIKE = 0.1  # the share by which two exporters' counts of one flow may differ
+MOST_COPIES = 8  # duplicates in a row; more are a flood from one port, and each of them counts
 IDLE_STREAM = 2.5 * 3600.0  # seconds; a TCP keep-alive comes every two hours by default
-IDLE_DATAGRAMS = 75.0  # exporters cut a flow each minute, and sensors forget one after as long
+# Datagrams may pause for twice as long as they have flowed, within these bounds. So the slices of
+# a tunnel are joined, and NTP's polls from one port are not.
+IDLE_DATAGRAMS = 10.0, 75.0
+KEEP_ALIVE = 15.0  # seconds, at least; empty packets that come sooner are each a row of their own
+SLICE = 50_000  # rows that are assembled at once
 
-_STATE = pl.col("conn_state")
+_STATE, _TURNED, _MIDSTREAM = pl.col("conn_state"), pl.col("turned"), pl.col("midstream")
 _TCP = pl.col("proto").eq_missing("tcp")
-_ONE_WAY = ONE_WAY | (pl.col("turned") & ~pl.col("midstream"))
-_FACTS = {
-    "sent": pl.col("src_bytes").cast(pl.Float64),
+_ONE_WAY = ONE_WAY | (_TURNED & ~_MIDSTREAM)
+_PAYLOAD = pl.col("src_bytes").fill_null(0) + pl.col("dst_bytes").fill_null(0) > 0
+# Exporters count headers, so a download's acknowledgements alone would look like an upload.
+_ONLY_HEADERS = _TCP & ONE_WAY & (pl.col("src_bytes") <= SYN_BYTES * pl.col("src_packets"))
+# A midstream row that nobody answered is whole: it is a stray packet, or a crafted one.
+_FRAGMENT = _TURNED | pl.col("open") | (_MIDSTREAM & (pl.col("dst_packets").fill_null(1) > 0))
+_COUNTS = {
+    "sent": pl.when(_ONLY_HEADERS).then(0).otherwise("src_bytes").cast(pl.Float64),
     "received": pl.col("dst_bytes").cast(pl.Float64),
+}
+_FLAGS = {
     "stream": _TCP,
     # The state of a one-way row is its flags. A server's SYN answers the client's, and opens too.
     "handshake": (
         _TCP
-        & pl.when(_ONE_WAY).then(_STATE.str.contains("S")).otherwise(_STATE != "OTH")
-        & ~pl.col("midstream")
+        & pl.when(_ONE_WAY).then(_STATE.str.contains("S", literal=True)).otherwise(_STATE != "OTH")
+        & ~_MIDSTREAM
     ).fill_null(False),
-    "closes": (_TCP & _STATE.str.contains("F|R") & ~pl.col("open")).fill_null(False),
+    "closes": (_TCP & _STATE.str.contains_any(["F", "R"]) & ~pl.col("open")).fill_null(False),
+    "stray": _MIDSTREAM & ~_PAYLOAD,
+    "whole": ~_FRAGMENT & (pl.col("direction") != "multicast"),
 }
 
 
 class Assembled(NamedTuple):
     opens: Flags  # the first row of its connection
+    modelled: Flags
     duplicate: Flags  # it repeats an earlier row, and adds nothing
     sent: Floats  # bytes that no earlier row gave
     received: Floats
@@ -62,14 +85,34 @@ class Assembled(NamedTuple):
     @classmethod
     def of_whole_rows(cls, count: int) -> "Assembled":
         """For records that have no ends to be joined by."""
-        return cls(np.ones(count, bool), np.zeros(count, bool), *np.zeros((4, count)))
+        opens, modelled = np.ones((2, count), bool)
+        return cls(opens, modelled, ~opens, *np.zeros((4, count)))
+
+
+def sockets(flows: pl.DataFrame, clients: Keys, servers: Keys, ports: Keys) -> Keys:
+    """A key for each row's connection, given those of its addresses and its server's port."""
+    return mix(clients, servers, ports, flows["src_port"].fill_null(-1).to_numpy())
 
 
 def assemble(flows: pl.DataFrame, claimed: Claimed, start: Floats, end: Floats) -> Assembled:
-    facts = flows.select(**_FACTS)
-    counts = np.stack([facts[name].to_numpy() for name in ("sent", "received")], axis=1)
-    flags = (facts[name].to_numpy(writable=True) for name in list(_FACTS)[2:])
+    facts = flows.select(**_COUNTS, **_FLAGS)
+    counts = np.stack([facts[name].to_numpy() for name in _COUNTS], axis=1)
+    flags = (facts[name].to_numpy(writable=True) for name in _FLAGS)
     return Assembled(*_join(*claimed, start, end, counts, *flags))
+
+
+def modelled_rows(identified: pl.DataFrame) -> Flags:
+    """What a tracker will find, for training, which needs it before there is a model."""
+    if not kind_of_batch(identified).has_hosts:
+        return np.ones(len(identified), bool)
+    table, found = HashTable(*CONNECTIONS), []
+    for flows in identified.iter_slices(SLICE):
+        clients, servers = text_keys(flows["src_ip"]), text_keys(flows["dst_ip"])
+        keys = sockets(flows, clients, servers, FLOWS.port_keys(flows))
+        times = flows.select(**{name: FLOWS.observed[name] for name in ("start", "end")})
+        claimed = table.claim(keys, flows["shard"].to_numpy())
+        found.append(assemble(flows, claimed, *(t.to_numpy(writable=True) for t in times)).modelled)
+    return np.concatenate(found)
 
 
 @compiled
@@ -83,44 +126,74 @@ def _join(
     streams: Flags,
     handshakes: Flags,
     closes: Flags,
-) -> tuple[Flags, Flags, Floats, Floats, Floats, Floats]:
+    strays: Flags,
+    whole: Flags,
+) -> tuple[Flags, Flags, Flags, Floats, Floats, Floats, Floats]:
     """`counts` is (records, 2): the bytes of each side, or NaN where a row does not give them."""
     size = len(slots)
-    opens, duplicates = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+    opens, modelled = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+    duplicates = np.zeros(size, np.bool_)
     added, totals, lasted = np.zeros((2, size)), np.empty(size), np.empty(size)
     for record in range(size):
         known, start, end = rows[slots[record]], starts[record], ends[record]
         gap = max(start - known["ended"], known["began"] - end)
-        if fresh[record]:
+        flooded = not fresh[record] and known["copies"] >= MOST_COPIES and gap <= SKEW
+        stray = strays[record] and not known["exchanged"] and gap < KEEP_ALIVE
+        if fresh[record] or flooded or stray:
             opens[record] = True
         elif abs(start - known["began"]) <= SKEW:
             opens[record] = False
         elif handshakes[record] or known["closed"]:
             # Some exporters repeat a connection's flags in each of its slices.
             opens[record] = gap > (0 if handshakes[record] and known["closed"] else SKEW)
+        elif streams[record]:
+            opens[record] = gap > IDLE_STREAM
         else:
-            opens[record] = gap > (IDLE_STREAM if streams[record] else IDLE_DATAGRAMS)
+            pause = max(2 * (known["ended"] - known["began"]), IDLE_DATAGRAMS[0])
+            opens[record] = gap > min(pause, IDLE_DATAGRAMS[1])
         if opens[record]:
-            known["began"], known["ended"], known["sent"], known["closed"] = start, end, 0, 0
-            known["row_start"][:] = -np.inf
+            known["began"], known["ended"], known["sent"] = start, end, 0
+            known["closed"] = known["exchanged"] = known["modelled"] = 0
+            for side in range(2):
+                known["row_start"][side] = known["since"][side] = known["until"][side] = -np.inf
 
-        repeated, extends = not opens[record], end > known["ended"] + SKEW
+        repeated = not opens[record] and end <= known["ended"] + SKEW
         for side in range(2):
-            count, before = counts[record, side], known["row_bytes"][side]
-            if np.isnan(count):
-                continue
-            # A row with the start of an earlier one repeats it, or gives its running total.
-            again = abs(start - known["row_start"][side]) <= SKEW
-            alike = abs(count - before) <= ALIKE * before
-            two_way = not np.isnan(counts[record, 1 - side])
-            total = again and (alike or extends or two_way)
-            added[side, record] = max(count - before, 0) if total else count
-            known["row_start"][side] = start
-            known["row_bytes"][side] = max(count, before) if total else count
-            repeated &= total and (alike or count < before)
-        duplicates[record] = repeated and not extends
+            count, two_way = counts[record, side], not np.isnan(counts[record, 1 - side])
+            if not np.isnan(count):
+                added[side, record], again = _add(known, side, start, end, count, two_way)
+                repeated &= again
+                known["exchanged"] |= count > 0
+        duplicates[record], modelled[record] = repeated, whole[record] and not known["modelled"]
+        if not flooded:
+            known["copies"] = known["copies"] + 1 if repeated else 0
         known["began"], known["ended"] = min(known["began"], start), max(known["ended"], end)
         known["sent"] += added[0, record]
         known["closed"] |= closes[record]
+        known["modelled"] |= modelled[record]
         totals[record], lasted[record] = known["sent"], known["ended"] - known["began"]
-    return opens, duplicates, added[0], added[1], totals, lasted
+    return opens, modelled, duplicates, added[0], added[1], totals, lasted
+
+
+@compiled
+def _add(
+    known: Any, side: int, start: float, end: float, count: float, two_way: bool
+) -> tuple[float, bool]:
+    """Take in one side's bytes. Return those that are new, and whether the row repeats others."""
+    before, since, until = known["row_bytes"][side], known["since"][side], known["until"][side]
+    same_start = abs(start - known["row_start"][side]) <= SKEW
+    alike = abs(count - before) <= ALIKE * before
+    overlap = min(end, until) - max(start, since)
+    if same_start and (alike or two_way or end > until + SKEW):  # a copy, or a running total
+        added, again = max(count - before, 0.0), alike or count < before
+        known["row_bytes"][side] = max(count, before)
+    else:
+        # Another exporter cuts the same flow at other moments, so only what is beyond is new.
+        covered = overlap / (end - start) if overlap > SKEW else 0.0
+        added, again = count * (1 - covered), covered >= 1 - ALIKE
+        if not again:
+            known["row_start"][side], known["row_bytes"][side] = start, count
+    if overlap >= -SKEW:
+        start, end = min(start, since), max(end, until)
+    known["since"][side], known["until"][side] = start, end
+    return added, again

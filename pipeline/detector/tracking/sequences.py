@@ -26,8 +26,9 @@ CHANNEL_ROWS = 16_384
 
 def state(hops: int) -> list[State]:
     clock = [Column("late", "u1"), Column("number", "i8"), Column("clock", "f8")]
+    sequence = [Column("window", "i4", (hops + 1,), PADDING), Column("steps", "i8")]
     return [
-        State(ENTITIES, [*clock, Column("window", "i4", (hops + 1,), PADDING)], ENTITY_ROWS),
+        State(ENTITIES, [*clock, *sequence], ENTITY_ROWS),
         State(CHANNELS, [Column("last", "f8"), Column("connections", "u4")], CHANNEL_ROWS),
     ]
 
@@ -59,33 +60,46 @@ def advance_clocks(
 
 
 @compiled
-def slide(windows: Windows, slots: Integers, fresh: Flags, states: Integers) -> Windows:
-    """Push each state into its entity's window, and return the window as it is then."""
-    length = windows.shape[1]
-    slid = np.empty((len(slots), length), windows.dtype)
+def slide(
+    entities: Rows, slots: Integers, fresh: Flags, states: Integers, modelled: Flags
+) -> tuple[Windows, Integers]:
+    """Push each modelled state into its entity's window. Return the window as it is then, and
+    the steps that the entity has taken. Another row's window holds its own state alone."""
+    length = len(entities[0]["window"])
+    slid, steps = np.full((len(slots), length), PADDING, np.int32), np.empty(len(slots), np.int64)
     for record in range(len(slots)):
-        window = windows[slots[record]]
-        for place in range(length - 1):
-            window[place] = PADDING if fresh[record] else window[place + 1]
-            slid[record, place] = window[place]
-        slid[record, length - 1] = window[length - 1] = states[record]
-    return slid
+        entity = entities[slots[record]]
+        window = entity["window"]
+        if fresh[record]:
+            window[:], entity["steps"] = PADDING, 0
+        slid[record, length - 1], steps[record] = states[record], entity["steps"]
+        if modelled[record]:
+            for place in range(length - 1):
+                slid[record, place] = window[place] = window[place + 1]
+            window[length - 1] = states[record]
+            entity["steps"] += 1
+    return slid, steps
 
 
 @compiled
 def count_connections(
     channels: Rows, slots: Integers, fresh: Flags, starts: Floats, opens: Flags
-) -> tuple[Floats, Floats]:
-    """Return the seconds since a connection last began on each record's channel, and how many it
-    has had. The silence is infinite on a new channel, and 0 for a connection's later rows."""
-    silent, counts = np.zeros(len(slots)), np.empty(len(slots))
+) -> tuple[Floats, Floats, Floats]:
+    """Return the latest start on each record's channel, how far the record moved that, and the
+    channel's connections. The silence is infinite on a new channel.
+
+    Exporters hold unanswered flows back for a minute, so a connection may come after one that
+    began later. It then breaks no silence, and neither do a connection's later rows.
+    """
+    latest, silent, counts = np.empty(len(slots)), np.zeros(len(slots)), np.empty(len(slots))
     for record in range(len(slots)):
         channel = channels[slots[record]]
         if fresh[record]:
             channel["connections"], channel["last"] = 0, -np.inf
-        if opens[record]:
+        late = channel["last"] - LATE < starts[record] < channel["last"]
+        if (opens[record] and not late) or fresh[record]:
             silent[record] = abs(starts[record] - channel["last"])
             channel["last"] = starts[record]
-            channel["connections"] += 1
-        counts[record] = channel["connections"]
-    return silent, counts
+        channel["connections"] += opens[record]
+        latest[record], counts[record] = channel["last"], channel["connections"]
+    return latest, silent, counts

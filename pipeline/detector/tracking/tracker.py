@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from pipeline.arrays import Flags
 from pipeline.detector.model.migrations import tables_of_format_1
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.contacts import CONTACTS
 from pipeline.detector.policy.episodes import EPISODES
 from pipeline.detector.policy.port_habits import PORT_HABITS
 from pipeline.detector.tracking import sequences
-from pipeline.detector.tracking.assembly import CONNECTIONS, Assembled, assemble
+from pipeline.detector.tracking.assembly import CONNECTIONS, Assembled, assemble, sockets
 from pipeline.detector.tracking.entities import SHARDS
 from pipeline.detector.tracking.table import HashTable, read_header
 from pipeline.errors import RarepathError
@@ -55,29 +56,26 @@ class Tracker:
         # A sensor writes a record when the connection ends, so ends come nearly in order.
         number, clock, elapsed = sequences.advance_clocks(*entities, own["end"])
         if kind.has_hosts:
-            hosts = assigned["dst_ip"].zip_with(pl.Series(own["inbound"]), assigned["src_ip"])
-            host, other = text_keys(hosts), text_keys(assigned["peer"])
-            channel = mix(key, port, other)
-            address = other
+            source, destination = text_keys(assigned["src_ip"]), text_keys(assigned["dst_ip"])
+            other = np.where(own["inbound"], source, destination)
+            client, server = source, destination
             if assigned["domain"].null_count() < len(assigned):
-                named = assigned["domain"].is_not_null()
-                address = text_keys(assigned["dst_ip"].zip_with(named, assigned["peer"]))
-            socket = mix(key, port, address, assigned["src_port"].fill_null(-1).to_numpy())
+                other, unconfirmed = text_keys(assigned["peer"]), assigned["unconfirmed"]
+                named = np.where(unconfirmed.fill_null(False).to_numpy(), destination, other)
+                known_as = model.relations.judged_as(named, destination, clock)
+                server = np.where(own["inbound"], destination, known_as)
+            channel, socket = mix(key, port, other), sockets(assigned, source, destination, port)
             rows = self.claim(CONNECTIONS.table, socket, shard)
             joined = assemble(assigned, rows, own["start"], own["end"])
         else:
-            host, other, address, channel = key, key, key, key[:0]
+            client, server, other, channel = key, key, key, key[:0]
             joined = Assembled.of_whole_rows(len(key))
         own["unanswered"] &= joined.opens
         channels = self.claim(CHANNELS, channel, shard)
-        silence, connections = sequences.count_connections(*channels, own["start"], joined.opens)
-        known_as = other
-        if address is not other:
-            unconfirmed = assigned["unconfirmed"].fill_null(False).to_numpy()
-            known_as = model.relations.judged_as(
-                np.where(unconfirmed, address, other), address, clock
-            )
-        client, server = np.where(own["inbound"], (other, host), (host, known_as))
+        latest, silence, connections = sequences.count_connections(
+            *channels, own["start"], joined.opens
+        )
+        window, step = sequences.slide(*entities, state, joined.modelled)
         return Observations(
             key=key,
             port=port,
@@ -85,15 +83,17 @@ class Tracker:
             context=model.rows(state),
             familiar=model.familiarity(client, server, port, clock),
             model=model,
-            records=assigned,
+            records=_with_neutral_fragments(assigned, joined.modelled),
             shard=shard,
             state=state,
             number=number,
-            window=sequences.slide(entities.rows["window"], entities.slots, entities.fresh, state),
+            step=step,
+            window=window,
             elapsed=elapsed,
             peer=mix(key, other),
             entities=entities,
             channels=channels,
+            latest_start=latest,
             silence=silence,
             connections=connections,
             claim=self.claim,
@@ -134,6 +134,17 @@ class Tracker:
             if rows:
                 pieces += _SIZES.pack(len(table.header), len(rows)), table.header, rows
         return b"".join(pieces)
+
+
+def _with_neutral_fragments(assigned: pl.DataFrame, modelled: Flags) -> pl.DataFrame:
+    """A row that is not modelled is at no distance from anything."""
+    if modelled.all():
+        return assigned
+    neutral = assigned.clone()
+    for name in {"distance", "isolation", "unfamiliar"}.intersection(assigned.columns):
+        values = pl.Series(name, assigned[name].to_numpy() * modelled)
+        neutral.replace_column(assigned.get_column_index(name), values)
+    return neutral
 
 
 def _unpack(packed: bytes) -> Iterator[tuple[str, int, np.dtype[np.void], memoryview]]:

@@ -37,7 +37,7 @@ class Office:
     days: float = 7.0
     seed: int = 0
     start: float = MONDAY  # seconds since the epoch
-    noise: bool = False  # multicast and broadcast chatter, and missed handshakes
+    noise: bool = True  # multicast and broadcast chatter, and missed handshakes
 
     def __post_init__(self) -> None:
         if not 1 <= self.hosts <= addresses.MOST_HOSTS:
