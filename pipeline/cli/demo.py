@@ -1,5 +1,6 @@
 """`rarepath demo`"""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -16,65 +17,53 @@ def command(
 ) -> None:
     """Simulate a small office, learn it, attack it, and show the alerts."""
     import polars as pl
-    from rich.console import Console
 
     from pipeline.alerts.ecs import Alert
     from pipeline.alerts.report import check_replaceable
     from pipeline.alerts.settings import AlertSettings
     from pipeline.alerts.terminal import AlertPrinter
+    from pipeline.cli.demo_story import Story
     from pipeline.detector.alerting import Alerter
     from pipeline.detector.embedded import Detector
     from pipeline.detector.settings import DetectorSettings
     from pipeline.detector.training import train
     from pipeline.local.report import RunReport
     from pipeline.local.results import Results
-    from pipeline.records.schema import BENIGN
     from pipeline.records.simulator import ATTACKS, CAMPAIGN, DAY, Office, simulate, spread, truth
-    from pipeline.words import counted, moment
 
     if report:
         check_replaceable(report)
-    console = Console(stderr=True, markup=False, highlight=False)
+    piped = not sys.stdout.isatty()  # then the story makes way for the alerts' documents
+    story = Story(stderr=piped)
     office = Office(HOSTS, LEARNED_DAYS + ATTACKED_DAYS, seed)
     attacks = spread(office, LEARNED_DAYS * DAY, office.days * DAY, (*ATTACKS, CAMPAIGN))
-    stages = [stage for attack in attacks for stage in truth(office, attack)]
     simulated = f"This traffic is simulated: an office of {HOSTS} workstations."
-    console.print(f"{simulated} No packet is sent.", style="bold")
+    story.say(f"{simulated} No packet is sent.", "bold")
 
-    with console.status("Learning a week of it (the first run also compiles, which takes longer)"):
+    page, revisions = RunReport() if report else None, list[Alert]()
+    with story.waiting("Learning a week of it (the first run also compiles, which takes longer)"):
         records = pl.concat(simulate(office, attacks))
         ended = pl.col("ts") + pl.col("duration").fill_null(0) < office.start + LEARNED_DAYS * DAY
         past, future = records.filter(ended), records.filter(~ended)
-        checkpoint = train(past, DetectorSettings())
-        batches = list(Detector(checkpoint).process(future))
-    states = len(checkpoint.model.contexts)
-    console.print(f"Learned {states} states from a week of {len(past):,} connections.")
-    console.print(
-        f"Then come {ATTACKED_DAYS} days with {len(ATTACKS)} attacks, and a quiet campaign in "
-        f"{len(stages) - len(ATTACKS)} stages:\n"
+        results = Results(Alerter(AlertSettings()), page, revisions.extend)
+        for scored in Detector(train(past, DetectorSettings())).process(future):
+            results.follow(scored)
+        results.close()
+    story.say(
+        f"rarepath learned an ordinary week of {len(past):,} connections. Then it watched "
+        f"{ATTACKED_DAYS} more days, with {len(future):,}, and was told nothing of the attacks."
     )
-    for stage in stages:
-        console.print(f"  {moment(stage.begin):%Y-%m-%d %H:%M}  {stage}")
-    console.print()
 
-    page, revisions = RunReport() if report else None, list[Alert]()
-    results = Results(Alerter(AlertSettings()), page, revisions.extend)
-    for scored in batches:
-        results.follow(scored)
-    results.close()
-    alerts = {alert["rarepath"]["alert_id"]: alert for alert in revisions}.values()
-    AlertPrinter(live=False).print(sorted(alerts, key=lambda alert: alert["event"]["start"]))
-
-    flagged = future["label"].filter(pl.concat(scored.records["flagged"] for scored in batches))
-    caught, benign = set(flagged) - {BENIGN}, (future["label"] == BENIGN).sum()
-    console.print(
-        f"{counted(len(alerts), 'alert')}. Flagged: "
-        f"{len(caught & set(ATTACKS))} of {len(ATTACKS)} attacks, "
-        f"{len(caught - set(ATTACKS))} of {len(stages) - len(ATTACKS)} stages of the campaign, "
-        f"and {(flagged == BENIGN).sum():,} of {benign:,} ordinary connections."
-    )
+    latest = {alert["rarepath"]["alert_id"]: alert for alert in revisions}.values()
+    alerts = [alert for alert in latest if "merged_into" not in alert["rarepath"]]
+    alerts.sort(key=lambda alert: alert["event"]["start"])
+    stages = [stage for attack in attacks for stage in truth(office, attack)]
+    story.tell(stages, alerts, dict(future["id", "label"].iter_rows()))
+    if piped:
+        AlertPrinter(live=False).print(alerts)
     if page and report:
         page.write(report, "rarepath demo", [simulated])
-        console.print(f"The report is in {report}.")
+        story.say(f"Open {report} to see the evidence and the hosts.")
     else:
-        console.print("Add --report demo.html to see why each alert was raised.")
+        story.say("To see the evidence and the hosts: rarepath demo --report demo.html")
+    story.say("To search logs of your own: rarepath hunt FOLDER")

@@ -102,8 +102,8 @@ class Run:
             # A run that is repeated must not replace its report with an empty one.
             if self._page and report and not (self._nothing_new and report.is_file()):
                 with self.stop.on_failure():
-                    logs = f"From {self._files.describe_logs()}."
-                    self._page.write(report, "rarepath", [logs], warnings=[*self._notes()])
+                    notes = [f"from {self._files.describe_logs()}", *self._notes()]
+                    self._page.write(report, "rarepath", notes)
 
     def summary(self) -> list[str]:
         counts = self.detector.counts

@@ -210,8 +210,8 @@ def test_a_run_that_scored_nothing_does_not_look_clean(day):
     done = attempt("detect", "short.log", "--report", "page.html", "--save", "new")
     assert done.exit_code == 3 and not Path("new").exists()
     for text in (done.stderr, Path("page.html").read_text()):
-        assert "nothing was scored" in text and "rarepath hunt" in text
-        assert "No alerts" not in text
+        assert "nothing was scored" in text.lower() and "rarepath hunt" in text
+        assert "No leads" not in text
 
 
 def test_score_details_show_why_and_keep_text_as_text(day):

@@ -100,7 +100,7 @@ def test_a_run_s_leads_lead_to_their_evidence_and_their_hosts(rarepath, browse, 
 def test_500_leads_are_filtered_and_sorted(browse, crowded):
     page, kept = browse(crowded), list(range(549, 49, -1))
     assert listed(page) == kept
-    expect(page.locator(".status")).to_contain_text("the 500 strongest of 550")
+    expect(page.locator(".status")).to_contain_text("Left out: 50 weaker leads")
     search = page.get_by_role("searchbox")
     for words, expected in [
         ("10.0.0.1", [401, 201]),  # and not 10.0.0.10

@@ -26,6 +26,7 @@ from pipeline.alerts.report.traffic import Traffic
 from pipeline.outputs import check_output, replace_file
 
 LEADS = 500  # the strongest are kept
+WARNING = "warning: "
 
 
 class Table(NamedTuple):
@@ -74,14 +75,16 @@ class Report:
         warnings: Sequence[str] = (),
         graph: Graph | None = None,
     ) -> None:
+        """A note that begins with `warning: `, as on the terminal, stands out as one."""
+        warnings = [*(n.removeprefix(WARNING) for n in notes if n.startswith(WARNING)), *warnings]
         traffic = self._traffic
         traffic.settle()
         leads = [Lead(alert, rank) for rank, alert in enumerate(self._alerts.values(), 1)]
         script = files(__package__).joinpath("templates/script.js").read_text(encoding="utf-8")
         html = _template().render(
             title=title,
-            notes=notes,
-            warnings=warnings,
+            notes=[wording.sentence(note) for note in notes if not note.startswith(WARNING)],
+            warnings=list(map(wording.sentence, warnings)),
             tables=tables,
             traffic=traffic,
             leads=leads,
@@ -118,6 +121,7 @@ def _template() -> jinja2.Template:
         "number": "{:,.0f}".format,
         "percent": wording.percent,
         "signal": wording.signal,
+        "feature": wording.feature,
         "minute": wording.minute,
         "seconds": lambda text: datetime.fromisoformat(text).timestamp(),
     }

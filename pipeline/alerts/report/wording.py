@@ -1,6 +1,6 @@
-"""The report's plain words for kinds of alert, signals and times.
+"""The report's plain words for kinds of alert, signals, features and times.
 
-A kind or a signal that is not listed here is shown by its own name.
+What is not listed here is shown by its own name.
 """
 
 from typing import NamedTuple
@@ -85,10 +85,10 @@ SIGNALS = {
     "novelty": "Unlike any usual traffic",
     "unfamiliar": "A new port, service or outcome",
     "repeats": "Odd connections that repeat",
-    "dwell": "The same traffic many times in a row",
+    "dwell": "A long run of the same",
     "order": "An improbable order",
     "entropy": "An improbable sequence",
-    "pace": "Many connections to one service",
+    "pace": "A high pace",
     "fan_out": "Many unanswered attempts",
     "spread": "Many services that are new to it",
     "spraying": "Logins from many addresses",
@@ -99,6 +99,13 @@ SIGNALS = {
     "path_search": "An improbable path across hosts",
     "role": "Out of its role",
 }
+FEATURES = {
+    "src_bytes": "Bytes sent",
+    "dst_bytes": "Bytes received",
+    "src_packets": "Packets sent",
+    "dst_packets": "Packets received",
+    "conn_state": "Outcome",
+}
 
 
 def kind(name: str) -> Kind:
@@ -107,6 +114,14 @@ def kind(name: str) -> Kind:
 
 def signal(name: str) -> str:
     return SIGNALS.get(name) or _readable(name)
+
+
+def feature(name: str) -> str:
+    return FEATURES.get(name) or _readable(name)
+
+
+def sentence(note: str) -> str:
+    return f"{note[:1].upper()}{note[1:].removesuffix('.')}."
 
 
 def minute(seconds: float) -> str:
