@@ -43,6 +43,7 @@ NAMES = {
     "T1071.004": "DNS",
     "T1095": "Non-Application Layer Protocol",
     "T1110": "Brute Force",
+    "T1110.003": "Password Spraying",
     "T1498": "Network Denial of Service",
     "T1595": "Active Scanning",
 }
@@ -82,6 +83,8 @@ def threat(activities: Sequence[Activity]) -> dict[str, Any]:
 def _technique(activity: Activity, activities: Sequence[Activity]) -> str | None:
     direction, port = activity.peak["direction"], next(iter(activity.ports), "")
     match activity.kind:
+        case "scan" if "password spraying" in KINDS["scan"].sentence(activity):
+            return "T1110.003"
         case "scan" if activity.records >= SEVERAL:
             return "T1046" if direction == "internal" else "T1595"
         case "burst":

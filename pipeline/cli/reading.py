@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pipeline.cli.sending import no_urls
 from pipeline.errors import RarepathError
 
 if TYPE_CHECKING:
@@ -21,7 +22,9 @@ SHOWN_REJECTIONS = 10
 
 Files = Annotated[
     list[Path],
-    typer.Argument(metavar="PATH...", help="Logs, or folders of them. - is standard input."),
+    typer.Argument(
+        metavar="PATH...", help="Logs, or folders of them. - is standard input.", callback=no_urls
+    ),
 ]
 Format = Annotated[
     str | None,

@@ -1,8 +1,10 @@
 """`--to` and `--min-level`, for the verbs that find alerts in files."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -25,6 +27,18 @@ To = Annotated[
 MinLevel = Annotated[
     Level | None, typer.Option("--min-level", help="Deliver no alert below this level.")
 ]
+URL_AS_PATH = re.compile(r"([\w-]+=)?[\w+]{2,}:/")  # a path has one slash where the URL had two
+
+
+def no_urls(paths: list[Path]) -> list[Path]:
+    """A second URL after `--to` is taken for an input, and "cannot read" would quote its secret."""
+    for number, path in enumerate(paths, 1):
+        if URL_AS_PATH.match(str(path)) and not path.exists():
+            raise RarepathError(
+                f"input number {number} is a URL. Inputs are files or folders, and each "
+                "destination takes a --to of its own"
+            )
+    return paths
 
 
 @contextmanager

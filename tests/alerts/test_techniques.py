@@ -13,13 +13,16 @@ EXPECTED = {
 }
 
 
-def activity(kind, direction="outbound", port="tcp/443", records=20, peer="198.51.100.7"):
+def activity(
+    kind, direction="outbound", port="tcp/443", records=20, peer="198.51.100.7", failed=20
+):
     record = {"direction": direction, "proto": "tcp", "dst_port": 443}
     return Activity(
         *(kind, records, 0.0, 0.0, 0.0, 3600.0, record, record, record),
         ports={port: records},
         peers={peer: records},
-        highest={"pace": 0.0},
+        failed=failed,
+        highest={"pace": 0.0, "spraying": 40.0},
     )
 
 
@@ -40,8 +43,9 @@ def test_simulated_attacks_get_their_technique(kind):
     ("given", "expected"),
     [
         (activity("scan", "inbound"), ["T1595"]),
+        (activity("scan", "inbound", "tcp/993", failed=0), ["T1110", "T1110.003"]),
         (activity("scan", "internal", records=3), []),
-        (activity("burst"), []),
+        (activity("burst", failed=0), []),
         (activity("beacon", "internal"), []),
         (activity("beacon", port="icmp"), ["T1095"]),
         (activity("upload", "internal"), []),

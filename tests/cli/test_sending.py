@@ -38,3 +38,20 @@ def test_the_model_is_saved_before_a_failed_delivery_ends_the_run(detect, tmp_pa
         done = detect("--to", f"json://{server.address}", "--save", tmp_path / "saved")
     assert "were not delivered" in str(done.exception)
     assert (tmp_path / "saved").exists()
+
+
+def test_hunt_delivers_each_lead(tmp_path):
+    (tmp_path / "conn.log").write_text("".join(conn_log([traffic(TWO_SCANS)])))
+    with web_server() as server:
+        done = CliRunner().invoke(app, ["hunt", str(tmp_path), "--to", f"json://{server.address}"])
+    leads = [json.loads(line)["rarepath"]["alert_id"] for line in done.stdout.splitlines()]
+    assert [id for id, _ in posted(server)] == leads != []
+
+
+@pytest.mark.parametrize("name", ["", "soc="])
+def test_a_url_without_its_own_flag_is_not_quoted(detect, name):
+    with web_server() as server:
+        url = f"json://{server.address}"
+        done = detect("--to", url, f"{name}{url}/s3cret")
+    assert "input number 2 is a URL" in str(done.exception)
+    assert "s3cret" not in done.output + str(done.exception)
