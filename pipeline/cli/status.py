@@ -43,7 +43,10 @@ def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         ("model", about),
         ("workers", listed(found["workers"])),
         ("lag", ", ".join(f"{count:,} on {topic}" for topic, count in waiting.items()) or "0"),
-        ("records", listed(found, "read", "skipped", "rejected", "warming", "scored", "flagged")),
+        (
+            "records",
+            listed(found, "read", "names", "skipped", "rejected", "warming", "scored", "flagged"),
+        ),
         ("assembly", listed(found, "turned", "joined", "duplicates")),
         ("transitions", listed(found, "learned", "withheld")),
         ("alerts", f"{found['alerts']:,}"),

@@ -1,6 +1,6 @@
 """The agent on the input topic: it reads messages, and gives each record its state."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
 import numpy as np
@@ -8,7 +8,8 @@ import orjson
 import polars as pl
 
 from pipeline.bus.agents.block_types import SPENT
-from pipeline.bus.agents.columns import stamped
+from pipeline.bus.agents.columns import SOURCE, stamped
+from pipeline.bus.agents.naming import joined, routed
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.last_seen import note_last_seen
 from pipeline.bus.redis.models import Models
@@ -17,7 +18,7 @@ from pipeline.bus.step import MESSAGE_TIME, Batch, Message, Output
 from pipeline.columns import without
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
-from pipeline.records import Rejection, parse_messages
+from pipeline.records import Names, Rejection, parse_messages
 from pipeline.records.schema import KDD
 
 SENSOR = "sensor"  # the kind of record that warm-up has begun with
@@ -27,19 +28,30 @@ EXCERPT = 1000  # bytes of a rejected message
 KEY_LENGTH = 256  # bytes of a message key that name an entity
 
 
-def send_assigned(model: Model, records: pl.DataFrame, epoch: int, output: Output) -> pl.Series:
+def send_assigned(
+    model: Model,
+    records: pl.DataFrame,
+    epoch: int,
+    output: Output,
+    sightings: pl.DataFrame | None = None,
+) -> pl.Series:
     """Returns each record's entity."""
     assigned = stamped(without(assign(model, records), *SPENT), epoch, model)
-    output.send("states", assigned, assigned["shard"])
+    sent = assigned if sightings is None else _mixed(assigned, routed(sightings))
+    output.send("states", sent, sent["shard"])
     if "direction" in assigned:
         output.count(external=int((assigned["direction"] == "external").sum()))
     return assigned["entity"]
 
 
 class AssignAgent:
-    def __init__(self, store: Store, models: Models, started: float) -> None:
+    def __init__(
+        self, store: Store, models: Models, started: float, home_net: Sequence[str] = ()
+    ) -> None:
         self._store, self._models, self._started = store, models, started
         self._warm = False
+        # Warm-up's records never reach `update`, so they get what names this worker has seen.
+        self._early_names = Names(home_net)
 
     def ready(self) -> bool:
         """During warm-up the learner gets one round at a time, or a backlog would all go to it."""
@@ -59,7 +71,7 @@ class AssignAgent:
         parsed = parse_messages([message.value for message in messages], sensor=sensor or None)
         output.count(skipped=parsed.skipped, rejected=len(parsed.rejections))
         output.publish("rejected", _rejected(parsed.rejections, messages, partitions.tolist()))
-        if parsed.frame is None:
+        if parsed.frame is None and parsed.sightings is None:
             return
         times = np.concatenate([batch.times for batch in batches])
         origins = pl.DataFrame(
@@ -70,6 +82,19 @@ class AssignAgent:
                 "backlog": times < self._started,
             }
         )
+        sightings = _with_origins(parsed.sightings, origins)
+        if sightings is not None and sensor == KDD:
+            output.count(skipped=len(sightings))
+            sightings = None
+        if sightings is not None:
+            output.count(names=len(sightings))
+            if parsed.frame is None or not model:
+                alone = _mixed(routed(sightings))
+                output.send("states", alone, alone["shard"])
+        if parsed.frame is None:
+            if sightings is not None and not model:
+                joined(self._early_names, sightings)
+            return
         keys = [message.key for message in messages]
         if (kind := parsed.frame["sensor"][0]) == KDD:
             origins = origins.with_columns(entity=_entities(keys, partitions.tolist()))
@@ -80,15 +105,30 @@ class AssignAgent:
         observers = {name: float(times[own].max()) for name, own in parsed.observers.items()}
         note_last_seen(self._store, records, observers, output)
         if model:
-            entities = send_assigned(model, records, self._store.layout.epoch, output)
-            output.needs_merging = entities.cast(pl.Binary).to_list() != [
+            entities = send_assigned(model, records, self._store.layout.epoch, output, sightings)
+            output.needs_merging = sightings is not None or entities.cast(pl.Binary).to_list() != [
                 *map(keys.__getitem__, places)
             ]
             return
         output.expect(SENSOR, sensor.encode())
         output.set(SENSOR, kind.encode())
         output.increment(WARM_UP, {"offered": len(records)})
-        output.send("warm_up", in_order(records))
+        output.send("warm_up", self._named_early(records, sightings))
+
+    def _named_early(self, records: pl.DataFrame, sightings: pl.DataFrame | None) -> pl.DataFrame:
+        if "ts" not in records:
+            return records
+        rows = in_order(records if sightings is None else _mixed(records, sightings))
+        return joined(self._early_names, rows).drop_nulls("sensor")  # without rows of lookups
+
+
+def _with_origins(rows: pl.DataFrame | None, origins: pl.DataFrame) -> pl.DataFrame | None:
+    return None if rows is None else rows.drop("message").hstack(origins[rows["message"]])
+
+
+def _mixed(*frames: pl.DataFrame) -> pl.DataFrame:
+    """Flows and sightings in one frame, as their messages came."""
+    return pl.concat(frames, how="diagonal").sort(MESSAGE_TIME, *SOURCE)
 
 
 def _entities(keys: list[bytes | None], partitions: list[int]) -> pl.Series:

@@ -22,6 +22,7 @@ from pipeline.signals.registry import QUOTED, SIGNALS
 
 ARRIVAL = (MESSAGE_TIME, "backlog")
 VERDICTS = ("opens", "watched", "settled")  # of `update`, by which the grouper correlates hosts
+SIGHTING = ("sighting", "answers")  # null in the flows of a block that has sightings too
 SPENT = ("src_local", "dst_local", "host")  # columns that no stage after `assign` reads
 
 
@@ -92,8 +93,20 @@ def _assigned(model: Model, frame: pl.DataFrame, more: Mapping[str, pl.Expr]) ->
     return conformed(whole, (*derived.columns, *STAMP, *more), {**DEFAULTS, **more})
 
 
+def _states(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+    if "sighting" not in frame:
+        return _assigned(model, frame, {})
+    is_flow = frame["sighting"].is_null()
+    if not is_flow.any():
+        return frame
+    flows = _assigned(model, frame.filter(is_flow), {})
+    order = pl.concat([is_flow.arg_true(), (~is_flow).arg_true()]).arg_sort()
+    both = pl.concat([flows, frame.filter(~is_flow)], how="diagonal_relaxed")
+    return both[order].select(*flows.columns, *SIGHTING)
+
+
 _TYPES: dict[str, Callable[[Model, pl.DataFrame], pl.DataFrame]] = {
-    "states": lambda model, frame: _assigned(model, frame, {}),
+    "states": _states,
     "samples": lambda model, frame: _assigned(model, frame, SAMPLE_DEFAULTS),
     "trajectories": lambda _, frame: conformed(frame, TRAJECTORY),
     "suspects": lambda model, frame: conformed(frame, suspects(model, frame)),

@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ import polars as pl
 from pipeline.arrays import Integers
 from pipeline.bus.agents import block_types
 from pipeline.bus.agents.columns import by_version, named_versions, stamped
+from pipeline.bus.agents.naming import assigned_anew, joined
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
 from pipeline.bus.redis.models import Models
@@ -24,17 +25,21 @@ from pipeline.detector.tracking.entities import SHARDS
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
 from pipeline.markov import PADDING
+from pipeline.records import Names
 
 LOADED = struct.Struct("<q")
+# Names, if there are any, come first: a version that none has, then their size.
+NAMES_FOLLOW, NAMES = LOADED.pack(-1), struct.Struct("<8sI")
 HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
 FEW = 8192  # records in a round; with fewer, a second block costs more than spare columns
 
 
 class Entities:
-    """One partition's shards of the worker's tracker."""
+    """One partition's shards of the worker's tracker, and the names that their hosts use."""
 
     def __init__(self, updater: "UpdateAgent", shards: range) -> None:
         self._updater, self._shards = updater, shards
+        self.names = Names(share=len(shards) / SHARDS, journal=True)
         self._loaded = 0  # the version that was last loaded when they began
         self._begun_anew = False
 
@@ -45,18 +50,31 @@ class Entities:
             self._loaded, self._begun_anew = loaded, True
 
     def dump(self) -> bytes:
-        return LOADED.pack(self._loaded) + self._updater.tracker().dump(self._shards)
+        names = _framed(self.names.dump())
+        if not self._updater.is_tracking():
+            return names
+        return names + LOADED.pack(self._loaded) + self._updater.tracker().dump(self._shards)
 
     def changes(self) -> bytes | None:
+        names = _framed(self.names.changes())
         if not self._updater.is_tracking():
-            return b""
+            return names
         changes = self._updater.tracker().changes(self._shards)
         anew, self._begun_anew = self._begun_anew, False
-        return None if anew else changes and LOADED.pack(self._loaded) + changes
+        return None if anew else names + (changes and LOADED.pack(self._loaded) + changes)
 
     def apply(self, data: bytes) -> None:
-        [self._loaded] = LOADED.unpack_from(data)
-        self._updater.tracker().apply(data[LOADED.size :])
+        if data.startswith(NAMES_FOLLOW):
+            end = NAMES.size + NAMES.unpack_from(data)[1]
+            self.names.apply(data[NAMES.size : end])
+            data = data[end:]
+        if data:
+            [self._loaded] = LOADED.unpack_from(data)
+            self._updater.tracker().apply(data[LOADED.size :])
+
+
+def _framed(names: bytes) -> bytes:
+    return names and NAMES.pack(NAMES_FOLLOW, len(names)) + names
 
 
 class UpdateAgent:
@@ -84,8 +102,20 @@ class UpdateAgent:
         return Entities(self, shards)
 
     def step(self, batches: list[Batch], output: Output) -> None:
-        for assigned in received(batches, "states"):
-            self._update(assigned, batches, output)
+        sighted = ("sighting" in rows for b in batches for rows in b.frames.get("states", ()))
+        if all(batch.state.names.is_empty() for batch in batches) and not any(sighted):
+            for assigned in received(batches, "states"):
+                self._update(assigned, batches, output)
+        elif parts := [rows for batch in batches for rows in self._named(batch)]:
+            self._update(pl.concat(parts, how="diagonal_relaxed"), batches, output)
+
+    def _named(self, batch: Batch) -> Iterator[pl.DataFrame]:
+        model, names = self._models.live(), batch.state.names
+        names.home_net = model.settings.home_net if model else ()
+        for rows in batch.frames.get("states", ()):
+            flows = joined(names, in_order(rows) if _spans_partitions(rows) else rows)
+            if model and len(flows):
+                yield assigned_anew(model, flows, self._store.layout.epoch)
 
     def _update(self, assigned: pl.DataFrame, batches: list[Batch], output: Output) -> None:
         epoch, catalogue = self._store.layout.epoch, self._models.catalogue()
@@ -101,7 +131,9 @@ class UpdateAgent:
         allow = listed.counting(hits)
         learning = not self._store.settings.frozen
         for model, rows in by_version(assigned, versions, self._models, output):
-            if np.any(named_versions(rows, epoch) != model.version):
+            # A flow that turns out to pass a proxy changes its direction, which is a feature.
+            proxied = "proxied" in rows and rows["proxied"].any()
+            if proxied or np.any(named_versions(rows, epoch) != model.version):
                 rows = stamped(_located_anew(model, rows), epoch, model)
             if catalogue and model.version >= catalogue.loaded:
                 for batch in batches:

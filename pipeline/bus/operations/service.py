@@ -56,7 +56,7 @@ def serve(
     declared = _declared(store, roles, settings, alert_settings)
     membership = Membership(store, roles, declared, implied)
 
-    assigner = AssignAgent(store, models, started)
+    assigner = AssignAgent(store, models, started, settings.home_net)
     updater = UpdateAgent(store, models, lambda: membership.roles["score"])
     learner = LearnerAgent(store, models, settings)
     grouper = GrouperAgent(store, models)

@@ -15,6 +15,7 @@ from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
 CATCHING_UP = 20_000  # records that wait
 COUNTS = {
     "read": "Records accepted",
+    "names": "Records of DNS, TLS, HTTP and DHCP that gave names",
     "skipped": "Records of other log types or sensors",
     "rejected": "Messages or lines that could not be read",
     "turned": "Replies that were turned round",

@@ -15,6 +15,13 @@ from pipeline.records.schema import KDD
 
 SHARDS = 48  # entities are divided into this many groups, which partitions then share out
 
+_INBOUND = pl.col("direction") == "inbound"
+_DOMAIN = pl.when(pl.col("direction").is_in(["outbound", "external"])).then("domain")
+_PEER = {
+    "peer": pl.when(_INBOUND).then("src_ip").otherwise(pl.coalesce(_DOMAIN, "dst_ip")),
+    "domain": _DOMAIN,
+}
+
 
 def identify(records: pl.DataFrame, home_nets: Sequence[str]) -> pl.DataFrame:
     """Add `entity`, its `key` and its `shard`; for flows also `direction`, `host` and `peer`.
@@ -29,8 +36,23 @@ def identify(records: pl.DataFrame, home_nets: Sequence[str]) -> pl.DataFrame:
         records = _with_hosts(oriented(records), tuple(home_nets))
     elif "entity" not in records.columns:
         records = records.with_columns(entity=pl.lit(KDD))
+    return keyed(records)
+
+
+def keyed(records: pl.DataFrame) -> pl.DataFrame:
+    """Add the `key` and the `shard` of each record's `entity`."""
     keys = text_keys(records["entity"])
     return extended(records, key=keys, shard=(keys % SHARDS).astype(np.uint8))
+
+
+def with_peers(flows: pl.DataFrame) -> pl.DataFrame:
+    """Set the `peer` of flows by their `direction` and their names."""
+    if flows["proxied"].any():
+        proxied = (pl.col("direction") == "internal") & pl.col("proxied")
+        flows = flows.with_columns(
+            direction=pl.when(proxied).then(pl.lit("outbound")).otherwise("direction")
+        )
+    return flows.with_columns(**_PEER)
 
 
 def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame:
@@ -39,24 +61,21 @@ def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame
         return listed if home_nets else listed | pl.col(f"{end}_local").fill_null(False)
 
     source, destination = at_home("src"), at_home("dst")
-    inbound = pl.col("direction") == "inbound"
-    domain = pl.when(pl.col("direction").is_in(["outbound", "external"])).then("domain")
-    host = pl.when(inbound).then("dst_ip").otherwise("src_ip")
-    return flows.with_columns(
-        direction=pl.when(TO_GROUP | (TO_SUBNET & destination))
+    host = pl.when(_INBOUND).then("dst_ip").otherwise("src_ip")
+    direction = (
+        pl.when(TO_GROUP | (TO_SUBNET & destination))
         .then(pl.lit("multicast"))
-        .when(source & destination & ~pl.col("proxied").fill_null(False))
+        .when(source & destination)
         .then(pl.lit("internal"))
         .when(source)
         .then(pl.lit("outbound"))
         .when(destination)
         .then(pl.lit("inbound"))
         .otherwise(pl.lit("external"))
-    ).with_columns(
+    )
+    return with_peers(flows.with_columns(direction=direction)).with_columns(
         host=host,
-        peer=pl.when(inbound).then("src_ip").otherwise(pl.coalesce(domain, "dst_ip")),
-        domain=domain,
-        entity=host + pl.when(inbound).then(pl.lit(" in")).otherwise(pl.lit(" out")),
+        entity=host + pl.when(_INBOUND).then(pl.lit(" in")).otherwise(pl.lit(" out")),
     )
 
 
