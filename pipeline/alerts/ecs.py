@@ -48,7 +48,7 @@ def document(run: Run, status: Status, now: float) -> Alert:
         "rule": {"name": levels.name(run)},
         **(threat(levels.notable(run)) if timed and not run.is_change else {}),
         **(_flow_fields(run.example) if timed else _row_fields(run.example)),
-        **({"host": {"ip": hosts}, "related": {"ip": _related(run, hosts)}} if timed else {}),
+        **({"host": _host(run, hosts), "related": {"ip": _related(run, hosts)}} if timed else {}),
         "rarepath": {
             "alert_id": run.id,
             "status": status,
@@ -89,6 +89,11 @@ def _hosts(run: Run) -> list[str]:
     if _common(run) == "source":
         return [run.ranked[0].peak["src_ip"]]
     return run.hosts or [run.ranked[0].host for _ in range(run.model.has_hosts)]
+
+
+def _host(run: Run, hosts: list[str]) -> Alert:
+    main = run.ranked[0]
+    return {"ip": hosts, "name": main.host_name if hosts == [main.host] else None}
 
 
 def _related(run: Run, hosts: list[str]) -> list[str]:
@@ -146,6 +151,9 @@ def _flow_fields(flow: Record) -> Alert:
         }
         for name, end in (("source", "src"), ("destination", "dst"))
     }
+    # The peer is a DNS tunnel's domain too, though its flows go to a resolver.
+    if flow.get("peer") in (flow.get("domain"), flow.get("query_domain")):
+        ends["destination"]["domain"] = flow.get("peer")
     return ends | {
         "network": {
             "type": "ipv6" if six else "ipv4",

@@ -37,7 +37,8 @@ def message(run: Run) -> str:
 def _sentence(run: Run, activity: Activity, *, first: bool) -> str:
     if run.chain and activity.kind == "lateral":
         return _chain(run.chain)
-    who = activity.host if first else f"{activity.host} also" if run.chain else "It also"
+    host = activity.host + f" ({activity.host_name})" * bool(activity.host_name)
+    who = host if first else f"{host} also" if run.chain else "It also"
     return f"{who} {KINDS[activity.kind].sentence(activity)}."
 
 

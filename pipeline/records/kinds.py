@@ -86,7 +86,7 @@ FLOWS = RecordKind(
     sample=(
         "ts", "duration", "id", "src_ip", "src_port", "dst_ip", "dst_port", "proto", "service",
         "conn_state", "src_bytes", "dst_bytes", "src_packets", "dst_packets", "direction",
-        "server_name", "domain", "host_name", "query", "query_domain",
+        "server_name", "domain", "proxied", "unconfirmed", "host_name", "query", "query_domain",
     ),
 )  # fmt: skip
 

@@ -74,6 +74,11 @@ class Activity:
         return str(self.peak["dst_ip" if self.inbound else "src_ip"])
 
     @property
+    def host_name(self) -> str | None:
+        """As DHCP gave it, if the logs tell."""
+        return self.last.get("host_name") or self.first.get("host_name")
+
+    @property
     def seconds(self) -> float:
         return self.end - self.start
 
