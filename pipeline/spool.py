@@ -1,5 +1,6 @@
 """Batches that are gone through several times, though they came from a pipe or exceed memory."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Self
@@ -9,22 +10,23 @@ import polars as pl
 from pipeline.outputs import writing
 
 BATCH = 50_000  # records
-IN_MEMORY = 64 << 20  # compressed bytes; a warm-up's records fit, so a worker needs no disk
+IN_MEMORY = 32 << 20  # bytes
 
 
 class Spool:
-    """Beyond IN_MEMORY it is a temporary file with no name, which goes when it is closed."""
+    """What exceeds IN_MEMORY goes to a temporary file with no name, which closing removes."""
 
     def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
-        self._ends = [0]  # of each batch, in bytes
-        self._records = 0
+        self._file = tempfile.SpooledTemporaryFile(1)  # noqa: SIM115  # made by the first write
+        self._batches: list[pl.DataFrame | range] = []  # itself, or its bytes in the file
+        self._records, self._size = 0, 0.0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
+        self._batches = []
 
     def __len__(self) -> int:
         return self._records
@@ -33,18 +35,31 @@ class Spool:
         return self.batches()
 
     def append(self, batch: pl.DataFrame) -> None:
-        packed = batch.rechunk().write_ipc(None, compression="lz4").getbuffer()
-        self._file.seek(self._ends[-1])
-        with writing("a temporary file (TMPDIR names their folder)"):
-            self._file.write(packed)
-            self._file.flush()
-        self._ends.append(self._file.tell())
+        batch = batch.rechunk()
         self._records += len(batch)
+        self._size += batch.estimated_size()
+        if self._size <= IN_MEMORY:
+            self._batches.append(batch)
+            return
+        with writing("a temporary file (TMPDIR names their folder)"):
+            start = self._file.seek(0, os.SEEK_END)
+            size = self._file.write(batch.write_ipc(None, compression="lz4").getbuffer())
+            self._file.flush()
+        self._batches.append(range(start, start + size))
 
     def batches(self, columns: list[str] | None = None) -> Iterator[pl.DataFrame]:
-        for start, end in zip(self._ends, self._ends[1:], strict=False):
-            self._file.seek(start)
-            yield pl.read_ipc(self._file.read(end - start), columns=columns)
+        for batch in self._batches:
+            if isinstance(batch, range):
+                self._file.seek(batch.start)
+                yield pl.read_ipc(self._file.read(len(batch)), columns=columns)
+            else:
+                yield batch if columns is None else batch[columns]
+
+    def with_places(self, columns: list[str] | None = None) -> Iterator[tuple[pl.DataFrame, slice]]:
+        """Each batch, and where its records lie among all."""
+        start = 0
+        for batch in self.batches(columns):
+            yield batch, slice(start, start := start + len(batch))
 
 
 def evenly_cut(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

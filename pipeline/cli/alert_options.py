@@ -11,7 +11,7 @@ from pipeline.cli.connecting import connected
 from pipeline.errors import RarepathError
 
 if TYPE_CHECKING:
-    from pipeline.alerts.allow_list import AllowStore
+    from pipeline.alerts.allow_list import AllowList, AllowStore
 
 AllowListFile = Annotated[
     Path | None,
@@ -25,6 +25,18 @@ OpeningsOnly = Annotated[
     bool | None,
     typer.Option("--openings-only", help="Send each alert once, when it opens."),
 ]
+
+
+def allow_list_in(file: Path | None) -> "AllowList":
+    """The list in the file that the flag or the settings name, for a verb that reads it once."""
+    from pipeline.alerts.allow_file import AllowFile
+    from pipeline.alerts.allow_list import AllowList
+    from pipeline.alerts.settings import AlertSettings
+
+    path = AlertSettings.load(allow_list=file).allow_list
+    if path and not path.exists():
+        typer.echo(f"warning: {path} does not exist, so nothing is allowed", err=True)
+    return AllowFile(path).load() if path else AllowList()
 
 
 @contextmanager

@@ -58,5 +58,7 @@ def main() -> None:
         app()
     except (RarepathError, OSError) as error:
         sys.exit(f"rarepath: {error}")
+    except MemoryError:
+        sys.exit("rarepath: out of memory; docs/performance.md says how much each verb needs")
     finally:
         gc.freeze()  # or it would spend half a second on them as Python exits

@@ -11,13 +11,22 @@ if TYPE_CHECKING:
 SHOWN_FINDINGS = 15  # of beacons, and of what was trimmed
 
 
-def describe(model: "Model") -> list[str]:
+def overview(model: "Model") -> list[str]:
+    from pipeline.words import counted
+
     young = "; young until it has seen a week" if model.young else ""
-    lines = [
+    trimmed = f"trimmed as scans, floods or outliers: {counted(model.trimmed, 'record')}"
+    return [
         f"model: {len(model.contexts)} states, {len(model.counts):,} edges, "
         f"{model.age / 86_400:.1f} days of {model.sensor} records{young}",
         threshold(model),
+        trimmed,
     ]
+
+
+def describe(model: "Model") -> list[str]:
+    """With the findings that it has stored, for where the training records are not at hand."""
+    lines = overview(model)
     for title, beacons in (
         ("trimmed from the baseline:", False),
         ("beacons in the baseline, which will not alert unless you --exclude them:", True),

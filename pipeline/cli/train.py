@@ -1,36 +1,44 @@
 """`rarepath train`"""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from pipeline.cli.alert_options import AllowListFile, allow_list_in
 from pipeline.cli.options import Budget, Exclude, HomeNet, Hops, SelectedScore
 from pipeline.cli.reading import Columns, Files, Format, reading
-from pipeline.cli.summary import HomeCheck, describe
+from pipeline.cli.summary import HomeCheck, overview
+
+SHOWN_LEADS = 10
 
 
 def command(
+    context: typer.Context,
     files: Files,
     model: Annotated[Path, typer.Option(help="The model file to write.")],
     format: Format = None,
     columns: Columns = None,
     home_net: HomeNet = None,
     exclude: Exclude = None,
+    allow_list: AllowListFile = None,
     hops: Hops = None,
     budget: Budget = None,
     score: SelectedScore = None,
 ) -> None:
-    """Learn from past traffic. Rows labelled as attacks are left out."""
+    """Learn from past traffic, and show the leads in it. Rows labelled as attacks are left out."""
     import polars as pl
     from rich.console import Console
 
     from pipeline.detector.exclusion import excluded
+    from pipeline.detector.learning.spooling import spooled
     from pipeline.detector.model_file import check_replaceable, save_checkpoint
     from pipeline.detector.settings import DetectorSettings
-    from pipeline.detector.tracking.entities import identify
-    from pipeline.detector.training import train
+    from pipeline.detector.training import train_on
+    from pipeline.hunt.search import leads_in
+    from pipeline.hunt.terminal import print_leads
     from pipeline.records import Names
     from pipeline.records.schema import BENIGN
 
@@ -38,16 +46,36 @@ def command(
         home_net=home_net, exclude=exclude, hops=hops, budget=budget, score=score
     )
     check_replaceable(model)
-    home, kept, attacks, left_out = HomeCheck(), [], 0, 0
-    names = Names(settings.home_net)
+    rules, names = allow_list_in(allow_list), Names(settings.home_net)
+    console, home, left_out = Console(stderr=True), HomeCheck(), Counter[str]()
+
+    def wanted(batch: pl.DataFrame) -> pl.DataFrame:
+        benign = batch.filter(pl.col("label").fill_null(BENIGN) == BENIGN)
+        kept = benign.filter(~excluded(benign, settings.exclude))
+        left_out.update(attacks=len(batch) - len(benign), excluded=len(benign) - len(kept))
+        return kept
+
     with reading(files, format, columns=columns, names=names) as batches:
-        for batch in batches:
-            home.count(identify(batch, settings.home_net))
-            kept.append(batch.filter(pl.col("label").fill_null(BENIGN) == BENIGN))
-            attacks += len(batch) - len(kept[-1])
-            left_out += int(excluded(kept[-1], settings.exclude).sum())
-    typer.echo(f"left out: {attacks:,} labelled as attacks, {left_out:,} excluded", err=True)
-    with Console(stderr=True).status("Training"):
-        checkpoint = train(pl.concat(kept), settings)
+        records = context.with_resource(spooled(map(wanted, batches), settings.home_net))
+    typer.echo(
+        f"left out: {left_out['attacks']:,} labelled as attacks, {left_out['excluded']:,} excluded",
+        err=True,
+    )
+    with console.status("Training"):
+        checkpoint = train_on(records, settings)
     save_checkpoint(replace(checkpoint, names=names.dump()), model)
-    typer.echo("\n".join([*describe(checkpoint.model), *home.warnings()]), err=True)
+    typer.echo("\n".join(overview(checkpoint.model)), err=True)
+    if not checkpoint.model.record_kind.has_hosts:
+        return
+
+    with console.status("Hunting through the baseline"):
+        leads = leads_in(records, settings, SHOWN_LEADS, rules, Counter())
+        for batch in records.batches(["direction"]):
+            home.count(batch)
+    if leads:
+        typer.echo(
+            "leads in the baseline; if one is an attack, train again with --exclude:", err=True
+        )
+        print_leads(leads, console)
+    for warning in home.warnings():
+        typer.echo(warning, err=True)

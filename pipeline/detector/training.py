@@ -1,130 +1,127 @@
 """Training on logs that nobody has cleaned.
 
-Each third of the records is scored by a model of the other two. What stands out is trimmed and
-reported, the rest sets the threshold, and the final model is fitted to that rest.
+Each third of the records is scored by a model of the other two. What stands out is trimmed, the
+rest sets the thresholds, and the final model is fitted to that rest. It all goes in passes over a
+spool, and holds only a few bytes for each record.
 """
 
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Flags
 from pipeline.columns import extended
-from pipeline.detector.evidence import CAUSES, EVIDENCE
-from pipeline.detector.exclusion import excluded
 from pipeline.detector.learning import findings
-from pipeline.detector.learning.fitting import fit, weigh_measured
+from pipeline.detector.learning.fitting import fit
+from pipeline.detector.learning.measuring import weigh_measured
+from pipeline.detector.learning.peaks import Alert, Peaks, Span
+from pipeline.detector.learning.spooling import spooled
+from pipeline.detector.learning.trimming import TRIMMING_BUDGET, Trimming
 from pipeline.detector.model.checkpoint import Checkpoint
-from pipeline.detector.policy.threshold import (
-    DAY,
-    ROWS_A_DAY,
-    SPELL,
-    Calibration,
-    covered,
-    peaks_of,
-    spells,
-)
+from pipeline.detector.policy.threshold import ROWS_A_DAY, Calibration, spells
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.score import SCORES
-from pipeline.detector.tracking.entities import identify
+from pipeline.detector.tracking.assembly import modelled_rows
 from pipeline.errors import RarepathError
-from pipeline.records.files import Records, as_batch
+from pipeline.records.files import Records
 from pipeline.records.kinds import kind_of_batch
-from pipeline.signals.registry import SIGNALS
+from pipeline.spool import Spool
 
 LEAST_RECORDS = 100
 FOLDS, BLOCKS = 3, 12  # of each entity, a fold has whole blocks from all over the stream
 
-FLAGRANT = 1.35  # evidence; with it, the same spell's records that come near the threshold go too
-NEAR = 0.75
-SCAN = 200  # a fan-out from one of our own hosts that is a scan however often it recurs
-TRIMMING_BUDGET = 10.0  # fixed, so that the user's budget does not change what is learned
 _PAPERS_SCORES: dict[str, pl.Expr] = {n: score for n, score in SCORES.items() if n != "default"}
+_NAMING = "^(entity|host|peer|dst_port)$"
 
 
 def train(records: Records, settings: DetectorSettings) -> Checkpoint:
     """Learn from `records`, all of one sensor and in the order in which they were written."""
-    records = as_batch(records)
-    if settings.exclude:
-        records = records.filter(~excluded(records, settings.exclude))
+    with spooled(records, settings.home_net, settings.exclude) as spool:
+        return train_on(spool, settings)
+
+
+def train_on(records: Spool, settings: DetectorSettings) -> Checkpoint:
+    """As `train`, for records that are `spooled` already."""
     if len(records) < LEAST_RECORDS:
         raise RarepathError(
             f"training needs at least {LEAST_RECORDS} records, and got {len(records)}"
         )
-    identified = identify(records.drop("label", strict=False), settings.home_net)
-    held_out = _held_out(identified, settings)
-    has_hosts = kind_of_batch(records).has_hosts
-    days = held_out.select(spells().n_unique()).item() * SPELL / DAY
-    named = held_out.hstack(identified.select(_naming(identified)))
-    named = _with_outliers(named, Calibration({}, days, _signal_peaks(named, "key", spells())))
-    outliers = named["outlier"].to_numpy()
-    kept = named.filter(~outliers)
-    if len(kept) < LEAST_RECORDS:
+    has_hosts = kind_of_batch(next(iter(records))).has_hosts
+    modelled = modelled_rows(records) if has_hosts else np.ones(len(records), bool)
+    # With no time, the budget is a share of the rows.
+    alert: Alert = ("key", spells()) if has_hosts else ("index",)
+    papers, signals = Peaks(dict.fromkeys(_PAPERS_SCORES, alert)), Peaks.of_signals(alert)
+    trimmed, span, kept = findings.Trimmed(), Span(), np.empty(len(records), bool)
+    with _held_out(records, modelled, settings) as held_out:
+        untrimmed = _untrimmed(held_out)
+        trimming = Trimming(held_out, untrimmed.trained(TRIMMING_BUDGET))
+        for scored, (batch, places) in zip(held_out, records.with_places(), strict=True):
+            marked = trimming.marked(scored)
+            kept[places] = ~marked["outlier"].to_numpy()
+            trimmed.add(marked.hstack(batch.select(_NAMING)).filter("outlier"))
+            ordinary = marked.filter(kept[places])
+            for gathered in (papers, signals, span):
+                gathered.add(ordinary)
+    if kept.sum() < LEAST_RECORDS:
         raise RarepathError("nearly all of these records are scans or floods; train on others")
 
-    found = findings.trimmed(named.filter(outliers))
-    alert: tuple[str | pl.Expr, ...] = ("key", spells())
-    if has_hosts:
-        found += findings.beacons(kept)
-    else:  # with no time, the budget is a share of the rows
-        alert, days = ("index",), len(kept) / ROWS_A_DAY
-    peaks = {name: peaks_of(kept, pl.col(name), *alert) for name in _PAPERS_SCORES}
-    final = fit(identified, ~outliers, settings)
+    days = untrimmed.days if has_hosts else int(kept.sum()) / ROWS_A_DAY
+    final = fit(records, modelled, kept, settings)
     model = replace(
         final.model,
-        calibration=Calibration(peaks, days, _signal_peaks(kept, *alert)),
-        age=covered(kept["clock"].to_numpy(), longest_gap=DAY / 2),
-        findings=found,
+        calibration=Calibration(papers.descending(), days, signals.descending()),
+        age=span.seconds,
+        findings=trimmed.largest_first() + findings.beacons(final.model.relations),
+        trimmed=int(np.sum(~kept)),
     )
     return Checkpoint(model, final.pcstream)
 
 
-def _held_out(identified: pl.DataFrame, settings: DetectorSettings) -> pl.DataFrame:
+def _held_out(records: Spool, modelled: Flags, settings: DetectorSettings) -> Spool:
     """Every score of every record, from a model that has not learned from that record."""
-    blocks = np.arange(len(identified)) * BLOCKS // len(identified)
-    # Shift each entity's folds, or a job that all hosts run one night would be held out whole.
-    folds = (blocks + (identified["key"].to_numpy() >> 60).astype(np.int64)) % FOLDS
-    parts = []
-    for fold in range(FOLDS):
-        others = fit(identified, folds != fold, settings)
-        measured = others.measured.with_row_index().filter(folds == fold)
-        weighed = weigh_measured(others.model, measured)
-        parts.append(
-            extended(measured, **weighed.columns()).select(
-                *("index", "key", "server", "clock", "inbound", "cause"),
-                *("fan_out", "rhythm", "period", "^evidence_.*$"),
-                *(score.cast(pl.Float32).alias(name) for name, score in _PAPERS_SCORES.items()),
+    folds, held_out = np.concatenate(list(_folds(records))), Spool()
+    with ExitStack() as stack:
+        thirds = [
+            stack.enter_context(_scored(records, modelled, folds == fold, settings))
+            for fold in range(FOLDS)
+        ]
+        for parts in zip(*thirds, strict=True):
+            batch = pl.concat(parts).sort("place")
+            held_out.append(batch.with_row_index(offset=len(held_out)))
+    return held_out
+
+
+def _folds(records: Spool) -> Iterator[NDArray[np.uint8]]:
+    for batch, places in records.with_places(["key"]):
+        blocks = np.arange(places.start, places.stop) * BLOCKS // len(records)
+        # Shift each entity's folds, or a job that all hosts run one night would be held out whole.
+        shift = (batch["key"].to_numpy() >> 60).astype(np.int64)
+        yield ((blocks + shift) % FOLDS).astype(np.uint8)
+
+
+def _scored(records: Spool, modelled: Flags, fold: Flags, settings: DetectorSettings) -> Spool:
+    """The records of one fold, by a model of the others."""
+    scored = Spool()
+    with Spool() as measured:
+        model = fit(records, modelled, ~fold, settings, held_out=measured).model
+        for batch in measured:
+            scored.append(
+                extended(batch, **weigh_measured(model, batch).columns()).select(
+                    *("place", "key", "server", "clock", "inbound", "cause", "fan_out"),
+                    "^evidence_.*$",
+                    *(score.cast(pl.Float32).alias(name) for name, score in _PAPERS_SCORES.items()),
+                )
             )
-        )
-    return pl.concat(parts).sort("index")
+    return scored
 
 
-def _naming(identified: pl.DataFrame) -> list[str]:
-    return [n for n in ("entity", "host", "peer", "dst_port", "direction") if n in identified]
-
-
-def _signal_peaks(scored: pl.DataFrame, *alert: str | pl.Expr) -> dict[str, Floats]:
-    """A specific behaviour is one alert for as long as it goes on. A vague one is one `alert`."""
-    peaks = {}
-    for name in EVIDENCE:
-        kind, strength = SIGNALS[name].kind, pl.col(f"evidence_{name}")
-        lasting = ("key", pl.col("clock") // DAY) if kind.of_host else ("key", "server")
-        high = scored.filter(strength > NEAR)
-        peaks[name] = peaks_of(high, strength, *(lasting if kind.specific else alert))
-    return peaks
-
-
-def _with_outliers(scored: pl.DataFrame, untrimmed: Calibration) -> pl.DataFrame:
-    """Mark the high-scoring records of those spells in which an entity did something flagrant."""
-    thresholds = untrimmed.trained(TRIMMING_BUDGET)
-    evidence = pl.max_horizontal(
-        pl.col(f"evidence_{name}") / (1 if SIGNALS[name].hostile else thresholds[name])
-        for name in EVIDENCE
-        if SIGNALS[name].finding
-    )
-    outlier = (evidence > FLAGRANT).any().over("key", spells()) & (evidence > NEAR)
-    scanning = (pl.col("fan_out") >= SCAN) & ~pl.col("inbound")
-    scan = scanning.any().over("key", spells()) & (pl.col("fan_out") > 0)
-    cause = pl.when(scan).then(pl.lit("fan_out", CAUSES.dtype)).otherwise("cause")
-    return scored.with_columns(outlier=outlier | scan, cause=cause)
+def _untrimmed(held_out: Spool) -> Calibration:
+    peaks, span = Peaks.of_signals(("key", spells())), Span()
+    for scored in held_out:
+        peaks.add(scored)
+        span.add(scored)
+    return Calibration({}, span.active_days, peaks.descending())

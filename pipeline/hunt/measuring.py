@@ -18,7 +18,7 @@ from pipeline.detector.policy.threshold import Calibration
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.hsmm import Hsmm
-from pipeline.keys import Keys, mix
+from pipeline.keys import Keys, mix, text_keys
 from pipeline.markov import TransitionCounts
 from pipeline.relations import Familiarity, Relations
 from pipeline.relations.index import Lookup
@@ -119,6 +119,8 @@ def _leads(seen: Observations, signal: Signal[Any], subject: Keys | None) -> Key
     """A lead is about a host and one peer, or about the host alone where a scan is."""
     if signal.kind.of_host:
         return seen.key
+    if signal.kind.peer:
+        return mix(seen.key, text_keys(seen.records[signal.kind.peer]))
     # Whoever floods or guesses from outside, it is one attack on that port.
     peers = np.where(seen.inbound & signal.hostile, mix(seen.key, seen.port), seen.peer)
     return peers if subject is None else np.where(subject != 0, subject.astype(np.uint64), peers)

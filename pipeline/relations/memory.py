@@ -121,13 +121,15 @@ class Relations:
         return replace(self, table=self.table.with_columns(**reset), port_habits_undone=undone)
 
 
-def summed(contacts: pl.DataFrame) -> pl.DataFrame:
-    """One contact for each relation and address."""
+def summed(contacts: pl.DataFrame, *, adding: bool = False) -> pl.DataFrame:
+    """One contact for each relation and address. `connections` is a total unless `adding`."""
+    connections = pl.col("connections")
     return (
         contacts.group_by(*IDENTITY, "address")
         .agg(
             pl.col("first", "suspect", "direction").min(),
-            pl.col("last", "connections", "answered", "hostile", "oddity", *LEVELS).max(),
+            connections.sum() if adding else connections.max(),
+            pl.col("last", "answered", "hostile", "oddity", *LEVELS).max(),
             pl.col("proxied").any(),
             pl.col("hours").bitwise_or(),
             pl.col("period").filter(pl.col("rhythm") == pl.col("rhythm").max()).max(),

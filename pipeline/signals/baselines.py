@@ -5,6 +5,7 @@ most a burst above the level that several stretches reach, or a crowd of entitie
 two in the training records do not vouch for the next.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,11 +54,18 @@ class StateChange:
 
 
 class Training:
-    """The training records, with a column for each trait and each measure of every signal."""
+    """The training records, with a column for each trait and each measure of every signal.
 
-    def __init__(self, records: pl.DataFrame, contexts: int, spell: pl.Expr) -> None:
+    They may be a sample: an `even` one of this `share`, and more of the states that are rare.
+    """
+
+    def __init__(
+        self, records: pl.DataFrame, contexts: int, spell: pl.Expr, share: float = 1.0
+    ) -> None:
         rank = spell.rank("dense").cast(pl.Int64)
-        self.records = records.with_columns(stretch=(rank - 1) * STRETCHES // rank.max())
+        self._by_state = records.with_columns(stretch=(rank - 1) * STRETCHES // rank.max())
+        self.records = self._by_state if share == 1 else self._by_state.filter("even")
+        self._few = math.ceil(FEW * share)
         self.contexts = contexts
         stretches = self.records["stretch"].n_unique()
         self._recurrences = min(RECURRENCES, 1 + stretches // STRETCHES_A_RECURRENCE)
@@ -66,7 +74,7 @@ class Training:
     def ceilings(self, measure: pl.Expr) -> PerState:
         """In each state."""
         levels = pl.concat(
-            self.records.group_by("context", part)
+            self._by_state.group_by("context", part)
             .agg(level=_high(measure))
             .group_by("context")
             .agg(level=_recurring(needed))
@@ -88,7 +96,7 @@ class Training:
         A quantile alone would leave a large network many such records a day. They would lift
         the threshold, and so hide what the other signals see.
         """
-        few = surprise.filter(surprise.is_finite()).top_k(FEW).min()
+        few = surprise.filter(surprise.is_finite()).top_k(self._few).min()
         return float(self.records.select(pl.max_horizontal(_high(surprise), few)).item() or 0)
 
 

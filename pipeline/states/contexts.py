@@ -61,7 +61,7 @@ class Contexts:
 
     @classmethod
     def of(cls, ids: Sequence[int], shapes: Sequence[Shape]) -> Self:
-        means, components, variances = map(np.stack, zip(*shapes, strict=True))
+        means, components, variances = map(np.array, zip(*shapes, strict=True))
         return cls(np.array(ids, np.int64), means, components, variances)
 
     def __len__(self) -> int:

@@ -111,7 +111,7 @@ def test_the_known_beacon_of_a_real_capture_is_reported(data, rarepath, tmp_path
     with gzip.open(data / "captures/rita-3days.conn.log.gz", "rt") as log:
         first_day = "#separator".join(log.read().split("#separator")[:25])
     done = rarepath("train", "-", "--model", tmp_path / "model", input=first_day)
-    assert "beacon: 73.54.23.243 -> 64.225.56.201 port 80" in done.stderr
+    assert "64.225.56.201 was contacted by 73.54.23.243 on tcp/80" in done.stderr
 
 
 def test_an_alert_goes_on_in_the_next_run_and_overrides_do_not(folder, detect, tmp_path):

@@ -285,7 +285,7 @@ def test_polls_from_one_port_are_apart_and_the_slices_of_a_tunnel_are_joined():
 def test_only_whole_connections_enter_the_sequence_of_states():
     records = traffic(EXPORTER)[1]
     seen = observed(records)
-    np.testing.assert_array_equal(modelled_rows(identify(records, ())), seen.modelled)
+    np.testing.assert_array_equal(modelled_rows([identify(records, ())]), seen.modelled)
     alone = observed(records.filter(seen.modelled))
     assert seen.modelled.sum() == pytest.approx(len(traffic(ZEEK)[1]), rel=0.05)
     np.testing.assert_array_equal(seen.window[seen.modelled], alone.window)

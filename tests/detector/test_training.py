@@ -1,7 +1,12 @@
+from dataclasses import replace
+
+import numpy as np
 import polars as pl
 import pytest
 
+from pipeline import spool
 from pipeline.detector.exclusion import excluded
+from pipeline.detector.learning import census, measuring
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.errors import RarepathError
@@ -70,6 +75,42 @@ def test_training_is_repeatable_and_blind_to_labels():
         for batch in (rows, rows.with_columns(label=pl.lit("x")))
     )
     assert (plain.counts, plain.threshold) == (labelled.counts, labelled.threshold)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_small_batches_on_disk_give_the_model_of_one_in_memory(timed, monkeypatch):
+    scan = [Attack("scan", DAY + 10 * HOUR)]
+    records = pl.concat(simulate(Office(5, 2), scan)) if timed else kdd_rows(3000)
+    whole = train(records, DetectorSettings()).model
+    monkeypatch.setattr(spool, "BATCH", len(records) // 4 + 1 if timed else 400)
+    monkeypatch.setattr(spool, "IN_MEMORY", 0)
+    monkeypatch.setattr(census, "MAX_RELATIONS", 300)
+    cut = train(records.iter_slices(777), DetectorSettings()).model
+    assert (whole.trimmed > 1000) == timed
+    for name in ("counts", "age", "trimmed"):
+        assert getattr(cut, name) == getattr(whole, name), name
+    assert cut.baseline.support.tolist() == whole.baseline.support.tolist()
+    for name in ("peaks", "signal_peaks"):
+        np.testing.assert_equal(*(getattr(model.calibration, name) for model in (cut, whole)))
+    # Of the periods that a relation had at its strongest rhythm, any will do.
+    ours, theirs = ([replace(f, period=None) for f in m.findings] for m in (cut, whole))
+    assert ours == theirs
+    ours, theirs = (m.relations.table.drop("period").sort(pl.all()) for m in (cut, whole))
+    assert ours.equals(theirs)
+
+
+def test_a_sample_is_bounded_and_keeps_the_ceiling_of_a_rare_state(monkeypatch):
+    monkeypatch.setattr(measuring, "SAMPLED", 1000)
+    rare = np.arange(50_000) % 1000 == 0
+    records = pl.DataFrame({"context": rare * 1, "key": 0, "clock": 60.0 * np.arange(len(rare))})
+    records = records.with_columns(level=1 + pl.col("context") * pl.int_range(pl.len()) / 49_000)
+    sample = measuring.Sample(np.bincount(rare))
+    for batch in records.iter_slices(7000):
+        sample.add(batch)
+    training = sample.training()
+    assert training.ceilings(pl.col("level")).values.tolist() == [1, 2]
+    assert 900 < len(training.records) < 1100
+    assert training.records["context"].sum() < 5  # as rare as in all the records
 
 
 def test_identical_records_train():

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import pytest
 from rich.console import Console
@@ -49,6 +50,28 @@ def test_the_allow_list_is_honoured_and_its_hits_are_told(log, tmp_path):
     assert not leads
     assert "no leads" in notes
     assert "allowed: 5" in notes
+
+
+def test_the_report_has_the_leads_in_their_order(log, tmp_path):
+    leads, _ = run("hunt", log, "--report", tmp_path / "leads.html")
+    page = (tmp_path / "leads.html").read_text()
+    assert 0 < page.index(leads[0]["message"]) < page.index(leads[1]["message"])
+
+
+def test_the_report_does_not_replace_a_log(log):
+    done = CliRunner().invoke(app, ["hunt", str(log), "--report", str(log)])
+    assert "would overwrite" in str(done.exception)
+
+
+def test_train_shows_the_same_leads_but_not_what_it_excludes(log, tmp_path):
+    leads, _ = run("hunt", log)
+    ids = [lead["rarepath"]["alert_id"] for lead in leads]
+    _, said = run("train", log, "--model", tmp_path / "model")
+    assert re.findall(r"\b[0-9a-f]{16}$", said, re.M) == ids
+    assert "trimmed as scans, floods or outliers: 0 records" in said
+    _, said = run("train", log, "--model", tmp_path / "model", "--exclude", "192.0.2.7")
+    assert "288 excluded" in said
+    assert re.findall(r"\b[0-9a-f]{16}$", said, re.M) == ids[1:]
 
 
 def test_the_table_shows_a_name_from_the_logs_as_text():

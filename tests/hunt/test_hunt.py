@@ -15,6 +15,7 @@ from pipeline.hunt import hunt
 from pipeline.hunt.period import Period
 from pipeline.records import read_files
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
+from tests.alerts.scenes import VALIDATOR
 from tests.flows import ORDINARY, flows, kdd_rows
 
 START = ORDINARY["ts"]
@@ -128,6 +129,15 @@ def test_a_peer_with_a_name_is_one_lead_over_all_its_addresses():
     ]
 
 
+def test_each_client_of_a_dns_tunnel_is_a_lead_though_all_ask_one_resolver():
+    asked = {"query": "x.t.example", "query_domain": "t.example", "queries": 1, "query_bytes": 50}
+    hosts = ("10.0.0.5", "10.0.0.6")
+    parts = (beats(host, "10.0.0.1", proto="udp", dst_port=53, **asked) for host in hosts)
+    leads = hunt(together(*parts), top=2)
+    assert sorted(ends(leads)) == [(host, "t.example") for host in hosts]
+    assert {lead["rule"]["name"] for lead in leads} == {"dns_tunnel"}
+
+
 @pytest.mark.parametrize("count", [0, 1])
 def test_next_to_nothing_has_no_leads(count):
     assert hunt(flows(count)) == []
@@ -159,4 +169,5 @@ def test_the_command_channel_of_a_real_capture_is_among_the_first_leads(
     batches = read_files(data / "captures" / capture)
     leads = hunt((batch.with_columns(label=pl.lit(None, pl.String)) for batch in batches), top=top)
     assert channel in ends(leads)
-    json.dumps(leads, allow_nan=False)
+    for lead in leads:
+        VALIDATOR.validate(json.loads(json.dumps(lead, allow_nan=False)))

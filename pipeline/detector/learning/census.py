@@ -25,7 +25,7 @@ class Census:
     def add(self, flows: pl.DataFrame) -> None:
         """Take identified flows with any of the FACTS. Their `connections` are added up."""
         lacking = {name: value for name, value in _UNMEASURED.items() if name not in flows}
-        self._waiting.append(_totalled(contacts_of(flows.with_columns(**lacking))))
+        self._waiting.append(summed(contacts_of(flows.with_columns(**lacking)), adding=True))
         if sum(map(len, self._waiting)) >= MAX_RELATIONS:
             self._merge()
 
@@ -36,16 +36,13 @@ class Census:
 
     def _merge(self) -> None:
         known = self._relations.table.select(*IDENTITY, before="connections")
+        over_addresses = pl.col("connections").sum().over(IDENTITY)  # of a server with a name
         contacts = (
-            _totalled(pl.concat(self._waiting))
+            summed(pl.concat(self._waiting), adding=True)
             .join(known, IDENTITY, how="left", nulls_equal=True)
-            .with_columns(pl.col("connections") + pl.col("before").fill_null(0))
+            .with_columns(over_addresses + pl.col("before").fill_null(0))
         )
         stray = ~pl.col("answered") & (pl.col("direction") == "inbound")
         contacts = contacts.filter(~stray | (pl.col("connections") >= BUSY_STRANGER))
         self._relations = self._relations.merged(contacts, baseline=self._baseline)
         self._waiting = []
-
-
-def _totalled(contacts: pl.DataFrame) -> pl.DataFrame:
-    return summed(contacts.with_columns(pl.col("connections").sum().over(IDENTITY)))

@@ -1,56 +1,75 @@
-"""What training found in the baseline that its owner should know about."""
+"""What a model keeps of its baseline for its owner: what was trimmed, and what beacons in it."""
 
 import polars as pl
 
 from pipeline.detector.model.version import Finding
+from pipeline.relations import Relations
 from pipeline.signals.registry import SIGNALS
 from pipeline.signals.rhythm import BEACON
 
 MAX_FINDINGS = 100  # of beacons, and of the other kinds together
-LEAST_BEATS = 10  # records of a beacon, once its rhythm is plain
+COUNTED = 10_000  # findings that are added up while the records go by
 
 
-def trimmed(outliers: pl.DataFrame) -> list[Finding]:
-    """One finding for each entity and kind among the rows that were left out, largest first."""
-    kind = pl.col("cause").replace_strict(
-        {name: s.finding or "outlier" for name, s in SIGNALS.items()}
-    )
-    sole = [
-        pl.when(pl.col(column).n_unique() == 1).then(pl.col(column).first()).alias(name)
-        for name, column in (("peer", "peer"), ("port", "dst_port"))
-        if column in outliers.columns
-    ]
-    found = outliers.group_by("entity", kind=kind).agg(*_extent(outliers), *sole)
-    return _listed(found.sort("records", "entity", "kind", descending=[True, False, False]))
+class Trimmed:
+    """One finding for each entity and kind among the rows that were left out."""
+
+    def __init__(self) -> None:
+        self._found: list[pl.DataFrame] = []
+
+    def add(self, outliers: pl.DataFrame) -> None:
+        kinds = {name: signal.finding or "outlier" for name, signal in SIGNALS.items()}
+        rows = outliers.select(
+            "entity",
+            "^(host|peer|inbound)$",
+            *(pl.col("dst_port").alias("port"),) * ("dst_port" in outliers),
+            kind=pl.col("cause").replace_strict(kinds, return_dtype=pl.String),
+            records=pl.repeat(1, pl.len(), dtype=pl.Int64),
+            first="clock",
+            last="clock",
+        )
+        sole = (
+            pl.when(pl.col(name).n_unique() == 1).then(pl.col(name).first())
+            for name in ("host", "peer", "inbound", "port")
+            if name in rows
+        )
+        found = (
+            pl.concat([*self._found, rows])
+            .group_by("entity", "kind")
+            .agg(*sole, pl.sum("records"), pl.min("first"), pl.max("last"))
+            .sort("records", "entity", "kind", descending=[True, False, False])
+        )
+        self._found = [found.select(rows.columns).head(COUNTED)]
+
+    def largest_first(self) -> list[Finding]:
+        return _listed(self._found[0])
 
 
-def beacons(flows: pl.DataFrame) -> list[Finding]:
-    """Channels across the perimeter that keep a period.
+def beacons(relations: Relations) -> list[Finding]:
+    """Relations across the perimeter that keep a period.
 
     Time servers and update checks do too, so those that the fewest hosts share come first.
     """
-    found = (
-        flows.filter(pl.col("rhythm") >= BEACON, pl.col("direction") != "internal")
-        .group_by("entity", "peer", port="dst_port")
-        .agg(*_extent(flows), pl.col("period").median(), kind=pl.lit("beacon"))
-        .filter(pl.col("records") >= LEAST_BEATS)
+    inbound = pl.col("direction") == "inbound"
+    host = pl.when(inbound).then("server").otherwise("client")
+    found = relations.table.filter(
+        pl.col("rhythm") >= BEACON,
+        ~pl.col("named"),
+        ~pl.col("direction").is_in(["internal", "multicast"]),
+    ).select(
+        *("first", "last", "port", "period"),
+        kind=pl.lit("beacon"),
+        entity=host + pl.when(inbound).then(pl.lit(" in")).otherwise(pl.lit(" out")),
+        host=host,
+        peer=pl.when(inbound).then("client").otherwise("server"),
+        inbound=inbound,
+        records=pl.col("connections").cast(pl.Int64),
     )
     shared = pl.len().over("port", pl.col("period").log().round())
     rank = pl.int_range(pl.len()).over("inbound")
-    found = found.sort(shared, -pl.col("records").cast(pl.Int64), "entity", "peer", "port")
+    found = found.sort(shared, -pl.col("records"), "entity", "peer", "port")
     # Inbound and outbound alternate, or guessing at a public address would fill the list.
     return _listed(found.sort(rank, "inbound"))
-
-
-def _extent(records: pl.DataFrame) -> list[pl.Expr]:
-    clock = pl.col("clock")
-    whose = [pl.col(name).first() for name in ("host", "inbound") if name in records]
-    return [
-        pl.len().alias("records"),
-        clock.min().alias("first"),
-        clock.max().alias("last"),
-        *whose,
-    ]
 
 
 def _listed(found: pl.DataFrame) -> list[Finding]:

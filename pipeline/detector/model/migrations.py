@@ -63,7 +63,14 @@ def _relations_to_gather(content: Content) -> None:
     model["relations"] = {"baseline_until": model["age"] + 86_400.0}
 
 
+def _count_of_trimmed(content: Content) -> None:
+    """Format 1 had only the findings."""
+    model = content.get("model", content)
+    model["trimmed"] = sum(f["records"] for f in model["findings"] if f["kind"] != "beacon")
+
+
 def _from_format_1(content: Content) -> None:
+    _count_of_trimmed(content)
     _baselines_by_signal(content)
     _thresholds_by_signal(content)
     _relations_to_gather(content)

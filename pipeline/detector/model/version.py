@@ -56,6 +56,7 @@ class Model:
     age: float  # seconds of traffic seen
     findings: list[Finding]
     relations: Relations = field(default_factory=Relations)
+    trimmed: int = 0  # training records that were left out
 
     @property
     def sensor(self) -> str:

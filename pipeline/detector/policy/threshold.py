@@ -42,12 +42,6 @@ def covered(clocks: Floats, longest_gap: float) -> float:
     return float(np.minimum(np.diff(np.sort(clocks)), longest_gap).sum())
 
 
-def peaks_of(scored: pl.DataFrame, score: pl.Expr, *alert: pl.Expr | str) -> Floats:
-    """The highest score among the records of each would-be `alert`, in descending order."""
-    peaks = scored.group_by(alert).agg(peak=score.max())["peak"]
-    return peaks.top_k(KEPT_PEAKS).sort(descending=True).to_numpy().astype(np.float64)
-
-
 def shared_thresholds(peaks: Mapping[str, Floats], allowed: float) -> dict[str, float]:
     """The lowest threshold for each signal at which at most `allowed` peaks pass in all."""
     wanted = {name: int(np.sum(each * MARGIN > 1)) for name, each in peaks.items()}

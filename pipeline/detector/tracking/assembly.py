@@ -9,6 +9,7 @@ That is the first row from the client that is not a fragment, whose state would 
 the sensor than about the host.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from pipeline.compiled import compiled
 from pipeline.detector.tracking.table import HashTable
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.conn_state import SYN_BYTES
-from pipeline.records.kinds import FLOWS, kind_of_batch
+from pipeline.records.kinds import FLOWS
 from pipeline.records.schema import ONE_WAY
 from pipeline.signals.observations import Claimed, Column, Rows, State
 
@@ -45,7 +46,6 @@ IDLE_STREAM = 2.5 * 3600.0  # seconds; a TCP keep-alive comes every two hours by
 # a tunnel are joined, and NTP's polls from one port are not.
 IDLE_DATAGRAMS = 10.0, 75.0
 KEEP_ALIVE = 15.0  # seconds, at least; empty packets that come sooner are each a row of their own
-SLICE = 50_000  # rows that are assembled at once
 
 _STATE, _TURNED, _MIDSTREAM = pl.col("conn_state"), pl.col("turned"), pl.col("midstream")
 _TCP = pl.col("proto").eq_missing("tcp")
@@ -101,12 +101,10 @@ def assemble(flows: pl.DataFrame, claimed: Claimed, start: Floats, end: Floats) 
     return Assembled(*_join(*claimed, start, end, counts, *flags))
 
 
-def modelled_rows(identified: pl.DataFrame) -> Flags:
+def modelled_rows(identified: Iterable[pl.DataFrame]) -> Flags:
     """What a tracker will find, for training, which needs it before there is a model."""
-    if not kind_of_batch(identified).has_hosts:
-        return np.ones(len(identified), bool)
     table, found = HashTable(*CONNECTIONS), []
-    for flows in identified.iter_slices(SLICE):
+    for flows in identified:
         clients, servers = text_keys(flows["src_ip"]), text_keys(flows["dst_ip"])
         keys = sockets(flows, clients, servers, FLOWS.port_keys(flows))
         times = flows.select(**{name: FLOWS.observed[name] for name in ("start", "end")})
