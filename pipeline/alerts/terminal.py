@@ -11,15 +11,15 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.alerts.ecs import Alert
+from pipeline.alerts.kinds import KIND_NAMES
 from pipeline.words import visible
 
 COLOURS = {"low": "cyan", "medium": "yellow", "high": "bold red"}
 COLUMNS = (
     ("Start (UTC)", "<16"),
     ("Level", "<6"),
-    ("Kind", "<6"),
+    ("Kind", f"<{max(map(len, KIND_NAMES))}"),
     ("Host", "<15"),
-    ("Records", ">9"),
     ("Alert", ""),
 )
 LONGEST_LINE = 120
@@ -37,7 +37,7 @@ class AlertPrinter:
         for alert in alerts:
             if not self._table:
                 sys.stdout.write(json_line(alert))
-            elif self._live or alert["rarepath"]["status"] == "close":
+            elif self._live or _is_final(alert):
                 self._print_row(alert)
         sys.stdout.flush()
 
@@ -53,13 +53,13 @@ class AlertPrinter:
                 (ours["severity"], COLOURS[ours["severity"]]),
                 (alert["rule"]["name"], "bold"),
                 (alert["host"]["ip"][0] if "host" in alert else ours["entity"], "bold"),
-                (f"{ours['count']:,}", ""),
                 (ours["alert_id"], "dim"),
             ]
         )
         notes = [ours["status"]] * self._live + ["young model"] * ours["young"]
         notes += ["backlog"] * ours["backlog"] + ([ours["verdict"]] if "verdict" in ours else [])
-        text = visible(alert["message"]) + (f" [{', '.join(notes)}]" if notes else "")
+        notes += [f"now part of {ours['merged_into']}"] if "merged_into" in ours else []
+        text = visible(alert["message"] + (f" [{', '.join(notes)}]" if notes else ""))
         width = min(console.width, LONGEST_LINE)
         wrapped = textwrap.fill(text, width, initial_indent=INDENT, subsequent_indent=INDENT)
         body = Text(wrapped)
@@ -92,6 +92,10 @@ def print_table(rows: Sequence[dict[str, Any]]) -> None:
 def json_line(alert: Alert) -> str:
     """In ASCII, so that it is also safe to look at on a terminal."""
     return json.dumps(alert, separators=(",", ":")) + "\n"
+
+
+def _is_final(alert: Alert) -> bool:
+    return alert["rarepath"]["status"] == "close" and "merged_into" not in alert["rarepath"]
 
 
 def _row(cells: list[tuple[str, str]]) -> Text:

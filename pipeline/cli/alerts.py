@@ -1,6 +1,7 @@
 """`rarepath alerts`"""
 
 from contextlib import suppress
+from dataclasses import replace
 from enum import StrEnum
 from ipaddress import ip_network
 from pathlib import Path
@@ -62,9 +63,13 @@ def command(
     printer = AlertPrinter(live=True, table=False if json else None)
     # Plainly following the topic takes no Redis.
     given = verdicts(allow_list, live=not files and bool(verdict or latest))
+    if files and latest is False:
+        printer.print(selection.chosen(sent_revisions(files), given))
+        return
     if files or latest:
-        revisions = sent_revisions(files or [])
-        printer.print(selection.chosen(revisions if latest is False else History(revisions), given))
+        # An alert on many hosts names only some, so a host's own part in it must be shown.
+        standing = replace(selection, merged=bool(host))
+        printer.print(standing.chosen(History(sent_revisions(files or [])), given))
         return
     from pipeline.bus.kafka.public import read_alerts
     from pipeline.bus.settings import BusSettings

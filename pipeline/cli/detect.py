@@ -61,6 +61,7 @@ def command(
     """Score the records of files, and print the alerts."""
     from pipeline.alerts.settings import AlertSettings
     from pipeline.alerts.terminal import AlertPrinter
+    from pipeline.detector.caveats import caveats
     from pipeline.detector.embedded import Scored
     from pipeline.detector.settings import DetectorSettings
     from pipeline.local.run import Run
@@ -85,18 +86,19 @@ def command(
         counts = run.detector.counts
         if not model and counts["scored"] == len(scored.records):
             warmed = f"warmed up on {counts['warming']:,} records"
-            typer.echo("\n".join([warmed, *describe(scored.model)]), err=True)
+            typer.echo("\n".join([warmed, *describe(scored.model, warn=live)]), err=True)
         home.count(scored.records)
 
     with Run.opened(named, settings, alert_settings, frozen=frozen) as run:
         if known := run.detector.model:
-            typer.echo(threshold(known), err=True)
+            # The summary has the caveats too, but a pipe may never end.
+            typer.echo("\n".join([threshold(known), *(caveats(known) if live else ())]), err=True)
         sensor = known.sensor if known else None
         with reading(files, format, sensor, columns, run.bookmarks, run.names) as batches:
             run.score(batches, outlet, watch)
-    typer.echo("\n".join([*run.summary(), *home.warnings()]), err=True)
+    typer.echo("\n".join([*run.summary_lines(), *home.warnings()]), err=True)
     run.stop.raise_failure()
     if run.stop.signal:
         raise typer.Exit(128 + run.stop.signal)
-    if run.scored_nothing:
+    if run.summary.scored_nothing:
         raise typer.Exit(NOTHING_SCORED)

@@ -24,9 +24,11 @@ def overview(model: "Model") -> list[str]:
     ]
 
 
-def describe(model: "Model") -> list[str]:
+def describe(model: "Model", *, warn: bool = True) -> list[str]:
     """With the findings that it has stored, for where the training records are not at hand."""
-    lines = overview(model)
+    from pipeline.detector.caveats import caveats
+
+    lines = [*overview(model), *(caveats(model) if warn else ())]
     for title, beacons in (
         ("trimmed from the baseline:", False),
         ("beacons in the baseline, which will not alert unless you --exclude them:", True),

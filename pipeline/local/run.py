@@ -27,10 +27,10 @@ from pipeline.local.results import Outlet, Results
 from pipeline.local.run_files import RunFiles
 from pipeline.local.score_file import ScoreFile
 from pipeline.local.stopping import Stop
+from pipeline.local.summary import Summary
 from pipeline.outputs import LineFile, writing
 from pipeline.records import Names
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
-from pipeline.words import counted
 
 KEPT_ALERTS = 1000  # in the model, for `rarepath host`
 
@@ -78,17 +78,7 @@ class Run:
         )
         self._earlier_names = loaded.names if loaded else b""
         self.names.apply(self._earlier_names)
-
-    @property
-    def scored_nothing(self) -> bool:
-        """Whether the input went unjudged. What an earlier run has read was judged then."""
-        return not (self.detector.counts["scored"] or self._nothing_new)
-
-    @property
-    def _nothing_new(self) -> bool:
-        counts = self.detector.counts
-        seen = self.bookmarks and (self.bookmarks.read_before or self.bookmarks.unchanged_files)
-        return bool(seen) and not (counts["scored"] or counts["warming"] or self.stop.failures)
+        self.summary = Summary(self.detector, self.bookmarks, self.stop)
 
     def score(
         self, batches: Iterator[pl.DataFrame], printer: Outlet, watch: Callable[[Scored], None]
@@ -100,38 +90,15 @@ class Run:
                 self._save()
             report = self._files.report
             # A run that is repeated must not replace its report with an empty one.
-            if self._page and report and not (self._nothing_new and report.is_file()):
+            if self._page and report and not (self.summary.nothing_new and report.is_file()):
                 with self.stop.on_failure():
-                    notes = [f"from {self._files.describe_logs()}", *self._notes()]
+                    notes = [f"from {self._files.describe_logs()}", *self.summary.warnings()]
                     self._page.write(report, "rarepath", notes)
 
-    def summary(self) -> list[str]:
-        counts = self.detector.counts
-        tally = ", ".join(f"{counts[name]:,} {name}" for name in ("warming", "scored", "flagged"))
+    def summary_lines(self) -> list[str]:
         allowed = [self._allow.summary()] if self._allow else []
-        return [f"scores: {tally}", f"alerts: {self._new_alerts:,}", *allowed, *self._notes()]
-
-    def _notes(self) -> Iterator[str]:
-        if (marks := self.bookmarks) and (marks.read_before or marks.unchanged_files):
-            left_out = {"record": marks.read_before, "unchanged file": marks.unchanged_files}
-            listed = " and ".join(counted(count, noun) for noun, count in left_out.items() if count)
-            yield f"taken before, and left out: {listed}"
-        if marks and marks.too_old:
-            yield (
-                f"warning: left out {counted(marks.too_old, 'record')} from before the model's "
-                "memory of what it has read. Without --save they are scored."
-            )
-        if self._nothing_new:
-            yield "nothing is new, so nothing was scored, and an earlier report is kept"
-        elif self.scored_nothing and self.detector.counts["warming"]:
-            unsaved = " No model is saved." if self._files.save and not self.detector.model else ""
-            yield (
-                f"warning: nothing was scored, as warm-up takes {self._kept.warm_up:,} records or "
-                f"a day.{unsaved} To search these logs without a model, use `rarepath hunt`. Or "
-                "train a model on earlier logs, or lower RAREPATH_WARM_UP."
-            )
-        elif self.scored_nothing:
-            yield "warning: nothing was scored"
+        alerts = f"alerts: {self._new_alerts:,}"
+        return [*self.summary.counts(), alerts, *allowed, *self.summary.warnings()]
 
     def _score(
         self, batches: Iterator[pl.DataFrame], printer: Outlet, watch: Callable[[Scored], None]
@@ -151,6 +118,7 @@ class Run:
                 records = self.bookmarks.take(batch) if self.bookmarks else batch
                 for scored in self.detector.process(records):
                     results.follow(scored)
+                    self.summary.add(scored)
                     with stop.on_failure():
                         if scores and not stop.failures:
                             scores.write(scored.records, scored.model.threshold)

@@ -103,6 +103,13 @@ def test_filters_combine():
     assert ids(listed("--min-level", "medium", file="levels")) == ["medium", "high"]
 
 
+def test_an_alert_that_another_absorbed_is_shown_only_for_its_host():
+    scan = alert_of("scan")
+    scan["rarepath"]["merged_into"] = "0" * 16
+    Path("merged").write_text(json.dumps(scan))
+    assert listed(file="merged") == [] and listed("--host", SCANNER, file="merged") == [scan]
+
+
 def test_a_verdict_is_remembered_replaced_and_undone():
     scan, every = id_of("scan"), ids(listed())
     flags = {"--acknowledge": "acknowledged", "--malicious": "malicious", "--benign": "benign"}

@@ -33,7 +33,7 @@ class Profile:
         table = _with_port_names(relations)
         now = table["last"].quantile(0.99, "lower") or 0.0  # a few wrong times do not move it
         calls = table.with_columns(other_clients=pl.col("client").n_unique().over("server") - 1)
-        calls = calls.filter(client=address)
+        calls = calls.filter(~pl.col("named"), client=address)  # a name stands for its addresses
         # As the detector sees it: what has only ever been suspect stays new.
         new = ~pl.col("trained") & (pl.col("suspect") | (pl.col("first") + NEW_FOR > now))
         usual = calls.filter(~new).sort("connections", "server", "port", descending=True)
@@ -60,7 +60,7 @@ class Profile:
 def habits(relations: Relations, address: str | None = None) -> list[Row]:
     """What has stopped alerting by being repeated, and what is on its way there."""
     table = _with_port_names(relations).with_columns(host=HOST, peer=PEER)
-    table = table.filter((pl.col("excused") > 0) | (pl.col("odd_days") > 0))
+    table = table.filter((pl.col("excused") > 0) | (pl.col("odd_days") > 0), ~pl.col("named"))
     if address:
         table = table.filter(host=address)
     return [

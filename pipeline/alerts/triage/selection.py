@@ -24,9 +24,9 @@ class _Ours(BaseModel):
     activities: list[_Activity] = Field(min_length=1)
     # A table shows these.
     entity: str
-    count: int
     young: bool
     backlog: bool
+    merged_into: str | None = None
 
 
 class _Facts(BaseModel):
@@ -46,6 +46,7 @@ class Selection:
     since: datetime | None = None  # it went on at some time between these two
     until: datetime | None = None
     verdict: str | None = None
+    merged: bool = True  # whether to choose alerts that have become part of another
 
     def chosen(self, revisions: Iterable[Revision], verdicts: Mapping[str, str]) -> Iterator[Alert]:
         """Those with one of the `verdicts`, which are by id, get it as `rarepath.verdict`."""
@@ -67,6 +68,7 @@ class Selection:
         return (
             (not self.kinds or revision.heading.kind in self.kinds)
             and (not self.min_level or revision.heading.level in _from(self.min_level))
+            and (self.merged or not facts.rarepath.merged_into)
             and (not self.since or facts.last >= self.since)
             and (not self.until or (facts.first or facts.last) < self.until)
             and (not self.network or any(_is_in(self.network, each) for each in concerned))

@@ -1,5 +1,6 @@
 """What `rarepath run` starts: the agents of some roles, with their settings agreed and watched."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -22,6 +23,7 @@ from pipeline.bus.redis.worker_registry import Membership
 from pipeline.bus.step import Agent
 from pipeline.bus.topics import INPUT, ROLE_OF
 from pipeline.detector.alerting import Alerter
+from pipeline.detector.caveats import caveats
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
 
@@ -33,6 +35,8 @@ USED_BY = {
     "update": {"frozen", *DetectorSettings.model_fields},
     "score": {"publish_scores", "score", "budget", *AlertSettings.model_fields},
 }
+
+log = logging.getLogger(__name__)
 
 
 def serve(
@@ -52,6 +56,8 @@ def serve(
     trained = Models(store, relations=False).live()
     if trained:
         trained.adjusted(settings)  # refuses what would take another model
+        for caveat in caveats(trained):
+            log.warning("%s", caveat.removeprefix("warning: "))
     implied = (trained.settings if trained else DetectorSettings()).model_dump()
     declared = _declared(store, roles, settings, alert_settings)
     membership = Membership(store, roles, declared, implied)

@@ -69,11 +69,19 @@ def _count_of_trimmed(content: Content) -> None:
     model["trimmed"] = sum(f["records"] for f in model["findings"] if f["kind"] != "beacon")
 
 
+def _stale_if_one_way(content: Content) -> None:
+    """Format 1 took each one-way flow for a connection, so none of its states has a reply."""
+    model = content.get("model", content)
+    replies = model["contexts"]["means"][:, [2, 4]]  # dst_bytes and dst_packets
+    model["stale_states"] = model["encoding"]["sensor"] not in ("kdd", "zeek") and not replies.any()
+
+
 def _from_format_1(content: Content) -> None:
     _count_of_trimmed(content)
     _baselines_by_signal(content)
     _thresholds_by_signal(content)
     _relations_to_gather(content)
+    _stale_if_one_way(content)
 
 
 _STEPS: list[Callable[[Content], None]] = [_from_format_1]  # from format 1 on

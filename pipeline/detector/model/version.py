@@ -57,6 +57,7 @@ class Model:
     findings: list[Finding]
     relations: Relations = field(default_factory=Relations)
     trimmed: int = 0  # training records that were left out
+    stale_states: bool = False  # they are of one-way flows, from before replies were turned round
 
     @property
     def sensor(self) -> str:
@@ -91,10 +92,11 @@ class Model:
 
     @cached_property
     def silent_signals(self) -> frozenset[str]:
-        """Those that the user ignores, or that these records cannot feed."""
+        """Those that the user ignores, that these records cannot feed or stale states mislead."""
         lacking = not self.record_kind.has_hosts
         unfed = (name for name, signal in SIGNALS.items() if signal.needs_hosts and lacking)
-        return frozenset((*self.settings.ignore, *unfed))
+        misled = (n for n, signal in SIGNALS.items() if self.stale_states and signal.of_states)
+        return frozenset((*self.settings.ignore, *unfed, *misled))
 
     @property
     def knows_relations(self) -> bool:

@@ -1,0 +1,25 @@
+"""What a model cannot judge, in words, so that its silence is not taken for a clean result."""
+
+from pipeline.detector.model.version import Model
+from pipeline.words import span
+
+NEEDS_RELATIONS = (
+    "new peers, lateral hops, slow scans, spraying, long connections and beacons inside the network"
+)
+
+
+def caveats(model: Model) -> list[str]:
+    found = []
+    if model.record_kind.has_hosts and not model.knows_relations:
+        left = span(max(model.relations.baseline_until - model.age, 60))
+        found.append(
+            f"warning: the model must learn from {left} more of traffic to know who talks to "
+            f"whom. Until then it cannot judge {NEEDS_RELATIONS}."
+        )
+    if model.stale_states:
+        found.append(
+            "warning: train this model again. It learned one-way flows under 0.1, which took "
+            "replies for connections. It gives no alert of the kinds novel, streak or order, "
+            "and more false ones of the others."
+        )
+    return found

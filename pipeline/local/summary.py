@@ -1,0 +1,77 @@
+"""What a run has done and what it has left undone, for the terminal and for the report."""
+
+from collections.abc import Iterator
+
+from pipeline.detector.caveats import NEEDS_RELATIONS, caveats
+from pipeline.detector.embedded import Detector, Scored
+from pipeline.local.stopping import Stop
+from pipeline.records.bookmarks import Bookmarks
+from pipeline.words import counted
+
+_ASSEMBLY = {
+    "turned": "turned round",
+    "joined": "joined to an earlier one",
+    "duplicates": "dropped as duplicates",
+}
+
+
+class Summary:
+    """Only a run that saves has `bookmarks`."""
+
+    def __init__(self, detector: Detector, bookmarks: Bookmarks | None, stop: Stop) -> None:
+        self._detector, self._counts = detector, detector.counts
+        self._bookmarks, self._stop = bookmarks, stop
+        self._before_relations = 0  # records
+
+    def add(self, scored: Scored) -> None:
+        if scored.model.record_kind.has_hosts and not scored.model.knows_relations:
+            self._before_relations += len(scored.records)
+
+    @property
+    def nothing_new(self) -> bool:
+        """Whether earlier runs had taken all of the input."""
+        marks, counts = self._bookmarks, self._counts
+        seen = marks is not None and bool(marks.read_before or marks.unchanged_files)
+        return seen and not (counts["scored"] or counts["warming"] or self._stop.failures)
+
+    @property
+    def scored_nothing(self) -> bool:
+        """Whether the input went unjudged. What an earlier run has taken was judged then."""
+        return not (self._counts["scored"] or self.nothing_new)
+
+    def counts(self) -> Iterator[str]:
+        counts, marks = self._counts, self._bookmarks
+        if marks and (marks.read_before or marks.unchanged_files):
+            left_out = {"record": marks.read_before, "unchanged file": marks.unchanged_files}
+            listed = " and ".join(counted(count, noun) for noun, count in left_out.items() if count)
+            yield f"taken by earlier runs, and left out: {listed}"
+        if any(counts[name] for name in _ASSEMBLY):
+            yield "rows: " + ", ".join(f"{counts[n]:,} {what}" for n, what in _ASSEMBLY.items())
+        yield "scores: " + ", ".join(f"{counts[n]:,} {n}" for n in ("warming", "scored", "flagged"))
+
+    def warnings(self) -> Iterator[str]:
+        model, marks = self._detector.model, self._bookmarks
+        if marks and marks.too_old:
+            yield (
+                f"warning: left out {counted(marks.too_old, 'record')} from before the model's "
+                "memory of what it has read. Without --save they are scored."
+            )
+        if self.nothing_new:
+            yield "nothing is new, so nothing was scored, and an earlier report is kept"
+        elif self.scored_nothing and self._counts["warming"]:
+            unsaved = " No model is saved." if marks and not model else ""
+            yield (
+                "warning: nothing was scored, as warm-up took every record: it needs up to a day "
+                f"of traffic.{unsaved} To search these logs without a model, use `rarepath hunt`. "
+                "Or train a model on earlier logs, or set RAREPATH_WARM_UP."
+            )
+        elif self.scored_nothing:
+            yield "warning: nothing was scored"
+        if model and model.knows_relations and self._before_relations:
+            yield (
+                f"warning: the first {counted(self._before_relations, 'scored record')} taught the "
+                f"model who talks to whom, and were not judged for {NEEDS_RELATIONS}."
+            )
+        yield from caveats(model) if model else ()
+        if self._before_relations:
+            yield "`rarepath hunt` searches the same logs for such things, with no model."
