@@ -12,6 +12,7 @@ import sys
 import threading
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -24,7 +25,9 @@ from pipeline.errors import RarepathError
 from pipeline.local.run import Run
 from pipeline.outputs import LineFile
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, conn_log, simulate
+from tests.alerts.scenes import parsed
 from tests.cli.commands import attempt
+from tests.flows import ORDINARY, flows
 
 NEXT_DAY = Office(4, 1, seed=1, start=Office().start + 2 * DAY)
 FULL = Path("/dev/full")
@@ -261,3 +264,25 @@ def test_rolling_runs_over_a_folder_score_as_one_run(day):
     current.write_text(log(day[half:]))
     found += scores(detect("logs", "--scores", "scores"))
     assert found == expected
+
+
+def test_an_upload_keeps_its_size_when_its_day_comes_again_with_one_more_record(day):
+    def sentence(done):
+        uploads = (alert for alert in parsed(done.stdout) if alert["rule"]["name"] == "upload")
+        return max(reversed([*uploads]), key=lambda alert: alert["rarepath"]["score"])["message"]
+
+    end = (day["label"] == "exfiltration").arg_true()[-1]
+    more = day[end].with_columns(pl.col("ts") + 1, src_port=pl.lit(1025, pl.Int32))
+    Path("conn.log").write_text(log(day[: end + 1]))
+    Path("grown.log").write_text(log(pl.concat([day[: end + 1], more])))
+    expected = sentence(attempt("detect", "grown.log", "--model", "model"))
+    detect("conn.log")
+    assert sentence(detect("grown.log")) == expected
+
+
+def test_the_summary_counts_what_became_of_the_rows():
+    rows = flows(3, src_port=50_000, ts=ORDINARY["ts"] + np.array([0, 0, 30]), conn_state="S1")
+    later = rows[2].with_columns(conn_state=pl.lit("OTH"))
+    Path("conn.log").write_text(log(pl.concat([rows[:2], later])))
+    said = detect("conn.log").stderr
+    assert "rows: 0 turned round, 1 joined to an earlier one, 1 dropped as duplicates" in said

@@ -33,7 +33,7 @@ def test_a_model_of_one_way_flows_detects_with_no_storm_and_asks_to_be_trained_a
     assert "burst" in kinds.values() and len(kinds) < 5
     assert "turned round" in done.stderr
     for text in (done.stderr, Path("page.html").read_text(), call("model", "info", *MODEL).stdout):
-        assert "train this model again" in text
+        assert "train this model again" in text.lower()
 
 
 def test_a_run_says_what_a_first_day_cannot_judge():
@@ -49,7 +49,7 @@ def test_a_run_says_what_a_first_day_cannot_judge():
 
 
 def odd():
-    times = ORDINARY["ts"] + 8 * DAY + np.cumsum(np.random.default_rng(0).exponential(10, 100))
+    times = ORDINARY["ts"] + 8 * DAY + np.cumsum(np.random.default_rng(0).exponential(40, 100))
     return flows(100, ts=times, dst_port=7000, service="odd", conn_state="RSTR", dst_bytes=10**8)
 
 

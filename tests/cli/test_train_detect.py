@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -14,6 +15,7 @@ from pipeline.detector.model_file import load_checkpoint, load_model
 from pipeline.detector.stages.score import MEASURES
 from pipeline.records import native_lines
 from pipeline.records.simulator import Office, conn_log, simulate
+from tests.cli.commands import attempt, call, refusal
 from tests.flows import flows, kdd_rows
 
 
@@ -26,24 +28,33 @@ def flood(count):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, rarepath):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kdd")
     (folder / "past").write_text(text(kdd_rows(3000), ",normal.") + text(flood(500), ",smurf."))
     (folder / "new").write_text(text(pl.concat([kdd_rows(1000, seed=1), flood(300)])))
-    done = rarepath("train", folder / "past", "--model", folder / "model")
+    done = call("train", folder / "past", "--model", folder / "model")
     assert "500 labelled as attacks" in done.stderr
     assert not done.stdout
     return folder
 
 
 @pytest.fixture
-def detect(rarepath, folder, tmp_path):
-    def run(*arguments, model=folder / "model", **options):
+def detect(folder, tmp_path):
+    def run(*arguments, model=folder / "model", by=call):
         given = ("--model", model) if model else ()
-        done = rarepath("detect", *arguments, *given, "--scores", tmp_path / "scores", **options)
+        done = by("detect", *arguments, *given, "--scores", tmp_path / "scores")
         return pl.read_csv(tmp_path / "scores", infer_schema_length=None), done
 
     return run
+
+
+@pytest.fixture
+def halves(folder, tmp_path):
+    """The new rows in two files, cut in the middle of the flood."""
+    lines = (folder / "new").read_text().splitlines(keepends=True)
+    (tmp_path / "first").write_text("".join(lines[:1100]))
+    (tmp_path / "second").write_text("".join(lines[1100:]))
+    return tmp_path / "first", tmp_path / "second"
 
 
 def test_a_flood_is_one_alert_and_every_row_has_a_score(folder, detect):
@@ -59,11 +70,11 @@ def test_a_flood_is_one_alert_and_every_row_has_a_score(folder, detect):
     assert (folder / "model").read_bytes() == before
 
 
-def test_gzip_and_standard_input_give_the_same_scores(folder, detect, tmp_path):
+def test_gzip_and_standard_input_give_the_same_scores(folder, detect, rarepath, tmp_path):
     (tmp_path / "new.gz").write_bytes(gzip.compress((folder / "new").read_bytes()))
     expected = detect(folder / "new")[0]
     assert detect(tmp_path / "new.gz")[0].equals(expected)
-    assert detect("-", input=(folder / "new").read_text())[0].equals(expected)
+    assert detect("-", by=partial(rarepath, input=(folder / "new").read_text()))[0].equals(expected)
 
 
 def test_each_kdd_file_is_an_entity(folder, detect):
@@ -71,15 +82,14 @@ def test_each_kdd_file_is_an_entity(folder, detect):
     assert scores[:1300].equals(scores[1300:])
 
 
-def test_a_saved_run_goes_on_where_it_stopped(folder, detect, tmp_path):
-    lines = (folder / "new").read_text().splitlines(keepends=True)
-    detect("-", "--refresh", 400, "--save", tmp_path / "saved", input="".join(lines[:1100]))
-    rest = detect("-", "--refresh", 400, model=tmp_path / "saved", input="".join(lines[1100:]))[0]
+def test_a_saved_run_goes_on_where_it_stopped(folder, detect, halves, tmp_path):
+    detect(halves[0], "--refresh", 400, "--save", tmp_path / "saved")
+    rest = detect(halves[1], "--refresh", 400, model=tmp_path / "saved")[0]
     assert rest["score"].equals(detect(folder / "new", "--refresh", 400)[0]["score"][1100:])
 
 
 def test_rows_of_the_warm_up_have_no_score(folder, detect, monkeypatch):
-    scores, done = detect(folder / "new", model=None, check=False)
+    scores, done = detect(folder / "new", model=None, by=attempt)
     assert scores["score"].null_count() == 1300
     assert "nothing was scored" in done.stderr
 
@@ -89,22 +99,21 @@ def test_rows_of_the_warm_up_have_no_score(folder, detect, monkeypatch):
     assert "warmed up on 800 records" in done.stderr
 
 
-def test_a_model_of_another_sensor_is_an_error(folder, rarepath):
-    done = rarepath("detect", "-", "--model", folder / "model", input=text(flows(3)), check=False)
-    assert done.returncode == 1
-    assert "these are zeek records, the model is for kdd" in done.stderr
+def test_a_model_of_another_sensor_is_an_error(folder, tmp_path):
+    (tmp_path / "log").write_text(text(flows(3)))
+    told = refusal("detect", tmp_path / "log", "--model", folder / "model")
+    assert "these are zeek records, the model is for kdd" in told
 
 
-def test_train_does_not_write_over_its_input(folder, rarepath):
-    done = rarepath("train", folder / "past", "--model", folder / "past", check=False)
-    assert "exists and is no model" in done.stderr
+def test_train_does_not_write_over_its_input(folder):
+    assert "exists and is no model" in refusal("train", folder / "past", "--model", folder / "past")
 
 
-def test_a_wrong_home_network_is_pointed_out(rarepath, tmp_path):
-    log = "".join(conn_log(simulate(Office(hosts=3, days=1))))
-    train = ("train", "-", "--model", tmp_path / "model")
-    assert "match no home network" not in rarepath(*train, input=log).stderr
-    assert "match no home" in rarepath(*train, "--home-net", "172.16.0.0/12", input=log).stderr
+def test_a_wrong_home_network_is_pointed_out(tmp_path):
+    (tmp_path / "log").write_text("".join(conn_log(simulate(Office(hosts=3, days=1)))))
+    train = ("train", tmp_path / "log", "--model", tmp_path / "model")
+    assert "match no home network" not in call(*train).stderr
+    assert "match no home" in call(*train, "--home-net", "172.16.0.0/12").stderr
 
 
 def test_the_known_beacon_of_a_real_capture_is_reported(data, rarepath, tmp_path):
@@ -114,35 +123,34 @@ def test_the_known_beacon_of_a_real_capture_is_reported(data, rarepath, tmp_path
     assert "64.225.56.201 was contacted by 73.54.23.243 on tcp/80" in done.stderr
 
 
-def test_an_alert_goes_on_in_the_next_run_and_overrides_do_not(folder, detect, tmp_path):
-    lines = (folder / "new").read_text().splitlines(keepends=True)
+def test_an_alert_goes_on_in_the_next_run_and_overrides_do_not(detect, halves, tmp_path):
     saved = tmp_path / "saved"
     saved.touch(0o600)
-    first = detect("-", "--no-withhold", "--save", saved, input="".join(lines[:1100]))[1]
-    second = detect("-", model=saved, input="".join(lines[1100:]))[1]
+    first = detect(halves[0], "--no-withhold", "--save", saved)[1]
+    second = detect(halves[1], model=saved)[1]
     before, after = (json.loads(d.stdout.splitlines()[-1])["rarepath"] for d in (first, second))
     assert (before["count"], after["count"], after["alert_id"]) == (100, 300, before["alert_id"])
     assert load_model(saved).settings.withhold
     assert saved.stat().st_mode & 0o777 == 0o600
 
 
-def test_ctrl_c_on_a_quiet_pipe_saves(folder, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_on_a_quiet_pipe_saves(folder, tmp_path, number):
     command = [Path(sys.executable).with_name("rarepath"), "detect", "-"]
     command += ["--model", folder / "model", "--save", tmp_path / "saved"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         process.stdin.write((folder / "new").read_bytes())
         process.stdin.flush()
         process.stdout.readline()
-        process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=60) == 130
+        process.send_signal(number)
+        assert process.wait(timeout=60) == 128 + number
     assert load_checkpoint(tmp_path / "saved").position.round.records > 1000
 
 
 @pytest.mark.parametrize("flag", ["--scores", "--alerts", "--report", "--save"])
-def test_no_output_goes_over_a_log(folder, rarepath, tmp_path, flag):
+def test_no_output_goes_over_a_log(folder, tmp_path, flag):
     with zipfile.ZipFile(tmp_path / "logs", "w") as logs:
         logs.write(folder / "new")
     before = (tmp_path / "logs").read_bytes()
-    done = rarepath("detect", flag, tmp_path / "logs", folder / "new", check=False)
-    assert "exists and is no" in done.stderr
+    assert "exists and is no" in refusal("detect", flag, tmp_path / "logs", folder / "new")
     assert (tmp_path / "logs").read_bytes() == before
