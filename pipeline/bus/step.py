@@ -122,5 +122,7 @@ class Agent:
     latency_sensitive: bool = True
     # Given a block's type and frame, the frame as the step expects it.
     read: Callable[[str, pl.DataFrame], pl.DataFrame] = lambda _, frame: frame
+    # Told all of the worker's partitions whenever they change, before it gets their states.
+    on_assignment: Callable[[frozenset[int]], None] = lambda _: None
     ready: Callable[[], bool] = lambda: True  # while it is false, the input topic's messages wait
     longest_step: float = 60.0  # seconds, after which the worker counts as stuck

@@ -130,6 +130,6 @@ class Detector:
             flagged=int(scored["flagged"].sum()),
             learned=int(updated.transitions.total),
             withheld=updated.withheld,
-            **updated.assembly,
+            **updated.counts,
         )
         return scored.with_columns(row=pl.int_range(first, first + len(scored)))

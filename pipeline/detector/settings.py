@@ -31,7 +31,15 @@ else:
     Evidence = Literal[*SIGNALS, PATH_SEARCH]
 
 # These may differ from one run of a model to the next. The others shape the model itself.
-ADJUSTABLE = {"score", "budget", "withhold", "refresh", "half_life_days", "search_memory_mb"}
+ADJUSTABLE = {
+    "score",
+    "budget",
+    "withhold",
+    "refresh",
+    "half_life_days",
+    "search_memory_mb",
+    "table_memory_mb",
+}
 
 
 class DetectorSettings(Settings):
@@ -56,6 +64,7 @@ class DetectorSettings(Settings):
     refresh: int = Field(20_000, ge=1)
     half_life_days: float = Field(28.0, gt=0)
     search_memory_mb: int = Field(128, ge=8)
+    table_memory_mb: int = Field(224, ge=1, le=65_536)
 
     @field_validator("home_net", "ignore", "exclude", mode="before")
     @classmethod

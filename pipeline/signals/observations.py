@@ -33,7 +33,7 @@ class State(NamedTuple):
 
     table: str
     columns: list[Column]
-    rows_per_shard: int = 0  # given by the table's owner alone
+    rows_per_shard: int = 0  # given by the table's owner alone; all are scaled to the memory
 
 
 class Claimed(NamedTuple):
@@ -122,5 +122,6 @@ class Observations(Traits):
     latest_start: Floats  # of any connection on its channel
     silence: Floats  # since its channel's last connection began; infinite on a new channel
     connections: Floats  # on its channel so far
+    evicted: int  # entities and channels in the batch that a full table had just forgotten
     # Rows of a signal's own table, given the table's name, keys, and the shard of each key.
     claim: Callable[[str, Keys, NDArray[np.uint8]], Claimed]

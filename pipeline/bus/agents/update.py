@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -82,6 +82,7 @@ class UpdateAgent:
         self._store, self._models, self._scorers = store, models, scorers
         self._allow_store = RedisAllowStore(store)
         self._tracker: Tracker | None = None
+        self._shards: Sequence[int] = range(SHARDS)
 
     def is_tracking(self) -> bool:
         return self._tracker is not None
@@ -91,12 +92,21 @@ class UpdateAgent:
         if self._tracker is None:
             if (model := self._models.live()) is None:
                 raise RarepathError("Redis holds entities, but no model: use a new namespace")
-            self._tracker = Tracker(model)
+            self._tracker = Tracker(model, self._shards)
         return self._tracker
 
-    def new_state(self, partition: int) -> Entities:
+    def own(self, partitions: frozenset[int]) -> None:
+        """With more workers each has fewer shards, and gives them all of its memory."""
+        self._shards = [shard for partition in partitions for shard in self._shards_of(partition)]
+        if self._tracker:
+            self._tracker.own(self._shards)
+
+    def _shards_of(self, partition: int) -> range:
         used = self._store.layout.partitions["states"]
-        shards = range(partition, SHARDS, used) if partition < used else range(0)
+        return range(partition, SHARDS, used) if partition < used else range(0)
+
+    def new_state(self, partition: int) -> Entities:
+        shards = self._shards_of(partition)
         if self._tracker and shards:
             self._tracker.clear(shards)
         return Entities(self, shards)
@@ -149,7 +159,7 @@ class UpdateAgent:
             self._send(model, updated.trajectories, output)
             count_transitions(updated.transitions, output)
             learned = int(updated.transitions.total)
-            output.count(learned=learned, withheld=updated.withheld, **updated.assembly)
+            output.count(learned=learned, withheld=updated.withheld, **updated.counts)
             if updated.samples is not None:
                 output.send("samples", without(updated.samples, MESSAGE_TIME))
         output.increment(HITS, hits)

@@ -108,6 +108,8 @@ class Runner(ABC, Generic[Owned]):
 
     async def _follow(self, assigned: frozenset[int]) -> None:
         """Drop the partitions that went elsewhere, and take over the new ones."""
+        if assigned != self._owned.keys():
+            await asyncio.to_thread(self.agent.on_assignment, assigned)
         self._owned = {p: each for p, each in self._owned.items() if p in assigned}
         self.finished = {p: offset for p, offset in self.finished.items() if p in assigned}
         new = sorted(assigned - self._owned.keys())

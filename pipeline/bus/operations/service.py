@@ -29,7 +29,7 @@ from pipeline.errors import RarepathError
 
 TICK_SECONDS = 1.0
 TRAINING_SECONDS = 600.0  # at the end of warm-up, perhaps with every kernel yet to be compiled
-OWN_AFFAIR = {"search_memory_mb", "allow_list"}
+OWN_AFFAIR = {"search_memory_mb", "table_memory_mb", "allow_list"}
 USED_BY = {
     "assign": set(),
     "update": {"frozen", *DetectorSettings.model_fields},
@@ -70,7 +70,7 @@ def serve(
     background = partial(on_blocks, latency_sensitive=False, longest_step=TRAINING_SECONDS)
     agents = (
         Agent(INPUT, assigner.step, ready=assigner.ready),
-        on_blocks("states", updater.step, updater.new_state, merge=True),
+        on_blocks("states", updater.step, updater.new_state, merge=True, on_assignment=updater.own),
         background("samples", learner.step, learner.new_state, TICK_SECONDS),
         on_blocks("trajectories", ScoreAgent(store, models).step),
         on_blocks("flagged", grouper.step, lambda _: Alerter(alert_settings), TICK_SECONDS),

@@ -35,6 +35,7 @@ FAULTS = {
     "lost_blocks": "Blocks that retention removed before they were read",
     "unreadable_blocks": "Messages on internal topics that were no blocks",
     "oversized": "Rows or messages too large for Kafka",
+    "evicted": "Hosts and peers that full tables forgot while they were in use",
     "missed_version": "Records handled by the live model, as their own version was gone",
     "dropped": "Records in flight when Redis was emptied of their model",
 }
@@ -83,6 +84,8 @@ def warnings(found: dict[str, Any]) -> list[str]:
         for name, text in FAULTS.items()
         if found[name]
     ]
+    if found["evicted"]:
+        said.append("slow beacons and scans may be missed: raise table_memory_mb, or add workers")
     if idle := [role for role, count in found["workers"].items() if not count]:
         said.append(f"no worker has the role {', '.join(idle)}: start one with `rarepath run`")
     if 2 * found["external"] > found["read"]:

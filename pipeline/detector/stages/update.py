@@ -29,7 +29,7 @@ class Updated:
     transitions: TransitionCounts  # learned, under the states' original ids
     withheld: int  # transitions
     samples: pl.DataFrame | None  # for the learner
-    assembly: dict[str, int]  # how many rows were turned, joined and dropped as duplicates
+    counts: dict[str, int]  # of rows turned, joined and repeated, and of costly evictions
 
 
 def update(
@@ -86,12 +86,13 @@ def update(
         settled=told.settled,
         watched=watched & ~allowed & (chosen is None),
     )
-    assembly = {
+    counts = {
         "turned": int(assigned["turned"].sum()) if has_hosts else 0,
         "joined": int(np.sum(~seen.opens & ~seen.duplicate)),
         "duplicates": int(seen.duplicate.sum()),
+        "evicted": seen.evicted,
     }
     if not learning:
-        return Updated(records, TransitionCounts.empty(), 0, None, assembly)
+        return Updated(records, TransitionCounts.empty(), 0, None, counts)
     learned = lessons(seen, weighed, verdicts, told.contact, withhold=settings.withhold)
-    return Updated(records, *learned, assembly)
+    return Updated(records, *learned, counts)

@@ -19,7 +19,9 @@ from pipeline.signals.observations import (
 LATE = 3600.0  # seconds behind its entity's clock
 LATE_IN_A_ROW = 4  # then it was the clock that was wrong
 
-# In each of the 48 shards.
+# A row that was evicted and is needed again costs detection if its table turns over this quickly.
+QUICK_TURNOVER = 3600.0  # seconds
+
 ENTITY_ROWS = 1400
 CHANNEL_ROWS = 16_384
 
@@ -35,17 +37,20 @@ def state(hops: int) -> list[State]:
 
 @compiled
 def advance_clocks(
-    entities: Rows, slots: Integers, fresh: Flags, times: Floats
-) -> tuple[Integers, Floats, Floats]:
-    """Return each record's number within its entity, the entity's clock, and how far that moved.
+    entities: Rows, slots: Integers, fresh: Flags, returned: Flags, times: Floats
+) -> tuple[Integers, Floats, Floats, int]:
+    """Return each record's number within its entity, the entity's clock, how far that moved, and
+    the count of costly evictions.
 
     A late record happens "now", and one from the future moves the clock only until a few sane
     ones have followed. Where `times` is NaN, a record lasts one second.
     """
     numbers = np.empty(len(slots), np.int64)
     clocks, elapsed = np.empty(len(slots)), np.zeros(len(slots))
+    evicted = 0
     for record in range(len(slots)):
         entity = entities[slots[record]]
+        evicted += returned[record] and abs(times[record] - entity["clock"]) < QUICK_TURNOVER
         number = 0 if fresh[record] else entity["number"] + 1
         time = float(number) if math.isnan(times[record]) else times[record]
         if fresh[record]:
@@ -56,7 +61,7 @@ def advance_clocks(
             entity["clock"], entity["late"] = time, 0
         numbers[record] = entity["number"] = number
         clocks[record] = entity["clock"]
-    return numbers, clocks, elapsed
+    return numbers, clocks, elapsed, evicted
 
 
 @compiled
@@ -83,17 +88,19 @@ def slide(
 
 @compiled
 def count_connections(
-    channels: Rows, slots: Integers, fresh: Flags, starts: Floats, opens: Flags
-) -> tuple[Floats, Floats, Floats]:
-    """Return the latest start on each record's channel, how far the record moved that, and the
-    channel's connections. The silence is infinite on a new channel.
+    channels: Rows, slots: Integers, fresh: Flags, returned: Flags, starts: Floats, opens: Flags
+) -> tuple[Floats, Floats, Floats, int]:
+    """Return the latest start on each record's channel, the silence that the record broke, the
+    channel's connections, and the count of costly evictions. A new channel's silence is infinite.
 
     Exporters hold unanswered flows back for a minute, so a connection may come after one that
     began later. It then breaks no silence, and neither do a connection's later rows.
     """
     latest, silent, counts = np.empty(len(slots)), np.zeros(len(slots)), np.empty(len(slots))
+    evicted = 0
     for record in range(len(slots)):
         channel = channels[slots[record]]
+        evicted += returned[record] and abs(starts[record] - channel["last"]) < QUICK_TURNOVER
         if fresh[record]:
             channel["connections"], channel["last"] = 0, -np.inf
         late = channel["last"] - LATE < starts[record] < channel["last"]
@@ -102,4 +109,4 @@ def count_connections(
             channel["last"] = starts[record]
         channel["connections"] += opens[record]
         latest[record], counts[record] = channel["last"], channel["connections"]
-    return latest, silent, counts
+    return latest, silent, counts, evicted

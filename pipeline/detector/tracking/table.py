@@ -1,92 +1,136 @@
 """A hash table of fixed size, in which `update` keeps what it knows of hosts and their peers."""
 
 import json
-from collections.abc import Sequence
+import struct
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.compiled import compiled
+from pipeline.arrays import Flags, Integers
+from pipeline.detector.tracking import eviction
 from pipeline.detector.tracking.entities import SHARDS
 from pipeline.errors import RarepathError
 from pipeline.keys import Keys
-from pipeline.signals.observations import (
-    Claimed,
-    Column,
-    Rows,
-)
+from pipeline.signals.observations import Claimed, Column, Rows
 
-PROBES = 16  # places that a key may take
-MAX_HITS = 8  # each use, up to this many, protects a row for one more turn of its shard
-BOOKKEEPING = (Column("key", "u8"), Column("used", "i8"), Column("hits", "u1"))
+ALL_SHARDS = range(SHARDS)
+LEAST_ROWS, MOST_ROWS = 2 * eviction.PROBES, 2**31 // SHARDS  # of a shard; places are 32 bits
+BY_KEY = 1  # as a stored table's rows per shard: its rows name their shard, and no place in it
+_SIZES = struct.Struct("<2I")  # the bytes of a stored table's header and rows, which follow
+
+
+class Stored(NamedTuple):
+    """A dump of a table, or its changes."""
+
+    name: str
+    rows_per_shard: int
+    dtype: np.dtype[Any]
+    packed: memoryview  # each row's place among those of all shards, then the rows
 
 
 class HashTable:
-    """Rows by key. When a key finds no room, a row that was used little and long ago gives way.
+    """Rows by key. When a key finds no room, another gives way: see `eviction`.
 
     Every shard has rows of its own, so a table that is fed some of the shards treats them exactly
     as one that is fed all, and a host that churns through keys disturbs one shard only.
     """
 
-    def __init__(self, name: str, columns: Sequence[Column], rows_per_shard: int) -> None:
-        # The widest types first, so that alignment wastes no bytes.
-        self._columns = sorted([*BOOKKEEPING, *columns], key=lambda c: -np.dtype(c.dtype).itemsize)
-        layout = [(c.name, np.dtype(c.dtype).str, c.shape) for c in self._columns]
-        self.header = json.dumps([name, rows_per_shard, layout], separators=(",", ":")).encode()
-        dtype = read_header(self.header)[2]
-        self.rows: Rows = np.zeros(SHARDS * rows_per_shard, dtype)
-        self._bytes = self.rows.view(np.uint8).reshape(len(self.rows), -1)  # with the padding
-        self._rows_per_shard = rows_per_shard
-        self._uses = np.zeros(SHARDS, np.int64)  # each shard's clock
+    def __init__(
+        self,
+        name: str,
+        columns: Sequence[Column],
+        rows_per_shard: int,
+        shards: Sequence[int] = ALL_SHARDS,
+    ) -> None:
+        self._name, self._columns, self._size = name, _ordered(columns), rows_per_shard
+        self._layout = [(c.name, np.dtype(c.dtype).str, c.shape) for c in self._columns]
+        self.rows: Rows = np.zeros(len(shards) * rows_per_shard, row_type(columns))
+        self._bytes = self.rows.view(np.uint8).reshape(-1, self.rows.itemsize)  # with the padding
+        self._bookkeeping = [self.rows[column.name] for column in eviction.BOOKKEEPING]
+        self._starts = np.full(SHARDS, -1)  # of each shard's rows
+        self._starts[shards] = np.arange(len(shards)) * rows_per_shard
+        self._clocks = np.zeros(SHARDS, np.int64)
         self._changed = np.zeros(len(self.rows), bool)
+        # The shards whose rows no longer lie where their last dump has them.
+        self._moved = np.zeros(SHARDS, bool)
 
     def claim(self, keys: Keys, shards: NDArray[np.uint8]) -> Claimed:
         """Find or make a row for each key, in order."""
-        slots, fresh = np.empty(len(keys), np.int64), np.empty(len(keys), bool)
-        _claim(
-            self.rows["key"],
-            self.rows["used"],
-            self.rows["hits"],
-            self._uses,
-            self._rows_per_shard,
-            keys,
-            shards.astype(np.int64),
-            slots,
-            fresh,
-        )
+        return self.claim_watching(keys, shards)[0]
+
+    def claim_watching(
+        self, keys: Keys, shards: NDArray[np.uint8], notable: Flags | None = None
+    ) -> tuple[Claimed, Flags]:
+        """As `claim`, and which keys had lately been evicted. `notable` rows are kept for long."""
+        notable = np.zeros(len(keys), bool) if notable is None else notable
+        stored, used, earlier, turns = self._bookkeeping
+        slots, fresh, returned = eviction.claim(
+            stored, used, earlier, turns, self._clocks, self._starts, self._size,
+            keys, shards.astype(np.uint8), notable,
+        )  # fmt: skip
         self._changed[slots] = True
-        return Claimed(self.rows, slots, fresh)
+        return Claimed(self.rows, slots, fresh), returned
 
-    def dump(self, shards: range) -> bytes:
-        return self._pack(self._slots(self.rows["hits"], shards))
+    def dump(self, shards: Sequence[int]) -> bytes:
+        self._moved[shards] = False
+        return self._pack(*self._marked(self.rows["hits"], shards), self._size)
 
-    def changes(self, shards: range) -> bytes:
+    def changes(self, shards: Sequence[int]) -> bytes:
         """The rows claimed since the last call for these shards."""
-        slots = self._slots(self._changed, shards)
+        slots, owners = self._marked(self._changed, shards)
         self._changed[slots] = False
-        return self._pack(slots)
+        self._moved[shards] = moved = self._moved[shards].any()
+        return self._pack(slots, owners, BY_KEY if moved else self._size)
 
-    def clear(self, shards: range) -> None:
-        slots = self._slots(self.rows["hits"], shards)
-        self._bytes[slots], self._changed[slots], self._uses[shards] = 0, False, 0
+    def clear(self, shards: Sequence[int]) -> None:
+        slots, _ = self._marked(self.rows["hits"], shards)
+        self._bytes[slots], self._changed[slots] = 0, False
+        self._clocks[shards], self._moved[shards] = 0, False
 
-    def apply(self, packed: memoryview, dtype: np.dtype[np.void], rows_per_shard: int) -> None:
-        """Take in a dump, or changes, of a table that had these columns and this size."""
-        count = len(packed) // (4 + dtype.itemsize)
-        slots: NDArray[Any] = np.frombuffer(packed, "<i4", count)
-        rows = np.frombuffer(packed, dtype, count, offset=slots.nbytes)
-        shards = slots // rows_per_shard
-        if dtype != self.rows.dtype:
+    def apply(self, stored: Stored) -> None:
+        count = len(stored.packed) // (4 + stored.dtype.itemsize)
+        places = np.frombuffer(stored.packed, "<i4", count).astype(np.int64)
+        rows = np.frombuffer(stored.packed, stored.dtype, count, offset=4 * count)
+        if stored.dtype != self.rows.dtype:
             rows = self._converted(rows)
-        if rows_per_shard != self._rows_per_shard:
-            # The most recently used go in last, so that they stay if there is too little room.
-            order = np.argsort(rows["used"], kind="stable")
-            rows, shards = rows.view(f"V{rows.itemsize}")[order].view(rows.dtype), shards[order]
-            slots = self.claim(rows["key"].copy(), shards.astype(np.uint8)).slots
-        self._bytes[slots] = rows.view(np.uint8).reshape(count, self.rows.itemsize)
-        np.maximum.at(self._uses, shards, rows["used"])
+        shards, within = np.divmod(places, stored.rows_per_shard)
+        starts = self._starts[shards]
+        if stored.rows_per_shard == self._size and (~self._moved[shards] & (starts >= 0)).all():
+            self._put(rows, starts + within)
+        else:
+            self._put_by_key(rows, shards)
+        np.maximum.at(self._clocks, shards, rows["used"])
+
+    def resized(self, rows_per_shard: int, shards: Sequence[int]) -> "HashTable":
+        """A table for these shards, with the rows that this one has of them."""
+        columns = self._columns[len(eviction.BOOKKEEPING) :]
+        table = HashTable(self._name, columns, rows_per_shard, shards)
+        for shard in shards:
+            slots, owners = self._marked(self.rows["hits"], [shard])
+            rows = self._bytes.take(slots, axis=0).view(self.rows.dtype).ravel()
+            new_slots = table._put_by_key(rows, owners)
+            table._changed[new_slots[self._changed[slots] & (new_slots >= 0)]] = True
+            table._clocks[shard] = self._clocks[shard]
+        return table
+
+    def _put(self, rows: Rows, slots: Integers) -> None:
+        placed = slots >= 0
+        raw = rows.view(np.uint8).reshape(len(rows), self.rows.itemsize)
+        self._bytes[slots[placed]] = raw if placed.all() else raw[placed]
+
+    def _put_by_key(self, rows: Rows, shards: Integers) -> Integers:
+        stored, used, _, turns = self._bookkeeping
+        keys, their_used, their_turns = (rows[name].copy() for name in ("key", "used", "hits"))
+        slots = eviction.reinsert(
+            stored, used, turns, self._starts, self._size, keys, shards, their_used, their_turns
+        )
+        slots[stored[slots] != keys] = -1  # a later row has taken its place
+        self._put(rows, slots)
+        self._moved[shards] = True
+        return slots
 
     def _converted(self, stored: Rows) -> Rows:
         """Match columns by name. An unknown one is dropped, and a missing one has its default."""
@@ -103,50 +147,47 @@ class HashTable:
                 )
         return rows
 
-    def _slots(self, marks: NDArray[Any], shards: range) -> NDArray[np.intp]:
-        size = self._rows_per_shard
-        own = marks.reshape(SHARDS, size)[shards.start : shards.stop : shards.step]
-        nth, row = np.divmod(np.flatnonzero(own), size)
-        slots: NDArray[np.intp] = (shards.start + nth * shards.step) * size + row
-        return slots
+    def _marked(self, marks: NDArray[Any], shards: Sequence[int]) -> tuple[Integers, Integers]:
+        """The slots with a mark in those of the shards that it holds, and the shard of each."""
+        held = [shard for shard in shards if self._starts[shard] >= 0]
+        found = [
+            start + np.flatnonzero(marks[start : start + self._size])
+            for start in self._starts[held].tolist()
+        ]
+        owners = np.repeat(np.array(held, np.int64), [len(slots) for slots in found])
+        return np.concatenate([owners[:0], *found]), owners
 
-    def _pack(self, slots: NDArray[np.intp]) -> bytes:
-        return b"".join([slots.astype("<i4").data, self._bytes.take(slots, axis=0).data])
+    def _pack(self, slots: Integers, shards: Integers, rows_per_shard: int) -> bytes:
+        if not len(slots):
+            return b""
+        header = json.dumps([self._name, rows_per_shard, self._layout], separators=(",", ":"))
+        places = (shards * rows_per_shard + slots % rows_per_shard).astype("<i4")
+        rows = self._bytes.take(slots, axis=0)
+        sizes = _SIZES.pack(len(header), places.nbytes + rows.nbytes)
+        return b"".join([sizes, header.encode(), places.data, rows.data])
+
+
+def row_type(columns: Sequence[Column]) -> np.dtype[np.void]:
+    return np.dtype([(c.name, c.dtype, c.shape) for c in _ordered(columns)], align=True)
+
+
+def stored_tables(packed: memoryview) -> Iterator[Stored]:
+    """The tables in dumps or changes that were joined."""
+    end = 0
+    while end < len(packed):
+        header_size, rows_size = _SIZES.unpack_from(packed, end)
+        start = end + _SIZES.size + header_size
+        end = start + rows_size
+        yield Stored(*_read_header(bytes(packed[start - header_size : start])), packed[start:end])
+
+
+def _ordered(columns: Sequence[Column]) -> list[Column]:
+    """The bookkeeping lies together, for the cache. Then the widest first, to waste no bytes."""
+    return [*eviction.BOOKKEEPING, *sorted(columns, key=lambda c: -np.dtype(c.dtype).itemsize)]
 
 
 @lru_cache(maxsize=64)
-def read_header(header: bytes) -> tuple[str, int, np.dtype[np.void]]:
-    """A table's name, its rows per shard, and the type of its rows."""
+def _read_header(header: bytes) -> tuple[str, int, np.dtype[np.void]]:
     name, rows_per_shard, layout = json.loads(header)
     columns = [(column, dtype, tuple(shape)) for column, dtype, shape in layout]
     return name, rows_per_shard, np.dtype(columns, align=True)
-
-
-@compiled
-def _claim(
-    stored: Keys,
-    used: NDArray[np.int64],
-    hits: NDArray[np.uint8],
-    uses: NDArray[np.int64],
-    rows_per_shard: int,
-    keys: Keys,
-    shards: NDArray[np.int64],
-    slots: NDArray[np.int64],
-    fresh: NDArray[np.bool_],
-) -> None:
-    for record in range(len(keys)):
-        key, shard = keys[record], shards[record]
-        first = shard * rows_per_shard + int(key >> np.uint64(32)) % (rows_per_shard - PROBES)
-        chosen, weakest = first, np.iinfo(np.int64).max
-        for slot in range(first, first + PROBES):
-            if hits[slot] == 0 or stored[slot] == key:
-                chosen = slot
-                break
-            strength = used[slot] + int(hits[slot]) * rows_per_shard
-            if strength < weakest:
-                chosen, weakest = slot, strength
-        slots[record] = chosen
-        fresh[record] = hits[chosen] == 0 or stored[chosen] != key
-        hits[chosen] = 1 if fresh[record] else min(int(hits[chosen]) + 1, MAX_HITS)
-        uses[shard] += 1
-        stored[chosen], used[chosen] = key, uses[shard]

@@ -1,7 +1,7 @@
 """Everything that `update` remembers about entities, in the tables that signals declare."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -15,30 +15,62 @@ from pipeline.detector.policy.episodes import EPISODES
 from pipeline.detector.policy.port_habits import PORT_HABITS
 from pipeline.detector.tracking import sequences
 from pipeline.detector.tracking.assembly import CONNECTIONS, Assembled, assemble, sockets
-from pipeline.detector.tracking.entities import SHARDS
-from pipeline.detector.tracking.table import HashTable, read_header
+from pipeline.detector.tracking.table import (
+    ALL_SHARDS,
+    LEAST_ROWS,
+    MOST_ROWS,
+    HashTable,
+    Stored,
+    row_type,
+    stored_tables,
+)
 from pipeline.errors import RarepathError
 from pipeline.keys import Keys, mix, text_keys
-from pipeline.signals.observations import CHANNELS, ENTITIES, Claimed, Observations, Rows
+from pipeline.signals.observations import CHANNELS, ENTITIES, Claimed, Observations, Rows, State
 from pipeline.signals.registry import SIGNALS
 
 FORMAT = 2
 _START = struct.Struct("<2I")  # 0, where format 1 had the size of a row; then the format
-_SIZES = struct.Struct("<2I")  # the bytes of one table's header and rows, which follow
+_HEADER = _START.pack(0, FORMAT)
+NOTABLE_BYTES = 100_000  # sent in one row: it may be a piece of an upload, so its channel is kept
 
 
 class Tracker:
-    """Its memory is fixed. `dump`, `changes` and `apply` move shards to and from storage."""
+    """Its tables take `table_memory_mb` however many shards it owns, so fewer have more room.
 
-    def __init__(self, model: Model) -> None:
+    `dump`, `changes` and `apply` move shards to and from storage.
+    """
+
+    def __init__(self, model: Model, shards: Sequence[int] = ALL_SHARDS) -> None:
         declared = [*sequences.state(model.hops), CONNECTIONS, *EPISODES, *CONTACTS, PORT_HABITS]
         declared += (state for signal in SIGNALS.values() for state in signal.state(model))
-        self._tables = {
-            name: HashTable(name, [c for s in declared if s.table == name for c in s.columns], rows)
+        self._declared = [
+            State(name, [c for s in declared if s.table == name for c in s.columns], rows)
             for name, _, rows in declared
             if rows
+        ]
+        self._memory, self._shards = model.settings.table_memory_mb << 20, sorted(shards)
+        self._tables = {
+            name: HashTable(name, columns, rows, self._shards)
+            for name, columns, rows in self._scaled()
         }
         self._shapes = model.hops, model.durations.hsmm.filter_size
+
+    def own(self, shards: Sequence[int]) -> None:
+        """Forget the other shards, and share the memory out among these."""
+        if sorted(shards) != self._shards:
+            self._shards = sorted(shards)
+            for name, _, rows in self._scaled():
+                self._tables[name] = self._tables[name].resized(rows, self._shards)
+
+    def _scaled(self) -> list[State]:
+        """The tables keep their declared proportions."""
+        a_shard = sum(rows * row_type(columns).itemsize for _, columns, rows in self._declared)
+        scale = self._memory / (a_shard * max(len(self._shards), 1))
+        return [
+            State(name, columns, min(max(int(rows * scale), LEAST_ROWS), MOST_ROWS))
+            for name, columns, rows in self._declared
+        ]
 
     def claim(self, table: str, keys: Keys, shards: NDArray[np.uint8]) -> Claimed:
         return self._tables[table].claim(keys, shards)
@@ -52,9 +84,9 @@ class Tracker:
         key, shard, state = (assigned[n].to_numpy(writable=True) for n in ("key", "shard", "state"))
         own = {c.name: c.to_numpy(writable=True) for c in assigned.select(**kind.observed)}
         port = kind.port_keys(assigned)
-        entities = self.claim(ENTITIES, key, shard)
+        entities, returned = self._tables[ENTITIES].claim_watching(key, shard)
         # A sensor writes a record when the connection ends, so ends come nearly in order.
-        number, clock, elapsed = sequences.advance_clocks(*entities, own["end"])
+        number, clock, elapsed, evicted = sequences.advance_clocks(*entities, returned, own["end"])
         if kind.has_hosts:
             source, destination = text_keys(assigned["src_ip"]), text_keys(assigned["dst_ip"])
             other = np.where(own["inbound"], source, destination)
@@ -71,9 +103,10 @@ class Tracker:
             client, server, other, channel = key, key, key, key[:0]
             joined = Assembled.of_whole_rows(len(key))
         own["unanswered"] &= joined.opens
-        channels = self.claim(CHANNELS, channel, shard)
-        latest, silence, connections = sequences.count_connections(
-            *channels, own["start"], joined.opens
+        notable = joined.sent >= NOTABLE_BYTES
+        channels, returned = self._tables[CHANNELS].claim_watching(channel, shard, notable)
+        latest, silence, connections, evicted_channels = sequences.count_connections(
+            *channels, returned, own["start"], joined.opens
         )
         window, step = sequences.slide(*entities, state, joined.modelled)
         return Observations(
@@ -96,20 +129,21 @@ class Tracker:
             latest_start=latest,
             silence=silence,
             connections=connections,
+            evicted=evicted + evicted_channels,
             claim=self.claim,
             **joined._asdict(),
             **own,
         )
 
-    def dump(self, shards: range = range(SHARDS)) -> bytes:
-        return self._pack([table.dump(shards) for table in self._tables.values()])
+    def dump(self, shards: Sequence[int] = ALL_SHARDS) -> bytes:
+        return b"".join([_HEADER, *(table.dump(shards) for table in self._tables.values())])
 
-    def changes(self, shards: range = range(SHARDS)) -> bytes:
+    def changes(self, shards: Sequence[int] = ALL_SHARDS) -> bytes:
         """What has changed in these shards since the last call; empty if nothing has."""
         parts = [table.changes(shards) for table in self._tables.values()]
-        return self._pack(parts) if any(parts) else b""
+        return b"".join([_HEADER, *parts]) if any(parts) else b""
 
-    def clear(self, shards: range) -> None:
+    def clear(self, shards: Sequence[int]) -> None:
         for table in self._tables.values():
             table.clear(shards)
 
@@ -123,17 +157,13 @@ class Tracker:
                 f"the entities are stored in format {format}, and this rarepath reads up to "
                 f"{FORMAT}; upgrade rarepath"
             )
-        stored = tables_of_format_1(packed, *self._shapes) if row_size else _unpack(packed)
-        for name, rows_per_shard, dtype, rows in stored:
-            if name in self._tables:
-                self._tables[name].apply(rows, dtype, rows_per_shard)
-
-    def _pack(self, parts: list[bytes]) -> bytes:
-        pieces = [_START.pack(0, FORMAT)]
-        for table, rows in zip(self._tables.values(), parts, strict=True):
-            if rows:
-                pieces += _SIZES.pack(len(table.header), len(rows)), table.header, rows
-        return b"".join(pieces)
+        if row_size:
+            tables = [Stored(*table) for table in tables_of_format_1(packed, *self._shapes)]
+        else:
+            tables = list(stored_tables(memoryview(packed)[_START.size :]))
+        for stored in tables:
+            if stored.name in self._tables:
+                self._tables[stored.name].apply(stored)
 
 
 def _with_neutral_fragments(assigned: pl.DataFrame, modelled: Flags) -> pl.DataFrame:
@@ -145,12 +175,3 @@ def _with_neutral_fragments(assigned: pl.DataFrame, modelled: Flags) -> pl.DataF
         values = pl.Series(name, assigned[name].to_numpy() * modelled)
         neutral.replace_column(assigned.get_column_index(name), values)
     return neutral
-
-
-def _unpack(packed: bytes) -> Iterator[tuple[str, int, np.dtype[np.void], memoryview]]:
-    end = _START.size
-    while end < len(packed):
-        header_size, rows_size = _SIZES.unpack_from(packed, end)
-        start = end + _SIZES.size + header_size
-        end = start + rows_size
-        yield *read_header(packed[start - header_size : start]), memoryview(packed)[start:end]

@@ -1,0 +1,120 @@
+"""Which row of a full table gives way. These kernels work on a table's bookkeeping columns.
+
+A shard's clock counts the keys that it has taken in, so a *turn* of as many keys as it has rows is
+how long a row lasts if nothing protects it. Each row is protected for some turns after its last
+use, and the row whose protection ended first gives way. Only the keys and their order decide, so
+where batches are cut changes nothing.
+
+On a busy proxy a turn is shorter than a beacon's period, and the beacon's row is gone before the
+second beat. So each place remembers the last few keys that it held, and one that returns is
+protected for long.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.arrays import Flags, Integers
+from pipeline.compiled import compiled
+from pipeline.keys import Keys
+from pipeline.signals.observations import Column
+
+PROBES = 16  # places that a key may take
+REMEMBERED = 7  # earlier keys of each place, by 32 of their bits
+# Turns of protection: one for each use up to a limit; for a key that returns or is notable; and
+# for so many of the key's own intervals between uses.
+MOST_FOR_USES, FOR_RETURNING, FOR_INTERVALS, MOST_TURNS = 8, 64, 4, 255
+
+BOOKKEEPING = (
+    Column("key", "u8"),
+    Column("used", "i8"),  # the shard's clock at its last use
+    Column("earlier_keys", "u4", (REMEMBERED,)),
+    Column("hits", "u1"),  # its turns of protection; 0 for an empty row
+)
+Turns = NDArray[np.uint8]
+
+
+@compiled
+def claim(
+    stored: Keys,
+    used: Integers,
+    earlier: NDArray[np.uint32],
+    turns: Turns,
+    clocks: Integers,
+    starts: Integers,
+    size: int,
+    keys: Keys,
+    shards: NDArray[np.uint8],
+    notable: Flags,
+) -> tuple[Integers, Flags, Flags]:
+    """Return each key's slot, whether it was absent, and whether that was for an eviction.
+
+    A shard has `size` rows, from its place in `starts` on.
+    """
+    slots = np.empty(len(keys), np.int64)
+    fresh, returned = np.zeros(len(keys), np.bool_), np.zeros(len(keys), np.bool_)
+    for record in range(len(keys)):
+        key, shard = keys[record], shards[record]
+        first = _first_place(key, starts[shard], size)
+        slot = slots[record] = _place(stored, used, turns, first, size, key)
+        if turns[slot] and stored[slot] == key:
+            intervals = FOR_INTERVALS * (clocks[shard] - used[slot]) // size
+            earned = max(turns[slot], min(turns[slot] + 1, MOST_FOR_USES), intervals)
+        else:
+            if turns[slot]:
+                for place in range(first, first + PROBES):
+                    for nth in range(REMEMBERED):
+                        returned[record] |= earlier[place, nth] == np.uint32(key)
+                # Not the oldest but any, so that a few keys are remembered for much longer.
+                earlier[slot, np.uint32(key) % REMEMBERED] = np.uint32(stored[slot])
+            clocks[shard] += 1
+            fresh[record], stored[slot], earned = True, key, 1
+        if returned[record] or notable[record]:
+            earned = max(earned, FOR_RETURNING)
+        turns[slot], used[slot] = min(earned, MOST_TURNS), clocks[shard]
+    return slots, fresh, returned
+
+
+@compiled
+def reinsert(
+    stored: Keys,
+    used: Integers,
+    turns: Turns,
+    starts: Integers,
+    size: int,
+    keys: Keys,
+    shards: Integers,
+    their_used: Integers,
+    their_turns: Turns,
+) -> Integers:
+    """A slot for each row of another table, or -1 where better protected ones leave no room."""
+    slots = np.full(len(keys), -1)
+    for row in range(len(keys)):
+        key, first = keys[row], _first_place(keys[row], starts[shards[row]], size)
+        slot = _place(stored, used, turns, first, size, key)
+        longer = their_used[row] + their_turns[row] * size >= used[slot] + turns[slot] * size
+        if not turns[slot] or stored[slot] == key or longer:
+            stored[slot], used[slot], turns[slot] = key, their_used[row], their_turns[row]
+            slots[row] = slot
+    return slots
+
+
+@compiled
+def _first_place(key: np.uint64, start: int, size: int) -> int:
+    if start < 0:
+        raise ValueError("a record belongs to a shard that this table does not hold")
+    return start + int(np.int64(key >> np.uint64(32))) % (size - PROBES)
+
+
+@compiled
+def _place(
+    stored: Keys, used: Integers, turns: Turns, first: int, size: int, key: np.uint64
+) -> int:
+    """The key's own slot, or an empty one, or the one whose protection ends first."""
+    chosen, soonest = first, np.iinfo(np.int64).max
+    for slot in range(first, first + PROBES):
+        if turns[slot] == 0 or stored[slot] == key:
+            return slot
+        ends = used[slot] + turns[slot] * size
+        if ends < soonest:
+            chosen, soonest = slot, ends
+    return chosen
