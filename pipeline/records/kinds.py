@@ -12,7 +12,7 @@ import polars as pl
 
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.connections import FAILED
-from pipeline.records.ports import ADMINISTRATION, CLIENT_RANK, LOGINS, server_rank
+from pipeline.records.ports import ADMINISTRATION, CLIENT_RANK, HOUSEKEEPING, LOGINS, server_rank
 from pipeline.records.schema import KDD, KDD_CATEGORIES, KDD_FEATURES
 
 Usual = Callable[[str], str | None]  # the usual value of a category in some state, if it has one
@@ -50,8 +50,8 @@ def _row_traffic(usual: Usual) -> tuple[str, str | None]:
     return f"{usual('protocol_type') or '*'}/{usual('service') or '*'}", usual("flag")
 
 
-def _on_tcp(ports: Iterable[int]) -> pl.Expr:
-    return ((pl.col("proto") == "tcp") & pl.col("dst_port").is_in(list(ports))).fill_null(False)
+def _on(protocol: str, ports: Iterable[int]) -> pl.Expr:
+    return ((pl.col("proto") == protocol) & pl.col("dst_port").is_in(list(ports))).fill_null(False)
 
 
 _PROTOCOL = pl.col("proto").fill_null("ip")
@@ -73,8 +73,9 @@ FLOWS = RecordKind(
         "inbound": pl.col("direction") == "inbound",
         "multicast": pl.col("direction") == "multicast",
         "unanswered": FAILED,
-        "login": _on_tcp(LOGINS),
-        "administration": _on_tcp(ADMINISTRATION),
+        "login": _on("tcp", LOGINS),
+        "administration": _on("tcp", ADMINISTRATION),
+        "housekeeping": _on("udp", HOUSEKEEPING),
         "service_port": server_rank(pl.col("dst_port").fill_null(0)) < CLIENT_RANK,
     },
     port_columns=("proto", "dst_port"),

@@ -9,15 +9,19 @@ LOGINS = {
     3306: "MySQL", 3389: "RDP", 5432: "PostgreSQL", 5900: "VNC", 5985: "WinRM", 5986: "WinRM",
     465: "SMTP", 587: "SMTP", 993: "IMAP", 995: "POP3",
 }  # fmt: skip
-# Services through which one machine runs commands on another.
+# Services through which one machine runs commands on another. SMB's older port, 139, is left
+# out: Windows tries 445 first, and uses 139 of its own accord to list its neighbours.
 ADMINISTRATION = {
-    22: "SSH", 23: "Telnet", 135: "RPC", 139: "SMB", 445: "SMB", 3389: "RDP", 5900: "VNC",
+    22: "SSH", 23: "Telnet", 135: "RPC", 445: "SMB", 3389: "RDP", 5900: "VNC",
     5985: "WinRM", 5986: "WinRM",
 }  # fmt: skip
+# Datagrams that machines send each other on a timer by design: DNS, DHCP, NTP, NetBIOS, SNMP,
+# syslog and discovery.
+HOUSEKEEPING = (53, 67, 68, 123, 137, 138, 161, 162, 514, 546, 547, 1900, 3702, 5353, 5355)
 # Common services, above all those whose port lies among the ones that clients pick.
 _SERVICES = sorted({
-    *LOGINS, *ADMINISTRATION, 20, 25, 53, 67, 80, 88, 111, 123, 137, 138, 161, 389, 443, 465, 500,
-    514, 515, 548, 587, 631, 636, 853, 873, 993, 995, 1080, 1194, 1521, 1723, 1812, 1883, 1900,
+    *LOGINS, *ADMINISTRATION, 20, 25, 53, 67, 80, 88, 111, 123, 137, 138, 139, 161, 389, 443, 500,
+    514, 515, 548, 631, 636, 853, 873, 1080, 1194, 1521, 1723, 1812, 1883, 1900,
     2049, 3128, 3268, 3269, 3478, 4500, 5060, 5061, 5222, 5223, 5228, 5353, 5671, 5672, 6379,
     6443, 6667, 8000, 8008, 8080, 8443, 8530, 8883, 8888, 9092, 9100, 9200, 9443, 11211, 27017,
     51820,

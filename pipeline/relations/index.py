@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.keys import Keys, mix, text_keys
+from pipeline.records.ports import HOUSEKEEPING
 from pipeline.relations.schema import LEVELS
 
 NEW_FOR = 86_400.0  # seconds after its first use, for a relation that is not in the baseline
@@ -49,7 +50,8 @@ class Index:
     def __init__(self, table: pl.DataFrame) -> None:
         client, server = text_keys(table["client"]), text_keys(table["server"])
         port = port_keys(table["proto"], table["port"])
-        known_from = pl.when("trained").then(-math.inf).when("suspect").then(math.inf)
+        never = pl.col("suspect") | ~pl.col("answered")
+        known_from = pl.when("trained").then(-math.inf).when(never).then(math.inf)
         table = table.drop("client", "server").with_columns(
             client=client,
             server=server,
@@ -57,6 +59,8 @@ class Index:
             service=mix(server, port),
             key=mix(client, server, port),
             known_from=known_from.otherwise(pl.col("first") + NEW_FOR),
+            # Hosts that scan the same dead address do not make it a popular one.
+            used=pl.col("answered") | pl.col("trained"),
         )
         ours = table.filter(pl.col("direction") != "inbound", ~pl.col("named"))
         busy = ours.filter("answered").group_by("client").agg(pl.col("connections").sum())
@@ -64,21 +68,29 @@ class Index:
         share = math.ceil(CROWD_SHARE * self.active_hosts)
         self.crowd = min(max(share, SMALLEST_CROWD), LARGEST_CROWD)
 
-        self.relations = Lookup(table.select("key", "known_from", "trained", "excused", *LEVELS))
-        self.pairs = Lookup(table.group_by(key="pair").agg(pl.col("known_from").min()))
+        self.relations = Lookup(
+            table.select("key", "known_from", "used", "trained", "excused", *LEVELS)
+        )
+        self.pairs = Lookup(
+            table.group_by(key="pair").agg(pl.col("known_from").min(), pl.col("used").any())
+        )
         self.servers = Lookup(
-            table.group_by(key="server").agg(
+            table.with_columns(users=pl.col("used").sum().over("service"))
+            .group_by(key="server")
+            .agg(
                 pl.col("first").min(),
+                pl.col("users").max(),
                 pl.col("before_names").any(),
-                clients=pl.col("client").n_unique(),
+                clients=pl.col("client").filter("used").n_unique(),
             )
         )
         self.services = Lookup(
             table.group_by(key="service").agg(
                 pl.col("first").min(),
                 pl.col("trained").any(),
-                *(pl.col(name).top_k(self.crowd).min() for name in LEVELS),
-                clients=pl.len(),
+                *((pl.col(name) * pl.col("used")).top_k(self.crowd).min() for name in LEVELS),
+                trained_pace=(pl.col("pace") * pl.col("trained")).top_k(self.crowd).min(),
+                clients=pl.col("used").sum(),
                 inside_clients=((pl.col("direction") == "internal") & pl.col("answered")).sum(),
             )
         )
@@ -87,6 +99,7 @@ class Index:
     def _roles(self, ours: pl.DataFrame) -> pl.DataFrame:
         rare = pl.len().over("service") < self.crowd
         outside, server = pl.col("direction") != "internal", pl.col("server")
+        housekeeping = (pl.col("proto") == "udp") & pl.col("port").is_in(HOUSEKEEPING)
         return (
             ours.with_columns(rare=rare)
             .group_by(key="client")
@@ -94,7 +107,10 @@ class Index:
                 pl.col("connections").sum(),
                 pl.col("hours").bitwise_or(),
                 pl.col("fan_out").filter("trained").max(),
-                outside_peers=server.filter(outside).n_unique(),
+                outside_peers=server.filter(outside & ~housekeeping).n_unique(),
+                dead_outside_peers=server.filter(
+                    outside & ~pl.col("answered") & pl.col("trained")
+                ).n_unique(),
                 rare_inside_peers=server.filter(~outside & pl.col("rare")).n_unique(),
                 # The second highest, so that one upload in the baseline does not hide the next.
                 usual_upload=pl.col("uploaded")
@@ -130,12 +146,14 @@ class Familiarity:
     @cached_property
     def other_clients(self) -> Integers:
         """Of the server, on any port."""
-        return self._others(self.index.servers, self._server, self._pair)
+        return _others(self.index.servers, self._server, self.index.pairs["used"][self._pair])
 
     @cached_property
     def other_service_clients(self) -> Integers:
         """Of the server on this port."""
-        return self._others(self.index.services, self._service, self._relation)
+        return _others(
+            self.index.services, self._service, self.index.relations["used"][self._relation]
+        )
 
     @cached_property
     def server_first_seen(self) -> Floats:
@@ -155,13 +173,16 @@ class Familiarity:
         excused: Floats = self.index.relations["excused"][self._relation]
         return excused
 
-    def allowance(self, level: str) -> Floats:
-        """What the relation showed in the baseline, or a crowd of the service's clients at all."""
+    def allowance(self, level: str, of_crowd: str | None = None) -> Floats:
+        """What the relation showed in the baseline, or a crowd of the service's clients at all.
+
+        `of_crowd` names another column of `Index.services` to take for the crowd.
+        """
         relations, services = self.index.relations, self.index.services
         own = relations[level][self._relation] * relations["trained"][self._relation]
         own *= self.ready  # or an attack that begins in the baseline would vouch for itself
         shared = services["clients"][self._service] >= self.index.crowd
-        allowed: Floats = np.maximum(own, services[level][self._service] * shared)
+        allowed: Floats = np.maximum(own, services[of_crowd or level][self._service] * shared)
         return allowed
 
     def of_client(self, fact: str) -> NDArray[Any]:
@@ -174,6 +195,12 @@ class Familiarity:
         servers = self.index.servers
         clients: Integers = servers["clients"][servers.find(self.client)]
         return clients
+
+    @cached_property
+    def server_is_shared(self) -> Flags:
+        """A crowd uses one of its services."""
+        shared: Flags = self.index.servers["users"][self._server] >= self.index.crowd
+        return shared
 
     @cached_property
     def server_is_active(self) -> Flags:
@@ -206,7 +233,7 @@ class Familiarity:
         new: Flags = (places < 0) | (self.clock < lookup["known_from"][places])
         return new
 
-    @staticmethod
-    def _others(lookup: Lookup, places: Integers, own: Integers) -> Integers:
-        others: Integers = lookup["clients"][places].astype(np.int64) - (own >= 0)
-        return others
+
+def _others(lookup: Lookup, places: Integers, own: Flags) -> Integers:
+    others: Integers = lookup["clients"][places].astype(np.int64) - own
+    return others

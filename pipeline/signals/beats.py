@@ -16,6 +16,7 @@ from pipeline.signals.observations import CHANNELS, Column, Rows, State
 
 BEAT_SECONDS = 4.0  # connections closer than this to a beat are part of it
 FULL_BEAT_SECONDS = 120.0  # quicker beats count for less: minutes of polling are no beacon
+FULL_BEAT_CONNECTIONS = 15  # but hundreds of connections are, so this many count as a full beat
 # Deviations of ln(interval), and of ln(bytes): under a steady timer, a jittered one, and a person.
 INTERVALS, SIZES = (0.12, 0.6, 1.6), (0.04, 0.2, 1.0)
 STEADY, JITTERED, IRREGULAR = 0.45, 0.45, 0.1  # the shares of a beacon's beats that are each
@@ -24,6 +25,9 @@ BEST_BEAT = 2.0  # nats, so that no rhythm rests on a few beats
 MAX_RHYTHM = 48.0
 SMOOTHING = 0.15  # the share of each error that corrects the usual interval and sizes
 SMALL = 20.0  # bytes, added before a logarithm
+
+# Whatever its timing, no person keeps connecting to one peer all day without a break.
+BREAK_SECONDS, NATS_AN_HOUR = 900.0, 3.0
 
 # A beacon that rotates its addresses is followed across channels, by the sizes that it repeats.
 STREAMS = 6  # for each entity and port
@@ -43,7 +47,7 @@ _PULSE = [
     Column("in_beat", "u4"),  # connections since the last beat began
     Column("subject", "u8"),
 ]
-CHANNEL_PULSES = State(CHANNELS, _PULSE)
+CHANNEL_PULSES = State(CHANNELS, [*_PULSE, Column("unbroken", "f4")])  # seconds
 STREAM_PULSES = State(
     "streams", [*_PULSE, Column("peer", "u8"), Column("rotations", "u2")], rows_per_shard=2048
 )
@@ -63,23 +67,30 @@ def follow(
     starts: Floats,
     sent: Floats,
     received: Floats,
-) -> tuple[Floats, Floats, Floats, Keys]:
-    """Return each record's rhythm, period and jitter, and the subject of its alert, or 0.
+) -> tuple[Floats, Floats, Floats, Floats, Keys]:
+    """Return each record's rhythm, period, jitter, usual ln(bytes), and its alert's subject or 0.
 
     `stream_slots` and `fresh_streams` are (rotating records, STREAMS).
     """
     size, nth = len(slots), 0
     rhythms, periods, jitters = np.zeros(size), np.ones(size), np.zeros(size)
-    subjects = np.zeros(size, np.uint64)
+    sizes, subjects = np.zeros(size), np.zeros(size, np.uint64)
     for record in range(size):
         channel, start = channels[slots[record]], starts[record]
         out, back = math.log(SMALL + sent[record]), math.log(SMALL + received[record])
         if fresh[record]:
             _begin(channel, start, out, back)
+            channel["unbroken"] = 0
         elif opens[record]:
+            before = channel["beat"]
             _beat(channel, start, out, back, SIZE_GAIN)
-        rhythms[record], periods[record] = channel["rhythm"], max(channel["gap"], 1e-3)
-        jitters[record] = channel["jitter"]
+            # Rows come a little out of order, so a step back in time is taken off.
+            moved = channel["beat"] - before
+            channel["unbroken"] = 0 if moved > BREAK_SECONDS else channel["unbroken"] + moved
+        persistence = min(NATS_AN_HOUR * channel["unbroken"] / 3600, MAX_RHYTHM)
+        rhythms[record] = max(channel["rhythm"], persistence)
+        periods[record] = max(channel["gap"], 1e-3)
+        jitters[record], sizes[record] = channel["jitter"], channel["log_sent"]
         if rotating[record]:
             stream = streams[
                 _choose(streams, stream_slots[nth], fresh_streams[nth], start, out, back)
@@ -97,11 +108,11 @@ def follow(
                     if not stream["subject"]:
                         stream["subject"] = channel["subject"] or peers[record]
                     channel["subject"] = channel["subject"] or stream["subject"]
-                if stream["rhythm"] > channel["rhythm"]:
+                if stream["rhythm"] > rhythms[record]:
                     rhythms[record], periods[record] = stream["rhythm"], max(stream["gap"], 1e-3)
                     jitters[record] = stream["jitter"]
         subjects[record] = channel["subject"]
-    return rhythms, periods, jitters, subjects
+    return rhythms, periods, jitters, sizes, subjects
 
 
 @compiled
@@ -146,7 +157,9 @@ def _beat(pulse: Any, start: float, out: float, back: float, size_gain: float) -
     errors = out - pulse["log_sent"], back - pulse["log_received"]
     timing = _ratio(error**2, 1, INTERVALS) if pulse["log_period"] else 0.0
     sizes = min(max(_ratio(errors[0] ** 2 + errors[1] ** 2, 2, SIZES), SIZE_LOSS), size_gain)
-    weight = min(min(interval, math.exp(pulse["log_period"])) / FULL_BEAT_SECONDS, 1)
+    by_time = min(interval, math.exp(pulse["log_period"])) / FULL_BEAT_SECONDS
+    by_number = min(pulse["in_beat"], BEAT_SECONDS) / FULL_BEAT_CONNECTIONS  # one a second at most
+    weight = min(max(by_time, by_number), 1)
     gain = min(timing + sizes, BEST_BEAT) * weight
     pulse["rhythm"] = min(max(pulse["rhythm"] + gain, 0), MAX_RHYTHM)
 

@@ -1,4 +1,4 @@
-"""A count for each entity that fades with its clock, and counts each channel once."""
+"""Counts for each entity that fade with its clock."""
 
 import math
 
@@ -10,11 +10,18 @@ from pipeline.compiled import compiled
 from pipeline.signals.observations import Observations
 
 
-def distinct_channels(seen: Observations, column: str, weights: Floats, seconds: float) -> Floats:
+def recent_records(seen: Observations, column: str, weights: Floats, seconds: float) -> Floats:
     """Add each record's weight to the entity's `column`, which fades by 1/e in `seconds`.
 
     A record of weight 0 gets 0, whatever its entity's count.
     """
+    rows, slots, fresh = seen.entities
+    never = np.full(len(slots), np.inf)
+    return _count(rows[column], slots, fresh, seen.elapsed, never, weights, seconds)
+
+
+def distinct_channels(seen: Observations, column: str, weights: Floats, seconds: float) -> Floats:
+    """As `recent_records`, but each channel counts once."""
     rows, slots, fresh = seen.entities
     return _count(rows[column], slots, fresh, seen.elapsed, seen.silence, weights, seconds)
 

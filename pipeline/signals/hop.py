@@ -58,7 +58,7 @@ class Hop(Signal[Measures]):
         familiar = seen.familiar
         others = familiar.other_service_clients
         hops = seen.internal & seen.opens & ~seen.unanswered & familiar.new & familiar.ready
-        hops &= others < familiar.index.crowd
+        hops &= (others < familiar.index.crowd) & ~seen.housekeeping
         connections = familiar.of_client("connections") + PRIOR_CONNECTIONS
         source = np.log(connections / (1 + familiar.of_client("rare_inside_peers")))
         unserved = (others == 0) & (familiar.other_clients >= familiar.index.crowd)

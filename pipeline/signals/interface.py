@@ -83,8 +83,11 @@ class Signal(ABC, Generic[Measures]):
 
 
 def count_strength(counts: Floats, limits: Floats | float) -> Floats:
-    """1 at the limit. What is bursty is allowed more: 100 over 10 is as 10,000 over 100."""
-    strength: Floats = np.log1p(counts, dtype=np.float32) / np.log1p(limits, dtype=np.float32)
+    """Up to the limit, their quotient. Past it, 100 over 10 is as 10,000 over 100."""
+    limits = np.broadcast_to(limits, counts.shape)
+    strength: Floats = counts / limits
+    above = np.flatnonzero(strength > 1)
+    strength[above] = np.log1p(counts[above]) / np.log1p(limits[above])
     return strength
 
 

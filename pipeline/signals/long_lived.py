@@ -11,9 +11,10 @@ from pipeline.signals.interface import SLACK, Advice, Signal, amount_strength
 from pipeline.signals.observations import Observations, Traits
 from pipeline.words import size, span
 
-LEAST = 2 * 3600.0  # seconds; downloads and calls seldom last longer
-TALKATIVE = 0.5  # times that, where the client sends most: a shell answers, a browser listens
-INSIDE = 4.0  # times that; shares and terminals stay open for a working day
+LEAST = 10 * 3600.0  # seconds; streams and notifications stay open for a working day
+TALKATIVE = 0.15  # times that, where the client sends most: a shell answers, a browser listens
+KEEP_ALIVES = 50e3  # bytes; a client that has sent less has said nothing
+INSIDE = 4.0  # times that; shares and terminals are left open overnight
 KNOWN_PEER = 2.0  # times that, and as much again for each other client, up to:
 MOST_CLIENTS = 3
 HELD_OPEN = 3600.0  # seconds; a relation that has reached this in the baseline may go on for any
@@ -46,6 +47,7 @@ class LongLived(Signal[Measures]):
 
     def measure(self, seen: Observations) -> Measures:
         talkative = (seen.received > 0) & (seen.sent > 2 * seen.received)
+        talkative &= seen.sent_in_all > KEEP_ALIVES
         return Measures(seen.lasted * ~seen.unanswered, seen.sent_in_all, talkative)
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:

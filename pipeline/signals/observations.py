@@ -110,6 +110,7 @@ class Observations(Traits):
     elapsed: Floats  # how far it moved its entity's clock
     unanswered: Flags  # of the rows that open a connection
     administration: Flags  # on a port through which one machine runs commands on another
+    housekeeping: Flags  # on a port that machines use on a timer by design, such as NTP's
     service_port: Flags  # on a port that services use, as opposed to one that was negotiated
     peer: Keys  # of its entity and peer
     duplicate: Flags  # it repeats an earlier row

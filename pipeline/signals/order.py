@@ -1,4 +1,7 @@
-"""Order: how improbable a trajectory is, apart from how rare its states are."""
+"""Order: how improbable a trajectory is, apart from how rare its states are.
+
+On real networks one improbable stretch is common, so it takes several within an hour.
+"""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
@@ -11,11 +14,21 @@ from pipeline.arrays import Floats
 from pipeline.compiled import compiled
 from pipeline.signals.activity import Activity, Kind
 from pipeline.signals.baselines import Training
-from pipeline.signals.interface import Signal
-from pipeline.signals.observations import Observations, Traits, Windows
+from pipeline.signals.fading import recent_records
+from pipeline.signals.interface import Signal, count_strength
+from pipeline.signals.observations import (
+    ENTITIES,
+    Column,
+    ModelView,
+    Observations,
+    State,
+    Traits,
+    Windows,
+)
 
 LEAST_LEVEL = 7  # nats; two or three odd hops come of sessions that overlap
 BEYOND = 4  # nats above the ordinary level: one more odd hop, and a little
+STRETCHES, FADING_SECONDS = 6, 3600.0
 
 
 def _sentence(activity: Activity) -> str:
@@ -27,6 +40,7 @@ ORDER = Kind("order", 60, _sentence, remark="in an improbable order")
 
 class Measures(NamedTuple):
     order: Floats
+    odd_stretches: Floats  # lately, this one included
 
 
 @dataclass(frozen=True)
@@ -35,19 +49,32 @@ class Order(Signal[Measures]):
     kind = ORDER
     measures = Measures
     of_states = True
-    published = Measures._fields
+    published = ("order",)
 
     level: float = 0.0
 
+    @classmethod
+    def state(cls, model: ModelView) -> list[State]:
+        return [State(ENTITIES, [Column("odd_stretches", "f4")])]
+
     def measure(self, seen: Observations) -> Measures:
         model = seen.model
-        return Measures(order_surprise(model.window_rows(seen.window), model.hop_surprises))
+        order = order_surprise(model.window_rows(seen.window), model.hop_surprises)
+        odd = order > self._limit
+        return Measures(
+            order, recent_records(seen, "odd_stretches", odd.astype(float), FADING_SECONDS)
+        )
 
     def fit(self, training: Training) -> Self:
         return replace(self, level=training.rare_level(pl.col("order")))
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        return measured.order / (max(self.level, LEAST_LEVEL) + BEYOND)
+        persistence = count_strength(np.maximum(measured.odd_stretches, 1), STRETCHES)
+        return np.minimum(measured.order / self._limit, persistence)
+
+    @property
+    def _limit(self) -> float:
+        return max(self.level, LEAST_LEVEL) + BEYOND
 
 
 @compiled

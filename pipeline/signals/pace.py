@@ -24,7 +24,7 @@ from pipeline.signals.observations import (
 )
 
 FADING_SECONDS = 600.0  # long, so that a page load counts for less than steady guessing
-LEAST = 80  # connections; a few page loads make this many
+LEAST = 200  # connections; a few page loads without keep-alive make half as many
 LEAST_LOGINS = 40  # nobody mistypes a password so often
 FLOOD_RATE = 2.0  # connections a second
 FLOOD_SECONDS = 10  # a shorter burst is judged as if it had lasted this long
@@ -45,6 +45,7 @@ def _sentence(activity: Activity) -> str:
 
 class Measures(NamedTuple):
     pace: Floats
+    refused: Flags
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Pace(Signal[Measures]):
     name = "pace"
     kind = Kind("burst", 25, _sentence, specific=True, habitual=False, notable_from=SEVERAL)
     measures = Measures
-    published = quoted = Measures._fields
+    published = quoted = ("pace",)
     finding = "flood"
     hostile = multicast = needs_hosts = True
 
@@ -63,14 +64,16 @@ class Pace(Signal[Measures]):
         return [State(CHANNELS, [Column("pace", "f4")])]
 
     def measure(self, seen: Observations) -> Measures:
-        return Measures(_count(*seen.channels, seen.silence, seen.opens))
+        return Measures(_count(*seen.channels, seen.silence, seen.opens), seen.unanswered)
 
     def fit(self, training: Training) -> Self:
         return replace(self, ceilings=training.ceilings(pl.col("pace")))
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
         familiar = traits.familiar
-        usual = familiar.allowance("pace")
+        # A crowd can make a new proxy busy, but its failures and its logins are an outbreak.
+        in_baseline = familiar.allowance("pace", of_crowd="trained_pace")
+        usual = np.where(traits.login | measured.refused, in_baseline, familiar.allowance("pace"))
         if not familiar.ready:
             usual = np.maximum(usual, self.ceilings[traits.context])
         least = np.where(traits.login, LEAST_LOGINS, LEAST)

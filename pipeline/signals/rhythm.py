@@ -6,12 +6,13 @@ On a server no two records of a beacon are adjacent, so an entity's own sequence
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from pipeline.arrays import Floats, Integers
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.keys import Keys, mix
 from pipeline.signals import beats
 from pipeline.signals.activity import Activity, Kind
@@ -28,6 +29,11 @@ QUICKEST, QUICKEST_LOGIN, QUICKEST_UNANSWERED = 0.2, 10.0, 2.0
 STEADY = 0.35  # jitter, up to which a sentence gives the period without a caveat
 QUIET_BEATS = 3  # periods of silence that close its alert
 
+# A host that kept one period and size with this many peers in the baseline draws them from a
+# pool, as time servers, peer-to-peer programs and some updaters do. The next one is no beacon.
+POOL = 4
+SIZE_STEP = 0.25  # of ln(bytes)
+
 # Until the relations are known, a period that training showed on the same port is no beacon.
 RHYTHMIC = 10.0  # nats, from which a period is known
 PERIODIC_SHARE = 0.3  # a port with this share of rhythmic records may keep any period, as NTP's
@@ -40,9 +46,9 @@ def _sentence(activity: Activity) -> str:
     period, jitter = span(activity.last["period"]), activity.last.get("jitter") or 0
     every = f"about every {period}" if jitter <= STEADY else f"every {period} on average"
     lasting = f" for {span(activity.seconds)}" if activity.during else ""
-    alike = ", at irregular times but with the same sizes" * (jitter > STEADY)
+    irregular = ", at irregular times" * (jitter > STEADY)
     return (
-        f"{verb} {activity.named_peers} on {activity.named_ports} {every}{lasting}{alike}"
+        f"{verb} {activity.named_peers} on {activity.named_ports} {every}{lasting}{irregular}"
         f"{activity.failures}{activity.rarity}: this looks like a beacon"
     )
 
@@ -51,7 +57,10 @@ class Measures(NamedTuple):
     rhythm: Floats
     period: Floats  # seconds
     jitter: Floats
+    beat_size: Floats  # ln(bytes sent)
     beacon_subject: Keys
+    timer: Keys  # of its entity, of its port if services use that, and of whether it failed
+    housekeeping: Flags
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,7 @@ class Rhythm(Signal[Measures]):
     unmeasured: ClassVar[Mapping[str, float]] = {"period": 1.0}
 
     port_periods: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # of (port, step)
+    pools: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # see `_pool`
 
     @classmethod
     def state(cls, model: ModelView) -> list[State]:
@@ -76,7 +86,7 @@ class Rhythm(Signal[Measures]):
         keys = mix(seen.key[rotating, None], seen.port[rotating, None], np.arange(beats.STREAMS))
         shards = np.repeat(seen.shard[rotating], beats.STREAMS)
         streams, slots, fresh = seen.claim(beats.STREAM_PULSES.table, keys.ravel(), shards)
-        rhythms, periods, jitters, subjects = beats.follow(
+        rhythms, periods, jitters, sizes, subjects = beats.follow(
             *seen.channels,
             *Claimed(streams, slots.reshape(keys.shape), fresh.reshape(keys.shape)),
             rotating,
@@ -88,7 +98,10 @@ class Rhythm(Signal[Measures]):
         )
         quickest = np.where(seen.unanswered, QUICKEST_UNANSWERED, QUICKEST)
         rhythms[periods < np.where(seen.login, QUICKEST_LOGIN, quickest)] = 0
-        return Measures(rhythms, periods, jitters, subjects)
+        rhythms[seen.internal & seen.housekeeping] = 0
+        failed = (seen.unanswered & ~seen.housekeeping).astype(int)
+        timers = mix(seen.key, seen.port * seen.service_port, failed)
+        return Measures(rhythms, periods, jitters, sizes, subjects, timers, seen.housekeeping)
 
     def fit(self, training: Training) -> Self:
         # Among n records, chance alone makes a rhythm of about ln(n) nats.
@@ -101,7 +114,7 @@ class Rhythm(Signal[Measures]):
             mix(known["port"].to_numpy(), steps.clip(0, PERIOD_STEPS - 1)).ravel(),
             mix(periodic[:, None], np.arange(PERIOD_STEPS)).ravel(),
         ]
-        return type(self)(np.unique(np.concatenate(port_periods)))
+        return type(self)(np.unique(np.concatenate(port_periods)), _pools(known))
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
         familiar = traits.familiar
@@ -110,6 +123,13 @@ class Rhythm(Signal[Measures]):
         )
         needed = BEACON + KNOWN_PEER * (~familiar.new + np.log1p(others))
         strength: Floats = measured.rhythm / needed * (familiar.allowance("rhythm") < VOUCHES)
+        beating = np.flatnonzero(strength)
+        pools = _pool(Measures._make(values[beating] for values in measured))
+        strength[beating[np.isin(pools, self.pools)]] = 0
+        # Clients often take up more of a shared server together. A day shows whether they did.
+        strength[
+            traits.internal & familiar.new & ~familiar.new_pair & familiar.server_is_shared
+        ] = 0
         if not familiar.ready:
             known = np.isin(mix(traits.port, _steps(measured.period)), self.port_periods)
             strength[known | traits.internal | (measured.jitter > STEADY)] = 0
@@ -119,6 +139,24 @@ class Rhythm(Signal[Measures]):
         flagged = evidence > 1
         quiet = QUIET_BEATS * measured.period * flagged
         return Advice(quiet=quiet, subject=measured.beacon_subject.astype(np.uint64))
+
+
+def _pool(measured: Measures, longer: int = 0, larger: int = 0) -> Keys:
+    """The key of a timer with its period and size, or with those some steps away. NTP and the
+    like change their period as they go."""
+    periods = (_steps(measured.period) + longer) * ~measured.housekeeping
+    sizes = np.round(measured.beat_size / SIZE_STEP).astype(int) + larger
+    return mix(measured.timer.astype(np.uint64), periods, sizes)
+
+
+def _pools(rhythmic: pl.DataFrame) -> Keys:
+    measured = Measures(*(rhythmic[name].to_numpy() for name in Measures._fields))
+    near = pl.concat(
+        rhythmic.select("server", pool=_pool(measured, *steps)).unique()
+        for steps in product((-1, 0, 1), repeat=2)
+    )
+    peers = near.group_by("pool").agg(pl.col("server").n_unique())
+    return np.sort(peers.filter(pl.col("server") >= POOL)["pool"].to_numpy())
 
 
 def _steps(periods: Floats) -> Integers:

@@ -7,11 +7,12 @@ import numpy as np
 
 from pipeline.arrays import Floats
 from pipeline.signals.activity import Activity, Kind
-from pipeline.signals.interface import Signal
+from pipeline.signals.interface import Signal, amount_strength
 from pipeline.signals.observations import Observations, Traits
 from pipeline.words import counted
 
 LEAST = 5.0  # nats: the host has gained an outside peer once in 150 connections, or less
+DOUBLED_AT = 8.0  # times that, which no record reaches: one new peer proves little
 FEW_PEERS = 10  # a host with more has no narrow role
 CONNECTIONS_A_CLIENT = 100  # a server is known by its clients, however little it calls out
 AT_AN_ODD_HOUR = 0.7  # nats, in an hour of the day at which the host was never active
@@ -40,10 +41,9 @@ class Role(Signal[Measures]):
         familiar = seen.familiar
         peers = familiar.of_client("outside_peers").astype(float)
         outward = ~(seen.internal | seen.inbound | seen.multicast) & seen.opens
+        outward &= ~seen.housekeeping  # time and name servers come from pools
         # One row with no exchange in it may be a stray packet, or a mangled address.
-        talks = ~seen.unanswered & (
-            ((seen.sent > 0) & (seen.received > 0)) | (seen.connections > 1)
-        )
+        talks = ((seen.sent > 0) & (seen.received > 0)) | (seen.connections > 1)
         calls = outward & talks & familiar.new_pair & familiar.ready & (peers <= FEW_PEERS)
         calls &= familiar.other_clients < familiar.index.crowd
         record = familiar.of_client("connections") + CONNECTIONS_A_CLIENT * familiar.client_serves
@@ -53,4 +53,4 @@ class Role(Signal[Measures]):
         return Measures(np.maximum(surprise + AT_AN_ODD_HOUR * odd_hour, 0) * calls, peers)
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        return measured.role / LEAST
+        return amount_strength(measured.role, np.full(len(measured.role), LEAST), DOUBLED_AT)

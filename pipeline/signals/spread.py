@@ -17,11 +17,11 @@ from pipeline.signals.observations import ENTITIES, Column, ModelView, Observati
 FADING_SECONDS = 4 * 3600.0
 LEAST = 8  # services
 HALF_AT_CLIENTS = 4  # a service with this many other clients counts half
-# What a connection counts, where it is not a probe of the inside or a visit to a workstation.
+# What a connection counts, where it is not a probe or a visit to a workstation.
 UNKNOWN_HOST = 0.7  # it may be a server that the baseline never showed
-OUTSIDE_PROBE = 0.2  # dead addresses are common on the Internet
+DEAD_LINK = 0.2  # no answer outside, on a common port or from a peer that once gave one
 NEGOTIATED_PORT = 0.1  # FTP and RPC are answered on a new port each time
-EXPLORER = 10  # a host with this many rare inside peers in the baseline is allowed twice as many
+EXPLORER = 10  # a host with this many rare or dead peers is allowed twice as many
 NEWCOMER = 2.0  # and one that the baseline lacks this many times, since all is new to it
 
 
@@ -42,18 +42,22 @@ class Spread(Signal[Measures]):
         return [State(ENTITIES, [Column("spread", "f4")])]
 
     def measure(self, seen: Observations) -> Measures:
-        familiar, probe = seen.familiar, seen.unanswered
+        familiar, probe, new = seen.familiar, seen.unanswered, seen.familiar.new
         visit = np.where(familiar.server_is_active, 1.0, UNKNOWN_HOST)
         inside = np.where(probe, 1.0, np.where(seen.service_port, visit, NEGOTIATED_PORT))
-        outside = OUTSIDE_PROBE * (probe & ~seen.inbound & ~seen.multicast)
+        outside = np.where(seen.service_port, DEAD_LINK * new, np.where(new, 1.0, DEAD_LINK))
+        outside *= probe & ~seen.inbound & ~seen.multicast
         others = familiar.other_service_clients
-        weights = np.where(seen.internal, inside, outside) / (1 + others / HALF_AT_CLIENTS)
-        weights *= seen.opens & familiar.new & familiar.ready & (others < familiar.index.crowd)
+        weights = np.where(seen.internal, inside * new, outside) / (1 + others / HALF_AT_CLIENTS)
+        weights *= seen.opens & familiar.ready & (others < familiar.index.crowd)
         return Measures(distinct_channels(seen, "spread", weights, FADING_SECONDS))
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
         familiar = traits.familiar
-        usual = 1 + familiar.of_client("rare_inside_peers") / EXPLORER
+        explored = familiar.of_client("rare_inside_peers") + familiar.of_client(
+            "dead_outside_peers"
+        )
+        usual = 1 + explored / EXPLORER
         usual[familiar.of_client("connections") == 0] = NEWCOMER
         return count_strength(measured.spread, LEAST * usual)
 

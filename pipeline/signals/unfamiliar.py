@@ -6,17 +6,19 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Flags, Floats
 from pipeline.signals.baselines import ZEROS, PerState, StateChange, Training
 from pipeline.signals.interface import Signal
 from pipeline.signals.novelty import NOVEL
 from pipeline.signals.observations import Observations, Traits
 
 LEAST = 2.5  # new values; a new port with a new service stays under it
+TO_A_STRANGER = 3.0  # times as telling, in an exchange with an outside peer that nobody uses
 
 
 class Measures(NamedTuple):
     unfamiliar: Floats  # the summed surprise of the record's new values
+    exchange: Flags  # both ends sent data
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,14 @@ class Unfamiliar(Signal[Measures]):
     kind = NOVEL
     measures = Measures
     of_states = True
-    published = Measures._fields
+    published = ("unfamiliar",)
 
     ceilings: PerState = ZEROS
 
     def measure(self, seen: Observations) -> Measures:
-        return Measures(seen.records["unfamiliar"].to_numpy())
+        return Measures(
+            seen.records["unfamiliar"].to_numpy(), (seen.sent > 0) & (seen.received > 0)
+        )
 
     def fit(self, training: Training) -> Self:
         return replace(self, ceilings=training.ceilings(pl.col("unfamiliar")))
@@ -48,4 +52,7 @@ class Unfamiliar(Signal[Measures]):
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
         evidence: Floats = np.maximum(measured.unfamiliar - self.ceilings[traits.context], 0)
+        familiar = traits.familiar
+        outward = measured.exchange & ~(traits.internal | traits.inbound) & familiar.ready
+        evidence[outward & familiar.new_pair & (familiar.other_clients == 0)] *= TO_A_STRANGER
         return evidence / LEAST

@@ -23,7 +23,7 @@ from pipeline.signals.observations import (
 from pipeline.words import size
 
 WINDOW = 86_400.0  # seconds from its first byte, after which the sum starts again
-ONE_SIDED = 2.0  # times as much must be sent as received
+ONE_SIDED = 4.0  # times as much must be sent as received; a video call is more even
 PIECE = 10e3  # bytes; a connection that sends less is a request, or a beacon's check-in
 TRICKLE, TRICKLE_SECONDS = 1000.0, 3600.0  # bytes a second; so slow a connection is merely long
 LEAST = 1e6  # bytes, to an outside peer that is new to the whole network

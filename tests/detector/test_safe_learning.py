@@ -9,13 +9,13 @@ import pytest
 
 from pipeline.detector.embedded import Detector
 from pipeline.detector.learning.learner import Learner
-from pipeline.detector.policy.threshold import HIGHEST, LOWEST, Calibration
+from pipeline.detector.policy.threshold import HIGHEST, LOWEST, MARGIN, ROWS_A_DAY, Calibration
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.markov import TransitionCounts
 from pipeline.records.simulator import DAY, HOUR, NEW_APP, NEW_APP_PORT, Attack, Office, simulate
 from tests.flows import ORDINARY, flows
-from tests.office import WEEK, later_weeks, run, scored
+from tests.office import END, WEEK, later_weeks, run, scored
 
 
 @pytest.fixture(scope="module")
@@ -27,10 +27,22 @@ def flagged_days(records, **where):
     return sorted(records.filter("flagged", **where)["day"].unique())
 
 
+def with_new_app(checkpoint, office, events, **options):
+    """Each host's new application calls an outside server of its own."""
+    own_server = pl.col("src_ip").str.replace(r"^10\.0\.1\.", "203.0.113.")
+    server = pl.when(pl.col("dst_port") == NEW_APP_PORT).then(own_server).otherwise("dst_ip")
+    outside = pl.col("dst_local") & (pl.col("dst_port") != NEW_APP_PORT)
+    batches = later_weeks(office, events)
+    batches = (batch.with_columns(dst_ip=server, dst_local=outside) for batch in batches)
+    records = pl.concat(scored(Detector(checkpoint, **options), batches))
+    days = ((END - office.start) // DAY).cast(pl.Int64)
+    return records.with_columns(day=days).filter(dst_port=NEW_APP_PORT)
+
+
 def test_a_new_application_stops_alerting_for_its_host_alone(model):
     office = Office(20, 26)
     events = [Attack(NEW_APP, WEEK, host=1), Attack(NEW_APP, 3 * WEEK, host=2)]
-    app = run(model, office, events).filter(dst_port=NEW_APP_PORT)
+    app = with_new_app(model, office, events)
     first, second = (app.filter(host=office.address(host)) for host in (1, 2))
     assert flagged_days(first)[0] == 7
     assert first.filter(pl.col("day") >= 14)["flagged"].to_list().count(False) > 200
@@ -39,8 +51,8 @@ def test_a_new_application_stops_alerting_for_its_host_alone(model):
 
 
 def test_frozen_it_alerts_for_ever(model):
-    records = run(model, Office(20, 19), [Attack(NEW_APP, WEEK, host=1)], frozen=True)
-    assert flagged_days(records, dst_port=NEW_APP_PORT)[-1] >= 17
+    records = with_new_app(model, Office(20, 19), [Attack(NEW_APP, WEEK, host=1)], frozen=True)
+    assert flagged_days(records)[-1] >= 17
 
 
 def test_what_many_hosts_were_excused_becomes_a_state_for_all(model):
@@ -57,7 +69,8 @@ def test_an_attack_does_not_become_normal_by_coming_back(model, kind):
     starts = np.arange(7, 21) * DAY + 10 * HOUR
     attacks = [Attack(kind, start, host, seconds) for start in starts for host in range(4)]
     records = run(model, Office(20, 21), attacks).filter(label=kind)
-    shares = records.group_by("day").agg(pl.col("flagged").mean()).sort("day")["flagged"]
+    as_attack = pl.col("flagged") & (pl.col("cause") != "hop")  # a first hop is first only once
+    shares = records.group_by("day").agg(as_attack.mean()).sort("day")["flagged"]
     assert shares.min() > 0.7
     assert shares[-1] > shares[0] - 0.03
 
@@ -72,28 +85,27 @@ def test_an_attack_does_not_become_normal_by_lasting(model, kind):
     assert last["flagged"].mean() > 0.95
 
 
-def test_a_beacon_alerts_every_day_for_a_week(model):
-    records = run(model, Office(20, 17), [Attack("beacon", WEEK + HOUR, duration=math.inf)])
-    assert flagged_days(records, label="beacon") == list(range(7, 15))
+def test_a_beacon_alerts_for_as_long_as_it_goes_on(model):
+    records = run(model, Office(20, 20), [Attack("beacon", WEEK + HOUR, duration=math.inf)])
+    assert flagged_days(records, label="beacon") == list(range(7, 20))
+    assert records.filter("flagged", label="beacon")["episode"].n_unique() == 1
 
 
 def test_an_excuse_does_not_cover_something_worse_on_the_same_port(model):
     times = ORDINARY["ts"] + DAY * np.repeat(np.arange(6), 3) + np.tile([0, 700, 2900], 6)
     habit = flows(18, ts=times, dst_port=7000, service="odd")
     worse = flows(1, ts=times[-1] + 60, dst_port=7000, service="odd", src_bytes=10**10)
-    records = next(scored(Detector(model), [pl.concat([habit, worse])]))
+    daily = model.adjusted(DetectorSettings(refresh=3))
+    records = next(scored(Detector(daily), [pl.concat([habit, worse])]))
     assert records["flagged"].to_list() == [True] * 9 + [False] * 9 + [True]
 
 
-def test_an_excuse_for_a_large_upload_does_not_cover_a_larger(model):
-    sizes = [3 * 10**8] * 5 + [3 * 10**9]
-    uploads = flows(6, ts=ORDINARY["ts"] + DAY * np.arange(6), src_bytes=sizes)
-    records = next(scored(Detector(model), [uploads]))
-    assert records["flagged"].to_list() == [True] * 3 + [False] * 2 + [True]
-    assert records["score"][-1] >= records["score"][0]
+def test_a_daily_upload_is_never_excused(model):
+    uploads = flows(9, ts=ORDINARY["ts"] + DAY * np.arange(9), src_bytes=3 * 10**8)
+    assert next(scored(Detector(model), [uploads]))["flagged"].all()
 
 
-def test_a_week_of_silence_is_no_part_of_a_beacons_week(model):
+def test_a_beacon_that_returns_after_a_week_is_flagged_at_once(model):
     beats = ORDINARY["ts"] + 137 * np.arange(200)
     records = flows(400, ts=[*beats, *(beats + 8 * DAY)], src_bytes=900, dst_bytes=4000)
     assert next(scored(Detector(model), [records]))["flagged"][200:].mean() > 0.95
@@ -118,31 +130,46 @@ def test_an_outbreak_does_not_raise_the_threshold(model):
         )
         > 40_000
     )
-    assert detector.model.threshold <= model.model.threshold
+    before = model.model.signal_thresholds
+    assert all(level <= before[name] for name, level in detector.model.signal_thresholds.items())
 
 
 @pytest.mark.parametrize(
-    ("level", "days", "expected"),
+    ("signal", "level", "days", "expected"),
     [
-        (4.25, 7, 4.4),
-        (4.25, 3, 4.0),
-        (4.99, 30, 4 * HIGHEST),
-        (1.0, 30, 4 * LOWEST),
-        (9.0, 30, 4.0),
+        ("novelty", 2.2, 7, 2.2),
+        ("novelty", 2.2, 3, 2.0),
+        ("novelty", 2.6, 30, 2 * HIGHEST),
+        ("novelty", 1.0, 30, 2 * LOWEST),
+        ("novelty", 9.0, 30, 2.0),
+        ("rhythm", 1.4, 30, 1.2),
     ],
 )
-def test_the_threshold_follows_normal_traffic_within_bounds(level, days, expected):
-    calibration = Calibration({"default": np.full(100, 3.85)}, days=7.0)
+def test_a_vague_threshold_follows_normal_traffic_within_bounds(signal, level, days, expected):
+    trained = {"novelty": np.full(100, 2.0), "rhythm": np.full(100, 1.2)}
+    calibration = Calibration({}, 7.0, trained)
     for _ in range(days):
-        peaks = pl.DataFrame({"key": range(50), "peak": level})
+        peaks = pl.DataFrame({"key": range(50), "cause": signal, "peak": level})
         calibration = calibration.followed(peaks, days=1.0, budget=10)
-    assert calibration.threshold("default", 10) == pytest.approx(expected)
+    assert calibration.signal_thresholds(10)[signal] == pytest.approx(expected * MARGIN)
 
 
 def test_a_larger_budget_lowers_the_threshold():
-    calibration = Calibration({"default": np.arange(100.0, 0, -1)}, days=2.0)
-    thresholds = [calibration.threshold("default", budget) for budget in (0, 10, 50, 1000)]
-    assert thresholds == pytest.approx([100.15, 90.15, 50.15, 2.5])
+    calibration = Calibration({}, 2.0, {"novelty": np.arange(100.0, 0, -1)})
+    thresholds = [calibration.trained(budget)["novelty"] for budget in (0, 10, 50, 1000)]
+    assert thresholds == pytest.approx([100 * MARGIN, 98 * MARGIN, 90 * MARGIN, 1])
+
+
+def test_a_noisy_signal_raises_no_threshold_but_its_own():
+    peaks = {"hop": np.linspace(1.4, 1, 500), "rhythm": np.array([1.3]), "dwell": np.array([0.5])}
+    raised = {n for n, level in Calibration({}, 7.0, peaks).trained(10).items() if level > 1}
+    assert raised == {"hop"}
+
+
+def test_on_rows_with_no_time_the_budget_is_a_share_of_them():
+    peaks = np.linspace(3, 1, 1000)
+    threshold = Calibration({}, 10_000 / ROWS_A_DAY, {"novelty": peaks}).row_thresholds(10)
+    assert np.sum(peaks > threshold["novelty"]) == 100
 
 
 def test_counts_halve_in_a_half_life_of_event_time(model):

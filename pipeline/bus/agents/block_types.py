@@ -41,13 +41,14 @@ _UNSEARCHED = {
     "peer_clients": pl.lit(0, pl.Int32),
     "peer_first_seen": pl.lit(None, pl.Float64),
     "opens": pl.lit(True),
+    "carried": pl.lit(0, pl.Float32),
     **dict.fromkeys(("turned", "watched", "settled"), pl.lit(False)),
     **_signal_columns(searches=False),
 }
 # Any other column is null.
 DEFAULTS = _UNSEARCHED | _signal_columns(searches=True) | {"flagged": pl.lit(True)}
 # What `score` reads and publishes of every record.
-_SCORED = ("entity", "state", "window", "excuse", "episode", "distance", "isolation")
+_SCORED = ("entity", "state", "window", "excuse", "carried", "episode", "distance", "isolation")
 TRAJECTORY = tuple(dict.fromkeys((*SOURCE, *STAMP, *_SCORED, *_signal_columns(searches=False))))
 
 

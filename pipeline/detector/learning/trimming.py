@@ -18,7 +18,8 @@ class Trimming:
     def __init__(self, held_out: Iterable[pl.DataFrame], thresholds: Mapping[str, float]) -> None:
         # Floods and scans are judged by their floors, or they would set their own thresholds.
         self._evidence = pl.max_horizontal(
-            pl.col(f"evidence_{name}") / (1 if SIGNALS[name].hostile else thresholds[name])
+            pl.col(f"evidence_{name}")
+            / (thresholds[name] if SIGNALS[name].finding == "outlier" else 1)
             for name in EVIDENCE
             if SIGNALS[name].finding
         )

@@ -88,6 +88,8 @@ class Model:
     @cached_property
     def signal_thresholds(self) -> dict[str, float]:
         """A signal's evidence is its strength over its threshold."""
+        if not self.record_kind.has_hosts:
+            return self.calibration.row_thresholds(self.settings.budget)
         return self.calibration.signal_thresholds(self.settings.budget)
 
     @cached_property

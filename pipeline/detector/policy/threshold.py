@@ -1,7 +1,7 @@
 """Thresholds: set from a budget of false alerts, then following normal traffic within bounds.
 
-Each signal has its own. They share the budget evenly, and what a quiet one leaves goes to the
-others, so a noisy signal raises no threshold but its own.
+Each signal has its own. The specific ones share most of the budget, and the vague ones the rest.
+What a quiet one leaves goes to its fellows, so a noisy signal raises no threshold but its own.
 """
 
 import math
@@ -19,6 +19,7 @@ DAY = 86_400.0
 ROWS_A_DAY = 1000  # where records have no time, so that a budget of 10 is 1% of them
 SPELL = 1800.0  # seconds; an entity that passes the threshold within one spell costs one alert
 AIM = 0.5  # of the budget, so that an ordinary bad day stays within it
+VAGUE_SHARE = 0.2  # of that, since an alert that cannot say what it looks like is seldom worth one
 MARGIN = 1.05  # times the held-out peak
 # So that attacks in the baseline hide no others, a specific signal ignores this many of its
 # highest peaks whatever the budget, and its threshold goes no higher than this.
@@ -30,7 +31,6 @@ KEPT_PEAKS = 5000
 
 LOWEST, HIGHEST = 0.9, 1.25  # times the trained threshold
 FOLLOWED_DAYS = 7
-VAGUE_SHARE = 0.5  # of the budget, when they follow; the rest is left to the specific signals
 
 
 def spells() -> pl.Expr:
@@ -42,18 +42,20 @@ def covered(clocks: Floats, longest_gap: float) -> float:
     return float(np.minimum(np.diff(np.sort(clocks)), longest_gap).sum())
 
 
-def shared_thresholds(peaks: Mapping[str, Floats], allowed: float) -> dict[str, float]:
+def shared_thresholds(
+    peaks: Mapping[str, Floats], allowed: float, margin: float = MARGIN
+) -> dict[str, float]:
     """The lowest threshold for each signal at which at most `allowed` peaks pass in all."""
-    wanted = {name: int(np.sum(each * MARGIN > 1)) for name, each in peaks.items()}
-    thresholds = dict.fromkeys(JUDGES, 1.0)
-    waiting = sorted(wanted.keys() & thresholds.keys(), key=lambda name: (wanted[name], name))
+    wanted = {name: int(np.sum(each * margin > 1)) for name, each in peaks.items()}
+    thresholds = dict.fromkeys(peaks, 1.0)
+    waiting = sorted(wanted, key=lambda name: (wanted[name], name))
     for place, name in enumerate(waiting):
         specific = SIGNALS[name].kind.specific
         rank = min(int(allowed / (len(waiting) - place)), wanted[name])
         allowed -= rank
         rank = max(rank, IGNORED_PEAKS * specific)
         if rank < wanted[name]:
-            level = float(peaks[name][rank]) * MARGIN
+            level = float(peaks[name][rank]) * margin
             thresholds[name] = min(level, HIGHEST_SPECIFIC) if specific else level
     return thresholds
 
@@ -81,7 +83,18 @@ class Calibration:
         return self.threshold(score, budget) < math.nextafter(STRANGEST.get(score, math.inf), 0)
 
     def trained(self, budget: float) -> dict[str, float]:
-        return shared_thresholds(self.signal_peaks, AIM * budget * self.days)
+        allowed, peaks = AIM * budget * self.days, self.signal_peaks
+        specific = {name: peaks[name] for name in peaks if SIGNALS[name].kind.specific}
+        vague = {name: peaks[name] for name in peaks if name not in specific}
+        return (
+            dict.fromkeys(JUDGES, 1.0)
+            | shared_thresholds(specific, (1 - VAGUE_SHARE) * allowed)
+            | shared_thresholds(vague, VAGUE_SHARE * allowed)
+        )
+
+    def row_thresholds(self, budget: float) -> dict[str, float]:
+        """For records with no time. A share of rows has no bad days, so it needs no reserve."""
+        return shared_thresholds(self.signal_peaks, budget * self.days, margin=1)
 
     def signal_thresholds(self, budget: float) -> dict[str, float]:
         """By the median of a week, so that three days of anything move them nowhere."""

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.arrays import Flags, Floats
+from pipeline.arrays import Flags, Floats, Integers
+from pipeline.compiled import compiled
 from pipeline.detector.evidence import Advised, Weighed
 from pipeline.detector.policy import episodes
 from pipeline.detector.policy.episodes import Episodes
 from pipeline.detector.policy.port_habits import excused_on_port
 from pipeline.signals.hop import LATERAL
-from pipeline.signals.observations import Observations
+from pipeline.signals.observations import CHANNELS, Column, Observations, Rows, State
 from pipeline.signals.registry import SIGNALS
+
+OPENING_SCORES = State(CHANNELS, [Column("opening_score", "f4")])
 
 SUSPECT = 0.92  # a score that is too near the threshold to learn from
 HOSTILE = 0.8  # hostility, from which a record is never learned or excused
@@ -29,6 +32,7 @@ class Verdicts:
     excused: Flags  # suspect, but its relation's habit
     excuse: Floats  # what that takes off its score
     score: Floats  # the default one, before any excuse
+    carried: Floats  # the score that a later row has from the row that opened its connection
     episodes: Episodes
 
 
@@ -58,8 +62,22 @@ def decide(
         excused=excused,
         excuse=(score - EXCUSED) * excused,
         score=score,
+        carried=_carry(*seen.channels, seen.opens, np.where(excused, EXCUSED, score)),
         episodes=episodes.episodes(seen, shown, advice.subject, advice.quiet),
     )
+
+
+@compiled
+def _carry(channels: Rows, slots: Integers, fresh: Flags, opens: Flags, scores: Floats) -> Floats:
+    """No higher than the threshold, so that a connection is flagged once."""
+    carried = np.zeros(len(scores))
+    for record in range(len(slots)):
+        channel = channels[slots[record]]
+        if opens[record] or fresh[record]:
+            channel["opening_score"] = min(scores[record], 1)
+        else:
+            carried[record] = channel["opening_score"]
+    return carried
 
 
 def _shown(signal: str) -> int:

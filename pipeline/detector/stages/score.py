@@ -23,9 +23,10 @@ def _cost(log_probability: str) -> pl.Expr:
     return (0.0 - pl.col(log_probability)).clip(upper_bound=IMPOSSIBLE)
 
 
+_STRONGEST = pl.max_horizontal(f"evidence_{name}" for name in EVIDENCE)
 # Higher is stranger, whereas the paper's metrics are low for anomalies.
 SCORES: dict[Score, pl.Expr] = {
-    "default": pl.max_horizontal(f"evidence_{name}" for name in EVIDENCE) - pl.col("excuse"),
+    "default": pl.max_horizontal(_STRONGEST - pl.col("excuse"), "carried"),
     "distance": pl.col("distance"),
     "dwell": pl.col("dwell"),
     "trajectory": _cost("log_trajectory"),

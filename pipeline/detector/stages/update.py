@@ -81,6 +81,7 @@ def update(
         records,
         allowed=allowed,
         excuse=verdicts.excuse.astype(np.float32),
+        carried=verdicts.carried.astype(np.float32),
         episode=verdicts.episodes.ids,
         episode_end=verdicts.episodes.ends,
         settled=told.settled,

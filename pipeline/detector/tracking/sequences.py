@@ -88,13 +88,19 @@ def slide(
 
 @compiled
 def count_connections(
-    channels: Rows, slots: Integers, fresh: Flags, returned: Flags, starts: Floats, opens: Flags
+    channels: Rows,
+    slots: Integers,
+    fresh: Flags,
+    returned: Flags,
+    starts: Floats,
+    ends: Floats,
+    opens: Flags,
 ) -> tuple[Floats, Floats, Floats, int]:
     """Return the latest start on each record's channel, the silence that the record broke, the
     channel's connections, and the count of costly evictions. A new channel's silence is infinite.
 
-    Exporters hold unanswered flows back for a minute, so a connection may come after one that
-    began later. It then breaks no silence, and neither do a connection's later rows.
+    Sensors write a connection when it ends or times out, so it may come after one that began
+    later. It then breaks no silence, and neither do a connection's later rows.
     """
     latest, silent, counts = np.empty(len(slots)), np.zeros(len(slots)), np.empty(len(slots))
     evicted = 0
@@ -103,7 +109,7 @@ def count_connections(
         evicted += returned[record] and abs(starts[record] - channel["last"]) < QUICK_TURNOVER
         if fresh[record]:
             channel["connections"], channel["last"] = 0, -np.inf
-        late = channel["last"] - LATE < starts[record] < channel["last"]
+        late = starts[record] < channel["last"] < ends[record] + LATE
         if (opens[record] and not late) or fresh[record]:
             silent[record] = abs(starts[record] - channel["last"])
             channel["last"] = starts[record]

@@ -13,6 +13,7 @@ from pipeline.detector.model.version import Model
 from pipeline.detector.policy.contacts import CONTACTS
 from pipeline.detector.policy.episodes import EPISODES
 from pipeline.detector.policy.port_habits import PORT_HABITS
+from pipeline.detector.policy.verdicts import OPENING_SCORES
 from pipeline.detector.tracking import sequences
 from pipeline.detector.tracking.assembly import CONNECTIONS, Assembled, assemble, sockets
 from pipeline.detector.tracking.table import (
@@ -43,6 +44,7 @@ class Tracker:
 
     def __init__(self, model: Model, shards: Sequence[int] = ALL_SHARDS) -> None:
         declared = [*sequences.state(model.hops), CONNECTIONS, *EPISODES, *CONTACTS, PORT_HABITS]
+        declared.append(OPENING_SCORES)
         declared += (state for signal in SIGNALS.values() for state in signal.state(model))
         self._declared = [
             State(name, [c for s in declared if s.table == name for c in s.columns], rows)
@@ -106,7 +108,7 @@ class Tracker:
         notable = joined.sent >= NOTABLE_BYTES
         channels, returned = self._tables[CHANNELS].claim_watching(channel, shard, notable)
         latest, silence, connections, evicted_channels = sequences.count_connections(
-            *channels, returned, own["start"], joined.opens
+            *channels, returned, own["start"], own["end"], joined.opens
         )
         window, step = sequences.slide(*entities, state, joined.modelled)
         return Observations(
