@@ -79,8 +79,8 @@ class Grouper:
         else:
             routed = Routed(records["episode"].to_numpy(), kinds)
         self._extend(this, records, routed)
-        for id, hosts in routed.gathered:
-            this.changed[_text(id)].members.merge(hosts)
+        for id, gathered in routed.gathered:
+            this.changed[_text(id)].backdate(*gathered)
         for absorbed, id in routed.merges:
             self._merge(this, absorbed, self._router.current(id))
         if model.has_hosts and context.relations is not None:

@@ -22,8 +22,10 @@ class Members:
     # The lowest of the hosts' 64-bit keys. The more hosts there are, the closer these lie to 0.
     keys: list[int] = field(default_factory=list)
     latest: float = 0.0  # when the last of them joined
+    records: int = 0  # of all of them, which no estimate should exceed
 
     def merge(self, other: "Members") -> None:
+        self.records += other.records
         before = self.keys
         self.keys = sorted({*before, *other.keys})[: SKETCHED + 1]
         if self.keys != before:
@@ -37,7 +39,7 @@ class Members:
     def count(self) -> int:
         if len(self.keys) <= SKETCHED:
             return len(self.keys)
-        return max(round(SKETCHED * 2**64 / self.keys[-1]), len(self.keys))
+        return max(min(round(SKETCHED * 2**64 / self.keys[-1]), self.records), len(self.keys))
 
     def __str__(self) -> str:
         if self.count <= SKETCHED:

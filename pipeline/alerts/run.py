@@ -6,8 +6,10 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
+
 from pipeline.alerts.chain import Chain
-from pipeline.alerts.kinds import KINDS, is_hostile
+from pipeline.alerts.kinds import CHANGE, KINDS, is_hostile
 from pipeline.alerts.members import MANY, Members
 from pipeline.alerts.series import Series
 from pipeline.alerts.summaries import Summary
@@ -70,6 +72,17 @@ class Run:
         self._add(part.activity, part.series)
         self.members.merge(part.members)
 
+    def backdate(self, kind: str, members: Members, times: list[float]) -> None:
+        """Add the hosts that came before there was an alert. Their flows left only their times."""
+        self.members.merge(members)
+        if times and (activity := self.activities.get(kind)):
+            activity.records += len(times)
+            activity.failed += len(times) * (kind != CHANGE.name)
+            activity.start = min(activity.start, *times)
+            self.series[kind] += Series.of(
+                np.array(times), np.ones(len(times)), np.zeros(len(times))
+            )
+
     def absorb(self, other: "Run") -> None:
         """Take over all that another run has found. Its parts are not copied."""
         self.ends = max(self.ends, other.ends)
@@ -125,7 +138,8 @@ class Run:
 
     @property
     def start(self) -> float:
-        return min(activity.start for activity in self.activities.values())
+        earlier = (member.time for member in self.members.earliest[:1])
+        return min(*earlier, *(activity.start for activity in self.activities.values()), math.inf)
 
     @property
     def last_clock(self) -> float:

@@ -78,7 +78,7 @@ def _crowd(run: Run, main: Activity, others: list[Activity]) -> list[str]:
             began,
         ]
     also = [f"They also {KINDS[other.kind].sentence(other)}." for other in others]
-    return [f"Together, {hosts} {KINDS[main.kind].sentence(main)}.", *also, began]
+    return [f"{str(hosts).capitalize()} {KINDS[main.kind].sentence(main)}.", *also, began]
 
 
 def _storm(run: Run, main: Activity) -> str:

@@ -52,7 +52,7 @@ def summary_of_one(episode: int, flow: Record, kind: str, ends: float) -> Summar
     activity = Activity(kind, 1, flow["score"], sent, start, end, flow, flow, flow, *tallies)
     activity.highest = {name: flow[name] or 0 for name in QUOTED}
     keys = text_keys(pl.Series([host])).tolist()
-    members = Members([Member(start, host, flow["dst_ip"])], keys, start)
+    members = Members([Member(start, host, flow["dst_ip"])], keys, start, 1)
     series = Series.of(np.array([start]), np.ones(1), np.array([sent], float))
     return Summary(episode, flow["entity"], ends, 0, activity, members, series)
 
@@ -152,6 +152,7 @@ def _members(flows: pl.DataFrame, groups: Places) -> list[Members]:
             sorted(Member(*next(rows)) for _ in named),
             keys[some[: SKETCHED + 1]].tolist(),
             float(times[some].max()),
+            int(records),
         )
-        for some, named in zip(hosts, earliest, strict=True)
+        for some, named, records in zip(hosts, earliest, np.bincount(groups), strict=True)
     ]

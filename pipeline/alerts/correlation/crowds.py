@@ -16,19 +16,19 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.alerts.correlation.cues import SCAN, Cue
-from pipeline.alerts.correlation.gatherings import Gatherings, Quorum
+from pipeline.alerts.correlation.gatherings import Gathered, Gatherings, Quorum
 from pipeline.alerts.correlation.memory import Memory, derived
 from pipeline.alerts.correlation.storms import Storms
-from pipeline.alerts.kinds import KIND_NAMES, SPECIFIC
-from pipeline.alerts.members import MANY, Members
+from pipeline.alerts.kinds import KIND_NAMES
+from pipeline.alerts.members import MANY
 from pipeline.arrays import Flags
 from pipeline.keys import Keys, mix
 
 RETURNS = 4 * 24  # hours after its alert has ended, for which a crowd keeps its id
+SPREADS = 24  # the same, for which a peer that is new to the network waits for more hosts
 OUTBREAK = 3  # hosts that scan for the same port at the same time
 SLICE = 4096  # flows, after which the shortcuts learn of new crowds
 VARIOUS = 0
-_SPECIFIC = [KIND_NAMES.index(name) for name in SPECIFIC]
 
 
 @dataclass
@@ -47,6 +47,8 @@ class Crowd:
     id: int
     until: int  # the hour in which its alert ends
     hosts: list[int]  # the keys of the first MANY
+    young: bool = True  # its peer was new to the network
+    vague: bool = False  # mere oddness with a known peer, which must not absorb an attack there
     gathered: bool = False  # it has met a quorum, so watched flows join it too
 
     @property
@@ -59,7 +61,7 @@ class Crowd:
 
     def admits(self, cue: Cue) -> bool:
         returning = self.large or (self.shared and cue.host_key in self.hosts)
-        return cue.hour <= self.until + RETURNS * returning
+        return cue.hour <= self.until + (RETURNS if returning else SPREADS * self.young)
 
 
 @dataclass
@@ -67,7 +69,7 @@ class Routed:
     ids: Keys  # of each flow's alert, or 0 for none
     kinds: NDArray[np.uint8]
     storms: set[int] = field(default_factory=set)  # the ids among them that are summaries
-    gathered: list[tuple[int, Members]] = field(default_factory=list)  # hosts that came earlier
+    gathered: list[tuple[int, Gathered]] = field(default_factory=list)  # hosts that came earlier
     merges: list[tuple[int, int]] = field(default_factory=list)  # an id, and the one that takes it
 
 
@@ -142,9 +144,10 @@ class Router:
             if not (crowd := self._crowds[key]).large:
                 continue
             theirs = (keys == key) & (columns["hour"] <= crowd.until + RETURNS)
+            vague = ~columns["specific"]
+            theirs &= vague | (not crowd.vague)
             if crowd.gathered:
                 theirs &= columns["flagged"] | (watch != 0)
-                vague = ~(columns["flagged"] & np.isin(kinds, _SPECIFIC))
                 for reason, quorum in quorums.items():
                     kinds[theirs & vague & (watch == reason)] = KIND_NAMES.index(quorum.kind)
             else:
@@ -161,22 +164,23 @@ class Router:
         order = np.lexsort((episodes, keys))
         rivalry = (np.diff(keys[order]) == 0) & (np.diff(episodes[order]) != 0)
         crowds = {key: self._crowds[key] for key in self._crowds.keys() & keys.tolist()}
-        settled = {0, *(key for key, crowd in crowds.items() if crowd.shared)}
+        settled = {0, *(key for key, crowd in crowds.items() if crowd.shared and not crowd.vague)}
         contested = _among(keys, set(keys[order][1:][rivalry].tolist()) - settled)
         # Once an alert is about various things, only a crowd cares what a flow of it is about.
         routes = ((id, self._routes.get(self._own(id))) for id in np.unique(episodes).tolist())
         various = _among(episodes, {id for id, route in routes if route and not route.subject})
         cared = ~(various & columns["flagged"]) | contested | _among(keys, set(crowds))
         single = contested | (cared & (columns["watch"] != 0))
-        shared = (columns[name] for name in ("kind", "tier", "port", "hour", "until"))
+        shared = (columns[name] for name in ("kind", "young", "tier", "port", "hour", "until"))
         about = (keys * cared, columns["subject"] * cared)
         return mix(episodes, *shared, *about, np.arange(1, len(keys) + 1) * single)
 
     def _decide(self, cue: Cue, quorums: dict[int, Quorum], routed: Routed) -> tuple[int, int]:
         """A flow's alert, or 0, and its kind."""
-        crowd = self._crowds.get(cue.crowd)
-        if crowd and not crowd.admits(cue):
-            crowd = None
+        crowd = self._crowd(cue)
+        if crowd and crowd.vague and cue.specific:
+            cue = cue._replace(crowd=derived(cue.crowd))
+            crowd = self._crowd(cue)
         own = self._own(cue.episode) if cue.flagged else 0
         route = self._routes.get(own)
         elsewhere = route and route.subject != cue.subject and not (crowd and crowd.shared)
@@ -187,8 +191,7 @@ class Router:
                 crowd = self._gathered(cue._replace(kind=kind, tier=0), crowd, routed)
                 routed.gathered.append((crowd.id, hosts))
             if crowd and crowd.gathered:
-                specific = cue.flagged and cue.kind in _SPECIFIC
-                return self._enter(cue, crowd), cue.kind if specific else kind
+                return self._enter(cue, crowd), cue.kind if cue.specific else kind
         if not cue.flagged:
             return 0, cue.kind
         if crowd and (crowd.shared or (not route and self._can_share(crowd, cue))):
@@ -199,6 +202,10 @@ class Router:
         if cue.kind == SCAN and not cue.crowd:
             self._find_outbreak(cue, own, routed)
         return own, cue.kind
+
+    def _crowd(self, cue: Cue) -> Crowd | None:
+        crowd = self._crowds.get(cue.crowd)
+        return crowd if crowd and crowd.admits(cue) else None
 
     def _own(self, episode: int) -> int:
         """An episode whose id went to a crowd needs another for whatever else it does."""
@@ -225,7 +232,7 @@ class Router:
     def _gathered(self, cue: Cue, crowd: Crowd | None, routed: Routed) -> Crowd:
         if crowd is None or not (crowd.shared or self._is_about(crowd, cue)):
             crowd = Crowd(self._folded(cue, routed) or derived(cue.crowd, cue.hour), cue.until, [])
-        crowd.gathered = True
+        crowd.gathered, crowd.vague = True, False
         self._routes[crowd.id] = Route(cue.subject, shared=True)
         return crowd
 
@@ -246,7 +253,8 @@ class Router:
             crowd.until = max(crowd.until, cue.until)
             self._crowds[cue.crowd] = crowd
         elif not (crowd and self._can_share(crowd, cue)):
-            self._crowds[cue.crowd] = Crowd(own, cue.until, [cue.host_key])
+            vague = not (cue.specific or cue.young)
+            self._crowds[cue.crowd] = Crowd(own, cue.until, [cue.host_key], cue.young, vague)
 
     def _find_outbreak(self, cue: Cue, own: int, routed: Routed) -> None:
         """A scan shows itself only after its alert has opened, so these alerts are merged."""

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pipeline.alerts.kinds import KIND_NAMES, shows_hostility
+from pipeline.alerts.kinds import KIND_NAMES, SPECIFIC, shows_hostility
 from pipeline.alerts.levels import HIGH, MEDIUM
 from pipeline.alerts.summaries import ENDS
 from pipeline.keys import mix, text_keys
@@ -14,6 +14,7 @@ from pipeline.records.kinds import FLOWS
 
 HOUR = 3600.0
 TIERS = (MEDIUM, HIGH, 2 * HIGH, 4 * HIGH)  # times the threshold
+YOUNG_PEER = 48 * HOUR  # since any host first used it
 SCAN = KIND_NAMES.index("scan")
 
 # Why a flow is watched, if it is. Hops are left to `chains`.
@@ -26,6 +27,8 @@ class Cue(NamedTuple):
     flagged: bool
     episode: int
     kind: int  # a place in KIND_NAMES
+    specific: bool  # flagged, as more than odd
+    young: bool  # its peer is new to the network
     tier: int  # how many of TIERS its score reaches
     host_key: int
     # What hosts can have in common: an outside source, an outside peer, or an inside service.
@@ -48,8 +51,11 @@ def cues(flows: pl.DataFrame, kinds: NDArray[np.uint8], threshold: float) -> pl.
     observed = {
         n: FLOWS.observed[n] for n in ("start", "internal", "inbound", "unanswered", "login")
     }
+    specific = pl.col("flagged") & pl.col("kind").is_in([*map(KIND_NAMES.index, SPECIFIC)])
     seen = flows.with_columns(**observed, **ENDS, kind=kinds).with_columns(
-        rough=(pl.col("unanswered") | (pl.col("flagged") & shows_hostility())).fill_null(False)
+        rough=pl.when(specific).then(shows_hostility()).otherwise("unanswered"),
+        specific=specific,
+        young=(pl.col("clock") - pl.col("peer_first_seen") < YOUNG_PEER).fill_null(True),
     )
     flagged, watched, settled, internal, inbound, unanswered, rough = (
         seen[name].fill_null(False).to_numpy()
@@ -65,6 +71,8 @@ def cues(flows: pl.DataFrame, kinds: NDArray[np.uint8], threshold: float) -> pl.
             "flagged": flagged,
             "episode": flows["episode"],
             "kind": kinds,
+            "specific": seen["specific"],
+            "young": seen["young"],
             "tier": np.searchsorted(TIERS, flows["score"].to_numpy() / threshold, side="right"),
             "host_key": text_keys(seen["host"]),
             "subject": subjects,

@@ -29,24 +29,45 @@ def quorums(active_hosts: int, usual_probes: float) -> dict[int, Quorum]:
     }
 
 
+class Waiting(NamedTuple):
+    """A host's first flow."""
+
+    key: int
+    time: float
+    address: str
+    flagged: bool  # and so already counted in an alert
+
+
+class Gathered(NamedTuple):
+    kind: str
+    members: Members
+    times: list[float]  # of the flows that waited, and that no alert has counted
+
+
 class Gatherings:
     def __init__(self) -> None:
-        self.memory = Memory(
-            dict[str, tuple[int, float, str]], MOST_WAITING, lambda hosts: 2 + len(hosts)
-        )
+        self.memory = Memory(dict[str, Waiting], MOST_WAITING, lambda hosts: 2 + len(hosts))
 
-    def count(self, cue: Cue, quorum: Quorum) -> Members | None:
-        """All its hosts, if this one completes the quorum."""
+    def count(self, cue: Cue, quorum: Quorum) -> Gathered | None:
+        """The hosts that came before this one, if it completes the quorum."""
+
+        def is_recent(flow: Waiting) -> bool:
+            return abs(cue.start - flow.time) <= quorum.seconds
+
         hosts = self.memory.get(cue.crowd) or {}
-        if cue.host in hosts and abs(cue.start - hosts[cue.host][1]) <= quorum.seconds:
+        if cue.host in hosts and is_recent(hosts[cue.host]):
             return None
-        hosts[cue.host] = (cue.host_key, cue.start, cue.address)
+        hosts[cue.host] = Waiting(cue.host_key, cue.start, cue.address, cue.flagged)
         if len(hosts) >= quorum.hosts:
-            hosts = {h: e for h, e in hosts.items() if abs(cue.start - e[1]) <= quorum.seconds}
+            hosts = {host: flow for host, flow in hosts.items() if is_recent(flow)}
         if len(hosts) < quorum.hosts:
             self.memory[cue.crowd] = hosts
             return None
         self.memory[cue.crowd] = {}
-        members = sorted(Member(time, host, other) for host, (_, time, other) in hosts.items())
-        keys = sorted(key for key, _, _ in hosts.values())
-        return Members(members[:EARLIEST], keys, members[-1].time)
+        del hosts[cue.host]
+        members = sorted(Member(flow.time, host, flow.address) for host, flow in hosts.items())
+        keys = sorted(flow.key for flow in hosts.values())
+        times = [flow.time for flow in hosts.values() if not flow.flagged]
+        return Gathered(
+            quorum.kind, Members(members[:EARLIEST], keys, members[-1].time, len(times)), times
+        )
