@@ -172,10 +172,13 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
     def _apply_feedback(self, verdict: Verdict, records: pl.DataFrame, match: Allowed) -> None:
         if not (given := [each for each in self.feedback if each.verdict == verdict]):
             return
-        judged = records["entity"].is_in([each.entity for each in given])
+        judged = records["entity"].is_in([n for each in given for n in (each.entity, *each.named)])
+        peers = [peer for each in given for peer in each.common_peers]
+        if peers and "peer" in records:
+            judged |= records["peer"].is_in(peers) | records["dst_ip"].is_in(peers)
         theirs, kind = records.filter(judged), kind_of_batch(records)
         if present := set(theirs["entity"].unique()):
-            tests = {f.id: f.matches(kind.has_hosts) for f in given if f.entity in present}
+            tests = {f.id: f.matches(kind.has_hosts) for f in given if f.concerns(present)}
             kinds = pl.Series(KIND_NAMES).gather(record_kinds(theirs))
             theirs = theirs.with_columns(kind=kinds, port=kind.port_name)
             _apply(tests, theirs, np.flatnonzero(judged.to_numpy()), match)

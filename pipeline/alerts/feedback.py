@@ -1,5 +1,6 @@
 """Feedback: a user's verdict on what one alert showed, which holds whatever the model."""
 
+from collections.abc import Set
 from datetime import datetime
 from typing import TYPE_CHECKING, Literal, Self
 
@@ -8,6 +9,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.kinds import KIND_NAMES, KINDS, SPECIFIC
+from pipeline.errors import RarepathError
 
 if TYPE_CHECKING:
     KindName = str
@@ -54,6 +56,8 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
     id: str  # the alert's
     verdict: Verdict = "benign"
     entity: str
+    # The other entities of a crowd or a chain. It covers only what they do with its own peers.
+    others: tuple[str, ...] | Literal["any"] = ()
     behaviours: tuple[Behaviour, ...]
     reason: str = ""
     given: AwareDatetime
@@ -64,7 +68,16 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
     ) -> Self:
         """About the alert's activities, on their own peers and ports where it lists them all."""
         ours = alert["rarepath"]
-        activities = ours["activities"]
+        activities, crowd = ours["activities"], ours.get("crowd", {})
+        if crowd.get("common") == "kind" and verdict != "acknowledged":
+            raise RarepathError(
+                "this alert stands for many unrelated ones, so it can only be acknowledged; "
+                "use `rarepath allow` for what is harmless among them"
+            )
+        hosts, side = alert.get("host", {}).get("ip", []), ours["entity"].rpartition(" ")[2]
+        # A rollout reaches more hosts than it has yet, and a sweep is about its source.
+        open_ended = alert["rule"]["name"] == "change" or crowd.get("hosts", 0) > len(hosts)
+        others = {f"{host} {side}" for host in hosts} - {ours["entity"]}
         if activities[0]["kind"] in SPECIFIC:  # then the vague ones are its side effects
             activities = [each for each in activities if each["kind"] in SPECIFIC]
         behaviours = [
@@ -78,6 +91,7 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
             id=ours["alert_id"],
             verdict=verdict,
             entity=ours["entity"],
+            others="any" if open_ended else tuple(sorted(others)),
             behaviours=tuple(behaviours),
             reason=reason,
             given=given,
@@ -85,8 +99,23 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
 
     def matches(self, flows: bool) -> pl.Expr:
         test = Behaviour.involved if self.verdict == "malicious" else Behaviour.shown
-        shown = pl.any_horizontal(False, *(test(each, flows) for each in self.behaviours))
-        return (pl.col("entity") == self.entity) & shown
+        own = pl.col("entity") == self.entity
+        shared = own | (self.others == "any" or pl.col("entity").is_in(self.others))
+        tests = ((shared if each.peers else own) & test(each, flows) for each in self.behaviours)
+        return pl.any_horizontal(False, *tests)
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return () if self.others == "any" else self.others
+
+    @property
+    def common_peers(self) -> list[str]:
+        """Those with which it covers any host."""
+        return [peer for each in self.behaviours for peer in each.peers if self.others == "any"]
+
+    def concerns(self, entities: Set[str]) -> bool:
+        return self.others == "any" or not entities.isdisjoint((self.entity, *self.others))
 
     def __str__(self) -> str:
-        return f"{self.entity}: {'; '.join(map(str, self.behaviours))}"
+        who = "any host" if self.others == "any" else ", ".join((self.entity, *self.others))
+        return f"{who}: {'; '.join(map(str, self.behaviours))}"

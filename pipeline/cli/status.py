@@ -26,6 +26,7 @@ def command(
 
 
 def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
+    from pipeline.alerts.budget import against_budget
     from pipeline.words import visible
 
     def listed(counts: dict[str, int], *names: str) -> str:
@@ -36,6 +37,10 @@ def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         about = "version {version}, for {sensor}, threshold {threshold:.2f}".format(**model) + notes
     else:
         about = "none yet: warm-up has {records:,} of {needed:,} records".format(**found["warm_up"])
+    alerts = f"{found['alerts']:,}"
+    if model:
+        recent = found["alerts_last_day"]
+        alerts += f"; {recent:,} in the last day, {against_budget(recent, model['budget'])}"
     waiting = {topic: count for topic, count in found["lag_by_topic"].items() if count}
     ages = found["last_record_age"].values()
     return [
@@ -49,7 +54,7 @@ def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         ),
         ("assembly", listed(found, "turned", "joined", "duplicates")),
         ("transitions", listed(found, "learned", "withheld")),
-        ("alerts", f"{found['alerts']:,}"),
+        ("alerts", alerts),
         ("last record", f"{min(ages):,.0f} s ago" if ages else "none yet"),
         *(
             ("sensor", f"{visible(name)}, {age:,.0f} s ago")

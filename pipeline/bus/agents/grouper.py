@@ -9,6 +9,11 @@ from pipeline.bus.step import MESSAGE_TIME, Batch, Output, received
 from pipeline.detector.alerting import Alerter
 
 BACKLOG_SECONDS = 30.0  # from a message's timestamp; an alert that comes later is marked
+OPENED = "opened"  # alerts, by the hour on the wall clock
+
+
+def last_day(opened: dict[str, int], now: float) -> dict[str, int]:
+    return {hour: count for hour, count in opened.items() if int(hour) > now // 3600 - 24}
 
 
 class GrouperAgent:
@@ -32,7 +37,14 @@ class GrouperAgent:
                             alike = rows if which.all() else rows.filter(which)
                             alerts += alerter.push(model, alike, batch.now, backlog)
             alerts += alerter.tick(batch.now)
-            output.count(alerts=sum(alert["rarepath"]["status"] == "open" for alert in alerts))
+            if opened := sum(alert["rarepath"]["status"] == "open" for alert in alerts):
+                self._count(opened, batch.now, output)
             output.publish(
                 "alerts", ((a["rarepath"]["alert_id"].encode(), orjson.dumps(a)) for a in alerts)
             )
+
+    def _count(self, opened: int, now: float, output: Output) -> None:
+        hours = self._store.counters(OPENED)
+        output.increment(OPENED, {h: -hours[h] for h in hours.keys() - last_day(hours, now).keys()})
+        output.increment(OPENED, {f"{now // 3600:.0f}": opened})
+        output.count(alerts=opened)

@@ -1,9 +1,11 @@
 """How a namespace is doing, for `rarepath status` and for the metrics."""
 
+import time
 from collections import Counter
 from typing import Any
 
 from pipeline.bus.agents.assign import WARM_UP
+from pipeline.bus.agents.grouper import OPENED, last_day
 from pipeline.bus.operations.namespace import lag
 from pipeline.bus.redis.last_seen import observer_ages, partition_ages
 from pipeline.bus.redis.models import Models
@@ -57,6 +59,7 @@ def status(admin: Any, store: Store, models: Models) -> dict[str, Any]:
         "phase": "warming" if model is None else "catching_up" if behind else "detecting",
         "lag": sum(lags.values()),
         **{name: counters[name] for name in COUNTS | FAULTS},
+        "alerts_last_day": sum(last_day(store.counters(OPENED), time.time()).values()),
         "lag_by_topic": lags,
         "workers": roles,
         "frozen": given.get("frozen", False),
@@ -71,6 +74,7 @@ def status(admin: Any, store: Store, models: Models) -> dict[str, Any]:
             "version": model.version,
             "sensor": model.sensor,
             "threshold": model.threshold,
+            "budget": model.settings.budget,
             "young": bool(model.young),
         },
         "last_record_age": partition_ages(store),

@@ -1,0 +1,13 @@
+"""Alerts a day, against the budget of false ones."""
+
+from pipeline.words import rounded
+
+
+def against_budget(alerts_a_day: float, budget: float) -> str:
+    return f"{'over' if alerts_a_day > budget else 'within'} the budget of {budget:g} a day"
+
+
+def daily_rate(alerts: int, hours: int, budget: float) -> str:
+    """`hours` are those that had traffic. Less than a day counts as one, and is not scaled up."""
+    rate = alerts / max(hours / 24, 1)
+    return f"{rounded(rate)} a day, " * (hours > 24) + against_budget(rate, budget)

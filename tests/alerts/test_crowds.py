@@ -1,0 +1,233 @@
+"""One cause gives one alert, and an attack that begins meanwhile still gets its own."""
+
+import os
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache
+
+import polars as pl
+import pytest
+
+from pipeline.alerts.allow_list import AllowList
+from pipeline.alerts.feedback import Feedback
+from pipeline.alerts.settings import AlertSettings
+from pipeline.detector.alerting import Alerter
+from pipeline.detector.embedded import Detector
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.training import train
+from pipeline.errors import RarepathError
+from pipeline.records.simulator import HOUR, Attack, Change, simulate
+from tests.alerts import scenes
+from tests.alerts.crowds import SWEEPER, VICTIM, addresses, forged_flood, merged, probes, sweep
+from tests.alerts.scenes import MONDAY, OFFICE, alerts_on, latest
+from tests.flows import flows
+from tests.office import END, WEEK
+
+long = pytest.mark.skipif(not os.environ.get("RAREPATH_LONG_TESTS"), reason="a long test")
+NOON = OFFICE.start + MONDAY + 12 * HOUR
+BEACON = Attack("beacon", MONDAY + 11.9 * HOUR, host=3)
+
+
+@cache
+def learned(hosts):
+    if hosts == OFFICE.hosts:
+        return scenes.checkpoint()
+    return train(pl.concat(simulate(replace(OFFICE, hosts=hosts, days=7))), DetectorSettings())
+
+
+@cache
+def traffic(hosts=OFFICE.hosts, changes=()):
+    office = replace(OFFICE, hosts=hosts, days=9 if hosts == OFFICE.hosts else 10)
+    return pl.concat(simulate(office, [BEACON], changes)).filter(office.start + WEEK < END)
+
+
+@cache
+def usual(hosts=OFFICE.hosts):
+    return alerts_on(traffic(hosts), start=learned(hosts))
+
+
+def naming(alerts, *peers):
+    return [alert for alert in alerts if set(peers) & set(alert["related"]["ip"])]
+
+
+def assert_the_beacon_has_its_own(alerts, records):
+    host, peer = records.filter(label="beacon").select("src_ip", "dst_ip").row(0)
+    (alert,) = naming(alerts, peer)
+    assert (alert["rule"]["name"], alert["host"]["ip"]) == ("beacon", [host])
+    assert alert["rarepath"]["count"] > 100
+
+
+def kinds(alerts):
+    return sorted(alert["rule"]["name"] for alert in alerts)
+
+
+def users(records, **service):
+    return records.filter(**service)["src_ip"].n_unique()
+
+
+@pytest.mark.parametrize("hosts", [20, pytest.param(50, marks=long)])
+def test_a_new_server_and_a_cloud_application_are_one_change_each(hosts):
+    changes = tuple(Change(k, MONDAY + 9 * HOUR, share=1 / 3) for k in ("new-server", "cloud-app"))
+    records = traffic(hosts, changes)
+    alerts = alerts_on(records, start=learned(hosts))
+    for peer in ("10.0.0.19", "198.18.0.14"):
+        (alert,) = naming(alerts, peer)
+        assert (alert["rule"]["name"], alert["rarepath"]["crowd"]["hosts"]) == (
+            "change",
+            users(records, dst_ip=peer),
+        )
+        assert alert["rarepath"]["severity"] != "high"
+        assert "threat" not in alert
+    assert len(alerts) <= len(usual(hosts)) + 3
+    assert_the_beacon_has_its_own(alerts, records)
+
+
+@pytest.mark.parametrize("hosts", [20, pytest.param(140, marks=long)])
+@pytest.mark.parametrize(("change", "port"), [("proxy", 3128), ("dns-over-tls", 853)])
+def test_a_move_of_all_hosts_is_one_change_for_each_address_family(hosts, change, port):
+    records = traffic(hosts, (Change(change, MONDAY + 9 * HOUR),))
+    alerts = alerts_on(records, start=learned(hosts))
+    theirs = [alert for alert in alerts if alert["destination"].get("port") == port]
+    assert kinds(theirs) in (["change"], ["change"] * 2)
+    assert max(alert["rarepath"]["crowd"]["hosts"] for alert in theirs) >= 0.9 * hosts
+    # A proxy inherits its clients' alerts, under other ids.
+    assert len(alerts) <= len(usual(hosts)) + 2 + (change == "proxy")
+    assert_the_beacon_has_its_own(alerts, records)
+
+
+@pytest.mark.parametrize(("hosts", "port"), [(300, 443), (4096, 22), (65_536, 443)])
+def test_a_sweep_from_outside_is_one_scan_about_its_source(hosts, port):
+    records = merged(traffic(), probing := sweep(hosts, port, NOON))
+    alerts = alerts_on(records)
+    (alert,) = naming(alerts, SWEEPER)
+    crowd = alert["rarepath"]["crowd"]
+    assert (alert["rule"]["name"], alert["host"]["ip"]) == ("scan", [SWEEPER])
+    assert alert["message"].startswith(f"{SWEEPER} probed tcp/{port} on ")
+    assert (crowd["common"], crowd["value"]) == ("source", SWEEPER)
+    assert crowd["hosts"] == pytest.approx(hosts, rel=0.1 * (hosts > 1024))
+    assert [first["ip"] for first in crowd["first"]] == probing["dst_ip"][:10].to_list()
+    assert alert["rarepath"]["count"] == hosts
+    assert len(alerts) == len(usual()) + 1
+    assert_the_beacon_has_its_own(alerts, records)
+
+
+@pytest.mark.parametrize("sources", [5000, pytest.param(100_000, marks=long)])
+@pytest.mark.parametrize("network", [10, 45], ids=["inside", "outside"])
+def test_a_flood_from_forged_sources_is_one_alert(sources, network):
+    records = merged(traffic(), forged_flood(sources, NOON, network))
+    alerts = alerts_on(records)
+    (alert,) = [each for each in naming(alerts, VICTIM) if each["rarepath"]["count"] > 10]
+    assert alert["rule"]["name"] == "burst"
+    assert "this looks like a flood" in alert["message"]
+    assert alert["rarepath"]["count"] > 0.98 * sources
+    assert len(alerts) == len(usual()) + 1
+    assert_the_beacon_has_its_own(alerts, records)
+
+
+def calling(hosts, **columns):
+    """Each of these workstations calls one outside address every minute, and starts later."""
+    return merged(
+        *(
+            flows(60, ts=NOON + 600 * n + 60.0 * pl.int_range(60, eager=True), src_ip=ip, **columns)
+            for n, ip in enumerate(map(OFFICE.address, hosts))
+        )
+    )
+
+
+def test_two_hosts_with_one_peer_share_the_alert_of_the_first():
+    (alone,), (both,) = alerts_on(calling([5])), alerts_on(calling([5, 2]))
+    assert both["rarepath"]["alert_id"] == alone["rarepath"]["alert_id"]
+    assert both["rule"]["name"] == "beacon"
+    assert both["host"]["ip"] == [OFFICE.address(5), OFFICE.address(2)]
+    assert f"The first was {OFFICE.address(5)}" in both["message"]
+
+
+def followed(records):
+    """The revisions before the input ends, with ten minutes on the wall clock for each batch."""
+    detector, alerter = Detector(scenes.checkpoint(), frozen=True), Alerter(AlertSettings())
+    batches = (scored for part in records.iter_slices(100) for scored in detector.process(part))
+    return [a for n, scored in enumerate(batches) for a in alerter.follow(scored, 600.0 * n)]
+
+
+def going_on(hosts, hours, **columns):
+    times = NOON + 120.0 * pl.int_range(30 * hours, eager=True)
+    each = (flows(len(times), ts=times + n, src_ip=OFFICE.address(n), **columns) for n in hosts)
+    return merged(*each)
+
+
+def test_a_change_closes_though_it_goes_on_and_a_hostile_crowd_stays_open():
+    (change,) = latest(followed(going_on(range(6), hours=8)))
+    assert (change["rule"]["name"], change["rarepath"]["status"]) == ("change", "close")
+    (theft,) = latest(followed(going_on(range(6), hours=8, src_bytes=40e6, src_packets=30_000)))
+    assert (theft["rule"]["name"], theft["rarepath"]["status"]) == ("upload", "update")
+    assert theft["rarepath"]["crowd"]["hosts"] == 6
+
+
+@pytest.mark.parametrize("host", [0, 9], ids=["its first host", "another"])
+def test_a_change_does_not_hide_an_upload_to_its_peer(host):
+    theft = flows(
+        1, ts=NOON + 3.01 * HOUR, src_ip=OFFICE.address(host), src_bytes=2e9, src_packets=1_500_000
+    )
+    alerts = alerts_on(merged(going_on(range(6), hours=3), theft))
+    assert kinds(alerts) == ["change", "upload"]
+
+
+def test_hosts_that_scan_for_one_port_are_one_outbreak():
+    scans = [
+        probes(200, NOON + 300 * n, 1200, src_ip=OFFICE.address(n), dst_port=445).with_columns(
+            dst_ip=addresses(10, 200, second_byte=64 + n)
+        )
+        for n in range(4)
+    ]
+    *absorbed, alert = sorted(
+        latest(followed(merged(*scans))), key=lambda alert: "merged_into" not in alert["rarepath"]
+    )
+    assert (alert["rule"]["name"], alert["rarepath"]["crowd"]["hosts"]) == ("scan", 4)
+    assert alert["rarepath"]["crowd"]["value"] == "tcp/445"
+    assert absorbed
+    for each in absorbed:
+        assert each["rarepath"]["merged_into"] == alert["rarepath"]["alert_id"]
+        assert each["rarepath"]["status"] == "close"
+
+
+def uploads(count, start, sent):
+    """Each from a host of its own, to a peer of its own."""
+    ends = {"src_ip": addresses(10, count), "dst_ip": addresses(45, count)}
+    return flows(count, ts=start + pl.int_range(count, eager=True), **ends).with_columns(
+        src_bytes=pl.lit(sent, flows(1)["src_bytes"].dtype),
+        src_packets=pl.lit(sent // 1400, flows(1)["src_packets"].dtype),
+    )
+
+
+def test_a_storm_is_folded_into_one_summary_and_a_stronger_alert_gets_through():
+    strong = uploads(1, NOON + 900, 50_000_000_000).with_columns(
+        src_ip=pl.lit(OFFICE.address(1)), dst_ip=pl.lit("192.0.2.7")
+    )
+    alerts = alerts_on(merged(uploads(500, NOON, 3_000_000), strong))
+    rate = AlertSettings().storm_rate
+    (summary,) = [alert for alert in alerts if "crowd" in alert["rarepath"]]
+    assert kinds(alerts) == ["upload"] * (rate + 2)
+    assert summary["rarepath"]["crowd"]["common"] == "kind"
+    assert summary["rarepath"]["crowd"]["hosts"] == summary["rarepath"]["count"] == 500 - rate
+    assert naming(alerts, "192.0.2.7")[0]["rarepath"]["severity"] == "high"
+    with pytest.raises(RarepathError, match="only be acknowledged"):
+        Feedback.on(summary, datetime.now(UTC))
+
+
+@pytest.mark.parametrize("cause", ["sweep", "change", "pair"])
+def test_feedback_on_a_crowd_excuses_all_of_it_and_nothing_else(cause):
+    records, other = {
+        "sweep": (sweep(300, 22, NOON), {"src_ip": "203.0.113.10"}),
+        "change": (going_on(range(6), hours=3), {"dst_ip": "192.0.2.8"}),
+        "pair": (calling([5, 2]), {"dst_ip": "192.0.2.8"}),
+    }[cause]
+    (alert,) = alerts_on(records)
+    excuses = AllowList().adding(Feedback.on(alert, datetime.now(UTC)))
+
+    def allow(records):
+        return excuses.match(records).allowed
+
+    assert alerts_on(records, allow) == []
+    assert (
+        len(alerts_on(records.with_columns(**{n: pl.lit(v) for n, v in other.items()}), allow)) == 1
+    )
