@@ -88,3 +88,18 @@ def parsed(lines):
 
 def _seconds(timestamp):
     return datetime.fromisoformat(timestamp).timestamp()
+
+
+def standing(alerts):
+    """What neither batch cuts nor the order of arrival may change, of the alerts not absorbed."""
+    return {
+        ours["alert_id"]: {
+            "message": alert["message"],
+            "hosts": alert["host"]["ip"],
+            **{
+                name: ours.get(name) for name in ("alert_id", "count", "severity", "chain", "crowd")
+            },
+        }
+        for alert in latest(alerts)
+        if "merged_into" not in (ours := alert["rarepath"])
+    }

@@ -158,7 +158,9 @@ def going_on(hosts, hours, **columns):
 def test_a_change_closes_though_it_goes_on_and_a_hostile_crowd_stays_open():
     (change,) = latest(followed(going_on(range(6), hours=8)))
     assert (change["rule"]["name"], change["rarepath"]["status"]) == ("change", "close")
-    (theft,) = latest(followed(going_on(range(6), hours=8, src_bytes=40e6, src_packets=30_000)))
+    (theft,) = latest(
+        followed(going_on(range(6), hours=8, src_bytes=40_000_000, src_packets=30_000))
+    )
     assert (theft["rule"]["name"], theft["rarepath"]["status"]) == ("upload", "update")
     assert theft["rarepath"]["crowd"]["hosts"] == 6
 
@@ -166,7 +168,11 @@ def test_a_change_closes_though_it_goes_on_and_a_hostile_crowd_stays_open():
 @pytest.mark.parametrize("host", [0, 9], ids=["its first host", "another"])
 def test_a_change_does_not_hide_an_upload_to_its_peer(host):
     theft = flows(
-        1, ts=NOON + 3.01 * HOUR, src_ip=OFFICE.address(host), src_bytes=2e9, src_packets=1_500_000
+        1,
+        ts=NOON + 3.01 * HOUR,
+        src_ip=OFFICE.address(host),
+        src_bytes=2 * 10**9,
+        src_packets=1_500_000,
     )
     alerts = alerts_on(merged(going_on(range(6), hours=3), theft))
     assert kinds(alerts) == ["change", "upload"]
