@@ -87,7 +87,11 @@ def test_any_order_of_arrival_and_restarts_give_the_alerts_of_the_file(seed):
     (expected,) = standing(scenes.revisions([scored])).values()
     assert list(standing(alerts).values()) == [expected]
     assert expected["count"] == 6
-    assert {a["rarepath"].get("merged_into") for a in alerts} <= {None, *standing(alerts)}
+    into = {a["rarepath"]["alert_id"]: a["rarepath"].get("merged_into") for a in alerts}
+    for id in into:
+        while into[id]:
+            id = into[id]
+        assert id == expected["alert_id"]
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -118,7 +122,9 @@ def test_the_usual_path_is_the_most_probable_over_established_relations():
         ],
         ["client", "server", "connections", "trained"],
         orient="row",
-    ).with_columns(direction=pl.lit("internal"), answered=True, suspect=False, first=0.0)  # fmt: skip
+    )  # fmt: skip
+    inside = pl.lit("internal")
+    relations = relations.with_columns(direction=inside, answered=True, suspect=False, first=0.0)
     assert usual_path(relations, ("a", "c"), 60.0) == ["a", "jump", "c"]  # 0.45 against 0.01
     assert usual_path(relations, ("c", "a"), 60.0) == []
     assert usual_path(relations, ("a", "d"), 60.0) == []

@@ -118,17 +118,9 @@ class Router:
         likeness = self._likeness({name: values[rows] for name, values in columns.items()})
         _, firsts, alike = np.unique(likeness, return_index=True, return_inverse=True)
         deciding = rows[np.sort(firsts)]
-        opened: dict[int, int] = {}  # by episode, the row
         for row, values in zip(deciding.tolist(), cues[deciding].iter_rows(), strict=True):
-            cue = Cue(*values)
-            ids[row], kinds[row] = self._decide(cue, quorums, routed)
-            if routed.storms and ids[row] == cue.episode:
-                opened.setdefault(cue.episode, row)
+            ids[row], kinds[row] = self._decide(Cue(*values), quorums, routed)
         ids[rows], kinds[rows] = ids[rows[firsts]][alike], kinds[rows[firsts]][alike]
-        # A folded episode that has grown strong enough for its own alert keeps to that.
-        folded = np.isin(ids, np.array([*routed.storms], np.uint64))
-        for episode, row in opened.items():
-            ids[row:][folded[row:] & (columns["episode"][row:] == episode)] = episode
 
     def _take_large_crowds(
         self,
@@ -167,13 +159,24 @@ class Router:
         settled = {0, *(key for key, crowd in crowds.items() if crowd.shared and not crowd.vague)}
         contested = _among(keys, set(keys[order][1:][rivalry].tolist()) - settled)
         # Once an alert is about various things, only a crowd cares what a flow of it is about.
-        routes = ((id, self._routes.get(self._own(id))) for id in np.unique(episodes).tolist())
-        various = _among(episodes, {id for id, route in routes if route and not route.subject})
+        owns = ((id, self._routes.get(self._own(id))) for id in np.unique(episodes).tolist())
+        routes = {id: route for id, route in owns if route}
+        various = _among(episodes, {id for id, route in routes.items() if not route.subject})
+        any_port = _among(episodes, {id for id, route in routes.items() if not route.port})
         cared = ~(various & columns["flagged"]) | contested | _among(keys, set(crowds))
         single = contested | (cared & (columns["watch"] != 0))
-        shared = (columns[name] for name in ("kind", "young", "tier", "port", "hour", "until"))
-        about = (keys * cared, columns["subject"] * cared)
-        return mix(episodes, *shared, *about, np.arange(1, len(keys) + 1) * single)
+        likeness = mix(
+            episodes,
+            *(columns[name] for name in ("kind", "young", "tier", "hour", "until")),
+            *(keys * cared, columns["subject"] * cared, columns["port"] * ~any_port),
+            np.arange(1, len(keys) + 1) * single,
+        )
+        # Any new sort of flow may open its episode's alert, after which the others are asked again.
+        new, sorts = np.zeros((2, len(keys)), np.int64)
+        new[np.unique(likeness, return_index=True)[1]] = 1
+        order = np.argsort(episodes, kind="stable")
+        sorts[order] = np.cumsum(new[order])
+        return mix(likeness, sorts)
 
     def _decide(self, cue: Cue, quorums: dict[int, Quorum], routed: Routed) -> tuple[int, int]:
         """A flow's alert, or 0, and its kind."""
