@@ -10,4 +10,4 @@ def against_budget(alerts_a_day: float, budget: float) -> str:
 def daily_rate(alerts: int, hours: int, budget: float) -> str:
     """`hours` are those that had traffic. Less than a day counts as one, and is not scaled up."""
     rate = alerts / max(hours / 24, 1)
-    return f"{rounded(rate)} a day, " * (hours > 24) + against_budget(rate, budget)
+    return f"or {rounded(rate)} a day, " * (hours > 24) + against_budget(rate, budget)

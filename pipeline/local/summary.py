@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from pipeline.alerts.budget import daily_rate
 from pipeline.detector.caveats import NEEDS_RELATIONS, caveats
 from pipeline.detector.embedded import Detector, Scored
 from pipeline.local.stopping import Stop
@@ -22,8 +23,11 @@ class Summary:
         self._detector, self._counts = detector, detector.counts
         self._bookmarks, self._stop = bookmarks, stop
         self._before_relations = 0  # records
+        self._hours: set[float] = set()  # that had traffic, so that a wrong clock adds only one
 
     def add(self, scored: Scored) -> None:
+        if scored.model.record_kind.has_hosts:
+            self._hours.update((scored.records["clock"] // 3600).unique())
         if scored.model.record_kind.has_hosts and not scored.model.knows_relations:
             self._before_relations += len(scored.records)
 
@@ -48,6 +52,11 @@ class Summary:
         if any(counts[name] for name in _ASSEMBLY):
             yield "rows: " + ", ".join(f"{counts[n]:,} {what}" for n, what in _ASSEMBLY.items())
         yield "scores: " + ", ".join(f"{counts[n]:,} {n}" for n in ("warming", "scored", "flagged"))
+
+    def alerts(self, opened: int) -> str:
+        if not (self._hours and (model := self._detector.model)):
+            return f"alerts: {opened:,}"
+        return f"alerts: {opened:,}, {daily_rate(opened, len(self._hours), model.settings.budget)}"
 
     def warnings(self) -> Iterator[str]:
         model, marks = self._detector.model, self._bookmarks
