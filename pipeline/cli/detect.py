@@ -79,7 +79,7 @@ def command(
     alert_settings = AlertSettings.load(allow_list=allow_list, openings_only=openings_only)
     named = RunFiles(files, model, scores, score_details, alerts, report, save)
     live = alert_settings.openings_only or not all(f.is_file() or f.is_dir() for f in files)
-    outlet = context.with_resource(sending(to, min_level, AlertPrinter(live=live).print))
+    outlet = context.with_resource(sending(to, min_level, AlertPrinter(live=live).print, save))
     home = HomeCheck()
 
     def watch(scored: Scored) -> None:

@@ -42,8 +42,13 @@ def no_urls(paths: list[Path]) -> list[Path]:
 
 
 @contextmanager
-def sending(to: list[str] | None, min_level: Level | None, outlet: Outlet) -> Iterator[Outlet]:
+def sending(
+    to: list[str] | None, min_level: Level | None, outlet: Outlet, model: Path | None = None
+) -> Iterator[Outlet]:
     """Yield `outlet`, made to deliver too. The block's end waits for that, and fails on a loss.
+
+    What was delivered is noted beside the `model` that the run saves, so that the next run does
+    not tell people again of an alert that goes on.
 
     The setting `to` is not read: a look at old logs should not wake those whom `forward` tells.
     """
@@ -53,12 +58,15 @@ def sending(to: list[str] | None, min_level: Level | None, outlet: Outlet) -> It
         yield outlet
         return
     from pipeline.alerts.destinations.background import BackgroundDelivery
+    from pipeline.alerts.destinations.history import load_histories, save_histories
     from pipeline.alerts.destinations.revision import Revision
     from pipeline.alerts.destinations.routes import routes
     from pipeline.alerts.destinations.settings import ForwardSettings
 
     settings = ForwardSettings.load(to=to, min_level=min_level and min_level.value)
-    queues = [BackgroundDelivery(route) for route in routes(settings)]
+    noted = model and model.with_name(f".{model.name}.delivered")
+    histories = load_histories(noted)
+    queues = [BackgroundDelivery(route, histories[route.name]) for route in routes(settings)]
 
     def send(alerts: list["Alert"]) -> None:
         revisions = [Revision.of(alert) for alert in alerts]
@@ -75,5 +83,7 @@ def sending(to: list[str] | None, min_level: Level | None, outlet: Outlet) -> It
             typer.echo(f"delivered to {route}: {counts['delivered']:,}", err=True)
             if lost := given_up + counts["refused"]:
                 losses.append(f"{lost:,} to {route}")
+        if noted:
+            save_histories(histories, noted)
     if losses:
         raise RarepathError(f"revisions of alerts were not delivered: {', '.join(losses)}")

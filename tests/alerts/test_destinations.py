@@ -12,9 +12,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from pipeline.alerts.destinations import background, delivery
-from pipeline.alerts.destinations.background import RecentHistory
 from pipeline.alerts.destinations.delivery import Delivery, back_off
 from pipeline.alerts.destinations.destination import Unavailable
+from pipeline.alerts.destinations.history import RecentHistory
 from pipeline.alerts.destinations.index_template import index_template
 from pipeline.alerts.destinations.notifier import inert
 from pipeline.alerts.destinations.revision import Revision

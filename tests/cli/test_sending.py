@@ -7,9 +7,9 @@ from typer.testing import CliRunner
 
 from pipeline.cli.main import app
 from pipeline.detector.model_file import save_checkpoint
-from pipeline.records.simulator import conn_log
+from pipeline.records.simulator import HOUR, Attack, conn_log
 from tests.alerts.listeners import posted, web_server
-from tests.alerts.scenes import TWO_SCANS, checkpoint, traffic
+from tests.alerts.scenes import MONDAY, OFFICE, TWO_SCANS, checkpoint, parsed, traffic
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +55,20 @@ def test_a_url_without_its_own_flag_is_not_quoted(detect, name):
         done = detect("--to", url, f"{name}{url}/s3cret")
     assert "input number 2 is a URL" in str(done.exception)
     assert "s3cret" not in done.output + str(done.exception)
+
+
+def test_rolling_runs_tell_people_once_of_an_alert_that_goes_on(tmp_path):
+    beacon = Attack("beacon", MONDAY + 8 * HOUR, host=1, duration=12 * HOUR)
+    records, model, runs = traffic((beacon,)), tmp_path / "model", []
+    save_checkpoint(checkpoint(), model)
+    with web_server() as server:
+        for hours in (16, 18, 20):
+            so_far = records.filter(records["ts"] < OFFICE.start + MONDAY + hours * HOUR)
+            (tmp_path / "conn.log").write_text("".join(conn_log([so_far])))
+            given = ["detect", tmp_path / "conn.log", "--model", model, "--save", model]
+            done = CliRunner().invoke(app, [*map(str, given), "--to", f"json://{server.address}"])
+            runs.append([a for a in parsed(done.stdout) if a["rule"]["name"] == "beacon"])
+    assert all(runs)
+    (id,) = {alert["rarepath"]["alert_id"] for run in runs for alert in run}
+    levels = {alert["rarepath"]["severity"] for run in runs for alert in run}
+    assert [each for each, _ in posted(server)].count(id) == len(levels)

@@ -3,42 +3,26 @@
 import logging
 import threading
 import time
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Iterable
 from itertools import islice
 
-from pipeline.alerts.destinations.delivery import Delivery, Seen, back_off
+from pipeline.alerts.destinations.delivery import Delivery, History, back_off
 from pipeline.alerts.destinations.destination import Unavailable
 from pipeline.alerts.destinations.revision import Revision
 from pipeline.alerts.destinations.routes import Route
 
 QUEUED = 10_000  # revisions, of about 5 kB each
-REMEMBERED = 100_000  # alerts: ten times what a run holds by default
 PATIENCE = 40.0  # seconds for which a run waits out an outage; longer than any wait between tries
 
 log = logging.getLogger(__name__)
 
 
-class RecentHistory:
-    def __init__(self) -> None:
-        self._seen: OrderedDict[str, Seen] = OrderedDict()
-
-    def get(self, ids: Iterable[str]) -> dict[str, Seen]:
-        return {id: self._seen[id] for id in ids if id in self._seen}
-
-    def update(self, seen: dict[str, Seen]) -> None:
-        for id, each in seen.items():
-            self._seen[id] = each
-            self._seen.move_to_end(id)
-        while len(self._seen) > REMEMBERED:
-            self._seen.popitem(last=False)
-
-
 class BackgroundDelivery:
     """A thread and a queue for one destination, so that a slow one holds up nothing else."""
 
-    def __init__(self, route: Route) -> None:
-        self.delivery = Delivery(route, RecentHistory())
+    def __init__(self, route: Route, history: History) -> None:
+        self.delivery = Delivery(route, history)
         self._queue: deque[Revision] = deque()
         self._changed = threading.Condition()
         self._away_since: float | None = None
