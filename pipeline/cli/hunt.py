@@ -48,6 +48,7 @@ def command(
     with Console(stderr=True).status("Hunting"):
         leads = leads_in(flows, settings, top, rules, hits)
         home, page = HomeCheck(), Report(ranked=True)
+        page.add_alerts(leads)  # first, so that it knows whose traffic matters most
         for batch in flows.batches(None if report else ["direction"]):
             home.count(batch)
             if report:
@@ -60,7 +61,6 @@ def command(
         outlet(leads)
     finally:  # as when a pipe is closed
         if report:
-            page.add_alerts(leads)
             page.write(report, f"Leads in {named.describe_logs()}", notes, warnings=home.warnings())
     for line in (*notes, *home.warnings()):
         typer.echo(visible(line), err=True)

@@ -22,8 +22,9 @@ def flows(times, **columns):
     return pl.DataFrame({"ts": np.asarray(times, float)} | usual | columns)
 
 
-def gathered(records, cuts=1):
+def gathered(records, cuts=1, suspects=()):
     kept = Traffic()
+    kept.suspects = list(suspects)
     for part in records.iter_slices(-(-len(records) // cuts)):
         kept.add(part, None)
         kept.settle()
@@ -34,7 +35,7 @@ def gathered(records, cuts=1):
 def test_sums_are_exact_wherever_batches_are_cut(cuts):
     rng, count = np.random.default_rng(0), 3000
     records = flows(
-        START + np.sort(rng.uniform(0, 1e6, count)),
+        START + np.sort(rng.uniform(0, 1e6, count)) - rng.exponential(3e4, count).clip(0, 2e5),
         src_ip=[f"10.0.0.{n}" for n in rng.integers(5, size=count)],
         dst_ip=[f"198.18.0.{n}" for n in rng.integers(9, size=count)],
         src_bytes=rng.integers(1000, size=count),
@@ -44,12 +45,13 @@ def test_sums_are_exact_wherever_batches_are_cut(cuts):
         rows[row["src_ip"], row["dst_ip"]].append(row)
     assert len(kept.relations) == len(rows)
     for found in kept.relations.iter_rows(named=True):
-        own = rows[found["client"], found["server"]]
+        own = sorted(rows[found["client"], found["server"]], key=lambda row: row["ts"])
         assert (found["connections"], found["first"]) == (len(own), own[0]["ts"])
         assert found["sent"] == sum(row["src_bytes"] for row in own)
         assert found["times"] == [row["ts"] for row in own[-BEATS:]]
+        assert found["sizes"] == [row["src_bytes"] for row in own[-BEATS:]]
     step, by_host = kept.timeline.step, kept.timeline.hosts
-    assert step == 7200  # 139 buckets; of an hour there would be 278
+    assert step == 7200  # of an hour there would be over 278 buckets
     expected = Counter((host, ts // step) for host, ts in records["src_ip", "ts"].rows())
     assert {(h, b): n for h, b, n in by_host["host", "bucket", "connections"].rows()} == expected
 
@@ -67,15 +69,15 @@ def test_a_connection_in_several_rows_counts_once():
     assert (host.as_client.connections, host.as_client.sent) == (2, 150 + 900)
 
 
-def test_memory_is_bounded_and_what_was_flagged_stays(monkeypatch):
+def test_memory_is_bounded_and_what_is_suspect_stays(monkeypatch):
     monkeypatch.setattr(traffic, "RELATIONS", 50)
     monkeypatch.setattr(timeline, "HOSTS", 20)
-    sources = ["10.9.9.9", *(f"10.0.{n % 4}.{n % 250}" for n in range(2000))]
+    sources = ["10.9.9.9", "10.9.9.8", *(f"10.0.{n % 4}.{n % 250}" for n in range(1999))]
     records = flows(START + np.arange(2001), src_ip=sources, flagged=np.arange(2001) == 0)
-    kept = gathered(records, cuts=10)
+    kept = gathered(records, cuts=10, suspects=["10.9.9.8"])
     assert kept.trimmed
     assert (len(kept.relations), kept.timeline.hosts["host"].n_unique()) == (50, 20)
-    assert "10.9.9.9" in kept.relations["client"]
+    assert {"10.9.9.9", "10.9.9.8"} <= set(kept.relations["client"])
     assert "10.9.9.9" in kept.timeline.hosts["host"]
     assert kept.timeline.buckets["connections"].sum() == 2001
 
@@ -105,6 +107,12 @@ def test_beats_stand_at_their_own_times_on_any_of_the_peers():
     plot = pictures.beats(gathered(pl.concat([records, other])), "10.0.0.1", beacon, *times[2::2])
     places = [float(x) for x in re.findall(r"M([\d.]+)", plot.layers["dot"])]
     assert places == pytest.approx((times - START + 10) / 5.2, abs=0.01)
+
+
+def test_a_long_connection_is_not_stretched_by_the_short_ones_around_it():
+    samples = [{"ts": timestamp(START + at), "duration": d} for at, d in ((0, 7200), (9e4, 1))]
+    plot = pictures.open_connections(samples)
+    assert (plot.title, plot.layers["held"].count("M")) == ("Open for 2 h", 1)
 
 
 def test_an_upload_s_line_adds_up():

@@ -1,5 +1,6 @@
 """An alert document as the report shows it. Most of its fields may be missing."""
 
+import re
 from datetime import datetime
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,8 @@ from pipeline.alerts.report import pictures, wording
 from pipeline.alerts.report.plots import Plot
 from pipeline.alerts.report.traffic import Traffic
 
+SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
+
 
 class Lead:
     def __init__(self, alert: Alert, rank: int) -> None:
@@ -17,6 +20,7 @@ class Lead:
         self.id: str = self.ours["alert_id"]
         self.level: str = self.ours["severity"]
         self.message: str = alert["message"]
+        self.headline, self.rest = (*SENTENCE_END.split(self.message, maxsplit=1), "")[:2]
         self.kind = wording.kind(alert["rule"]["name"])
         self.start, self.end = (_seconds(alert["event"].get(name)) for name in ("start", "end"))
         self.seconds = (self.end or 0) - (self.start or 0)

@@ -64,6 +64,8 @@ class Report:
         if not self._ranked:
             items.sort(key=lambda item: _strength(item[1]), reverse=True)
         self._alerts = dict(items[:LEADS])
+        kept = self._alerts.values()
+        self._traffic.suspects = [alert["host"]["ip"][0] for alert in kept if "host" in alert]
 
     def write(
         self,

@@ -17,6 +17,7 @@ Json = dict[str, Any]
 ACTIVITIES = 2  # of one lead, that are drawn
 FEWEST_BEATS = 4
 FEWEST_BUCKETS = 24  # across a series, so that a short one is not a few huge bars
+LONG = 0.1  # of the longest sample connection
 MARGIN = 0.02  # of the time shown, at each end
 
 
@@ -28,8 +29,11 @@ def beats(traffic: Traffic, host: str, activity: Json, start: float, end: float)
     between = ((client == host) & server.is_in(peers)) | ((server == host) & client.is_in(peers))
     relations = traffic.relations.filter(between, pl.col("port").is_in(activity["ports"]))
     every = relations.select("times", "sizes").explode("times", "sizes").drop_nulls()
-    # Those from before it was flagged are shown too: they are what gave it away.
-    shown = every.filter(pl.col("times") <= end).sort("times").tail(BEATS)
+    # Those from before it was flagged are shown too: they are what gave it away. But where one
+    # peer's earlier times were dropped, the others' would show gaps that were not there.
+    cut_short = [times.min() for times in relations["times"] if len(times) == BEATS]
+    known = pl.col("times").is_between(pl.lit(max(cut_short, default=0)), end + 1)
+    shown = every.filter(known).sort("times").tail(BEATS)
     times, sizes = shown["times"].to_list(), shown["sizes"].to_list()
     if len(times) < FEWEST_BEATS or times[-1] < start:
         return None
@@ -62,7 +66,7 @@ def series(activity: Json, named: bool) -> Plot | None:
         return None
     scale = Scale(max(counts))
     return Plot(
-        f"{of}{counted(sum(counts), 'flagged connection')}",
+        f"{of}{counted(sum(counts), 'connection')}",
         f"Each bar is {span(step)}.",
         {"flagged": axis.bars(buckets, map(scale.height, counts))},
         axis.ticks(),
@@ -71,8 +75,9 @@ def series(activity: Json, named: bool) -> Plot | None:
 
 
 def open_connections(samples: list[Json]) -> Plot | None:
-    """Each sample connection from its start to its end."""
-    lasting = [each for each in samples if each.get("duration")]
+    """Each long sample connection, from its start to its end."""
+    longest = max((each.get("duration", 0) for each in samples), default=0)
+    lasting = [each for each in samples if each.get("duration", 0) > LONG * longest]
     starts = [datetime.fromisoformat(each["ts"]).timestamp() for each in lasting]
     ends = [start + each["duration"] for start, each in zip(starts, lasting, strict=True)]
     if not lasting:
@@ -82,8 +87,8 @@ def open_connections(samples: list[Json]) -> Plot | None:
         f"M{axis.x(start):.2f} {row * (place + 0.5):.0f}H{axis.x(end):.2f}"
         for place, (start, end) in enumerate(zip(starts, ends, strict=True))
     )
-    title = f"Open for {span(max(ends) - min(starts))}"
-    return Plot(title, "Each line is a sample connection.", {"held": lines}, axis.ticks(), [])
+    title = f"Open for {span(longest)}"
+    return Plot(title, "Each line is one connection.", {"held": lines}, axis.ticks(), [])
 
 
 def _bytes(of: str, axis: Axis, buckets: list[float], sent: list[int]) -> Plot:
@@ -99,7 +104,7 @@ def _bytes(of: str, axis: Axis, buckets: list[float], sent: list[int]) -> Plot:
         "flagged": axis.bars(buckets, map(scale.height, sent)),
     }
     remark = f"The line is the total so far, and each bar is {span(axis.step)}."
-    title = f"{of}{size(sum(sent))} sent in flagged connections"
+    title = f"{of}{size(sum(sent))} sent"
     return Plot(title, remark, layers, axis.ticks(), scale.ticks(size))
 
 

@@ -9,7 +9,10 @@ from pipeline.alerts.report.timeline import Timeline
 from pipeline.records.kinds import kind_of_batch
 
 PENDING_ROWS, PENDING_BATCHES = 200_000, 500  # summed together, since a query has a fixed cost
-RELATIONS = 100_000  # the flagged ones, then the busiest
+RELATIONS = 100_000  # the busiest are kept
+# A relation that is flagged, or whose client has a lead, counts as this many times as busy.
+# Ranking it above all others would let one wide scan push out everything else.
+SUSPECT = 100
 BEATS = 48  # the latest connections of a relation, whose times and sizes are kept
 BYTES_WORTH_A_CONNECTION = 100_000
 
@@ -18,7 +21,7 @@ RELATION = ("client", "server", "port")
 _DEFAULTS = {
     "flagged": pl.lit(False),
     "score": pl.lit(None, pl.Float64),
-    "opens": pl.lit(True),
+    "turned": pl.lit(False),
     "duplicate": pl.lit(False),
     "open": pl.lit(False),
     "domain": pl.lit(None, pl.String),
@@ -42,13 +45,17 @@ class Traffic:
         self.relations = pl.DataFrame()
         self.trimmed = False  # then sums over `relations` are too low
         self.names: dict[str, str] = {}  # of hosts, by address
+        self.suspects: list[str] = []  # hosts that have leads so far
         self._pending: list[pl.DataFrame] = []
 
     def add(self, records: pl.DataFrame, threshold: float | None) -> None:
         if records.is_empty():
             return
         missing = {name: value for name, value in _DEFAULTS.items() if name not in records}
-        self._pending.append(_slim(records.with_columns(**missing), threshold))
+        records = records.with_columns(**missing)
+        if "opens" not in records:  # rows were not joined into connections, but a reply opens none
+            records = records.with_columns(opens=~pl.col("turned"))
+        self._pending.append(_slim(records, threshold))
         self.records += len(records)
         self.scored |= threshold is not None
         if sum(map(len, self._pending)) >= PENDING_ROWS or len(self._pending) >= PENDING_BATCHES:
@@ -76,7 +83,8 @@ class Traffic:
     def _add_relations(self, rows: pl.DataFrame) -> None:
         opening = pl.col("connections") > 0
         new = (
-            rows.with_columns(first="clock")
+            rows.sort("clock", maintain_order=True)  # a long connection is logged late
+            .with_columns(first="clock")
             .group_by(RELATION)
             .agg(
                 *_SUMS,
@@ -84,10 +92,15 @@ class Traffic:
                 sizes=pl.col("sent").filter(opening).tail(BEATS).cast(pl.Float32),
             )
         )
-        latest = pl.col("times", "sizes").list.explode(empty_as_null=False).tail(BEATS)
-        both = pl.concat([self.relations, new]).group_by(RELATION).agg(*_SUMS, latest)
+        times, sizes = (
+            pl.col(name).list.explode(empty_as_null=False) for name in ("times", "sizes")
+        )
+        latest = times.sort().tail(BEATS), sizes.sort_by(times).tail(BEATS)
+        both = pl.concat([self.relations, new]).group_by(RELATION).agg(*_SUMS, *latest)
         if len(both) > RELATIONS:
-            both, self.trimmed = both.top_k(RELATIONS, by=[pl.col("flagged") > 0, weight()]), True
+            suspect = (pl.col("flagged") > 0) | pl.col("client").is_in(self.suspects)
+            worth = weight() * pl.when(suspect).then(SUSPECT).otherwise(1)
+            both, self.trimmed = both.top_k(RELATIONS, by=worth), True
         self.relations = both
 
 

@@ -34,8 +34,9 @@ KINDS = {
     ),
     "burst": Kind(
         "Burst",
-        "Read the server's log for failed logins, and for a success that ends them.",
-        "A client that retries with an old password, or a load test.",
+        "Find the process behind it. If the port takes logins, read the server's log for failures, "
+        "and for a success that ends them.",
+        "Updates, busy web pages, load tests, and clients that retry with an old password.",
     ),
     "lateral": Kind(
         "Lateral movement",
@@ -71,12 +72,12 @@ KINDS = {
     ),
     "order": Kind(
         "Unusual order",
-        "Compare its steps with the usual ones, under “Why it was flagged”.",
+        "Compare its steps with the usual ones, under “Why it stands out”.",
         "A script that uses ordinary services in its own way.",
     ),
     "novel": Kind(
         "Unusual traffic",
-        "See how it differs, under “Why it was flagged”. Alone it is weak: look for other leads on "
+        "See how it differs, under “Why it stands out”. Alone it is weak: look for other leads on "
         "the host.",
         "New software, or a rare task.",
     ),
