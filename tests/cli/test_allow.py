@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.local.allowing import WatchedAllowList
+from pipeline.records.connections import oriented
 from pipeline.records.simulator import conn_log
 from tests.alerts import scenes
 from tests.alerts.scenes import OFFICE, TWO_SCANS, about, parsed
@@ -25,7 +26,7 @@ def test_a_rule_is_added_applied_counted_and_removed(tmp_path):
     id = call("allow", "add", "--source", FIRST, "--reason", "audit", *file).stdout.strip()
     done = call("detect", log, "--model", model, *file)
     assert [bool(about(parsed(done.stdout), scan)) for scan in TWO_SCANS] == [False, True]
-    hits = len(records.filter(src_ip=FIRST))
+    hits = len(oriented(records).filter(src_ip=FIRST))
     assert f"{hits:,} by {id}" in done.stderr
     (rule,) = parsed(call("allow", "list", *file).stdout)
     assert (rule["id"], rule["reason"], rule["hits"]) == (id, "audit", hits)

@@ -29,7 +29,7 @@ from tests.alerts.scenes import parsed
 from tests.cli.commands import attempt
 from tests.flows import ORDINARY, flows
 
-NEXT_DAY = Office(4, 1, seed=1, start=Office().start + 2 * DAY)
+NEXT_DAY = Office(4, 1, seed=1, noise=False, start=Office().start + 2 * DAY)
 FULL = Path("/dev/full")
 needs_full = pytest.mark.skipif(not FULL.exists(), reason="this system has no /dev/full")
 
