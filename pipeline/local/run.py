@@ -97,7 +97,7 @@ class Run:
 
     def summary_lines(self) -> list[str]:
         allowed = [self._allow.summary()] if self._allow else []
-        alerts = self._summary.alerts(self._new_alerts)
+        alerts = self.summary.alerts(self._new_alerts)
         return [*self.summary.counts(), alerts, *allowed, *self.summary.warnings()]
 
     def _score(
