@@ -9,7 +9,6 @@ import polars as pl
 
 from pipeline.outputs import writing
 
-BATCH = 50_000  # records
 IN_MEMORY = 32 << 20  # bytes
 
 
@@ -62,16 +61,16 @@ class Spool:
             yield batch, slice(start, start := start + len(batch))
 
 
-def evenly_cut(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The same records in batches of BATCH, so that how they arrived changes nothing."""
+def evenly_cut(batches: Iterable[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:
+    """The same records in batches of this size, so that how they arrived changes nothing."""
     waiting: list[pl.DataFrame] = []
     count = 0
     for batch in batches:
         waiting.append(batch)
         count += len(batch)
-        if count >= BATCH:
-            joined, count = pl.concat(waiting), count % BATCH
-            yield from joined.head(len(joined) - count).iter_slices(BATCH)
+        if count >= size:
+            joined, count = pl.concat(waiting), count % size
+            yield from joined.head(len(joined) - count).iter_slices(size)
             waiting = [joined.tail(count)]
     if count:
         yield pl.concat(waiting)

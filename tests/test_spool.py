@@ -15,10 +15,9 @@ def numbers(*sizes):
 
 
 @pytest.mark.parametrize("sizes", [(3, 0, 3, 3), (25,), (10, 10), (9, 1, 1), ()])
-def test_batches_are_cut_evenly(sizes, monkeypatch):
-    monkeypatch.setattr(spool, "BATCH", 10)
+def test_batches_are_cut_evenly(sizes):
     whole, batches = numbers(*sizes)
-    assert [b.rows() for b in evenly_cut(batches)] == [b.rows() for b in whole.iter_slices(10)]
+    assert [b.rows() for b in evenly_cut(batches, 10)] == [b.rows() for b in whole.iter_slices(10)]
 
 
 @pytest.mark.parametrize("in_memory", [1, 1 << 20])

@@ -10,7 +10,7 @@ import polars as pl
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.ecs import Alert
 from pipeline.arrays import Flags, Floats
-from pipeline.detector.learning.census import Census
+from pipeline.detector.learning.census import census
 from pipeline.detector.learning.spooling import spooled
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
@@ -53,11 +53,9 @@ def leads_in(
         return []
     if not kind_of_batch(first := next(iter(flows))).has_hosts:
         raise RarepathError("a hunt needs addresses and times, which KDD rows do not have")
-    sensor, census = first["sensor"][0], Census(baseline=False)
-    for batch in flows:
-        census.add(batch)
+    sensor, relations = first["sensor"][0], census(flows, baseline=False)
     period = Period.of(batch["ts"].to_numpy() for batch in flows.batches(["ts"]))
-    model = hindsight_model(sensor, period.with_routine(census.relations()), settings)
+    model = hindsight_model(sensor, period.with_routine(relations), settings)
 
     notable = evidence(model, flows, lambda signal, strength, leads: strength > NOTABLE)
     found = candidates(_unless_allowed(notable, allow_list, hits), period)

@@ -6,7 +6,7 @@ import pytest
 
 from pipeline import spool
 from pipeline.detector.exclusion import excluded
-from pipeline.detector.learning import census, measuring
+from pipeline.detector.learning import census, measuring, spooling
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.errors import RarepathError
@@ -82,9 +82,9 @@ def test_small_batches_on_disk_give_the_model_of_one_in_memory(timed, monkeypatc
     scan = [Attack("scan", DAY + 10 * HOUR)]
     records = pl.concat(simulate(Office(5, 2), scan)) if timed else kdd_rows(3000)
     whole = train(records, DetectorSettings()).model
-    monkeypatch.setattr(spool, "BATCH", len(records) // 4 + 1 if timed else 400)
+    monkeypatch.setattr(spooling, "SLICE", len(records) // 4 + 1 if timed else 400)
     monkeypatch.setattr(spool, "IN_MEMORY", 0)
-    monkeypatch.setattr(census, "MAX_RELATIONS", 300)
+    monkeypatch.setattr(census, "MERGED_AT_ONCE", 300)
     cut = train(records.iter_slices(777), DetectorSettings()).model
     assert (whole.trimmed > 1000) == timed
     for name in ("counts", "age", "trimmed"):

@@ -10,6 +10,7 @@ import pytest
 from pipeline import spool
 from pipeline.alerts.allow_list import AllowList, Rule
 from pipeline.alerts.feedback import Feedback
+from pipeline.detector.learning import spooling
 from pipeline.errors import RarepathError
 from pipeline.hunt import hunt
 from pipeline.hunt.period import Period
@@ -61,7 +62,7 @@ def test_labels_and_the_cuts_of_batches_change_nothing(office, monkeypatch):
         return [(each["message"], each["rarepath"]["score"]) for each in hunt(records)]
 
     whole = told(office)
-    monkeypatch.setattr(spool, "BATCH", 1500)
+    monkeypatch.setattr(spooling, "SLICE", 1500)
     monkeypatch.setattr(spool, "IN_MEMORY", 1000)
     assert told(office.with_columns(label=pl.lit("x")).iter_slices(700)) == whole
 

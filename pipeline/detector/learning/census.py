@@ -1,12 +1,17 @@
 """The memory of relations, gathered from every record of a period in bounded memory."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from pipeline.detector.policy.contacts import BUSY_STRANGER, FACTS, contacts_of
 from pipeline.records.connections import FAILED
 from pipeline.relations import Relations
-from pipeline.relations.memory import MAX_RELATIONS, summed
+from pipeline.relations.memory import summed
 from pipeline.relations.schema import IDENTITY
+from pipeline.spool import Spool, evenly_cut
+
+MERGED_AT_ONCE = 250_000  # contacts
 
 _UNMEASURED = dict.fromkeys(FACTS, pl.lit(0.0)) | {
     "connections": pl.lit(1.0),
@@ -15,34 +20,29 @@ _UNMEASURED = dict.fromkeys(FACTS, pl.lit(0.0)) | {
 }
 
 
-class Census:
-    """The relations of a `baseline` vouch for themselves. Others only show who talks to whom."""
+def census(flows: Iterable[pl.DataFrame], *, baseline: bool) -> Relations:
+    """Of identified flows with any of the FACTS, whose `connections` are added up.
 
-    def __init__(self, *, baseline: bool) -> None:
-        self._baseline, self._relations = baseline, Relations()
-        self._waiting: list[pl.DataFrame] = []
+    The relations of a `baseline` vouch for themselves. Others only show who talks to whom.
+    """
+    relations = Relations()
+    # Merging takes much memory, so it waits until whatever makes the flows has given up its own.
+    with Spool() as contacts:
+        for batch in flows:
+            lacking = {name: value for name, value in _UNMEASURED.items() if name not in batch}
+            contacts.append(summed(contacts_of(batch.with_columns(**lacking)), adding=True))
+        for some in evenly_cut(contacts, MERGED_AT_ONCE):
+            relations = relations.merged(_totals(some, relations), baseline=baseline)
+    return relations
 
-    def add(self, flows: pl.DataFrame) -> None:
-        """Take identified flows with any of the FACTS. Their `connections` are added up."""
-        lacking = {name: value for name, value in _UNMEASURED.items() if name not in flows}
-        self._waiting.append(summed(contacts_of(flows.with_columns(**lacking)), adding=True))
-        if sum(map(len, self._waiting)) >= MAX_RELATIONS:
-            self._merge()
 
-    def relations(self) -> Relations:
-        if self._waiting:
-            self._merge()
-        return self._relations
-
-    def _merge(self) -> None:
-        known = self._relations.table.select(*IDENTITY, before="connections")
-        over_addresses = pl.col("connections").sum().over(IDENTITY)  # of a server with a name
-        contacts = (
-            summed(pl.concat(self._waiting), adding=True)
-            .join(known, IDENTITY, how="left", nulls_equal=True)
-            .with_columns(over_addresses + pl.col("before").fill_null(0))
-        )
-        stray = ~pl.col("answered") & (pl.col("direction") == "inbound")
-        contacts = contacts.filter(~stray | (pl.col("connections") >= BUSY_STRANGER))
-        self._relations = self._relations.merged(contacts, baseline=self._baseline)
-        self._waiting = []
+def _totals(contacts: pl.DataFrame, before: Relations) -> pl.DataFrame:
+    over_addresses = pl.col("connections").sum().over(IDENTITY)  # of a server with a name
+    stray = ~pl.col("answered") & (pl.col("direction") == "inbound")
+    known = before.table.select(*IDENTITY, before="connections")
+    return (
+        summed(contacts, adding=True)
+        .join(known, IDENTITY, how="left", nulls_equal=True)
+        .with_columns(over_addresses + pl.col("before").fill_null(0))
+        .filter(~stray | (pl.col("connections") >= BUSY_STRANGER))
+    )

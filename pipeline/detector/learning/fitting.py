@@ -8,7 +8,7 @@ import polars as pl
 
 from pipeline import hsmm
 from pipeline.arrays import Flags, Integers
-from pipeline.detector.learning.census import Census
+from pipeline.detector.learning.census import census
 from pipeline.detector.learning.measuring import Sample, measured_batches
 from pipeline.detector.learning.steps import HSMM_STRETCH, HSMM_SYMBOLS, Steps
 from pipeline.detector.model.baseline import Baseline
@@ -16,7 +16,6 @@ from pipeline.detector.model.version import Model
 from pipeline.detector.policy.threshold import Calibration
 from pipeline.detector.settings import DetectorSettings
 from pipeline.records.kinds import kind_of_batch
-from pipeline.relations import Relations
 from pipeline.signals.observations import Durations
 from pipeline.spool import Spool
 from pipeline.states.encoding import Encoding
@@ -68,18 +67,23 @@ def fit(
         calibration=Calibration({}, 0.0),
         age=0.0,
         findings=[],
-        relations=_met(records, chosen),
     )
+    sample, has_hosts = Sample(steps.rows), model.record_kind.has_hosts
 
-    census, sample = Census(baseline=True), Sample(steps.rows)
-    for learned, contacts, others in measured_batches(model, records, chosen, held_out is not None):
-        sample.add(learned)
-        if contacts is not None:
-            census.add(contacts)
-        if held_out is not None:
-            held_out.append(others)
+    def contacts() -> Iterator[pl.DataFrame]:
+        # Who talks to whom is needed to measure, and what each relation does comes of measuring.
+        flows = (batch.filter(chosen[places]) for batch, places in records.with_places())
+        knowing = replace(model, relations=census(flows if has_hosts else (), baseline=True))
+        for measured in measured_batches(knowing, records, chosen, held_out is not None):
+            sample.add(measured.chosen)
+            if held_out is not None:
+                held_out.append(measured.others)
+            if measured.contacts is not None:
+                yield measured.contacts
+
+    relations = census(contacts(), baseline=True)
     baseline = model.baseline.fit(sample.training())
-    return Fit(replace(model, baseline=baseline, relations=census.relations()), pcstream)
+    return Fit(replace(model, baseline=baseline, relations=relations), pcstream)
 
 
 def fit_durations(steps: pl.DataFrame, states: Integers, version: int) -> Durations:
@@ -118,12 +122,3 @@ def _encoded_columns(records: Spool) -> list[str]:
     kind = kind_of_batch(next(iter(records)))
     features = (name for each in kind.categories.values() for name in each.meta.root_names())
     return list({"sensor", "key", *kind.amounts, *features, *["ts"] * kind.has_hosts})
-
-
-def _met(records: Spool, chosen: Flags) -> Relations:
-    """Who talks to whom is needed to measure, and what each relation does comes of measuring."""
-    census = Census(baseline=True)
-    for batch, places in records.with_places():
-        if kind_of_batch(batch).has_hosts:
-            census.add(batch.filter(chosen[places]))
-    return census.relations()

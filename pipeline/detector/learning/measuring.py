@@ -21,7 +21,7 @@ from pipeline.signals.observations import Traits
 from pipeline.signals.reach import search
 from pipeline.spool import Spool
 
-SAMPLED = 300_000  # records, drawn evenly
+SAMPLED = 200_000  # records, drawn evenly
 OF_A_STATE = 3000  # records; a rare state gives this many besides, or all that it has
 
 _TRAITS = [field.name for field in fields(Traits) if field.name != "familiar"]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pipeline.columns import without
 from pipeline.detector.exclusion import excluded
+from pipeline.detector.stages.assign import SLICE
 from pipeline.detector.tracking.entities import identify
 from pipeline.records.files import Records, as_batches
 from pipeline.spool import Spool, evenly_cut
@@ -15,6 +16,6 @@ def spooled(records: Records, home_net: Sequence[str], exclude: Sequence[str] = 
     if exclude:
         batches = (batch.filter(~excluded(batch, exclude)) for batch in batches)
     spool = Spool()
-    for batch in evenly_cut(batches):
+    for batch in evenly_cut(batches, SLICE):
         spool.append(identify(without(batch, "label"), home_net))
     return spool
