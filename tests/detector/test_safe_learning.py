@@ -28,12 +28,13 @@ def flagged_days(records, **where):
 
 
 def with_new_app(checkpoint, office, events, **options):
-    """Each host's new application calls an outside server of its own."""
+    """Each host's new application calls an outside server of its own, and is no upload."""
     own_server = pl.col("src_ip").str.replace(r"^10\.0\.1\.", "203.0.113.")
     server = pl.when(pl.col("dst_port") == NEW_APP_PORT).then(own_server).otherwise("dst_ip")
     outside = pl.col("dst_local") & (pl.col("dst_port") != NEW_APP_PORT)
+    replies = pl.when(pl.col("dst_port") == NEW_APP_PORT).then("src_bytes").otherwise("dst_bytes")
     batches = later_weeks(office, events)
-    batches = (batch.with_columns(dst_ip=server, dst_local=outside) for batch in batches)
+    batches = (batch.with_columns(dst_ip=server, dst_local=outside, dst_bytes=replies) for batch in batches)
     records = pl.concat(scored(Detector(checkpoint, **options), batches))
     days = ((END - office.start) // DAY).cast(pl.Int64)
     return records.with_columns(day=days).filter(dst_port=NEW_APP_PORT)

@@ -9,7 +9,7 @@ from pipeline.detector.learning.peaks import NEAR
 from pipeline.detector.policy.threshold import spells
 from pipeline.signals.registry import SIGNALS
 
-FLAGRANT = 1.35  # evidence; with it, the same spell's records that come NEAR the threshold go too
+FLAGRANT = 1.25  # evidence, as of a medium alert; the spell's records that come NEAR go with it
 SCAN = 200  # a fan-out from one of our own hosts that is a scan however often it recurs
 TRIMMING_BUDGET = 10.0  # fixed, so that the user's budget does not change what is learned
 
