@@ -34,7 +34,9 @@ def with_new_app(checkpoint, office, events, **options):
     outside = pl.col("dst_local") & (pl.col("dst_port") != NEW_APP_PORT)
     replies = pl.when(pl.col("dst_port") == NEW_APP_PORT).then("src_bytes").otherwise("dst_bytes")
     batches = later_weeks(office, events)
-    batches = (batch.with_columns(dst_ip=server, dst_local=outside, dst_bytes=replies) for batch in batches)
+    batches = (
+        batch.with_columns(dst_ip=server, dst_local=outside, dst_bytes=replies) for batch in batches
+    )
     records = pl.concat(scored(Detector(checkpoint, **options), batches))
     days = ((END - office.start) // DAY).cast(pl.Int64)
     return records.with_columns(day=days).filter(dst_port=NEW_APP_PORT)
@@ -144,9 +146,10 @@ def test_an_outbreak_does_not_raise_the_threshold(model):
         ("novelty", 1.0, 30, 2 * LOWEST),
         ("novelty", 9.0, 30, 2.0),
         ("rhythm", 1.4, 30, 1.2),
+        ("rhythm", 1.0, 30, 1.0),
     ],
 )
-def test_a_vague_threshold_follows_normal_traffic_within_bounds(signal, level, days, expected):
+def test_a_threshold_follows_normal_traffic_within_bounds(signal, level, days, expected):
     trained = {"novelty": np.full(100, 2.0), "rhythm": np.full(100, 1.2)}
     calibration = Calibration({}, 7.0, trained)
     for _ in range(days):

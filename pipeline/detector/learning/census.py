@@ -1,6 +1,7 @@
 """The memory of relations, gathered from every record of a period in bounded memory."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import polars as pl
 
@@ -12,6 +13,10 @@ from pipeline.relations.schema import IDENTITY
 from pipeline.spool import Spool, evenly_cut
 
 MERGED_AT_ONCE = 250_000  # contacts
+
+# A relation that lasted under this many seconds, and under a quarter of the period, has no usual
+# pace. Otherwise one flood in the baseline would vouch for itself.
+BRIEF = 3600.0
 
 _UNMEASURED = dict.fromkeys(FACTS, pl.lit(0.0)) | {
     "connections": pl.lit(1.0),
@@ -33,7 +38,9 @@ def census(flows: Iterable[pl.DataFrame], *, baseline: bool) -> Relations:
             contacts.append(summed(contacts_of(batch.with_columns(**lacking)), adding=True))
         for some in evenly_cut(contacts, MERGED_AT_ONCE):
             relations = relations.merged(_totals(some, relations), baseline=baseline)
-    return relations
+    whole = pl.col("last").max() - pl.col("first").min()
+    brief = pl.col("last") - pl.col("first") < (whole / 4).clip(upper_bound=BRIEF)
+    return replace(relations, table=relations.table.with_columns(pl.col("pace") * ~brief))
 
 
 def _totals(contacts: pl.DataFrame, before: Relations) -> pl.DataFrame:

@@ -5,7 +5,7 @@ What a quiet one leaves goes to its fellows, so a noisy signal raises no thresho
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -106,21 +106,29 @@ class Calibration:
         return {name: max(level * moved(name), 1) for name, level in self.trained(budget).items()}
 
     def followed(self, marks: pl.DataFrame, days: float, budget: float) -> Self:
-        """Take in a day or more of peaks: columns `key`, `cause` and `peak`, in descending order.
+        """Take in a day or more: columns `key`, `cause` and `peak`, in descending order."""
+        proposed = self._vague(marks, days, budget) | self._specific(marks, days, budget)
+        weeks = {n: [*self.recent.get(n, ()), new][-FOLLOWED_DAYS:] for n, new in proposed.items()}
+        return replace(self, recent=self.recent | weeks)
 
-        An entity that went beyond a signal's highest possible threshold has no say that day. An
-        outbreak does just that, on however many hosts. Only vague signals follow: the specific
-        ones would follow the attacks that they find.
-        """
-        trained = self.trained(budget)
-        vague = {name: level for name, level in trained.items() if not SIGNALS[name].kind.specific}
-        bound = HIGHEST * pl.col("cause").replace_strict(vague, default=0.0)
+    def _vague(self, marks: pl.DataFrame, days: float, budget: float) -> dict[str, float]:
+        """An entity that went beyond a signal's highest possible threshold has no say that day.
+        An outbreak does just that, on however many hosts."""
+        trained = {n: t for n, t in self.trained(budget).items() if not SIGNALS[n].kind.specific}
+        bound = HIGHEST * pl.col("cause").replace_strict(trained, default=0.0)
         ordinary = marks.filter((pl.col("peak") <= bound).all().over("key"))
-        peaks = {name: ordinary.filter(cause=name)["peak"].to_numpy() for name in vague}
-        proposed = shared_thresholds(peaks, AIM * VAGUE_SHARE * budget * days)
-        recent = dict(self.recent)
-        for name, level in vague.items():
-            ratio = min(max(proposed[name] / level, LOWEST), HIGHEST)
-            if ratio >= 1 or len(ordinary) == len(marks):
-                recent[name] = [*recent.get(name, ()), ratio][-FOLLOWED_DAYS:]
-        return replace(self, recent=recent)
+        proposed = _proposed(ordinary, trained, AIM * VAGUE_SHARE * budget * days)
+        ratios = {n: min(max(proposed[n] / level, LOWEST), HIGHEST) for n, level in trained.items()}
+        return {n: r for n, r in ratios.items() if r >= 1 or len(ordinary) == len(marks)}
+
+    def _specific(self, marks: pl.DataFrame, days: float, budget: float) -> dict[str, float]:
+        """These never pass the trained one, or they would follow the attacks that they find. They
+        sink a step at a time, since only peaks near today's threshold are reported."""
+        trained = {n: t for n, t in self.trained(budget).items() if SIGNALS[n].kind.specific}
+        today = self.signal_thresholds(budget)
+        proposed = _proposed(marks, trained, AIM * (1 - VAGUE_SHARE) * budget * days)
+        return {n: min(max(proposed[n], LOWEST * today[n]) / t, 1) for n, t in trained.items()}
+
+
+def _proposed(marks: pl.DataFrame, names: Iterable[str], allowed: float) -> dict[str, float]:
+    return shared_thresholds({n: marks.filter(cause=n)["peak"].to_numpy() for n in names}, allowed)
