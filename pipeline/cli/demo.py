@@ -30,6 +30,7 @@ def command(
     from pipeline.local.report import RunReport
     from pipeline.local.results import Results
     from pipeline.records.simulator import ATTACKS, CAMPAIGN, DAY, Office, simulate, spread, truth
+    from pipeline.records.simulator.names import with_names
 
     if report:
         check_replaceable(report)
@@ -42,7 +43,7 @@ def command(
 
     page, revisions = RunReport() if report else None, list[Alert]()
     with story.waiting("Learning a week of it (the first run also compiles, which takes longer)"):
-        records = pl.concat(simulate(office, attacks))
+        records = with_names(pl.concat(simulate(office, attacks)))
         ended = pl.col("ts") + pl.col("duration").fill_null(0) < office.start + LEARNED_DAYS * DAY
         past, future = records.filter(ended), records.filter(~ended)
         results = Results(Alerter(AlertSettings()), page, revisions.extend)

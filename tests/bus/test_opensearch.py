@@ -16,6 +16,7 @@ import pytest
 import requests
 from kafka import KafkaProducer
 
+from pipeline.alerts.destinations.index_template import index_template
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.topics import topic_name
 from pipeline.words import timestamp
@@ -65,6 +66,10 @@ def id_of(alert):
 
 def latest(alerts):
     return sorted({id_of(alert): alert for alert in alerts}.values(), key=id_of)
+
+
+def fields(mapping):
+    return {name: fields(each) for name, each in mapping.get("properties", {}).items()}
 
 
 def life(alert, id):
@@ -123,14 +128,22 @@ def test_each_alert_ends_there_once_at_its_last_revision(services, store, rarepa
             ]
             assert 0 < len(expected) < len(latest(demo))
             assert server.found({"term": {"related.ip": str(term)}}) == expected
+        domain = next(a["destination"]["domain"] for a in demo if a["rule"]["name"] == "beacon")
+        expected = [a for a in latest(demo) if a["destination"].get("domain") == domain]
+        assert server.found({"term": {"destination.domain": domain}}) == expected
+        chains = [alert for alert in latest(demo) if "chain" in alert["rarepath"]]
+        assert server.found({"term": {"rarepath.chain.hops.source": "10.0.0.0/8"}}) == chains != []
         assert server.found({"exists": {"field": "_ignored"}}) == []
+        # The server has had to guess no field's type.
+        mapped = server.ask(f"{INDEX}/_mapping")[INDEX]["mappings"]
+        assert fields(mapped) == fields(index_template()["template"]["mappings"])
 
         publish(days[0] + days[1])
         eventually(lambda: len(server.found()) > len(latest(demo)))
         forwarder.kill()  # in the middle of a backlog
         publish(days[2])
         forwarder = start()
-        eventually(lambda: server.found({"exists": {"field": "destination.domain"}}))
+        eventually(lambda: server.found({"exists": {"field": "rarepath.unforeseen"}}))
         server.kill()
         publish(days[3] + days[4])
         forwarder.says("waits for")

@@ -11,6 +11,8 @@ def test_the_demo_says_that_it_is_simulated_and_alerts_on_its_attacks(rarepath, 
     assert "6 of 6 attacks and 3 of 3 stages" in said
     kinds = {alert["rule"]["name"] for alert in alerts}
     assert kinds >= {"scan", "burst", "beacon", "upload", "order", "lateral"}
+    beacons = [alert for alert in alerts if alert["rule"]["name"] == "beacon"]
+    assert all(alert["destination"]["domain"] in alert["message"] for alert in beacons)
     page = (tmp_path / "demo.html").read_text()
     assert "simulated" in page
     for alert in alerts:
