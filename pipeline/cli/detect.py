@@ -94,7 +94,7 @@ def command(
             # The summary has the caveats too, but a pipe may never end.
             typer.echo("\n".join([threshold(known), *(caveats(known) if live else ())]), err=True)
         sensor = known.sensor if known else None
-        with reading(files, format, sensor, columns, run.bookmarks, run.names) as batches:
+        with reading(run.logs, format, sensor, columns, run.bookmarks, run.names) as batches:
             run.score(batches, outlet, watch)
     typer.echo("\n".join([*run.summary_lines(), *home.warnings()]), err=True)
     run.stop.raise_failure()

@@ -73,6 +73,7 @@ class Run:
         # Only a run that saves goes on from the last one. Any other may look at a log again.
         read = position.read if position else SavedBookmarks()
         self.bookmarks = Bookmarks(read) if files.save else None
+        self.logs = self.bookmarks.with_rotated(files.logs) if self.bookmarks else files.logs
         self.names = Names(
             (start.model.settings if isinstance(start, Checkpoint) else start).home_net
         )

@@ -13,7 +13,7 @@ Only `take` marks records, so those that were read ahead of a run's early end ar
 import hashlib
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -25,11 +25,13 @@ import polars as pl
 from pipeline.arrays import Flags, Floats
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.kinds import kind_of_batch
+from pipeline.records.rotation import rotated_since
 
 BLOCK_RECORDS = 4096
 MAX_BLOCKS = 100_000
 RECENT_RECORDS = 250_000  # 8 bytes each
 MAX_FILES = 100_000
+MAX_NAMED = 1000
 SETTLED = 3600.0  # seconds without a change, after which nobody is taken to be writing a file
 SAMPLED_BYTES = 4096  # at each end of a file, to tell it from another of the same size and time
 
@@ -55,6 +57,8 @@ class SavedBookmarks:
     recent: bytes = b""  # keys, the oldest first
     files: list[str] = field(default_factory=list)  # the longest unseen first
     forgotten_until: float | None = None  # the latest time of a block that had to make room
+    # Logs that were named one by one, with the time in nanoseconds up to which each was read.
+    named: dict[str, int] = field(default_factory=dict)
 
 
 class Bookmarks:
@@ -73,6 +77,21 @@ class Bookmarks:
         self._files = dict.fromkeys(saved.files)
         self._ended: list[str] = []
         self._stretches = count(1)
+        self._named_before, self._named = saved.named, dict(saved.named)
+
+    def with_rotated(self, paths: Sequence[Path]) -> list[Path]:
+        """Put before each log what rotation has moved out of it since the last run."""
+        logs: list[Path] = []
+        given = {path.absolute() for path in paths}
+        for path in paths:
+            if _is_file(path):
+                name = ascii(str(path.absolute()))
+                self._named.pop(name, None)
+                self._named[name] = path.stat().st_mtime_ns
+                if (since := self._named_before.get(name)) is not None:
+                    logs += (copy for copy in rotated_since(path, since) if copy not in given)
+            logs.append(path)
+        return logs
 
     def has_read(self, path: Path) -> bool:
         mark = _file_mark(path)
@@ -142,11 +161,13 @@ class Bookmarks:
         if self._forgotten_until is not None:
             forgotten.append(self._forgotten_until)
         files = [*self._files, *(self._ended if all_taken else ())]
+        named = self._named if all_taken else self._named | self._named_before
         return SavedBookmarks(
             blocks.tail(MAX_BLOCKS),
             self._recent.latest().astype("<u8").tobytes(),
             files[-MAX_FILES:],
             max(forgotten, default=None),
+            dict([*named.items()][-MAX_NAMED:]),
         )
 
     def _spans(self, keys: Keys, *, ended: bool) -> Iterator[tuple[int, int, bool]]:

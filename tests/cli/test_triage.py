@@ -168,9 +168,9 @@ def habits(*options):
 
 
 def test_a_habit_is_listed_and_alerts_again_once_undone():
-    assert oddities_flagged([1]) == ODD_PEERS
+    assert oddities_flagged([1, 2]) == ODD_PEERS
     assert habits() == dict.fromkeys(ODD_PEERS, "odd")
-    oddities_flagged([2, 3, 4])
+    oddities_flagged([3, 4])
     assert oddities_flagged([5]) == []
     assert habits() == habits(OTHER) == dict.fromkeys(ODD_PEERS, "excused") and not habits(SCANNER)
     assert "excused up to" in call("host", OTHER, *MODEL).stdout

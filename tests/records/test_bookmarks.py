@@ -36,7 +36,8 @@ class Runs:
 
     def run(self, *paths, batches=None):
         self.marks, self.tally, before = Bookmarks(self.saved), Tally(), len(self.taken)
-        for batch in islice(read_files(paths, self.tally, bookmarks=self.marks), batches):
+        logs = self.marks.with_rotated(paths)
+        for batch in islice(read_files(logs, self.tally, bookmarks=self.marks), batches):
             self.taken += self.marks.take(batch)["src_bytes"].to_list()
         self.saved = self.marks.saved(all_taken=batches is None)
         return self.taken[before:]
@@ -94,6 +95,35 @@ def test_growth_rotation_retries_and_early_ends_take_each_record_once(tmp_path, 
     runs.run(tmp_path)
     assert Counter(runs.taken) == Counter(n for sensor in sensors for n in sensor.numbers)
     assert runs.run(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    "rotated",
+    [
+        "current/conn.log.{}",
+        "current/conn.log-2026010{}.gz",
+        "current/conn.2026-01-05-0{}-00-00.log",
+        "2026-01-05/conn.0{0}:00:00-0{0}:59:59.log.gz",
+    ],
+)
+def test_a_log_that_is_named_alone_is_followed_through_rotation(tmp_path, rotated):
+    def write(name, numbers):
+        content = (HEADER + rows(numbers)).encode()
+        (path := tmp_path / name).parent.mkdir(exist_ok=True)
+        path.write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+        os.utime(path, (numbers[-1], numbers[-1]))
+        return path
+
+    runs = Runs()
+    write(rotated.format(3), range(10))  # from before the first run, and never asked for
+    runs.run(write("current/conn.log", range(10, 20)))
+    write(rotated.format(2), range(10, 30))
+    write(rotated.format(1), range(30, 40))
+    write("current/conn.2.log", range(90, 99))  # another sensor's
+    log = write("current/conn.log", range(40, 50))
+    runs.run(log, batches=1)
+    runs.run(log)
+    assert runs.taken == [*range(10, 50)]
 
 
 def test_old_logs_are_known_when_joined_and_recent_ones_however_they_are_cut(tmp_path):

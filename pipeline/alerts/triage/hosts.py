@@ -58,9 +58,10 @@ class Profile:
 
 
 def habits(relations: Relations, address: str | None = None) -> list[Row]:
-    """What has stopped alerting by being repeated, and what is on its way there."""
+    """What has stopped alerting by being repeated, and what will after one more day."""
     table = _with_port_names(relations).with_columns(host=HOST, peer=PEER)
-    table = table.filter((pl.col("excused") > 0) | (pl.col("odd_days") > 0), ~pl.col("named"))
+    nearly = pl.col("odd_days") >= PROBATION_DAYS - 1
+    table = table.filter((pl.col("excused") > 0) | nearly, ~pl.col("named"))
     if address:
         table = table.filter(host=address)
     return [
@@ -74,7 +75,7 @@ def habits(relations: Relations, address: str | None = None) -> list[Row]:
             else f"odd on {row['odd_days']} of the {PROBATION_DAYS} days that make a habit",
             "last_seen": _minute(row["last"]),
         }
-        for row in table.sort("host", "peer", "port").to_dicts()
+        for row in table.sort(pl.col("excused") == 0, "host", "peer", "port").to_dicts()
     ]
 
 
