@@ -11,12 +11,14 @@ Keys = NDArray[np.uint64]
 
 def text_keys(texts: pl.Series) -> Keys:
     """FNV-1a of each text, mixed."""
+    return mix(_fnv1a(*text_bytes(texts)))
+
+
+def text_bytes(texts: pl.Series) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """For a kernel: the texts joined, and the length of each. A null is an empty text."""
     filled = texts.fill_null("") if texts.has_nulls() else texts  # a query, even with no nulls
-    runs = filled.rle().struct.unnest()
-    texts = runs["value"]
-    joined = np.frombuffer(texts.str.join().item().encode(), np.uint8)
-    keys = mix(_fnv1a(joined, texts.str.len_bytes().to_numpy().astype(np.int64)))
-    return np.repeat(keys, runs["len"].to_numpy())
+    joined = np.frombuffer(filled.str.join().item().encode(), np.uint8)
+    return joined, filled.str.len_bytes().to_numpy().astype(np.int64)
 
 
 def mix(first: Keys, *others: NDArray[np.integer]) -> Keys:

@@ -21,7 +21,7 @@ from pipeline.hsmm import Hsmm
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.markov import TransitionCounts
 from pipeline.relations import Familiarity, Relations
-from pipeline.relations.index import Lookup
+from pipeline.relations.lookup import Lookup
 from pipeline.signals.interface import Signal
 from pipeline.signals.observations import Durations, Observations
 from pipeline.signals.registry import QUOTED, SIGNALS

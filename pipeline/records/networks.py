@@ -8,7 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from pipeline.arrays import Integers
+from pipeline.compiled import compiled
 from pipeline.errors import RarepathError
+from pipeline.keys import text_bytes
 
 PRIVATE_NETWORKS = (
     "10.0.0.0/8",
@@ -36,15 +39,50 @@ class Networks:
             raise RarepathError(f"{error}; write it like 10.0.0.0/8 or 2001:db8::/32") from None
         self._firsts = np.sort(np.array([_key(str(net[0])) for net in networks], _KEY))
         self._lasts = np.sort(np.array([_key(str(net[-1])) for net in networks], _KEY))
+        spans = [(int(net[0]), int(net[-1])) for net in networks if net.version == 4]
+        self._first_numbers, self._last_numbers = np.sort(np.array(spans, int).reshape(-1, 2).T)
 
     def contains(self, addresses: pl.Series) -> NDArray[np.bool_]:
         """For each address, whether it is in one of the networks. What is no address is not."""
+        numbers = ipv4_numbers(addresses)
+        opened = np.searchsorted(self._first_numbers, numbers, side="right")
+        inside = opened > np.searchsorted(self._last_numbers, numbers, side="left")
+        if len(others := np.flatnonzero(numbers < 0)):
+            inside[others] = self._contains_any_kind(addresses.gather(others))
+        return inside
+
+    def _contains_any_kind(self, addresses: pl.Series) -> NDArray[np.bool_]:
         distinct = addresses.unique().drop_nulls()
         keys = np.array(list(map(_key, distinct.to_list())), _KEY)
         opened = np.searchsorted(self._firsts, keys, side="right")
         closed = np.searchsorted(self._lasts, keys, side="left")
         inside = distinct.filter(opened > closed)
         return addresses.is_in(inside.implode()).fill_null(False).to_numpy(writable=True)
+
+
+def ipv4_numbers(addresses: pl.Series) -> Integers:
+    """Each IPv4 address as a number, and -1 for anything else."""
+    return _dotted(*text_bytes(addresses))
+
+
+@compiled
+def _dotted(joined: NDArray[np.uint8], lengths: Integers) -> Integers:
+    numbers, end = np.full(len(lengths), -1), 0
+    for text in range(len(lengths)):
+        end += lengths[text]
+        number, octet, digits, dots, sound = 0, 0, 0, 0, True
+        for position in range(end - lengths[text], end):
+            digit = np.int64(joined[position]) - ord("0")
+            if joined[position] == ord(".") and digits:
+                number, octet, digits, dots = number * 256 + octet, 0, 0, dots + 1
+            elif 0 <= digit <= 9 and (octet or not digits) and octet * 10 + digit < 256:
+                octet, digits = octet * 10 + int(digit), digits + 1
+            else:
+                sound = False
+                break
+        if sound and digits and dots == 3:
+            numbers[text] = number * 256 + octet
+    return numbers
 
 
 def _key(address: str) -> bytes:

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.ports import HOUSEKEEPING
-from pipeline.relations.schema import LEVELS
+from pipeline.relations.lookup import Lookup
+from pipeline.relations.schema import IDENTITY, LEVELS
 
 NEW_FOR = 86_400.0  # seconds after its first use, for a relation that is not in the baseline
 ACTIVE = 20  # connections that make a host one of the network's clients
@@ -20,105 +21,78 @@ ACTIVE = 20  # connections that make a host one of the network's clients
 CROWD_SHARE, SMALLEST_CROWD, LARGEST_CROWD = 0.1, 3, 10
 
 
-class Lookup:
-    """Columns by key. A key that is absent has 0 in every column."""
-
-    def __init__(self, rows: pl.DataFrame) -> None:
-        self.rows = rows.sort("key")
-        self._keys = self.rows["key"].to_numpy()
-        self._columns: dict[str, NDArray[Any]] = {}
-
-    def find(self, keys: Keys) -> Integers:
-        """Each key's place, or -1."""
-        if not len(self._keys):
-            return np.full(len(keys), -1)
-        places = np.searchsorted(self._keys, keys)
-        return np.where(self._keys.take(places, mode="clip") == keys, places, -1)
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        if name not in self._columns:
-            values = self.rows[name].fill_null(strategy="zero").to_numpy()
-            self._columns[name] = np.append(values, np.zeros(1, values.dtype))
-        return self._columns[name]
-
-
 def port_keys(protocols: pl.Series, ports: pl.Series) -> Keys:
     return mix(text_keys(protocols), ports.fill_null(-1).to_numpy())
 
 
+_FACTS = {
+    "known_from": pl.when("trained")
+    .then(-math.inf)
+    .when(pl.col("suspect") | ~pl.col("answered"))
+    .then(math.inf)
+    .otherwise(pl.col("first") + NEW_FOR),
+    # Hosts that scan the same dead address do not make it a popular one.
+    "used": pl.col("answered") | pl.col("trained"),
+    "ours": (pl.col("direction") != "inbound") & ~pl.col("named"),
+    "inside": pl.col("direction") == "internal",
+    "housekeeping": pl.col("proto").eq_missing("udp")
+    & pl.col("port").is_in(HOUSEKEEPING).fill_null(False),
+}
+
+
 class Index:
+    """`relations`, `pairs` of a client and a server, `servers`, `services` and `hosts`."""
+
     def __init__(self, table: pl.DataFrame) -> None:
         client, server = text_keys(table["client"]), text_keys(table["server"])
         port = port_keys(table["proto"], table["port"])
-        never = pl.col("suspect") | ~pl.col("answered")
-        known_from = pl.when("trained").then(-math.inf).when(never).then(math.inf)
-        table = table.drop("client", "server").with_columns(
-            client=client,
-            server=server,
-            pair=mix(client, server),
-            service=mix(server, port),
-            key=mix(client, server, port),
-            known_from=known_from.otherwise(pl.col("first") + NEW_FOR),
-            # Hosts that scan the same dead address do not make it a popular one.
-            used=pl.col("answered") | pl.col("trained"),
-        )
-        ours = table.filter(pl.col("direction") != "inbound", ~pl.col("named"))
-        busy = ours.filter("answered").group_by("client").agg(pl.col("connections").sum())
-        self.active_hosts = int((busy["connections"] >= ACTIVE).sum())
+        columns = table.with_columns(**_FACTS).drop(*IDENTITY, "direction")
+        row = {column.name: column.to_numpy() for column in columns}
+        used, trained, first = row["used"], row["trained"], row["first"]
+        relations, pairs = Lookup(mix(client, server, port)), Lookup(mix(client, server))
+        servers, services, hosts = Lookup(server), Lookup(mix(server, port)), Lookup(client)
+
+        busy = hosts.total(row["connections"] * (row["ours"] & row["answered"]))
+        self.active_hosts = int(np.sum(busy >= ACTIVE))
         share = math.ceil(CROWD_SHARE * self.active_hosts)
         self.crowd = min(max(share, SMALLEST_CROWD), LARGEST_CROWD)
 
-        self.relations = Lookup(
-            table.select("key", "known_from", "used", "trained", "excused", *LEVELS)
+        own = ("known_from", "used", "trained", "excused", *LEVELS)
+        self.relations = relations.holding(**{name: row[name] for name in own})
+        self.pairs = pairs.holding(known_from=pairs.lowest(row["known_from"]), used=pairs.any(used))
+        self.services = services.holding(
+            first=services.lowest(first),
+            trained=services.any(trained),
+            **{name: services.highest(row[name] * used, self.crowd) for name in LEVELS},
+            trained_pace=services.highest(row["pace"] * trained, self.crowd),
+            clients=services.count(used),
+            inside_clients=services.count(row["inside"] & row["answered"]),
         )
-        self.pairs = Lookup(
-            table.group_by(key="pair").agg(pl.col("known_from").min(), pl.col("used").any())
+        self.servers = servers.holding(
+            first=servers.lowest(first),
+            users=servers.highest(services["clients"][services.places]),
+            before_names=servers.any(row["before_names"]),
+            clients=servers.count(pairs.one_of_each(used)),
         )
-        self.servers = Lookup(
-            table.with_columns(users=pl.col("used").sum().over("service"))
-            .group_by(key="server")
-            .agg(
-                pl.col("first").min(),
-                pl.col("users").max(),
-                pl.col("before_names").any(),
-                clients=pl.col("client").filter("used").n_unique(),
-            )
-        )
-        self.services = Lookup(
-            table.group_by(key="service").agg(
-                pl.col("first").min(),
-                pl.col("trained").any(),
-                *((pl.col(name) * pl.col("used")).top_k(self.crowd).min() for name in LEVELS),
-                trained_pace=(pl.col("pace") * pl.col("trained")).top_k(self.crowd).min(),
-                clients=pl.col("used").sum(),
-                inside_clients=((pl.col("direction") == "internal") & pl.col("answered")).sum(),
-            )
-        )
-        self.hosts = Lookup(self._roles(ours.filter(~pl.col("suspect"))))
+        self.hosts = self._roles(hosts, row)
 
-    def _roles(self, ours: pl.DataFrame) -> pl.DataFrame:
-        rare = pl.len().over("service") < self.crowd
-        outside, server = pl.col("direction") != "internal", pl.col("server")
-        housekeeping = (pl.col("proto") == "udp") & pl.col("port").is_in(HOUSEKEEPING)
-        return (
-            ours.with_columns(rare=rare)
-            .group_by(key="client")
-            .agg(
-                pl.col("connections").sum(),
-                pl.col("hours").bitwise_or(),
-                pl.col("fan_out").filter("trained").max(),
-                outside_peers=server.filter(outside & ~housekeeping).n_unique(),
-                dead_outside_peers=server.filter(
-                    outside & ~pl.col("answered") & pl.col("trained")
-                ).n_unique(),
-                rare_inside_peers=server.filter(~outside & pl.col("rare")).n_unique(),
-                # The second highest, so that one upload in the baseline does not hide the next.
-                usual_upload=pl.col("uploaded")
-                .filter(outside & pl.col("rare") & pl.col("trained"))
-                .sort(descending=True)
-                .slice(1, 1)
-                .first(),
-            )
+    def _roles(self, hosts: Lookup, row: dict[str, NDArray[Any]]) -> Lookup:
+        calm, trained = row["ours"] & ~row["suspect"], row["trained"]
+        inside, outside = calm & row["inside"], calm & ~row["inside"]
+        rare = self.services.count(calm)[self.services.places] < self.crowd
+
+        def peers(marked: Flags) -> Integers:
+            return hosts.count(self.pairs.one_of_each(marked))
+
+        return hosts.holding(
+            connections=hosts.total(row["connections"] * calm),
+            hours=hosts.bits(row["hours"] * calm),
+            fan_out=hosts.highest(row["fan_out"] * (calm & trained)),
+            outside_peers=peers(outside & ~row["housekeeping"]),
+            dead_outside_peers=peers(outside & ~row["answered"] & trained),
+            rare_inside_peers=peers(inside & rare),
+            # The second highest, so that one upload in the baseline does not hide the next.
+            usual_upload=hosts.highest(row["uploaded"] * (outside & rare & trained), 2),
         )
 
 

@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.keys import Keys
 from pipeline.relations import naming
 from pipeline.relations.habits import HOST, PEER, with_habits
 from pipeline.relations.index import Index
+from pipeline.relations.lookup import Lookup
 from pipeline.relations.schema import CONTACT, IDENTITY, KEPT, LEVELS, no_relations
 
 BASELINE_SECONDS = 86_400.0  # of traffic, in which relations are gathered before any is judged
@@ -72,7 +73,9 @@ class Relations:
         if contacts.is_empty():
             return self
         fresh = summed(contacts.with_columns(address=pl.lit(None, pl.String), proxied=False))
-        both = self.table.join(
+        known = _hashed(self.table, *IDENTITY)
+        touched = Lookup(_hashed(fresh, *IDENTITY)).find(known) >= 0
+        both = self.table.filter(touched).join(
             fresh, IDENTITY, how="full", coalesce=True, nulls_equal=True, suffix="_now"
         )
         both = both.with_columns(
@@ -104,9 +107,12 @@ class Relations:
             suspect=pl.min_horizontal("suspect", "suspect_now"),
             trained=(pl.col("trained") | vouching) & ~(pl.lit(baseline) & pl.col("hostile")),
         )
-        now = fresh["last"].median()
-        table = with_habits(table).filter(pl.col("last") >= pl.lit(now) - FORGOTTEN)
-        return replace(self, table=_bounded(table.select(self.table.columns)))
+        changed = with_habits(table)[self.table.columns]
+        changed = changed[np.argsort(_hashed(changed, *IDENTITY))]  # a join's order is arbitrary
+        table = pl.concat([self.table, changed], rechunk=True)
+        kept = table["last"].to_numpy() >= np.median(fresh["last"].to_numpy()) - FORGOTTEN
+        kept[: len(touched)] &= ~touched
+        return replace(self, table=table.filter(_bounded(table, kept)))
 
     def without_habits(self, host: str, peer: str | None = None) -> Self:
         """Take back a host's excuses: with one peer or with all, and those for a whole port."""
@@ -125,25 +131,46 @@ def summed(contacts: pl.DataFrame, *, adding: bool = False) -> pl.DataFrame:
     """One contact for each relation and address. `connections` is a total unless `adding`."""
     connections = pl.col("connections")
     return (
-        contacts.group_by(*IDENTITY, "address")
+        contacts.sort("rhythm", "period")
+        .group_by(*IDENTITY, "address")
         .agg(
             pl.col("first", "suspect", "direction").min(),
             connections.sum() if adding else connections.max(),
             pl.col("last", "answered", "hostile", "oddity", *LEVELS).max(),
             pl.col("proxied").any(),
             pl.col("hours").bitwise_or(),
-            pl.col("period").filter(pl.col("rhythm") == pl.col("rhythm").max()).max(),
+            pl.col("period").last(),
         )
         .select(CONTACT.names())
     )
 
 
-def _bounded(table: pl.DataFrame) -> pl.DataFrame:
-    """Keep what was used most and latest. One-off visits to and from the outside go first."""
+def _hashed(table: pl.DataFrame, *columns: str) -> Keys:
+    """Quick keys for rows, which may change with Polars and so are never stored."""
+    return table[columns].hash_rows().to_numpy()
+
+
+def _bounded(table: pl.DataFrame, kept: Flags) -> Flags:
+    """Which of the `kept` rows there is room for. Only those that compete for it are ranked."""
+    inside = (table["direction"] == "internal").to_numpy()
+    services = Lookup(_hashed(table, "server", "proto", "port"))
+    full = (services.count(kept) > CLIENTS_OF_A_SERVICE) & services.any(kept & ~inside)
+    ranked = _ranked(table, kept & full[services.places])
+    clients = pl.DataFrame({"row": ranked, "service": services.places[ranked]})
+    nth_client = pl.int_range(pl.len()).over("service")
+    beyond = clients.filter(nth_client >= CLIENTS_OF_A_SERVICE)["row"].to_numpy()
+    kept = kept.copy()
+    kept[beyond] = inside[beyond]
+    if kept.sum() > MAX_RELATIONS:
+        kept[_ranked(table, kept)[MAX_RELATIONS:]] = False
+    return kept
+
+
+def _ranked(table: pl.DataFrame, marked: Flags) -> Integers:
+    """The marked rows, from those used most and latest to one-off visits across the perimeter."""
     worth = pl.col("connections") + sum(pl.col(n) / one for n, one in WORTH_A_CONNECTION.items())
     inside = pl.col("direction") == "internal"
     first = [pl.col("excused") > 0, inside & pl.col("answered"), ~pl.col("named")]
-    keys = [*first, worth.log(2).floor(), "last"]
-    table = table.sort([*keys, *IDENTITY], descending=True)
-    nth_client = pl.int_range(pl.len()).over("server", "proto", "port")
-    return table.filter(inside | (nth_client < CLIENTS_OF_A_SERVICE)).head(MAX_RELATIONS)
+    order = pl.arg_sort_by(*first, worth.log(2).floor(), "last", *IDENTITY, descending=True)
+    rows = np.flatnonzero(marked)
+    return rows.take(table[rows].select(order).to_series().to_numpy())

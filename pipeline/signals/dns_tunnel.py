@@ -11,7 +11,8 @@ from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.ports import DNS_PORT
-from pipeline.relations.index import Lookup, port_keys
+from pipeline.relations.index import port_keys
+from pipeline.relations.lookup import Lookup
 from pipeline.signals.activity import Activity, Kind
 from pipeline.signals.baselines import Training
 from pipeline.signals.interface import SLACK, Advice, Signal, amount_strength
@@ -97,7 +98,7 @@ class DnsTunnel(Signal[Measures]):
         if not len(rows := np.flatnonzero(measured.query_names >= FEWEST_NAMES)):
             return strength
         domains, index = measured.query_domain_key[rows], traits.familiar.index
-        usual = Lookup(self.usual)
+        usual = Lookup.of(self.usual)
         own, shared = (
             usual["load"][usual.find(k)] for k in (mix(traits.key[rows], domains), domains)
         )

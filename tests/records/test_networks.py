@@ -32,3 +32,20 @@ def test_what_is_no_address_is_outside():
 def test_a_bad_network_is_named():
     with pytest.raises(RarepathError, match=r"'10\.0\.0\.0/33'"):
         Networks(["10.0.0.0/33"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "10.0.0",
+        "10.0.0.0.1",
+        "10.0.0.256",
+        "10.0.0.01",
+        "10..0.1",
+        "10.0.0.",
+        "10.0.0.1x",
+        "1" * 30,
+    ],
+)
+def test_what_only_resembles_an_address_is_outside(text):
+    assert Networks(["0.0.0.0/0"]).contains(pl.Series([text, "0.0.0.0"])).tolist() == [False, True]

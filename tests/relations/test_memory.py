@@ -54,7 +54,7 @@ def test_the_order_of_contacts_and_their_repetition_change_nothing(seed, in_base
     for part in twice.sample(fraction=1, shuffle=True, seed=seed).iter_slices(25):
         pieces = pieces.merged(part, baseline=in_baseline)
     whole = Relations().merged(given, baseline=in_baseline)
-    assert_frame_equal(pieces.table, whole.table, check_exact=True)
+    assert_frame_equal(pieces.table, whole.table, check_exact=True, check_row_order=False)
 
 
 def test_what_is_new_and_who_else_uses_it():

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from pipeline.detector.embedded import Detector
+from pipeline.detector.policy.verdicts import SUSPECT
 from pipeline.signals import hop, long_lived, role, spraying, spread, volume
 from tests.flows import flows
 from tests.relations.contacts import CLIENT, DAY, NOW, SERVER, contacts, hosts, knowing
@@ -149,12 +150,12 @@ def test_a_beacon_of_any_period_is_found_and_its_period_is_right(score, period, 
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_persons_visits_have_no_rhythm(score, seed):
+def test_a_persons_visits_are_never_suspect_for_their_rhythm(score, seed):
     rng = np.random.default_rng(seed)
     sent, received = rng.lognormal([[7], [10]], 1, (2, 500)).astype(int)
     times = NOW + np.cumsum(rng.lognormal(5, 1.5, 500))
     visits = flows(500, ts=times, src_bytes=sent, dst_bytes=received)
-    assert score(visits)["evidence_rhythm"].max() < 0.5
+    assert score(visits)["evidence_rhythm"].max() < SUSPECT
 
 
 def test_a_beacon_that_rotates_its_addresses_is_one_episode(score):

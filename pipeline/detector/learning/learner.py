@@ -120,11 +120,12 @@ class Learner:
         notes = self._notes
         if contacted.is_empty():
             return model.relations
-        contacts = _append(notes.contacts, summed(contacts_of(contacted)))
+        fresh = contacts_of(contacted)
+        contacts = _append(notes.contacts, fresh)
         gathering = not self.model.knows_relations
         due = model.age - notes.relations_age >= RELATIONS_SECONDS or len(contacts) > MAX_CONTACTS
         if not due and model.knows_relations != gathering:
-            self._notes = replace(notes, contacts=contacts)
+            self._notes = replace(notes, contacts=_append(notes.contacts, summed(fresh)))
             return model.relations
         self._notes = replace(notes, contacts=None, relations_age=model.age)
         return model.relations.merged(contacts, baseline=gathering)

@@ -1,0 +1,131 @@
+"""Facts by key, and the sums over rows that they come from.
+
+A new memory of relations is indexed after every few thousand records, and most of its groups have
+one or two rows. Polars takes ten times as long over those as these passes do.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from pipeline.arrays import Flags, Floats, Integers
+from pipeline.compiled import compiled
+from pipeline.keys import Keys
+
+Values = NDArray[Any]
+
+
+class Lookup:
+    """Given a key for each row, it gives each distinct key a place, and holds columns by place.
+
+    A key that is absent has the place -1, and 0 in every column.
+    """
+
+    def __init__(self, keys: Keys) -> None:
+        self._buckets = np.full(2 ** (2 * len(keys)).bit_length(), -1, np.int32)
+        self._keys, self.places = _insert(self._buckets, np.array(keys, np.uint64))  # of each row
+        self._columns: dict[str, Values] = {}
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> Self:
+        """From rows that each have a `key` of their own."""
+        others = {column.name: column.to_numpy() for column in rows.drop("key")}
+        return cls(rows["key"].to_numpy()).holding(**others)
+
+    def holding(self, **columns: Values) -> Self:
+        for name, values in columns.items():
+            self._columns[name] = np.append(values, np.zeros(1, values.dtype))
+        return self
+
+    def find(self, keys: Keys) -> Integers:
+        return _find(self._buckets, self._keys, np.array(keys, np.uint64))
+
+    def __getitem__(self, name: str) -> Values:
+        return self._columns[name]
+
+    # The rest take a value for each row, and give one for each key.
+
+    def total(self, values: Values) -> Floats:
+        return np.bincount(self.places, values, len(self._keys)).astype(np.float64, copy=False)
+
+    def count(self, marked: Flags) -> Integers:
+        return np.bincount(self.places[marked], minlength=len(self._keys))
+
+    def any(self, marked: Flags) -> Flags:
+        found = np.zeros(len(self._keys), bool)
+        found[self.places[marked]] = True
+        return found
+
+    def lowest(self, values: Floats) -> Floats:
+        found = np.full(len(self._keys), np.inf)
+        np.minimum.at(found, self.places, values)
+        return found
+
+    def highest(self, values: Values, nth: int = 1) -> Values:
+        """Of values from 0 up. It is 0 for a key with fewer than `nth` above 0."""
+        rows = np.flatnonzero(values)
+        return _highest(self.places[rows], values[rows], len(self._keys), nth)
+
+    def bits(self, values: NDArray[np.uint32]) -> NDArray[np.uint32]:
+        """Those that any row has set."""
+        found = np.zeros(len(self._keys), np.uint32)
+        np.bitwise_or.at(found, self.places, values)
+        return found
+
+    def one_of_each(self, marked: Flags) -> Flags:
+        """For each row: the marks, less all but one of each key."""
+        rows, chosen = np.flatnonzero(marked), np.full(len(self._keys), -1)
+        chosen[self.places[rows]] = rows
+        kept = np.zeros(len(marked), bool)
+        kept[chosen[chosen >= 0]] = True
+        return kept
+
+
+@compiled
+def _bucket(buckets: NDArray[np.int32], keys: Keys, key: np.uint64) -> int:
+    """Where the key is or would be, by linear probing. At least half of the buckets are empty."""
+    last = len(buckets) - 1
+    bucket = int(np.int64(key >> np.uint64(1))) & last
+    while buckets[bucket] >= 0 and keys[buckets[bucket]] != key:
+        bucket = (bucket + 1) & last
+    return bucket
+
+
+@compiled
+def _insert(buckets: NDArray[np.int32], keys: Keys) -> tuple[Keys, Integers]:
+    distinct, places, count = np.empty_like(keys), np.empty(len(keys), np.int64), 0
+    for row in range(len(keys)):
+        bucket = _bucket(buckets, distinct, keys[row])
+        if buckets[bucket] < 0:
+            buckets[bucket], distinct[count] = count, keys[row]
+            count += 1
+        places[row] = buckets[bucket]
+    return distinct[:count], places
+
+
+@compiled
+def _find(buckets: NDArray[np.int32], keys: Keys, wanted: Keys) -> Integers:
+    places = np.empty(len(wanted), np.int64)
+    for row in range(len(wanted)):
+        places[row] = buckets[_bucket(buckets, keys, wanted[row])]
+    return places
+
+
+@compiled
+def _highest(places: Integers, values: Values, keys: int, nth: int) -> Values:
+    enough = np.bincount(places, minlength=keys) >= nth
+    starts = (np.cumsum(enough) - 1) * nth
+    best = np.zeros(enough.sum() * nth, values.dtype)  # each such key's highest, in rising order
+    for row in range(len(places)):
+        place, value = places[row], values[row]
+        if enough[place] and value > best[starts[place]]:
+            at = starts[place]
+            while at < starts[place] + nth - 1 and best[at + 1] < value:
+                best[at] = best[at + 1]
+                at += 1
+            best[at] = value
+    found = np.zeros(keys, values.dtype)
+    found[enough] = best[::nth]
+    return found

@@ -1,0 +1,38 @@
+"""Sums by key, against dictionaries."""
+
+from collections import defaultdict
+from functools import reduce
+from operator import or_
+
+import numpy as np
+import pytest
+
+from pipeline.keys import mix
+from pipeline.relations.lookup import Lookup
+
+
+@pytest.mark.parametrize("rows", [0, 1, 500])
+def test_every_sum_by_key(rows):
+    rng = np.random.default_rng(rows)
+    keys = mix(rng.geometric(0.03, rows).astype(np.uint64))
+    values = rng.integers(0, 9, rows).astype(np.uint32)
+    groups = defaultdict(list)
+    for key, value in zip(keys.tolist(), values.tolist(), strict=True):
+        groups[key].append(value)
+    lookup = Lookup(keys)
+    sums = {
+        sum: lookup.total(values),
+        min: lookup.lowest(values.astype(float)),
+        max: lookup.highest(values),
+        lambda own: sorted([0, 0, *own])[-3]: lookup.highest(values, 3),
+        lambda own: reduce(or_, own): lookup.bits(values),
+        lambda own: own.count(4): lookup.count(values == 4),
+        lambda own: 4 in own: lookup.any(values == 4),
+        lambda own: int(5 in own): lookup.count(lookup.one_of_each(values == 5)),
+    }
+    places = lookup.find(np.uint64([*groups, 12_345]))
+    for oracle, found in sums.items():
+        assert lookup.holding(sum=found)["sum"][places].tolist() == [
+            *map(oracle, groups.values()),
+            0,
+        ]
