@@ -65,6 +65,12 @@ class Summary:
                 f"warning: left out {counted(marks.too_old, 'record')} from before the model's "
                 "memory of what it has read. Without --save they are scored."
             )
+        if evicted := self._counts["evicted"]:
+            yield (
+                "warning: full tables forgot a host or a peer that was in use "
+                f"{counted(evicted, 'time')}, so slow beacons and scans may be missed. "
+                "Raise RAREPATH_TABLE_MEMORY_MB."
+            )
         if self.nothing_new:
             yield "nothing is new, so nothing was scored, and an earlier report is kept"
         elif self.scored_nothing and self._counts["warming"]:

@@ -15,6 +15,7 @@ from pipeline.detector.policy.contacts import contacts_of
 from pipeline.detector.policy.threshold import DAY, Calibration, covered, spells
 from pipeline.markov import TransitionCounts
 from pipeline.relations.memory import Relations, summed
+from pipeline.relations.schema import CONTACT
 from pipeline.signals.observations import Durations
 
 QUORUM = 3  # entities that found a context; one alone must not make a thing normal for all
@@ -120,7 +121,7 @@ class Learner:
         notes = self._notes
         if contacted.is_empty():
             return model.relations
-        fresh = contacts_of(contacted)
+        fresh = contacts_of(contacted)[CONTACT.names()]
         contacts = _append(notes.contacts, fresh)
         gathering = not self.model.knows_relations
         due = model.age - notes.relations_age >= RELATIONS_SECONDS or len(contacts) > MAX_CONTACTS
