@@ -3,9 +3,11 @@
 import email
 import email.policy
 import json
+import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 from socketserver import BaseRequestHandler, StreamRequestHandler, TCPServer, UDPServer
 from types import SimpleNamespace
 
@@ -60,6 +62,15 @@ def web_server():
     with _serving(HTTPServer, Handler) as server:
         server.answer = lambda request: (200, {})
         yield server
+
+
+def guide_commands(**hosts):
+    """The guide's blocks of commands, with loopback listeners in place of its example hosts."""
+    text = (Path(__file__).parents[2] / "docs/forwarding.md").read_text()
+    text = text.replace("opensearch://", "opensearch+http://").replace("jsons://", "json://")
+    for name, server in hosts.items():
+        text = re.sub(rf"{name}\.example(:\d+)?", server.address, text)
+    return re.findall(r"```console\n(.*?)```", text, re.S)
 
 
 def posted(server):

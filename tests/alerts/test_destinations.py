@@ -5,7 +5,9 @@ import json
 import logging
 import random
 import re
+import ssl
 import string
+import subprocess
 import time
 
 import pytest
@@ -247,6 +249,21 @@ def test_a_missing_template_is_installed_first(server, url, header):
     assert (template.path, documents.path) == ("/proxy/_index_template/soc", "/proxy/soc/_bulk")
     assert json.loads(template.body)["index_patterns"] == ["soc"]
     assert template.headers["Authorization"] == documents.headers["Authorization"] == header
+
+
+def test_a_server_is_trusted_only_under_its_authority(server, tmp_path):
+    key, certificate = tmp_path / "key", tmp_path / "certificate"
+    make = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=test"
+    make += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server.socket, server.answer = context.wrap_socket(server.socket, server_side=True), bulk()
+    url, revisions = f"opensearch://{server.address}", [Revision.of(revision("a"))]
+    with pytest.raises(Unavailable, match="TLS failed"):
+        route(url).destination.send(revisions)
+    route(f"{url}?ca={certificate}").destination.send(revisions)
+    assert indexed(server) == [("a", 1)]
 
 
 def test_tls_is_the_default(server):

@@ -1,6 +1,7 @@
 """`rarepath forward` on real Kafka and Redis, with a webhook and a syslog listener on loopback."""
 
 import re
+import shlex
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ from pipeline.bus.forwarding.service import forward
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.topics import topic_name
 from pipeline.errors import RarepathError
-from tests.alerts.listeners import posted, revision, syslog_server, web_server
+from tests.alerts.listeners import guide_commands, posted, revision, syslog_server, web_server
 from tests.bus.rig import ROOT, Process, eventually, free_port
 
 SECRET = "s3cretT0ken"
@@ -90,6 +91,28 @@ def test_a_webhook_and_syslog_get_each_opening(services, store, webhook, tmp_pat
     assert posted(webhook) == [(id, 1) for id in ids]
     assert [re.search(r"Alert (\w+)", line)[1] for line in syslog.got] == ids
     assert SECRET not in process.said
+
+
+def test_the_guide_s_command(services, store, webhook, tmp_path):
+    publish(store.settings, revision("a"), revision("b", level="high"))
+    with web_server() as index:
+        index.answer = lambda request: (
+            200,
+            {"items": [{"index": {}}] * (len(lines(request)) // 2)},
+        )
+        export, command = guide_commands(search=index, hooks=webhook)[0].splitlines()
+        name, _, urls = shlex.split(export)[1].partition("=")
+        environment = services.environment(store.settings) | {name: urls}
+        process = Process("tests.bus.faulty", command.split()[1:], environment, tmp_path / "log")
+        try:
+            eventually(lambda: webhook.got and sum(len(lines(each)) for each in index.got) == 4)
+        finally:
+            process.kill()
+    assert posted(webhook) == [("b", 1)]
+
+
+def lines(request):
+    return request.body.splitlines()
 
 
 def test_only_what_was_delivered_is_committed(admin, store, webhook):

@@ -131,6 +131,8 @@ def test_each_alert_ends_there_once_at_its_last_revision(services, store, rarepa
         domain = next(a["destination"]["domain"] for a in demo if a["rule"]["name"] == "beacon")
         expected = [a for a in latest(demo) if a["destination"].get("domain") == domain]
         assert server.found({"term": {"destination.domain": domain}}) == expected
+        typed = f'destination.domain:{domain} AND related.ip:"10.0.1.0/24"'  # as in the guide
+        assert server.found({"query_string": {"query": typed}}) == expected
         chains = [alert for alert in latest(demo) if "chain" in alert["rarepath"]]
         assert server.found({"term": {"rarepath.chain.hops.source": "10.0.0.0/8"}}) == chains != []
         assert server.found({"exists": {"field": "_ignored"}}) == []

@@ -11,6 +11,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from pipeline.alerts.report import Report, Table
 from pipeline.alerts.report.page import LEADS
+from pipeline.detector.embedded import Detector
+from pipeline.detector.settings import DetectorSettings
+from pipeline.local.report import RunReport
 from tests.alerts import scenes
 from tests.alerts.leads import lead
 
@@ -223,6 +226,14 @@ def test_a_run_that_scored_nothing_does_not_look_clean(rarepath, browse, tmp_pat
     page = browse(tmp_path / "clean.html")
     expect(page.locator(ROWS)).to_have_text("No leads among the 50 records scored.")
     expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_records_that_warm_up_took_are_owned_up_to(tmp_path):
+    report = RunReport()
+    for scored in Detector(DetectorSettings(warm_up=1000)).process(scenes.traffic().head(1200)):
+        report.add(scored)
+    report.write(tmp_path / "report.html", "Cold")
+    assert "The first 1,000 records trained the model" in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("flag", ["--report", "--alerts"])

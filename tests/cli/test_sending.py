@@ -8,8 +8,9 @@ from typer.testing import CliRunner
 from pipeline.cli.main import app
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.records.simulator import HOUR, Attack, conn_log
-from tests.alerts.listeners import posted, web_server
-from tests.alerts.scenes import MONDAY, OFFICE, TWO_SCANS, checkpoint, parsed, traffic
+from tests.alerts.listeners import guide_commands, posted, syslog_server, web_server
+from tests.alerts.scenes import MONDAY, OFFICE, TWO_SCANS, checkpoint, on_disk, parsed, traffic
+from tests.bus.rig import eventually
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,16 @@ def test_the_model_is_saved_before_a_failed_delivery_ends_the_run(detect, tmp_pa
         done = detect("--to", f"json://{server.address}", "--save", tmp_path / "saved")
     assert "were not delivered" in str(done.exception)
     assert (tmp_path / "saved").exists()
+
+
+def test_the_guide_s_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "logs").mkdir()
+    on_disk(tmp_path, traffic(TWO_SCANS))[0].rename("logs/conn.log")
+    with syslog_server() as syslog:
+        done = CliRunner().invoke(app, guide_commands(syslog=syslog)[1].split()[1:])
+        assert done.exit_code == 0, done.output
+        eventually(lambda: sum("like a scan" in line for line in syslog.got) >= 2)
 
 
 def test_hunt_delivers_each_lead(tmp_path):
