@@ -26,7 +26,7 @@ def command(
         ),
     ] = "earliest",
     input_topic: Annotated[
-        str | None, typer.Option(help="Read this topic. Default: NAMESPACE.connections.")
+        str | None, typer.Option(help="Read this existing topic. Default: NAMESPACE.connections.")
     ] = None,
     partitions: Annotated[
         int | None, typer.Option(help="Of each topic but the input, for good. Default: 12.")

@@ -94,7 +94,7 @@ def rollback(
         typer.Argument(
             metavar="[VERSION|TIME]",
             help="A snapshot's version, or a time like 2026-01-05T08:00 for the last snapshot "
-            "before it. By default: the last before the live version.",
+            "before it. By default: undo the last load, or else the last half day or more.",
         ),
     ] = None,
 ) -> None:
@@ -119,7 +119,7 @@ def _catalogue(models: "Models") -> "Catalogue":
 
 def _chosen(catalogue: "Catalogue", to: str | None) -> "Snapshot":
     if to is None:
-        fitting = [each for each in catalogue.snapshots if each.version < catalogue.version]
+        fitting = [snapshot] if (snapshot := catalogue.last_trusted()) else []
     elif to.isdecimal():
         fitting = [each for each in catalogue.snapshots if each.version == int(to)]
     else:

@@ -45,6 +45,7 @@ def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
     ages = found["last_record_age"].values()
     return [
         ("phase", found["phase"]),
+        ("topic", found["input_topic"]),
         ("model", about),
         ("workers", listed(found["workers"])),
         ("lag", ", ".join(f"{count:,} on {topic}" for topic, count in waiting.items()) or "0"),

@@ -76,6 +76,15 @@ class Toy:
         self.workers = []
         self._folder = folder
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for worker in self.workers:
+            worker.kill()
+            worker.wait()
+            print(worker.args[3:], worker.said)
+
     def start(self, roles, *arguments, session=2):
         if session:
             arguments += ("--set", f"kafka.faust_adapter.SESSION_SECONDS={session}")
@@ -130,12 +139,8 @@ class Toy:
 
 @pytest.fixture
 def toy(services, store, tmp_path):
-    toy = Toy(services, store, tmp_path)
-    yield toy
-    for worker in toy.workers:
-        worker.kill()
-        worker.wait()
-        print(worker.args[3:], worker.said)
+    with Toy(services, store, tmp_path) as toy:
+        yield toy
 
 
 @pytest.fixture(scope="session")

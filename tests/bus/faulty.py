@@ -68,10 +68,20 @@ def hang():
     service.Agent = stuck
 
 
+def idle():
+    """Hold partitions, and read none."""
+    from pipeline.bus.delivery.runner import Runner
+
+    async def nothing(*_):
+        pass
+
+    Runner.handle = nothing
+
+
 def tampered(arguments):
     """Act on this module's options, and return the other arguments."""
     parser = argparse.ArgumentParser(allow_abbrev=False)
-    parser.add_argument("--die", choices=(*POINTS, "pause", "hang"))
+    parser.add_argument("--die", choices=(*POINTS, "pause", "hang", "idle"))
     parser.add_argument("--on")
     parser.add_argument("--set", action="append", default=[])
     options, others = parser.parse_known_args(arguments)
@@ -84,6 +94,8 @@ def tampered(arguments):
         setattr(module, constant, type(getattr(module, constant))(value))
     if options.die == "hang":
         hang()
+    elif options.die == "idle":
+        idle()
     elif options.die:
         die_at(options.die, options.on)
     return others

@@ -34,6 +34,8 @@ from pipeline.records.simulator import conn_log
 ROOT = Path(__file__).parents[2]
 SCRIPT = ROOT / "infra" / "services"
 
+long = pytest.mark.skipif(not os.environ.get("RAREPATH_LONG_TESTS"), reason="a long test")
+
 
 class Services:
     """Kafka and Redis in a folder of their own. `up` and `down` may name one of them."""
@@ -48,6 +50,13 @@ class Services:
 
     def down(self, *arguments):
         self._call("down", *arguments)
+
+    def changed(self, **settings):
+        """The same servers, reached with other settings. None takes one away."""
+        other = Services(self.folder)
+        given = self.variables | {f"RAREPATH_{name.upper()}": v for name, v in settings.items()}
+        other.variables = {name: str(value) for name, value in given.items() if value is not None}
+        return other
 
     def pids(self):
         return orjson.loads((self.folder / "services.json").read_bytes())["pids"]
@@ -152,12 +161,12 @@ class Cluster(ExitStack):
         assert (done.returncode == 0) == check, done.stderr
         return done
 
-    def start(self, *arguments, session=3):
+    def start(self, *arguments, session=3, verb="run"):
         """`rarepath run`, which here also takes the options of tests.bus.faulty."""
         if session:
             arguments += ("--set", f"kafka.faust_adapter.SESSION_SECONDS={session}")
         log = self.folder / f"{secrets.token_hex(4)}.log"
-        worker = Process("tests.bus.faulty", ["run", *arguments], self.environment, log)
+        worker = Process("tests.bus.faulty", [verb, *arguments], self.environment, log)
         self.workers.append(worker)
         self.callback(worker.wait)
         self.callback(worker.kill)

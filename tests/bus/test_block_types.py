@@ -28,13 +28,13 @@ def sent(store, trained, office):
     output.send("warm_up", records)
     send_assigned(models.load(trained), records, store.layout.epoch, output)
 
-    def batch(state):
-        frames = {name: [frame for frame, _ in each] for name, each in output.frames.items()}
+    def batch(state, *types):
+        frames = {name: [frame for frame, _ in output.frames[name]] for name in types}
         return [Batch(0, state, 0, frames=frames)]
 
     updater = UpdateAgent(store, models, lambda: 1)
-    updater.step(batch(updater.new_state(0)), output)
-    ScoreAgent(store, models).step(batch(None), output)
+    updater.step(batch(updater.new_state(0), "states"), output)
+    ScoreAgent(store, models).step(batch(None, "trajectories", "suspects"), output)
     return {name: each[0][0] for name, each in output.frames.items()}
 
 

@@ -1,9 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 import pytest
 
 from pipeline.bus.delivery import blocks, outbox
-from pipeline.bus.step import Output
+from pipeline.bus.delivery.partitions import BlockPartition
+from pipeline.bus.kafka.fetches import Fetched
+from pipeline.bus.redis.store import Claim, Progress
+from pipeline.bus.step import Agent, Output
 from pipeline.errors import RarepathError
 
 HEADER = blocks.Header("states", "connections:3", [1, 2, 3], 4.5)
@@ -71,3 +76,20 @@ def test_a_newer_block_is_refused():
 def test_a_cut_block_is_no_block(length):
     with pytest.raises(blocks.NotABlockError):
         blocks.decode("states", block(pl.DataFrame({"n": range(100)}))[:length])
+
+
+def test_a_block_that_is_cut_again_arrives_once_whether_or_not_it_had_arrived_whole():
+    output, frame = Output(), pl.DataFrame({"n": range(5000)})
+    output.send("trajectories", frame)
+    output.send("suspects", frame)
+    whole = outbox.encode_output(output, {"trajectories": 1}, "states:0", (1, 1), None)
+    pieces = list(outbox.cut_to(whole, 5000))
+    assert len(pieces) > 2
+    assert max(piece.size for piece in pieces) <= 5000
+    for sent in (pieces, whole[:1] + pieces, pieces[:2] + pieces):
+        agent, claim = Agent("trajectories", None), Claim("", "", 0, Progress())
+        partition = BlockPartition(agent, 0, claim, [])
+        messages = [SimpleNamespace(offset=n, value=each.value) for n, each in enumerate(sent)]
+        partition.add(Fetched(0, len(sent), messages), 0, Output())
+        frames = partition.take(0, 0).frames
+        assert [pl.concat(frames[name]).equals(frame) for name in output.frames] == [True] * 2

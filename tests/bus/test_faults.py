@@ -18,22 +18,22 @@ from pipeline.bus.topics import ROLE_OF, ROLES
 from pipeline.detector.settings import DetectorSettings
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
 from tests.bus.faulty import POINTS
-from tests.bus.rig import assert_same_scores, embedded, eventually, zeek_messages
+from tests.bus.rig import assert_same_scores, embedded, eventually, long, zeek_messages
 
 NOISY = 10_000  # a budget at which alerts keep coming, so that the grouper has work to lose
 EAGER = ("--refresh", 100, "--set", "agents.learner.SOONEST=0.5")
 
 
 @contextmanager
-def under_load(cluster):
-    """Send 500 messages a second. Yields the lists of their values and of their places."""
+def under_load(cluster, burst=50):
+    """Send ten bursts a second. Yields the lists of their values and of their places."""
     scans = [Attack("scan", day * DAY + 11 * HOUR, day % 30, 60) for day in range(100)]
     traffic = (m for flows in simulate(Office(30, 100, 4), scans) for m in zeek_messages(flows))
     values, places, done = [], [], threading.Event()
 
     def stream():
         while not done.wait(0.1):
-            messages = list(islice(traffic, 50))
+            messages = list(islice(traffic, burst))
             places.extend(cluster.send(messages))
             values.extend(value for _, value in messages)
 
@@ -166,6 +166,7 @@ def test_the_stream_outlasts_bad_messages_and_its_servers(cluster, services, off
     assert live.threshold == before.threshold
 
 
+@long
 def test_work_resumes_within_20_seconds_of_a_kill(cluster, office, model_file):
     cluster.call("init", "--model", model_file, "--partitions", 2)
     messages = zeek_messages(office.attacked[:2000])

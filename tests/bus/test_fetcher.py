@@ -141,8 +141,8 @@ def test_a_refusal_or_a_damaged_batch_is_an_error():
     refusing.errors[0] = errors.TopicAuthorizationFailedError
     damaged.append(0, [b"value"])
     damaged.batches[0] = [(1, damaged.batches[0][0][1].replace(b"value", b"VALUE"))]
-    for brokers, name in ((refusing, "Authorization"), (damaged, "Corrupt")):
-        with pytest.raises(RarepathError, match=f"cannot read the topic topic: .*{name}"):
+    for brokers, name in ((refusing, "Read on the topic"), (damaged, "cannot read.*Corrupt")):
+        with pytest.raises(RarepathError, match=name):
             asyncio.run(reader(brokers)({0: 0}))
 
 

@@ -1,13 +1,23 @@
+import time
+
 import polars as pl
+import pytest
 
 from pipeline.bus.agents import learner
 from pipeline.bus.agents.assign import AssignAgent
+from pipeline.bus.agents.columns import stamped
 from pipeline.bus.agents.learner import LearnerAgent, LearnerState
 from pipeline.bus.delivery.partitions import Journal
 from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.scoring import SCORED
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 from pipeline.detector.learning import warm_up
+from pipeline.detector.model.archive import unpack
+from pipeline.detector.model.version import Model
 from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.stages.assign import assign
+from pipeline.detector.stages.update import update
+from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
 
 
@@ -49,3 +59,22 @@ def test_input_does_not_wait_for_ever_for_an_offer_that_was_lost(store, monkeypa
     monkeypatch.setattr(learner, "OFFER_SECONDS", 0)
     publisher.step(tick, output)
     assert output.increments["warm_up"]["settled"] == 50
+
+
+@pytest.mark.parametrize("rolled_back", [False, True])
+def test_a_rollback_drops_the_samples_that_wait(store, trained, office, monkeypatch, rolled_back):
+    monkeypatch.setattr(learner, "SOONEST", 0)
+    models, output = Models(store), Output()
+    model = models.load(trained)
+    assigned = stamped(assign(model, office.attacked[:3000]), store.layout.epoch, model)
+    samples = update(model, Tracker(model), assigned, learning=True).samples
+    agent = LearnerAgent(store, models, DetectorSettings(refresh=1))
+    state = agent.new_state(0)
+    agent.step([Batch(0, state, time.time(), frames={"samples": [samples]})], Output())
+    if rolled_back:
+        model = models.load(trained)
+    store.redis.hset(store.key("counters"), "learned", 1)
+    store.redis.hset(store.key(SCORED), "0", model.version)
+    agent.step([Batch(0, state, time.time())], output)
+    published = unpack(Model, output.values[f"model:{model.version + 1}"], "")
+    assert (published.age == model.age) == rolled_back

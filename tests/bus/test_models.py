@@ -6,7 +6,8 @@ import pytest
 
 from pipeline.bus.agents.columns import by_version
 from pipeline.bus.redis import models, transitions, worker_registry
-from pipeline.bus.redis.models import CATALOGUE, Catalogue, Models, publication
+from pipeline.bus.redis.models import CATALOGUE, RELATIONS, Catalogue, Models, publication
+from pipeline.bus.redis.scoring import SCORED, SENT, version_in_use
 from pipeline.bus.redis.store import Progress, StaleError, Write
 from pipeline.bus.redis.transitions import TRANSITIONS, count_transitions, take_transitions
 from pipeline.bus.redis.worker_registry import Membership, members
@@ -40,6 +41,53 @@ def test_versions_and_snapshots_are_bounded(trained, monkeypatch):
         *(f"model:{version}" for version in range(169, 201)),
         *(f"snapshot:{version}" for version in snapshots),
     }
+
+
+@pytest.mark.parametrize(
+    ("loaded_on", "now", "expected"),
+    [(3.5, 3.75, 3.25), (3.5, 4.25, 3.25), (3.5, 6, 3.25), (None, 4.25, 3), (3.5, 20.75, 20)],
+)
+def test_a_plain_rollback_goes_behind_a_load_and_behind_midnight(
+    trained, monkeypatch, loaded_on, now, expected
+):
+    monkeypatch.setattr(models, "pack", lambda content: b"packed")
+    catalogue = None
+    for version in range(1, int(now * 4) + 1):  # four a day
+        checkpoint = replace(trained, model=replace(trained.model, version=version))
+        replaced = trained if version / 4 == loaded_on else None
+        writes = publication(catalogue, checkpoint, version * DAY / 4, replaced)
+        catalogue = Catalogue.parse(writes[CATALOGUE])
+    assert catalogue.last_trusted().version / 4 == expected
+
+
+def test_relations_are_written_and_indexed_only_when_they_change(store, trained):
+    def publish(relations, **options):
+        model = replace(trained.model, version=shelf.live().version + 1, relations=relations)
+        output = Output()
+        output.values = publication(shelf.catalogue(), replace(trained, model=model), 0, **options)
+        commit(store, output)
+        return output.values.keys()
+
+    shelf, whole = Models(store), trained.model.relations
+    first = shelf.load(trained).version
+    read = shelf.live().relations
+    assert RELATIONS not in publish(whole, same_relations=True)
+    assert shelf.live().relations is read
+    assert RELATIONS in publish(replace(whole, table=whole.table[:5]))
+    for model in (shelf.live(), shelf.version(first), shelf.checkpoint().model):
+        assert model.relations.table.equals(whole.table[:5])
+    assert shelf.snapshot(first).model.relations.table.equals(whole.table)
+    assert Models(store, relations=False).live().relations.table.is_empty()
+
+
+def test_the_slowest_scorer_that_has_work_holds_the_learner_back(store):
+    def in_use(sent, scored):
+        store.redis.hset(store.key(SENT), mapping=dict(enumerate(sent)))
+        store.redis.hset(store.key(SCORED), mapping=dict(enumerate(scored)))
+        return version_in_use(store)
+
+    assert in_use(sent=[40, 39, 2], scored=[40, 20, 2]) == 20
+    assert in_use(sent=[40, 39, 2], scored=[40, 39, 2]) == 40
 
 
 def test_a_load_and_the_learner_cannot_overwrite_each_other(store, trained):

@@ -9,9 +9,10 @@ import polars as pl
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from pipeline.bus.operations.status import warnings
 from pipeline.detector.model_file import load_model
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
-from tests.bus.rig import ROOT, Cluster, eventually, free_port, zeek_messages
+from tests.bus.rig import ROOT, Cluster, eventually, free_port, long, zeek_messages
 
 OFFICE = Office(hosts=30, days=30, seed=3)
 
@@ -158,6 +159,7 @@ def test_health_fails_while_an_agent_is_stuck(cluster, office, model_file):
     cluster.send(zeek_messages(office.clean[:10]))
     eventually(lambda: get(port, "/healthz")[0] == 503)
     assert "has not moved" in get(port, "/healthz")[1]
+    eventually(lambda: "has not moved" in "".join(warnings(cluster.status())))
 
 
 def test_the_verbs_work_over_tls_and_show_no_password(
@@ -175,3 +177,29 @@ def test_the_verbs_work_over_tls_and_show_no_password(
     assert hosts(map(json.loads, alerts.splitlines())) == {OFFICE.address(1)}
     assert "rarepath_scored_total" in said
     assert secure_services.variables["RAREPATH_KAFKA_PASSWORD"] not in said
+
+
+@long
+def test_the_lag_is_true_and_a_new_scorer_shares_a_backlog(cluster, office, model_file):
+    def lags():
+        families = text_string_to_metric_families(get(port, "/metrics")[1])
+        found = (s for family in families for s in family.samples if s.name == "rarepath_lag")
+        return {sample.labels["topic"]: sample.value for sample in found}
+
+    cluster.call("init", "--model", model_file, "--partitions", 4)
+    port, messages = free_port(), zeek_messages(office.clean[:4000])
+    cluster.start("--role", "update", "--frozen", "--metrics-port", port)
+    cluster.send(messages[:500])
+    assert eventually(lags)["connections"] == 500
+    cluster.start("--role", "assign", "--frozen")
+    for start in range(500, 4000, 500):
+        eventually(lambda: lags()["connections"] == lags()["states"] == 0)
+        cluster.send(messages[start : start + 500])
+    eventually(lambda: lags()["connections"] == lags()["states"] == 0)
+    assert lags()["trajectories"] == len(cluster.raw("trajectories")) >= 8
+
+    # The first is stuck, so whatever is scored is the work of the one that was added.
+    cluster.start("--role", "score", "--frozen", "--die", "idle").says("score is running")
+    cluster.start("--role", "score", "--frozen")
+    eventually(lambda: cluster.count("scored") >= len(messages) / 4)
+    assert cluster.count("scored") < len(messages)

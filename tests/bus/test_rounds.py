@@ -3,8 +3,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import polars as pl
+
+from pipeline.bus.delivery import blocks
 from pipeline.bus.delivery.merging import STRAGGLING
-from pipeline.bus.delivery.runner import MESSAGES, InputRunner
+from pipeline.bus.delivery.runner import MESSAGES, BlockRunner, InputRunner
 from pipeline.bus.kafka.fetches import Fetch, Fetched
 from pipeline.bus.step import Agent
 from pipeline.bus.topics import INPUT
@@ -12,6 +15,9 @@ from pipeline.bus.topics import INPUT
 
 async def group_offsets(topic, partitions):
     return dict.fromkeys(partitions, -1)
+
+
+APP = SimpleNamespace(group_offsets=group_offsets, limit=blocks.MESSAGE_LIMIT)
 
 
 def test_waiting_for_the_thread_does_not_count_as_waiting_for_stragglers(store):
@@ -22,7 +28,7 @@ def test_waiting_for_the_thread_does_not_count_as_waiting_for_stragglers(store):
     taken = []
     agent = Agent(INPUT, lambda batches, _: taken.extend(m for b in batches for m in b.messages))
     with ThreadPoolExecutor(1) as steps:
-        runner = InputRunner(agent, store, SimpleNamespace(group_offsets=group_offsets), steps)
+        runner = InputRunner(agent, store, APP, steps)
         unkeyed = SimpleNamespace(offset=0, timestamp=int(time.time() * 1000), key=None, value=b"")
         steps.submit(time.sleep, STRAGGLING + 0.1)
         asyncio.run(runner.handle(fetch([unkeyed], 0)))
@@ -32,11 +38,20 @@ def test_waiting_for_the_thread_does_not_count_as_waiting_for_stragglers(store):
 
 
 def test_silent_partitions_leave_the_room_of_a_round_to_the_others(store):
-    runner = InputRunner(
-        Agent(INPUT, lambda *_: None), store, SimpleNamespace(group_offsets=group_offsets), None
-    )
+    runner = InputRunner(Agent(INPUT, lambda *_: None), store, APP, None)
     message = SimpleNamespace(offset=0, timestamp=0, key=b"host", value=b"")
     parts = {0: Fetched(0, 1, [message], behind=False), 1: Fetched(0, 0, behind=False)}
     asyncio.run(runner.handle(Fetch(frozenset(parts), parts)))
     sizes = {partition: want.size for partition, want in runner.request().wants.items()}
     assert sizes == {0: MESSAGES.size, 1: MESSAGES.size // 2}
+
+
+def test_in_a_backlog_of_blocks_the_partition_that_is_ahead_waits(store):
+    def part(producer, watermark):
+        header = blocks.Header("trajectories", producer, [1], watermark)
+        [body] = blocks.split(pl.DataFrame({"n": [1]}))
+        return Fetched(0, 1, [SimpleNamespace(offset=0, value=blocks.encode(header, body))])
+
+    runner = BlockRunner(Agent("trajectories", lambda *_: None), store, APP, None)
+    asyncio.run(runner.handle(Fetch(frozenset((0, 1)), {0: part("a", 20.0), 1: part("b", 10.0)})))
+    assert [want.size > 0 for want in runner.request().wants.values()] == [False, True]

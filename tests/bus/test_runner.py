@@ -8,9 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import orjson
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.admin import ConfigResource
 
 from pipeline.bus.delivery.runner import IDLE_WAIT
 from pipeline.bus.kafka.connections import kafka_client
+from pipeline.bus.kafka.metadata import message_limits
 from pipeline.bus.operations.namespace import initialise
 from pipeline.bus.redis.store import Store
 from pipeline.errors import RarepathError
@@ -129,6 +131,22 @@ def test_workers_wait_for_servers_that_are_away_or_full(toy, services, redis):
     toy.send(100)
     toy.assert_exact()
     worker.says(f"Kafka at {toy.settings.kafka} is back")
+
+
+def test_blocks_follow_the_topics_limit_even_those_of_an_outbox(toy, admin):
+    worker = toy.start("assign")
+    worker.says("assign is running")
+    for topic in ("states", "scores"):
+        name = f"{toy.settings.namespace}.{topic}"
+        admin.alter_configs([ConfigResource("TOPIC", name, {"max.message.bytes": "4000"})])
+        toy.until(lambda: message_limits(admin, [name]) == {name: 4000})  # noqa: B023
+    worker.send_signal(signal.SIGSTOP)  # so that it finds a large round
+    toy.send(6000)
+    worker.send_signal(signal.SIGCONT)
+    worker.fails_with("takes smaller messages")
+    toy.send(3000)
+    toy.start("assign,update")
+    toy.assert_exact()
 
 
 def test_a_redis_that_went_back_or_was_emptied_stops_the_worker(toy, admin, redis, settings):

@@ -6,6 +6,7 @@ from pipeline.errors import RarepathError
 
 SECRET = "hunter2"
 LOGIN = {"kafka_username": "sensor", "kafka_password": SECRET}
+OAUTH = {"kafka_mechanism": "OAUTHBEARER"}
 
 
 @pytest.mark.parametrize(
@@ -22,6 +23,13 @@ LOGIN = {"kafka_username": "sensor", "kafka_password": SECRET}
         ({"redis": f"rediss://{SECRET}#@cache.invalid"}, "escape"),
         ({"redis": "cache.invalid:6379"}, "redis://"),
         ({"redis_ca": __file__}, "rediss://"),
+        ({"kafka_mechanism": "OAUTHBEARER"}, "one of kafka_token_file"),
+        ({"kafka_token_file": __file__}, "OAUTHBEARER"),
+        (OAUTH | {"kafka_token_file": __file__, "kafka_tls": False}, "plain text"),
+        (OAUTH | LOGIN | {"kafka_token_url": "http://issuer.invalid"}, "plain text"),
+        (OAUTH | {"kafka_token_url": "https://issuer.invalid"}, "client's id"),
+        ({"redis_sentinels": "sentinel.invalid"}, "host:port"),
+        ({"redis_sentinels": "sentinel.invalid:26379", "redis_password": SECRET}, "plain text"),
         ({"namespace": "a:b"}, "namespace"),
     ],
 )

@@ -10,6 +10,8 @@ from redis import ResponseError
 from pipeline.bus.delivery.merging import LEAD, Pacer
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.operations.namespace import initialise, lag
+from pipeline.bus.operations.status import status
+from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import VERSION, FencedError, Progress, Store, Write
 from pipeline.errors import RarepathError
 
@@ -67,6 +69,29 @@ def test_reading_starts_where_init_was_told(services, admin, redis, settings):
     for start, unread in (("earliest", 3), ("latest", 0), (between, 2)):
         own = services.settings(input_topic=topic, partitions=1)
         assert lag(admin, initialise(admin, redis, own, start))["connections"] == unread
+
+
+def test_a_wrong_input_topic_is_refused_or_can_be_corrected(services, admin, redis, settings):
+    def init(topic):
+        own = services.settings(namespace=settings.namespace, input_topic=topic, partitions=1)
+        return initialise(admin, redis, own)
+
+    typo, wrong, right = (f"{settings.namespace}-{name}" for name in ("zeke", "syslog", "zeek"))
+    admin.create_topics({t: {"num_partitions": 1} for t in (wrong, right)}, wait_for_metadata=True)
+    with pytest.raises(RarepathError, match=f"has no topic '{typo}'"):
+        init(typo)
+    assert not [topic for topic in admin.list_topics() if topic.startswith(f"{typo[:-5]}.")]
+    assert typo not in admin.list_topics()
+
+    store = init(wrong)
+    rejected = Write("HINCRBY", "counters", {"rejected": "7"})
+    store.commit([(store.claim("connections", 0)[0], Progress(7))], [rejected])
+    store = init(right)
+    assert status(admin, init(None), Models(store))["input_topic"] == right
+    assert store.progress("connections", 0).offset == 0
+    store.commit([(store.claim("connections", 0)[0], Progress(5))], [ADD])
+    with pytest.raises(RarepathError, match="has read records"):
+        init(wrong)
 
 
 def test_a_worker_runs_only_a_few_rounds_ahead_of_another(store):

@@ -9,7 +9,7 @@ from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 
 
 @pytest.mark.parametrize("count", [500, update.FEW + 1])
-@pytest.mark.parametrize(("scorers", "used"), [(0, 3), (1, 1), (2, 2), (5, 3)])
+@pytest.mark.parametrize(("scorers", "used"), [(0, 1), (1, 1), (2, 2), (5, 3)])
 def test_a_round_is_shared_out_over_one_partition_a_scorer(
     store, trained, office, count, scorers, used
 ):
@@ -30,3 +30,17 @@ def test_a_round_is_shared_out_over_one_partition_a_scorer(
     assert sorted(shares) == list(range(used))
     assert sorted(offset for share in shares.values() for offset in share) == list(range(count))
     assert max(map(len, shares.values())) < 1.6 * count / used
+
+
+def test_rounds_take_the_partitions_in_turn_so_that_a_backlog_can_be_shared(store, trained, office):
+    models, assigned, used = Models(store), Output(), []
+    origins = {"partition": 0, "offset": pl.row_index(), MESSAGE_TIME: 0.0, "backlog": False}
+    records = office.clean[:50].with_columns(**origins)
+    send_assigned(models.load(trained), records, store.layout.epoch, assigned)
+    updater = update.UpdateAgent(store, models, lambda: 1)
+    batch = Batch(0, updater.new_state(0), 0, frames={"states": [assigned.frames["states"][0][0]]})
+    for _ in range(4):
+        updater.step([batch], output := Output())
+        sent = outbox.encode_output(output, store.layout.partitions, "states:0", (1, 1), None)
+        used += {each.partition for each in sent if each.topic == "trajectories"}
+    assert used == [0, 1, 2, 0]

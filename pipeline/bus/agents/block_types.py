@@ -13,7 +13,7 @@ from pipeline.bus.redis.models import Models
 from pipeline.bus.step import MESSAGE_TIME
 from pipeline.columns import without
 from pipeline.detector.alerting import alert_columns
-from pipeline.detector.evidence import CAUSES
+from pipeline.detector.evidence import CAUSES, EVIDENCE
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.withholding import SAMPLE_DEFAULTS
 from pipeline.detector.stages.assign import assign
@@ -23,6 +23,7 @@ from pipeline.signals.registry import QUOTED, SIGNALS
 ARRIVAL = (MESSAGE_TIME, "backlog")
 VERDICTS = ("opens", "watched", "settled")  # of `update`, by which the grouper correlates hosts
 SIGHTING = ("sighting", "answers")  # null in the flows of a block that has sightings too
+SUMMED = "summed"  # in a block of format 1: all its evidence, yet to be divided by the threshold
 SPENT = ("src_local", "dst_local", "host")  # columns that no stage after `assign` reads
 
 
@@ -40,6 +41,7 @@ _UNSEARCHED = {
     **dict.fromkeys(QUOTED, pl.lit(0, pl.Float32)),
     "peer_clients": pl.lit(0, pl.Int32),
     "peer_first_seen": pl.lit(None, pl.Float64),
+    "excuse": pl.lit(0, pl.Float32),
     "opens": pl.lit(True),
     "carried": pl.lit(0, pl.Float32),
     **dict.fromkeys(("turned", "watched", "settled"), pl.lit(False)),
@@ -106,6 +108,18 @@ def _states(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
     return both[order].select(*flows.columns, *SIGHTING)
 
 
+def _weighed(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+    """Give a summed score to the record's cause. The sum's threshold is now that of novelty."""
+    evidence = pl.col(SUMMED) / model.signal_thresholds["novelty"]
+    if "score" in frame:  # it was flagged
+        evidence = evidence.clip(lower_bound=1)
+    cause = pl.col("cause").cast(pl.String) if "cause" in frame else pl.lit("novelty")
+    columns = {f"evidence_{n}": (evidence * (cause == n)).cast(pl.Float32) for n in EVIDENCE}
+    if "score" in frame and model.settings.score == "default":
+        columns["score"] = evidence
+    return frame.with_columns(**columns)
+
+
 _TYPES: dict[str, Callable[[Model, pl.DataFrame], pl.DataFrame]] = {
     "states": _states,
     "samples": lambda model, frame: _assigned(model, frame, SAMPLE_DEFAULTS),
@@ -128,7 +142,7 @@ class BlockReader:
         if block_type == "warm_up":
             today = as_read(frame)
         elif model := self._models.live():
-            today = _TYPES[block_type](model, frame)
+            today = _TYPES[block_type](model, _weighed(model, frame) if SUMMED in frame else frame)
         else:
             return frame  # Redis was emptied, so its agent drops it
         if dict(today.schema) == dict(frame.schema):

@@ -8,7 +8,6 @@ import polars as pl
 
 from pipeline.bus.agents import block_types
 from pipeline.bus.agents.assign import SENSOR, WARM_UP, send_assigned
-from pipeline.bus.agents.score import SCORING
 from pipeline.bus.delivery import blocks
 from pipeline.bus.redis.models import (
     CATALOGUE,
@@ -18,6 +17,7 @@ from pipeline.bus.redis.models import (
     adjustable,
     publication,
 )
+from pipeline.bus.redis.scoring import version_in_use
 from pipeline.bus.redis.store import Store
 from pipeline.bus.redis.transitions import take_transitions
 from pipeline.bus.redis.undone_habits import UNDONE_HABITS, with_undone
@@ -180,9 +180,11 @@ class LearnerAgent:
         if new < state.learner.model.settings.refresh and waited < LATEST:
             return None
         # Counts wait in Redis for as long as `score` needs versions that would be pushed out.
-        if catalogue.version - int(self._store.get(SCORING) or 0) >= KEPT_VERSIONS // 2:
+        if catalogue.version - version_in_use(self._store) >= KEPT_VERSIONS // 2:
             return None
-        samples, state.samples = state.samples, []
+        # What was sampled under a model that has since been replaced goes with it.
+        samples = [part.filter(pl.col("version") >= catalogue.loaded) for part in state.samples]
+        state.samples = []
         model = state.learner.learn(take_transitions(self._store, output), samples)
         output.set(COUNTED, b"%d" % counted)
         # A flag holds for as long as the workers are given it, and does not enter the model.

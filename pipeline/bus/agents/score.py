@@ -1,6 +1,7 @@
 """The agent on the trajectories topic: it searches, and gives each record its score."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -8,11 +9,11 @@ import polars as pl
 from pipeline.bus.agents import block_types
 from pipeline.bus.agents.columns import SOURCE, by_version, named_versions, stamped
 from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.scoring import SCORED, note_version
 from pipeline.bus.redis.store import Store
-from pipeline.bus.step import Batch, Output, received
+from pipeline.bus.step import MESSAGE_TIME, Batch, Output, received
 from pipeline.detector.stages.score import MEASURES, score
 
-SCORING = "scoring"  # the version of the last records that were scored
 PUBLISHED = (*SOURCE, "entity", "state", "model_version", "score", "flagged", *MEASURES)
 
 
@@ -23,6 +24,9 @@ class ScoreAgent:
     def step(self, batches: list[Batch], output: Output) -> None:
         for frame in (*received(batches, "trajectories"), *received(batches, "suspects")):
             self._score(frame, output)
+        for batch in batches:
+            latest = max(part["version"].to_numpy().max() for part in chain(*batch.frames.values()))
+            note_version(SCORED, [batch.partition], latest, output)
 
     def _score(self, trajectories: pl.DataFrame, output: Output) -> None:
         epoch = self._store.layout.epoch
@@ -31,11 +35,11 @@ class ScoreAgent:
             scored = score(model, rows)
             notable = flagged = scored["flagged"].to_numpy()
             output.count(scored=len(scored), flagged=int(flagged.sum()))
-            output.set(SCORING, b"%d" % model.version)
             if "watched" in scored:
                 notable = flagged | scored["watched"].to_numpy()
             if notable.any():
                 told = scored[block_types.flagged(model)][np.flatnonzero(notable)]
+                told = told.sort(MESSAGE_TIME, maintain_order=True)  # from several partitions
                 output.send("flagged", stamped(told, epoch, model))
             if self._store.settings.publish_scores:
                 output.publish("scores", _messages(scored))

@@ -3,6 +3,7 @@
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -14,6 +15,7 @@ from pipeline.bus.agents.naming import assigned_anew, joined
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
 from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.scoring import SENT, note_version
 from pipeline.bus.redis.store import Store
 from pipeline.bus.redis.transitions import count_transitions
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output, received
@@ -64,10 +66,9 @@ class Entities:
         return None if anew else names + (changes and LOADED.pack(self._loaded) + changes)
 
     def apply(self, data: bytes) -> None:
-        if data.startswith(NAMES_FOLLOW):
-            end = NAMES.size + NAMES.unpack_from(data)[1]
-            self.names.apply(data[NAMES.size : end])
-            data = data[end:]
+        names, data = unframed(data)
+        if names:
+            self.names.apply(names)
         if data:
             [self._loaded] = LOADED.unpack_from(data)
             self._updater.tracker().apply(data[LOADED.size :])
@@ -77,12 +78,21 @@ def _framed(names: bytes) -> bytes:
     return names and NAMES.pack(NAMES_FOLLOW, len(names)) + names
 
 
+def unframed(entry: bytes) -> tuple[bytes, bytes]:
+    """The names in an entry of the journal, and the rest."""
+    if not entry.startswith(NAMES_FOLLOW):
+        return b"", entry
+    end = NAMES.size + NAMES.unpack_from(entry)[1]
+    return entry[NAMES.size : end], entry[end:]
+
+
 class UpdateAgent:
     def __init__(self, store: Store, models: Models, scorers: Callable[[], int]) -> None:
         self._store, self._models, self._scorers = store, models, scorers
         self._allow_store = RedisAllowStore(store)
         self._tracker: Tracker | None = None
         self._shards: Sequence[int] = range(SHARDS)
+        self._rounds = count()
 
     def is_tracking(self) -> bool:
         return self._tracker is not None
@@ -167,9 +177,12 @@ class UpdateAgent:
     def _send(self, model: Model, trajectories: pl.DataFrame, output: Output) -> None:
         """Only the records that the grouper may get take along what alerts say."""
         partitions = self._store.layout.partitions["trajectories"]
-        # Blocks are dear. Kafka deals partitions out in turn, so each scorer has one of the first.
-        shards = _by_start_state(trajectories, partitions) % partitions
-        shards %= self._scorers() or partitions
+        # Blocks are dear, so a round uses one partition of each scorer; Kafka deals them out in
+        # turn. The next round takes the next ones, so that a new scorer can share a backlog.
+        scorers = min(self._scorers() or 1, partitions)
+        shards = _by_start_state(trajectories, partitions) % partitions % scorers
+        shards += scorers * (next(self._rounds) % (partitions // scorers))
+        note_version(SENT, np.flatnonzero(np.bincount(shards)).tolist(), model.version, output)
         notable = (trajectories["episode"].to_numpy() != 0) | trajectories["watched"].to_numpy()
         suspects = block_types.suspects(model, trajectories)
         if len(trajectories) < FEW and notable.any():

@@ -16,8 +16,8 @@ VERSION = len(STEPS) + 1
 MAGIC = b"RPB"
 # magic, version, bytes of the frame in memory, bytes of the header, CRC-32 of header and frame
 PREFIX = struct.Struct("<3sBQHI")
-MESSAGE_LIMIT = 950_000  # bytes; a broker's default is 1 MiB, framing included
-BODY_LIMIT = MESSAGE_LIMIT - 1000
+MESSAGE_LIMIT = 950_000  # bytes, on a topic that takes more too
+FRAMING = 500  # bytes at most that a header adds to a body, or Kafka to a message
 SHRINKS_TO = 0.5  # a guess at packing, which saves a large frame from being packed twice
 
 
@@ -47,17 +47,17 @@ def unpack(data: bytes) -> pl.DataFrame:
     return pl.read_ipc_stream(io.BytesIO(data))
 
 
-def split(frame: pl.DataFrame) -> Iterator[Body]:
+def split(frame: pl.DataFrame, limit: int = MESSAGE_LIMIT) -> Iterator[Body]:
     """Cut a frame, in order, into bodies that fit a message. Only a single row may not fit."""
-    size = int(frame.estimated_size())
+    size, room = int(frame.estimated_size()), limit - FRAMING
     length = size * SHRINKS_TO
-    if length <= BODY_LIMIT or frame.height == 1:
+    if length <= room or frame.height == 1:
         length = len(data := pack(frame))
-        if length <= BODY_LIMIT or frame.height == 1:
+        if length <= room or frame.height == 1:
             yield Body(data, size)
             return
-    for piece in frame.iter_slices(max(1, int(frame.height * 0.8 * BODY_LIMIT / length))):
-        yield from split(piece)
+    for piece in frame.iter_slices(max(1, int(frame.height * 0.8 * room / length))):
+        yield from split(piece, limit)
 
 
 def encode(header: Header, body: Body) -> bytes:

@@ -12,19 +12,28 @@ The order of a commit, and what becomes of a crash after each step:
 """
 
 import asyncio
+import logging
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
 
-from aiokafka.errors import KafkaError
+from aiokafka.errors import (
+    BrokerResponseError,
+    KafkaError,
+    MessageSizeTooLargeError,
+    RecordListTooLargeError,
+    TopicAuthorizationFailedError,
+)
 from faust.exceptions import ProducerSendError
 from redis import RedisError
 
 from pipeline.bus.delivery import outbox
 from pipeline.bus.delivery.outbox import OutgoingMessage
 from pipeline.bus.delivery.partitions import OwnedPartition, journal_writes
+from pipeline.bus.kafka.connections import denied
 from pipeline.bus.kafka.faust_adapter import RoleApp
 from pipeline.bus.outage import Outage
+from pipeline.bus.redis.connection import can_pass, failure
 from pipeline.bus.redis.store import HOW_TO_RECOVER, Claim, Progress, Store, Write
 from pipeline.bus.step import Output
 from pipeline.bus.topics import topic_name
@@ -33,6 +42,7 @@ from pipeline.errors import RarepathError
 RETRY_SECONDS = 0.5
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 class Commit(NamedTuple):
@@ -60,7 +70,7 @@ class Committer:
                 f"{claim.progress.offset}, but it was read to {group_offset}. {HOW_TO_RECOVER}"
             )
         if (key := claim.progress.outbox) and (left := await self.stored(self._store.get, key)):
-            await self._send(outbox.unpack(left), key)
+            await self._send(await self._refitted(outbox.unpack(left), key), key)
         return claim, entries
 
     def plan(
@@ -82,7 +92,9 @@ class Committer:
         # The first partition numbers the blocks for all of them.
         first, layout = moves[0][0], self._store.layout
         number = (layout.epoch, first.commits + 1)
-        messages = outbox.encode_output(output, layout.partitions, first.name, number, watermark)
+        messages = outbox.encode_output(
+            output, layout.partitions, first.name, number, watermark, self._app.limit
+        )
         key = f"outbox:{first.name}:{first.commits + 1}" if messages else None
         if key:
             writes.append(Write("SET", key, outbox.pack(messages)))
@@ -103,16 +115,33 @@ class Committer:
             await self._send(commit.messages, commit.outbox_key)
 
     async def stored(self, call: Callable[..., T], *arguments: Any) -> T:
-        """Call Redis until it answers."""
+        """Call Redis until it answers, or refuses for good."""
         while True:
             try:
                 answer = await asyncio.to_thread(call, *arguments)
             except RedisError as error:
-                self.redis_outage.begin(error)
-                await asyncio.sleep(RETRY_SECONDS)
+                await self.wait_out(error)
             else:
                 self.redis_outage.end()
                 return answer
+
+    async def wait_out(self, error: RedisError) -> None:
+        if not can_pass(error):
+            raise failure(self._store.settings, error) from None
+        self.redis_outage.begin(error)
+        await asyncio.sleep(RETRY_SECONDS)
+
+    async def _refitted(self, left: list[OutgoingMessage], key: str) -> list[OutgoingMessage]:
+        """The outbox under today's limit. It is stored first, so all owners send the same."""
+        limit = self._app.limit
+        if all(message.size <= limit for message in left):
+            return left
+        pieces = list(outbox.cut_to(left, limit))
+        fitting = [message for message in pieces if message.size <= limit]
+        if oversized := len(pieces) - len(fitting):
+            log.error("%s: dropped %d rows or messages too large for Kafka", key, oversized)
+        await self.stored(self._store.replace_outbox, key, outbox.pack(fitting), oversized)
+        return fitting
 
     async def _send(self, messages: list[OutgoingMessage], outbox_key: str) -> None:
         for batch in outbox.ordered_batches(messages):
@@ -121,10 +150,24 @@ class Committer:
                     await self._deliver(batch)
                     break
                 except (KafkaError, ProducerSendError) as error:
-                    self.kafka_outage.begin(f"cannot send: {error.__cause__ or error!r}")
+                    cause = error.__cause__ if isinstance(error, ProducerSendError) else error
+                    if isinstance(cause, BrokerResponseError) and not cause.retriable:
+                        raise self._refusal(cause, batch) from None
+                    self.kafka_outage.begin(f"cannot send: {cause or error!r}")
                     await asyncio.sleep(RETRY_SECONDS)
         self.kafka_outage.end()
         await self.stored(self._store.redis.delete, self._store.key(outbox_key))
+
+    def _refusal(self, error: BrokerResponseError, batch: list[OutgoingMessage]) -> RarepathError:
+        topics = " or ".join(sorted({topic_name(self._store.settings, m.topic) for m in batch}))
+        if isinstance(error, TopicAuthorizationFailedError):
+            return denied(f"Write on the topic {topics}")
+        if isinstance(error, MessageSizeTooLargeError | RecordListTooLargeError):
+            return RarepathError(
+                f"the topic {topics} takes smaller messages than {self._app.limit:,} bytes. Start "
+                "this worker again: with DescribeConfigs on the topic, it will read the limit"
+            )
+        return RarepathError(f"Kafka refuses messages for the topic {topics}: {error!r}")
 
     async def _deliver(self, batch: list[OutgoingMessage]) -> None:
         names = {topic: topic_name(self._store.settings, topic) for topic, *_ in batch}

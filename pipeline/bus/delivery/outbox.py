@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -26,6 +27,10 @@ class OutgoingMessage(NamedTuple):
     key: bytes | None
     value: bytes
 
+    @property
+    def size(self) -> int:
+        return len(self.value) + len(self.key or b"")
+
 
 def encode_output(
     output: Output,
@@ -33,12 +38,13 @@ def encode_output(
     producer: str,
     commit: tuple[int, int],
     watermark: float | None,
+    limit: int = blocks.MESSAGE_LIMIT,
 ) -> list[OutgoingMessage]:
     """Turn a step's frames into numbered blocks. What no broker would take is counted instead."""
     messages: list[OutgoingMessage] = []
     for block_type, sent in output.frames.items():
         topic = TOPIC_OF.get(block_type, block_type)
-        for partition, bodies in _bodies(sent, partitions[topic]).items():
+        for partition, bodies in _bodies(sent, partitions[topic], limit).items():
             for body in bodies:
                 last = body is bodies[-1]  # the watermark holds only once all have arrived
                 number = [*commit, len(messages)]
@@ -49,18 +55,16 @@ def encode_output(
     messages += (OutgoingMessage(topic, None, key, value) for topic, key, value in output.messages)
     if unknown := {topic for topic, _, _ in output.messages}.difference(PUBLIC):
         raise ValueError(f"not public topics: {unknown}")
-    fitting = [
-        message
-        for message in messages
-        if len(message.value) + len(message.key or b"") <= blocks.MESSAGE_LIMIT
-    ]
+    fitting = [message for message in messages if message.size <= limit]
     if oversized := len(messages) - len(fitting):
         log.error("%s: dropped %d rows or messages too large for Kafka", producer, oversized)
         output.count(oversized=oversized)
     return fitting
 
 
-def _bodies(sent: list[tuple[pl.DataFrame, Integers]], count: int) -> dict[int, list[blocks.Body]]:
+def _bodies(
+    sent: list[tuple[pl.DataFrame, Integers]], count: int, limit: int
+) -> dict[int, list[blocks.Body]]:
     bodies: dict[int, list[blocks.Body]] = {}
     for _, alike in groupby(sent, key=lambda pair: pair[0].dtypes):
         frames, shards = zip(*alike, strict=True)
@@ -70,8 +74,22 @@ def _bodies(sent: list[tuple[pl.DataFrame, Integers]], count: int) -> dict[int, 
         sizes = np.bincount(places)
         for partition in np.flatnonzero(sizes).tolist():
             rows = frame.slice(sizes[:partition].sum(), sizes[partition])
-            bodies.setdefault(partition, []).extend(blocks.split(rows))
+            bodies.setdefault(partition, []).extend(blocks.split(rows, limit))
     return bodies
+
+
+def cut_to(messages: list[OutgoingMessage], limit: int) -> Iterator[OutgoingMessage]:
+    """An outbox that was made for a higher limit. A piece's number extends its block's."""
+    for message in messages:
+        if message.size <= limit or message.partition is None:
+            yield message
+            continue
+        whole, frame = blocks.decode(message.topic, message.value)
+        bodies = list(blocks.split(frame, limit))
+        for place, body in enumerate(bodies):
+            watermark = whole.watermark if body is bodies[-1] else None
+            header = replace(whole, number=[*whole.number, place], watermark=watermark)
+            yield message._replace(value=blocks.encode(header, body))
 
 
 def ordered_batches(messages: list[OutgoingMessage]) -> Iterator[list[OutgoingMessage]]:
@@ -91,7 +109,7 @@ def ordered_batches(messages: list[OutgoingMessage]) -> Iterator[list[OutgoingMe
 
 
 def pack(messages: list[OutgoingMessage]) -> bytes:
-    frame = pl.DataFrame(list(zip(*messages, strict=True)), SCHEMA, orient="col")
+    frame = pl.DataFrame(list(zip(*messages, strict=True)) or None, SCHEMA, orient="col")
     return frame.write_ipc_stream(None).getvalue()  # blocks are compressed already
 
 

@@ -178,7 +178,8 @@ class BlockPartition(OwnedPartition):
                 output.count(unreadable_blocks=1)
                 continue
             if not again:
-                if header.number <= self._seen.get(header.producer, []):
+                # A piece has been seen too if its whole block has: see `outbox.cut_to`.
+                if (seen := self._seen.get(header.producer)) and header.number[: len(seen)] <= seen:
                     continue
                 self._seen[header.producer] = header.number
             if header.watermark:

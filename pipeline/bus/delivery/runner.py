@@ -11,13 +11,13 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, TypeVar
 
 from redis import RedisError
 
 from pipeline.bus.delivery.blocks import size_in_memory
-from pipeline.bus.delivery.commit import RETRY_SECONDS, Commit, Committer
+from pipeline.bus.delivery.commit import Commit, Committer
 from pipeline.bus.delivery.merging import STRAGGLING, Pacer
 from pipeline.bus.delivery.partitions import BlockPartition, InputPartition, OwnedPartition
 from pipeline.bus.kafka.faust_adapter import RoleApp
@@ -98,9 +98,8 @@ class Runner(ABC, Generic[Owned]):
             self._owned = {}
         except RedisError as error:
             # The step's own reading failed, perhaps after it changed its state.
-            self.committer.redis_outage.begin(error)
             self._owned = {}
-            await asyncio.sleep(RETRY_SECONDS)
+            await self.committer.wait_out(error)
 
     @abstractmethod
     def _take(self, now: float) -> tuple[list[Batch], float | None]:
@@ -199,6 +198,18 @@ class InputRunner(Runner[InputPartition]):
 
 class BlockRunner(Runner[BlockPartition]):
     policy, partition_type = BLOCKS, BlockPartition
+
+    def request(self) -> Request:
+        """Where no merge restores the order, a partition that is ahead in a backlog sits out."""
+        request = super().request()
+        marks = [each.watermark for each in self._owned.values() if each.behind and each.fed]
+        if self.agent.merge or not marks:
+            return request
+        wants = {
+            p: Want(want.offset, 0) if self._owned[p].watermark > min(marks) else want
+            for p, want in request.wants.items()
+        }
+        return replace(request, wants=wants)
 
     def _take(self, now: float) -> tuple[list[Batch], float | None]:
         owned = self._owned.values()

@@ -15,16 +15,16 @@ from typing import Any
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
 from redis import RedisError
-from redis.exceptions import NoPermissionError
 
 from pipeline.alerts.destinations.delivery import Delivery, back_off
 from pipeline.alerts.destinations.destination import Unavailable
 from pipeline.alerts.destinations.revision import Revision
 from pipeline.bus.kafka.connections import kafka_client
+from pipeline.bus.kafka.metadata import required
 from pipeline.bus.outage import Outage
+from pipeline.bus.redis.connection import can_pass
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import group_name, topic_name
-from pipeline.errors import RarepathError
 
 SESSION_MS = 10_000  # until Kafka gives a killed forwarder's partitions away
 ANSWER_MS = 5000
@@ -74,14 +74,9 @@ class Forwarder:
             self._follow(consumer, stopping)
 
     def _place_group(self, consumer: Any, old: bool) -> None:
-        if self._topic not in consumer.topics():
-            raise RarepathError(
-                f"Kafka at {self._settings.kafka} has no topic {self._topic!r}, or does not let "
-                "this user see it: run `rarepath init`, or grant Describe and Read on it"
-            )
-        places = [
-            TopicPartition(self._topic, p) for p in consumer.partitions_for_topic(self._topic)
-        ]
+        with kafka_client(self._settings) as admin:
+            partitions = required(admin, self._settings, [self._topic])[self._topic]
+        places = [TopicPartition(self._topic, partition) for partition in partitions]
         if all(consumer.committed(place) is None for place in places):
             starts = (consumer.beginning_offsets if old else consumer.end_offsets)(places)
             with suppress(*REASSIGNED):  # another forwarder got there first
@@ -139,9 +134,9 @@ class Forwarder:
                 self._destination.problem = None  # so that a new reason is said too
             self._destination.begin(reason)
             return False
-        except NoPermissionError as error:
-            raise RarepathError(f"the forwarder lacks a permission in Redis: {error}") from None
         except RedisError as error:
+            if not can_pass(error):
+                raise
             self._redis.begin(error)
             return False
         self._destination.end()

@@ -7,8 +7,9 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient
-from kafka.errors import KafkaError
+from kafka.errors import AuthorizationError, KafkaError
 
+from pipeline.bus.kafka.tokens import AsyncTokens, Tokens
 from pipeline.bus.settings import BusSettings
 from pipeline.errors import RarepathError
 
@@ -18,6 +19,10 @@ CONNECT_SECONDS = 5
 # These repeat one failure many times a second, and their debug lines hold passwords.
 for library in ("aiokafka", "faust", "kafka", "mode"):
     logging.getLogger(library).setLevel(logging.CRITICAL)
+
+
+def denied(permission: str) -> RarepathError:
+    return RarepathError(f"this user lacks a permission in Kafka: {permission}")
 
 
 def kafka_tls(settings: BusSettings) -> ssl.SSLContext | None:
@@ -34,8 +39,8 @@ def kafka_tls(settings: BusSettings) -> ssl.SSLContext | None:
     return context
 
 
-def kafka_options(settings: BusSettings) -> dict[str, Any]:
-    """The arguments that any client of kafka-python or aiokafka needs to connect."""
+def kafka_options(settings: BusSettings, *, asynchronous: bool = False) -> dict[str, Any]:
+    """The arguments that any client of kafka-python, or of aiokafka, needs to connect."""
     context = kafka_tls(settings)
     protocol = "SSL" if context else "PLAINTEXT"
     options = {
@@ -44,13 +49,15 @@ def kafka_options(settings: BusSettings) -> dict[str, Any]:
         "security_protocol": protocol,
         "ssl_context": context,
     }
-    if settings.kafka_password:
-        options |= {
-            "security_protocol": f"SASL_{protocol}",
-            "sasl_mechanism": settings.kafka_mechanism,
-            "sasl_plain_username": settings.kafka_username,
-            "sasl_plain_password": settings.kafka_password.get_secret_value(),
-        }
+    if settings.kafka_logs_in:
+        options["security_protocol"] = f"SASL_{protocol}"
+        options["sasl_mechanism"] = settings.kafka_mechanism
+    if settings.kafka_mechanism == "OAUTHBEARER":
+        tokens = Tokens(settings)
+        options["sasl_oauth_token_provider"] = AsyncTokens(tokens) if asynchronous else tokens
+    elif settings.kafka_password:
+        options["sasl_plain_username"] = settings.kafka_username
+        options["sasl_plain_password"] = settings.kafka_password.get_secret_value()
     return options
 
 
@@ -58,6 +65,8 @@ def kafka_options(settings: BusSettings) -> dict[str, Any]:
 def kafka_client(settings: BusSettings, kind: Any = KafkaAdminClient, **more: Any) -> Iterator[Any]:
     """Open one of kafka-python's clients. Its errors within the block become one line too."""
     options = kafka_options(settings) | {"bootstrap_timeout_ms": CONNECT_SECONDS * 1000} | more
+    if isinstance(tokens := options.get("sasl_oauth_token_provider"), Tokens):
+        tokens.token()  # the client would report a failure as a broker that does not answer
     try:
         client = kind(**options)
     except (KafkaError, OSError) as error:
@@ -68,5 +77,7 @@ def kafka_client(settings: BusSettings, kind: Any = KafkaAdminClient, **more: An
     try:
         with closing(client):
             yield client
+    except AuthorizationError as error:
+        raise denied(str(error)) from None
     except KafkaError as error:
         raise RarepathError(f"Kafka at {settings.kafka} failed: {error}") from None

@@ -21,9 +21,10 @@ from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage
 from mode.threads import WorkerThread
 
-from pipeline.bus.kafka.connections import kafka_options, kafka_tls
+from pipeline.bus.kafka.connections import denied, kafka_options, kafka_tls
 from pipeline.bus.kafka.fetcher import Fetcher
 from pipeline.bus.kafka.fetches import Fetch, Reader
+from pipeline.bus.kafka.tokens import AsyncTokens, Tokens
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import group_name
 from pipeline.errors import RarepathError
@@ -65,7 +66,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
 
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         return AIOKafkaConsumer(
-            **kafka_options(self.app.settings),
+            **kafka_options(self.app.settings, asynchronous=True),
             group_id=self.app.conf.id,
             partition_assignment_strategy=[RoundRobinPartitionAssignor],
             enable_auto_commit=False,
@@ -87,8 +88,10 @@ class _Thread(driver.AIOKafkaConsumerThread):
         try:
             with consumer._subscription.fetch_context():  # or the worker would leave its group
                 consumer._coordinator.check_errors()  # until then, aiokafka does not rejoin
-        except (GroupAuthorizationFailedError, TopicAuthorizationFailedError) as error:
-            raise RarepathError(f"{self.app.role} may not read from Kafka: {error!r}") from None
+        except GroupAuthorizationFailedError:
+            raise denied(f"Read on the group {self.app.conf.id}") from None
+        except TopicAuthorizationFailedError as error:
+            raise denied(f"Read on the topics of {self.app.role} ({error})") from None
         except KafkaError as error:
             self.app.last_error = error
 
@@ -107,12 +110,19 @@ class _Thread(driver.AIOKafkaConsumerThread):
             await consumer.commit(own)
         return len(own) == len(offsets)
 
-    async def missing_topics(self) -> list[str] | None:
+    async def problems(self) -> list[str] | None:
         """Asking is also how added partitions are noticed."""
         consumer = self._ensure_consumer()
-        if not await consumer._client.force_metadata_update():
+        ask = consumer._client.force_metadata_update
+        if not (await ask() or await ask()):  # a broker closes a connection whose token has expired
             return None
-        return [topic for topic in self.app.feeds if not consumer.partitions_for_topic(topic)]
+        cluster = consumer._client.cluster
+        missing = [topic for topic in self.app.feeds if not consumer.partitions_for_topic(topic)]
+        return [f"it has no topic {topic}" for topic in missing] + [
+            f"partition {tp.partition} of {tp.topic} has no leader"
+            for tp in sorted(consumer.assignment())
+            if cluster.leader_for_partition(tp) == -1
+        ]
 
 
 class _Consumer(driver.Consumer):
@@ -183,12 +193,15 @@ class _Transport(driver.Transport):
 
 
 class RoleApp(faust.App):
-    """The Faust app of one role. `fail` is told of any error, after which no agent goes on."""
+    """The Faust app of one role. `fail` is told of any error, after which no agent goes on.
+
+    `limit` is the most bytes that every topic takes in a message.
+    """
 
     def __init__(
-        self, settings: BusSettings, role: str, fail: Callable[[BaseException], None]
+        self, settings: BusSettings, role: str, fail: Callable[[BaseException], None], limit: int
     ) -> None:
-        self.settings, self.role, self.fail = settings, role, fail
+        self.settings, self.role, self.fail, self.limit = settings, role, fail, limit
         self.feeds: dict[str, Feed] = {}
         self.halted = False
         self._committed: dict[TopicPartition, int] = {}
@@ -201,7 +214,7 @@ class RoleApp(faust.App):
             broker_client_id="rarepath",
             broker_credentials=_credentials(settings),
             producer_linger=0.002,
-            producer_max_batch_size=256 << 10,
+            producer_max_batch_size=min(limit, 256 << 10),
             producer_request_timeout=10.0,
             stream_recovery_delay=0.0,
             stream_wait_empty=False,
@@ -218,7 +231,7 @@ class RoleApp(faust.App):
         async def bounds(partition: int) -> tuple[int, int] | None:
             return await self._ask(lambda thread: thread.bounds(reader.topic, partition))
 
-        options = kafka_options(self.settings)
+        options = kafka_options(self.settings, asynchronous=True)
         client = AIOKafkaClient(**options, request_timeout_ms=REQUEST_MILLISECONDS)
         feed = self.feeds[reader.topic] = Feed(reader, Fetcher(client, reader.topic, bounds))
 
@@ -250,10 +263,12 @@ class RoleApp(faust.App):
             self._committed = offsets
 
     async def kafka_problem(self) -> str | None:
-        missing = await self._ask(lambda thread: thread.missing_topics())
-        if missing is None:
-            return "it does not answer"
-        return f"it has no topic {missing[0]}" if missing else None
+        problems = await self._ask(lambda thread: thread.problems())
+        return "it does not answer" if problems is None else next(iter(problems), None)
+
+    async def check_joining(self) -> None:
+        """Until it has joined, Faust does not visit the consumer, so a refusal would go unseen."""
+        await self._ask(lambda thread: thread.poll())
 
     async def finish_rounds(self, seconds: float) -> None:
         """Let the rounds under way end, so that the next owner has nothing to send again."""
@@ -290,6 +305,8 @@ class RoleApp(faust.App):
 
 def _credentials(settings: BusSettings) -> Any:
     context = kafka_tls(settings)
+    if settings.kafka_mechanism == "OAUTHBEARER":
+        return faust.OAuthCredentials(oauth_cb=AsyncTokens(Tokens(settings)), ssl_context=context)
     if settings.kafka_password:
         return faust.SASLCredentials(
             username=settings.kafka_username,

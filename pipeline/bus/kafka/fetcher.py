@@ -17,6 +17,7 @@ from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.record.memory_records import MemoryRecords
 
+from pipeline.bus.kafka.connections import denied
 from pipeline.bus.kafka.fetches import MESSAGE_OVERHEAD, Fetched, Request
 from pipeline.errors import RarepathError
 
@@ -30,7 +31,6 @@ SLOW_ANSWER = 0.3  # to a request that does not wait; it then serves a later rou
 RETRY = 0.1
 FATAL = (
     errors.CorruptRecordException,
-    errors.TopicAuthorizationFailedError,
     errors.UnsupportedCodecError,
 )
 
@@ -199,6 +199,8 @@ class Fetcher:
         partition, code, _, end, *_, data = answer
         cursor.out_of_range = code == errors.OffsetOutOfRangeError.errno
         if code:
+            if code == errors.TopicAuthorizationFailedError.errno:
+                raise denied(f"Read on the topic {self._topic}")
             if issubclass(error := errors.for_code(code), FATAL):
                 raise error
             return False

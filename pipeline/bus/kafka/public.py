@@ -9,13 +9,14 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
 from pipeline.alerts.destinations.revision import Revision
 from pipeline.bus.kafka.connections import kafka_client
+from pipeline.bus.kafka.metadata import message_limits, required
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.tracking.entities import identify
-from pipeline.errors import RarepathError
 from pipeline.records import native_lines
 
 UNCONFIRMED = 5000  # messages
+BATCH_BYTES = 256 << 10
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,10 @@ def produce(settings: BusSettings, batches: Iterable[pl.DataFrame], home_net: Se
     read, and `assign` turns it round.
     """
     topic, sent = topic_name(settings, INPUT), 0
-    with kafka_client(settings, KafkaProducer, linger_ms=20, batch_size=1 << 18) as producer:
+    with kafka_client(settings) as admin:
+        required(admin, settings, [topic])
+        size = min(message_limits(admin, [topic])[topic] // 2, BATCH_BYTES)
+    with kafka_client(settings, KafkaProducer, linger_ms=20, batch_size=size) as producer:
         for batch in batches:
             for part in batch.iter_slices(UNCONFIRMED):
                 entities = identify(part, home_net)["entity"].cast(pl.Binary)
@@ -45,12 +49,9 @@ def produce(settings: BusSettings, batches: Iterable[pl.DataFrame], home_net: Se
 def read_alerts(settings: BusSettings, *, old: bool, new: bool) -> Iterator[list[Revision]]:
     """The revisions that are on the topic, those to come, or both. No consumer group is used."""
     topic = topic_name(settings, "alerts")
+    with kafka_client(settings) as admin:
+        places = [TopicPartition(topic, p) for p in required(admin, settings, [topic])[topic]]
     with kafka_client(settings, KafkaConsumer, auto_offset_reset="earliest") as consumer:
-        if topic not in consumer.topics():
-            raise RarepathError(
-                f"Kafka at {settings.kafka} has no topic {topic!r}: run `rarepath init`"
-            )
-        places = [TopicPartition(topic, p) for p in consumer.partitions_for_topic(topic)]
         consumer.assign(places)
         ends = consumer.end_offsets(places)
         for place, offset in (consumer.beginning_offsets(places) if old else ends).items():

@@ -2,18 +2,22 @@
 
 import logging
 import time
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any, Literal
 
 from kafka import TopicPartition
 from kafka.admin import OffsetSpec
-from kafka.errors import RetriableError, TopicAlreadyExistsError
+from kafka.errors import (
+    GroupAuthorizationFailedError,
+    TopicAlreadyExistsError,
+    TopicAuthorizationFailedError,
+)
 from kafka.protocol.consumer import IsolationLevel
-from redis import Redis
+from redis import Redis, ResponseError
 
+from pipeline.bus.kafka.connections import denied
+from pipeline.bus.kafka.metadata import leaders, patiently, required
 from pipeline.bus.redis.store import (
     HOW_TO_RECOVER,
     NamespaceLayout,
@@ -22,7 +26,7 @@ from pipeline.bus.redis.store import (
     read_layout,
     with_input_topic,
 )
-from pipeline.bus.settings import BusSettings
+from pipeline.bus.settings import MOST_PARTITIONS, BusSettings
 from pipeline.bus.topics import INPUT, PUBLIC, ROLE_OF, SINGLE, group_name, topic_name
 from pipeline.errors import RarepathError
 
@@ -46,9 +50,10 @@ def initialise(
     """
     _check_durability(redis)
     known = read_layout(redis, settings)
-    settings = with_input_topic(settings, known)
+    corrected = known is not None and _corrects_input(redis, settings, known)
+    if not corrected:
+        settings = with_input_topic(settings, known)
     _create_topics(admin, settings, known)
-    known = known and upgrade(admin, Store(redis, settings, known))
     counts = partition_counts(admin, settings)
     layout = NamespaceLayout(
         epoch=max(time.time_ns() // 10**6, known.epoch + 1 if known else 0),
@@ -56,6 +61,12 @@ def initialise(
         partitions=known.partitions if known else {t: n for t, n in counts.items() if t != INPUT},
     )
     store = Store(redis, settings, layout)
+    if corrected:
+        stood = [p for p in range(MOST_PARTITIONS) if store.progress(INPUT, p) != Progress()]
+        offsets = {(INPUT, partition): 0 for partition in stood}
+        offsets |= _start_offsets(admin, settings, counts[INPUT], start)
+        store.begin_epoch({where: Progress(offset) for where, offset in offsets.items()})
+        return store
     reached = _group_offsets(admin, settings, counts)
     if known is None:
         if reached:
@@ -92,34 +103,65 @@ def upgrade(admin: Any, store: Store) -> NamespaceLayout:
 
 def partition_counts(admin: Any, settings: BusSettings) -> dict[str, int]:
     """Of each topic that an agent reads, as Kafka has them now."""
-    names = {topic_name(settings, topic): topic for topic in (*ROLE_OF, *PUBLIC)}
-    if missing := names.keys() - admin.list_topics():
-        raise RarepathError(
-            f"Kafka at {settings.kafka} has no topic {min(missing)!r}: run `rarepath init`"
-        )
-    described = admin.describe_topics([name for name in names if names[name] in ROLE_OF])
-    return {names[topic["name"]]: len(topic["partitions"]) for topic in described}
+    found = required(admin, settings, [topic_name(settings, t) for t in (*ROLE_OF, *PUBLIC)])
+    return {topic: len(found[topic_name(settings, topic)]) for topic in ROLE_OF}
 
 
 def lag(admin: Any, store: Store) -> dict[str, int]:
     """Unfinished messages in each topic that an agent reads. All but the input's are blocks.
 
-    An outbox that is yet to be sent counts as one. The topics are visited in the order of the
-    flow, so a record that moves on meanwhile is met again.
+    An outbox that is yet to be sent counts as one, and so does a partition with no leader, whose
+    end nobody knows. The topics are visited in the order of the flow, so a record that moves on
+    meanwhile is met again.
     """
-    counts = partition_counts(admin, store.settings)
-    behind = dict.fromkeys(ROLE_OF, 0)
-    for topic in behind:
-        ends = _offsets(admin, store.settings, {topic: counts[topic]}, OffsetSpec.LATEST)
-        stands = [(end, store.progress(*where)) for where, end in ends.items()]
-        behind[topic] = sum(max(0, end - progress.first_unfinished) for end, progress in stands)
+    behind = {}
+    for topic in ROLE_OF:
+        ends = patiently(_ends, admin, store.settings, topic)
+        stands = [(end, store.progress(topic, partition)) for partition, end in ends.items()]
+        behind[topic] = sum(
+            1 if end is None else max(0, end - progress.first_unfinished)
+            for end, progress in stands
+        )
         if outboxes := {store.key(progress.outbox) for _, progress in stands if progress.outbox}:
             behind[topic] += store.redis.exists(*outboxes)
     return behind
 
 
+def leaderless(admin: Any, settings: BusSettings) -> dict[str, int]:
+    """The topics that have partitions with no leader, and how many."""
+    found = leaders(admin, (topic_name(settings, topic) for topic in (*ROLE_OF, *PUBLIC)))
+    return {name: count for name, own in found.items() if (count := [*own.values()].count(-1))}
+
+
+def _ends(admin: Any, settings: BusSettings, topic: str) -> dict[int, int | None]:
+    name = topic_name(settings, topic)
+    led_by = required(admin, settings, [name])[name]
+    asked = {TopicPartition(name, p): OffsetSpec.LATEST for p in led_by if led_by[p] != -1}
+    found = admin.list_partition_offsets(asked, IsolationLevel.READ_COMMITTED)
+    return dict.fromkeys(led_by) | {place.partition: at.offset for place, at in found.items()}
+
+
+def _corrects_input(redis: Redis, settings: BusSettings, known: NamespaceLayout) -> bool:
+    """Whether another input topic is named. It may be until a record has been read."""
+    if settings.input_topic in (None, known.input_topic):
+        return False
+    if Store(redis, with_input_topic(settings, known), known).counters().get("read"):
+        raise RarepathError(
+            f"namespace {settings.namespace!r} has read records of the topic "
+            f"{known.input_topic!r}: for {settings.input_topic!r}, use another namespace"
+        )
+    return True
+
+
 def _check_durability(redis: Redis) -> None:
-    server: Any = redis.info()
+    try:
+        server: Any = redis.info()
+    except ResponseError:
+        log.warning(
+            "this Redis does not answer INFO, so see for yourself that it has appendonly yes and "
+            "maxmemory-policy noeviction"
+        )
+        return
     if server.get("maxmemory") and server["maxmemory_policy"].startswith("allkeys"):
         raise RarepathError("this Redis evicts keys when full: set maxmemory-policy noeviction")
     if not server.get("aof_enabled"):
@@ -130,17 +172,24 @@ def _create_topics(admin: Any, settings: BusSettings, known: NamespaceLayout | N
     usual = known.partitions["states"] if known else settings.partitions
     counts = dict.fromkeys((*ROLE_OF, *PUBLIC), usual) | dict.fromkeys(SINGLE, 1)
     counts |= {INPUT: settings.input_partitions} | (known.partitions if known else {})
-    existing = admin.list_topics()
-    if settings.input_topic and settings.input_topic not in existing:
-        log.warning("there was no topic %r, so it is created, empty", settings.input_topic)
+    existing = leaders(admin, (topic_name(settings, topic) for topic in counts))
+    if settings.input_topic not in (None, f"{settings.namespace}.{INPUT}", *existing):
+        raise RarepathError(
+            f"Kafka at {settings.kafka} has no topic {settings.input_topic!r}: "
+            "correct --input-topic, or create the topic first"
+        )
     missing = {
         name: {"num_partitions": count}
         for topic, count in counts.items()
         if (name := topic_name(settings, topic)) not in existing
     }
     if missing:
-        with suppress(TopicAlreadyExistsError):  # another `init` got there first
-            admin.create_topics(missing)
+        try:
+            patiently(admin.create_topics, missing)
+        except TopicAlreadyExistsError:
+            pass  # another `init` got there first
+        except TopicAuthorizationFailedError:
+            raise denied(f"Create on the topics {', '.join(missing)}") from None
         admin.wait_for_topics(list(missing))
 
 
@@ -149,14 +198,17 @@ def _group_offsets(admin: Any, settings: BusSettings, counts: dict[str, int]) ->
     for topic, count in counts.items():
         group, name = group_name(settings, ROLE_OF[topic]), topic_name(settings, topic)
         asked = {group: [TopicPartition(name, partition) for partition in range(count)]}
-        answer = _patiently(admin.list_group_offsets, asked)[group]
+        try:
+            answer = patiently(admin.list_group_offsets, asked)[group]
+        except GroupAuthorizationFailedError:
+            raise denied(f"Describe on the group {group}") from None
         found |= {(topic, tp.partition): at.offset for tp, at in answer.items() if at.offset >= 0}
     return found
 
 
 def _start_offsets(admin: Any, settings: BusSettings, count: int, start: Start) -> Offsets:
     if start == "earliest":
-        return {}
+        return _offsets(admin, settings, {INPUT: count}, OffsetSpec.EARLIEST)
     ends = _offsets(admin, settings, {INPUT: count}, OffsetSpec.LATEST)
     if start == "latest":
         return ends
@@ -169,15 +221,7 @@ def _offsets(admin: Any, settings: BusSettings, counts: dict[str, int], which: i
         for topic, count in counts.items()
         for partition in range(count)
     }
-    found = admin.list_partition_offsets(dict.fromkeys(asked, which), IsolationLevel.READ_COMMITTED)
+    found = patiently(
+        admin.list_partition_offsets, dict.fromkeys(asked, which), IsolationLevel.READ_COMMITTED
+    )
     return {asked[tp]: at.offset for tp, at in found.items() if at.offset >= 0}
-
-
-def _patiently(call: Callable[[Any], Any], argument: Any) -> Any:
-    """A broker that has just started needs a moment to find a group's coordinator."""
-    deadline = time.monotonic() + 30
-    while time.monotonic() < deadline:
-        with suppress(RetriableError):
-            return call(argument)
-        time.sleep(0.2)
-    return call(argument)

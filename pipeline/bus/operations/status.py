@@ -6,7 +6,7 @@ from typing import Any
 
 from pipeline.bus.agents.assign import WARM_UP
 from pipeline.bus.agents.grouper import OPENED, last_day
-from pipeline.bus.operations.namespace import lag
+from pipeline.bus.operations.namespace import lag, leaderless
 from pipeline.bus.redis.last_seen import observer_ages, partition_ages
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import Store
@@ -60,7 +60,10 @@ def status(admin: Any, store: Store, models: Models) -> dict[str, Any]:
         "lag": sum(lags.values()),
         **{name: counters[name] for name in COUNTS | FAULTS},
         "alerts_last_day": sum(last_day(store.counters(OPENED), time.time()).values()),
+        "input_topic": store.layout.input_topic,
         "lag_by_topic": lags,
+        "leaderless": leaderless(admin, store.settings),
+        "problems": [f"{each.name}: {problem}" for each in workers for problem in each.problems],
         "workers": roles,
         "frozen": given.get("frozen", False),
         "warm_up": None
@@ -90,6 +93,12 @@ def warnings(found: dict[str, Any]) -> list[str]:
     ]
     if found["evicted"]:
         said.append("slow beacons and scans may be missed: raise table_memory_mb, or add workers")
+    said += (
+        f"{topic} has no leader for {count} of its partitions, so their lag is unknown: "
+        "bring their brokers back"
+        for topic, count in found["leaderless"].items()
+    )
+    said += found["problems"]
     if idle := [role for role, count in found["workers"].items() if not count]:
         said.append(f"no worker has the role {', '.join(idle)}: start one with `rarepath run`")
     if 2 * found["external"] > found["read"]:

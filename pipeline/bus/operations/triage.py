@@ -1,6 +1,6 @@
 """What a live namespace knows of its hosts. Nothing here writes to it."""
 
-from pipeline.bus.agents.update import LOADED
+from pipeline.bus.agents.update import LOADED, unframed
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import Store
 from pipeline.bus.redis.undone_habits import UNDONE_HABITS, with_undone
@@ -25,7 +25,9 @@ def tracked_state(store: Store, host: str) -> list[bytes]:
     return [
         entry[LOADED.size :]
         for partition in set(partitions.tolist())
-        for entry in store.redis.lrange(store.key(f"state:states:{partition}"), 0, -1)
+        for _, entry in map(
+            unframed, store.redis.lrange(store.key(f"state:states:{partition}"), 0, -1)
+        )
         # State from before a load is about to be cleared.
         if entry and catalogue and LOADED.unpack_from(entry)[0] >= catalogue.loaded
     ]

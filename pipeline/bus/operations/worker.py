@@ -12,14 +12,17 @@ from contextlib import suppress
 
 from redis import RedisError
 
+from pipeline.bus.delivery import blocks
 from pipeline.bus.delivery.runner import BlockRunner, InputRunner
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.kafka.faust_adapter import RoleApp
+from pipeline.bus.kafka.metadata import message_limits
 from pipeline.bus.operations.namespace import upgrade
 from pipeline.bus.outage import Outage
+from pipeline.bus.redis.connection import can_pass, failure
 from pipeline.bus.redis.store import Store
 from pipeline.bus.step import Agent
-from pipeline.bus.topics import INPUT, ROLE_OF, topic_name
+from pipeline.bus.topics import INPUT, PUBLIC, ROLE_OF, topic_name
 from pipeline.errors import RarepathError
 
 WATCH_SECONDS = 1.0
@@ -30,13 +33,17 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    """`beat` is called every second, in a thread."""
+    """`beat` is given its problems every second, in a thread."""
 
     def __init__(
-        self, store: Store, agents: Sequence[Agent], beat: Callable[[], None] = lambda: None
+        self,
+        store: Store,
+        agents: Sequence[Agent],
+        beat: Callable[[list[str]], None] = lambda _: None,
     ) -> None:
         self._store, self._agents, self._beat = store, agents, beat
         self._running: set[str] = set()  # the roles that have joined their groups
+        self._limit = blocks.MESSAGE_LIMIT  # bytes of a message
         self._apps: list[RoleApp] = []
         self._outages: list[Outage] = []
         # Steps that ran side by side would fight for the GIL, and add up their peaks of memory.
@@ -48,6 +55,9 @@ class Worker:
         """Return after SIGTERM or SIGINT. Raises RarepathError if work cannot go on."""
         with kafka_client(self._store.settings) as admin:
             upgrade(admin, self._store)
+            written = (*self._store.layout.partitions, *PUBLIC)
+            limits = message_limits(admin, (topic_name(self._store.settings, t) for t in written))
+        self._limit = min(self._limit, min(limits.values()) - blocks.FRAMING)
         gc.freeze()  # or a full collection would hold up a round
         asyncio.run(self._serve())
         if isinstance(self._error, RarepathError):
@@ -92,7 +102,7 @@ class Worker:
         await asyncio.gather(*map(self._stop, self._apps))
 
     def _build(self, role: str) -> RoleApp:
-        app = RoleApp(self._store.settings, role, self._fail)
+        app = RoleApp(self._store.settings, role, self._fail, self._limit)
         for agent in self._agents:
             if ROLE_OF[agent.topic] == role:
                 steps = self._sensitive_steps if agent.latency_sensitive else None
@@ -104,8 +114,11 @@ class Worker:
 
     async def _keep_beating(self) -> None:
         while not self._stopping.is_set():
-            with suppress(RedisError):  # the agents say so
-                await asyncio.to_thread(self._beat)
+            try:
+                await asyncio.to_thread(self._beat, self.problems())
+            except RedisError as error:  # of one that can pass, the agents tell
+                if not can_pass(error):
+                    raise failure(self._store.settings, error) from None
             await asyncio.sleep(WATCH_SECONDS)
 
     async def _watch(self, app: RoleApp) -> None:
@@ -118,7 +131,9 @@ class Worker:
             if app.halted:
                 return
             joined = app.rebalancing_count > 0 and not app.rebalancing
-            if joined and app.role not in self._running:
+            if not joined:
+                await app.check_joining()
+            elif app.role not in self._running:
                 self._running.add(app.role)
                 log.info("%s is running", app.role)
             if app.role in self._running and (problem := await app.kafka_problem()):

@@ -27,12 +27,19 @@ for _, expected in ipairs(plan.expects) do
 end
 
 -- Redis does not roll a script back, so whatever could fail must fail before the first write.
+local fillers = {DEL = {}, SET = {''}, RPUSH = {''}, HDEL = {''}, HSET = {'', ''}, HINCRBY = {'', 0}}
 local types = {HSET = 'hash', HINCRBY = 'hash', RPUSH = 'list'}
 for _, write in ipairs(plan.writes) do
   local wanted, key = types[write[1]], KEYS[write[2]]
   local found = redis.call('TYPE', key).ok
   if wanted and found ~= 'none' and found ~= wanted then
     return redis.error_reply('WRONGTYPE ' .. key .. ' is a ' .. found .. ', not a ' .. wanted)
+  end
+  local needed = {write[1], write[1] == 'HINCRBY' and 'HDEL' or nil}
+  for _, command in ipairs(redis.acl_check_cmd and needed or {}) do  -- from Redis 7 on
+    if not redis.acl_check_cmd(command, key, unpack(fillers[command])) then
+      return redis.error_reply('NOPERM ' .. command .. ' on ' .. key)
+    end
   end
 end
 

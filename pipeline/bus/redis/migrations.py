@@ -13,6 +13,7 @@ def _one_grouper(
     redis: Any, transaction: Any, key: Callable[[str], str], partitions: Mapping[str, int]
 ) -> None:
     """Layout 1 had a grouper on each partition. The first takes over all their open alerts."""
+    transaction.delete(key("scoring"))  # how far `score` had come, whichever worker wrote last
     for partition in range(1, partitions["flagged"]):
         if journal := redis.lrange(key(f"state:flagged:{partition}"), 0, -1):
             transaction.rpush(key("state:flagged:0"), *journal)

@@ -29,6 +29,7 @@ CATALOGUE, CHECKPOINT, RELATIONS = "catalogue", "checkpoint", "relations"
 KEPT_VERSIONS = 32
 DAILY_SNAPSHOTS = 30
 REPLACED_SNAPSHOTS = 5  # apart, so that no number of loads can push a day out
+RECENT_LOAD, LEAST_ROLLBACK = 7 * DAY, DAY / 2
 CACHED = 2  # versions in a worker's memory
 
 
@@ -54,6 +55,18 @@ class Catalogue:
             return None
         fields = orjson.loads(text)
         return cls(**fields | {"snapshots": [Snapshot(**each) for each in fields["snapshots"]]})
+
+    def last_trusted(self) -> Snapshot | None:
+        """What a recent load replaced, or else a snapshot from well before the live version.
+
+        The day's first version will not do: just after midnight, it is the live model again.
+        """
+        earlier = [each for each in self.snapshots if each.version < self.version]
+        for each in earlier:
+            if each.version == self.loaded - 1 and self.published - each.published < RECENT_LOAD:
+                return each
+        aged = [each for each in earlier if self.published - each.published >= LEAST_ROLLBACK]
+        return aged[-1] if aged else next(iter(earlier), None)
 
 
 def publication(

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, Self
 
 import orjson
 from redis import Redis
+from redis import TimeoutError as RedisTimeoutError
 
 from pipeline.bus.redis.migrations import STEPS
 from pipeline.bus.settings import BusSettings
@@ -26,6 +27,7 @@ from pipeline.errors import RarepathError
 
 VERSION = len(STEPS) + 1
 COMMIT_SCRIPT = files(__package__).joinpath("commit.lua").read_text("utf-8")
+REPLICA_MILLISECONDS = 1000
 HOW_TO_RECOVER = (
     "Put the newer data back, or stop all workers and run `rarepath init --recover` "
     "to go on without what was counted and learned since"
@@ -89,15 +91,9 @@ def read_layout(redis: Redis, settings: BusSettings) -> NamespaceLayout | None:
             f"namespace {settings.namespace!r} in Redis has layout {int(stored[b'version'])}, "
             f"and this rarepath knows up to {VERSION}: upgrade it"
         )
-    layout = NamespaceLayout(
+    return NamespaceLayout(
         int(stored[b"epoch"]), stored[b"input_topic"].decode(), orjson.loads(stored[b"partitions"])
     )
-    if settings.input_topic not in (None, layout.input_topic):
-        raise RarepathError(
-            f"namespace {settings.namespace!r} reads the topic {layout.input_topic!r}, not "
-            f"{settings.input_topic!r}: leave input_topic out, or use another namespace"
-        )
-    return layout
 
 
 def with_input_topic(settings: BusSettings, layout: NamespaceLayout | None) -> BusSettings:
@@ -116,6 +112,11 @@ class Store:
             raise RarepathError(
                 f"Redis at {settings.redis_address} holds no namespace {settings.namespace!r}: "
                 "run `rarepath init`"
+            )
+        if settings.input_topic not in (None, layout.input_topic):
+            raise RarepathError(
+                f"namespace {settings.namespace!r} reads the topic {layout.input_topic!r}, not "
+                f"{settings.input_topic!r}: leave input_topic out, or use another namespace"
             )
         self.redis: Any = redis  # redis-py's annotations mix its two kinds of client
         self.settings = with_input_topic(settings, layout)
@@ -139,13 +140,13 @@ class Store:
     def begin_epoch(self, starts: dict[tuple[str, int], Progress]) -> None:
         """Write the layout, and move these partitions, in one transaction."""
         layout = {
-            "version": VERSION,
             "epoch": self.layout.epoch,
             "input_topic": self.layout.input_topic,
             "partitions": orjson.dumps(self.layout.partitions),
         }
         with self.redis.pipeline() as both:
             both.hset(self.key("layout"), mapping=layout)
+            both.hsetnx(self.key("layout"), "version", VERSION)  # only `upgrade` raises it
             for (topic, partition), progress in starts.items():
                 both.hset(self.key(f"progress:{topic}:{partition}"), "at", orjson.dumps(progress))
             both.execute()
@@ -175,6 +176,11 @@ class Store:
             both.lrange(self.key(f"state:{name}"), 0, -1)
             _, (commits, progress), journal = both.execute()
         return Claim(name, owner, int(commits or 0), Progress.parse(progress)), journal
+
+    def replace_outbox(self, name: str, packed: bytes, oversized: int) -> None:
+        """Unless it has been sent and cleared meanwhile."""
+        if self.redis.set(self.key(name), packed, xx=True) and oversized:
+            self.redis.hincrby(self.key(COUNTERS), "oversized", oversized)
 
     def check(self, claims: Iterable[Claim]) -> None:
         """Raise what a commit would raise."""
@@ -219,7 +225,9 @@ class Store:
                 planned.append((command, place(key), argument))
         epoch = str(self.layout.epoch)
         plan = {"epoch": epoch, "fences": fences, "expects": expects, "writes": planned}
-        verdict = self._commit([self.key(key) for key in keys], [orjson.dumps(plan), *blobs])
+        arguments = [self.key(key) for key in keys], [orjson.dumps(plan), *blobs]
+        replicated = planned and self.settings.redis_replicas
+        verdict = self._replicated(*arguments) if replicated else self._commit(*arguments)
         where = f"Redis at {self.settings.redis_address}"
         if verdict == b"fenced":
             raise FencedError
@@ -232,3 +240,13 @@ class Store:
             )
         if verdict == b"rewound":
             raise RarepathError(f"{where} has gone back to an older copy. {HOW_TO_RECOVER}")
+
+    def _replicated(self, keys: list[str], arguments: list[bytes]) -> Any:
+        """Commit, and fail as a lost connection does until enough replicas have it."""
+        wanted = self.settings.redis_replicas
+        with self.redis.pipeline(transaction=False) as both:  # WAIT covers its own connection
+            self._commit(keys, arguments, both)
+            verdict, replicas = both.wait(wanted, REPLICA_MILLISECONDS).execute()
+        if replicas < wanted:
+            raise RedisTimeoutError(f"{replicas} of {wanted} replicas have confirmed a commit")
+        return verdict

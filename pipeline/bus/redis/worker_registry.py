@@ -6,12 +6,12 @@ import socket
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 
-from pipeline.bus.redis.store import Store
+from pipeline.bus.redis.store import VERSION, Store
 from pipeline.errors import RarepathError
 
 WORKERS = "workers"
@@ -24,6 +24,8 @@ class Member:
     roles: list[str]
     settings: dict[str, Any]  # those that it uses or was given; None stands for the model's own
     seen: float = 0.0  # by Redis's clock
+    layout: int = 1  # the version of Redis's keys that its release works with
+    problems: Sequence[str] = ()  # why it is not healthy
 
 
 def members(store: Store) -> dict[str, Member]:
@@ -53,7 +55,10 @@ class Membership:
     ) -> None:
         self._store, self._implied, self._id = store, implied, secrets.token_hex(8)
         self._own = Member(
-            f"process {os.getpid()} on {socket.gethostname()}", [*roles], {**settings}
+            f"process {os.getpid()} on {socket.gethostname()}",
+            [*roles],
+            {**settings},
+            layout=VERSION,
         )
         self.roles = Counter[str]()  # how many workers had each, at the last beat
 
@@ -65,8 +70,9 @@ class Membership:
         if conflict:
             raise RarepathError(conflict)
 
-    def beat(self) -> None:
+    def beat(self, problems: Sequence[str] = ()) -> None:
         """Raises if a conflicting worker has joined while this one was paused or cut off."""
+        self._own = replace(self._own, problems=problems)
         present, _, now = _listed(self._store)
         self.roles = Counter(role for member in present.values() for role in member.roles)
         if self._id in present:
@@ -97,6 +103,8 @@ class Membership:
         return orjson.dumps(vars(self._own) | {"seen": now})
 
     def _conflict(self, other: Member) -> str | None:
+        if other.layout < VERSION:
+            return f"{other.name} runs an earlier release: stop all its workers, then start these"
         for name in sorted(self._own.settings.keys() & other.settings):
             ours, theirs = (
                 orjson.dumps(self._implied.get(name) if value is None else value).decode()

@@ -1,0 +1,80 @@
+"""Bearer tokens for SASL OAUTHBEARER: from a file, or by OAuth's client credentials grant."""
+
+import asyncio
+import math
+import threading
+import time
+from typing import Any
+from urllib.parse import quote_plus
+
+import aiokafka.abc
+import requests
+from kafka.net.sasl.oauth import AbstractTokenProvider
+
+from pipeline.bus.settings import BusSettings
+from pipeline.errors import RarepathError
+
+ANSWER_SECONDS = 5.0
+USED_SHARE = 0.5  # of a token's life; a connection lasts only as long as its token
+ASSUMED_LIFE = 60.0  # seconds, if the issuer does not say
+
+
+class Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    """For kafka-python. Each new connection asks, so a token that was replaced is picked up."""
+
+    def __init__(self, settings: BusSettings) -> None:
+        self._settings, self._lock = settings, threading.Lock()
+        self._token, self._renew_at = "", -math.inf
+
+    def token(self) -> str:
+        if file := self._settings.kafka_token_file:
+            try:
+                return file.read_text("utf-8-sig").strip()
+            except (OSError, ValueError) as error:
+                raise RarepathError(f"cannot read kafka_token_file: {error}") from None
+        with self._lock:
+            if time.monotonic() >= self._renew_at:
+                self._token, life = self._granted()
+                self._renew_at = time.monotonic() + life * USED_SHARE
+            return self._token
+
+    def extensions(self) -> dict[str, str]:
+        return self._settings.kafka_extensions
+
+    def _granted(self) -> tuple[str, float]:
+        settings = self._settings
+        assert settings.kafka_username and settings.kafka_password
+        client, secret = settings.kafka_username, settings.kafka_password.get_secret_value()
+        try:
+            answer = requests.post(
+                str(settings.kafka_token_url),
+                {"grant_type": "client_credentials", "scope": settings.kafka_scope},
+                auth=(quote_plus(client), quote_plus(secret)),  # RFC 6749, section 2.3.1
+                timeout=ANSWER_SECONDS,
+                allow_redirects=False,
+            )
+            if answer.status_code == requests.codes.ok:
+                grant = answer.json()
+                return str(grant["access_token"]), float(grant.get("expires_in", ASSUMED_LIFE))
+            reason = f"it answered {answer.status_code}"
+        except (KeyError, TypeError, ValueError):
+            reason = "its answer holds none"
+        except requests.RequestException as error:
+            reason = type(error).__name__
+        raise RarepathError(f"kafka_token_url gives no token: {reason}")
+
+
+class AsyncTokens(aiokafka.abc.AbstractTokenProvider):  # type: ignore[misc]
+    """For aiokafka."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self._tokens = tokens
+
+    async def token(self) -> str:
+        try:
+            return await asyncio.to_thread(self._tokens.token)
+        except RarepathError as error:
+            raise OSError(error) from None  # so that aiokafka tries again
+
+    def extensions(self) -> Any:
+        return self._tokens.extensions()
