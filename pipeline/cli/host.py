@@ -37,6 +37,7 @@ def command(
     from pipeline.alerts.triage.history import History
     from pipeline.alerts.triage.hosts import Profile
     from pipeline.alerts.triage.selection import Selection
+    from pipeline.records import Names
 
     host = address(host)
     checkpoint, relations, habits = known(model, host)
@@ -46,7 +47,9 @@ def command(
         history = History(sent_revisions([alerts] if alerts else []))
     given = verdicts(allow_list, live=not model)
     own = list(Selection(ip_network(host)).chosen(history, given))
-    profile = Profile.of(host, relations)
+    names = Names()
+    names.apply(checkpoint.names)
+    profile = Profile.of(host, relations, names.host_name(host))
     if not checkpoint.model.knows_relations:
         typer.echo("warning: the model is still learning who talks to whom", err=True)
     if not (profile.is_known or habits or own):
@@ -65,7 +68,8 @@ def _print(profile: "Profile", habits: list["Row"], alerts: list["Alert"]) -> No
         cut = f"; the {which} {SHOWN} follow, and --json has all" if count > SHOWN else ""
         typer.echo(f"\n{title}: {f'{count:,}' if count else 'none'}{cut}")
 
-    typer.echo(visible(f"{profile.address}: {profile.role}"))
+    name = f" ({profile.name})" if profile.name else ""
+    typer.echo(visible(f"{profile.address}{name}: {profile.role}"))
     if profile.hours:
         typer.echo(f"Active (UTC): {profile.hours}")
     for title, rows, which in (

@@ -19,6 +19,7 @@ _BENIGN_LABELS = (BENIGN, "normal", "0", "false")
 _NO_VERDICT = ("unknown", "background", "no label", "needmanuallabel", "needlabel")
 _NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf)", re.I | re.A)
 _FAULTY_NAMES = "faulty records of name logs"
+_COUNT_OF_DAYS = "may be a spreadsheet's count of days; write it as YYYY-MM-DD hh:mm:ss"
 _SHOWN = 40  # characters of a bad cell
 
 
@@ -94,6 +95,9 @@ def convert(format: Format, cells: pl.DataFrame, out: ParseResult) -> None:
         out.observers.append(read[["line", "observer"]])
     if format.day_first and out.clock and given.get("ts") == pl.String:
         read = read.with_columns(ts=out.clock.settle(read["ts"], read["ts cell"]))
+    if format.own and out.clock and out.clock.counts_days(read["ts"]):
+        out.reject(read["line"], f"{format.names['ts']} {_COUNT_OF_DAYS}")
+        return
     read = read.with_columns(plan.derived)
     records = read.select(plan.result)
     sound = records.drop_in_place("sound")

@@ -51,7 +51,7 @@ class Headers:
             spaced = separator == "\t" and "   " in names
             found = self._layout(names.replace("   ", separator).split(separator), separator)
             if isinstance(found, RowLayout):
-                found = replace(found, quoted=separator != "\t", spaced=spaced)
+                found = replace(found, quoted=separator != "\t" or line[0] == '"', spaced=spaced)
             self.current, self._log = found or OTHER_ZEEK_LOGS, ""
         elif attribute := _ARFF_ATTRIBUTE.match(line):
             self._attributes = [*self._attributes[: limits.COLUMNS], attribute[1]]

@@ -64,11 +64,18 @@ def is_unmarked(text: str) -> bool:
 
 
 class Clock:
-    """Settles the half of the day, by the order of a file's rows, where AM and PM are left out."""
+    """What only a file's other rows tell of a time, such as a missing AM or PM."""
 
     def __init__(self) -> None:
         self._has_24_hours = False
         self._last = -np.inf
+        self._counts_days: bool | None = None
+
+    def counts_days(self, times: pl.Series) -> bool:
+        """Whether the file begins with times that, as a spreadsheet's days, lie in 2000 to 2099."""
+        if self._counts_days is None and times.count():
+            self._counts_days = times.is_between(36_526e6, 73_051e6).all()
+        return bool(self._counts_days)
 
     def settle(self, times: pl.Series, cells: pl.Series) -> pl.Series:
         """The times, with null for those that fit neither half of their day."""

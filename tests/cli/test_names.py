@@ -18,3 +18,5 @@ def test_names_survive_from_one_daily_run_to_the_next(rarepath, office_model, tm
         done = rarepath("detect", logs / folder, "--model", model, "--save", model)
     alert = json.loads(done.stdout.splitlines()[-1])
     assert (alert["host"]["name"], alert["destination"]["domain"]) == ("pc", m57.BEACON_DOMAIN)
+    shown = json.loads(rarepath("host", m57.BEACON_HOST, "--model", model, "--json").stdout)
+    assert shown["name"] == "pc"

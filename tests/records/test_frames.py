@@ -119,3 +119,11 @@ def test_train_and_process_take_frames_and_paths(tmp_path):
         ]
 
     assert scores(batch.to_pandas()) == scores(log) == scores(batch)
+
+
+def test_a_spreadsheets_count_of_days_is_refused_but_seconds_from_zero_are_not():
+    columns = {"ts": "when", "src_ip": "client", "dst_ip": "server"}
+    table = "when,client,server\n{},10.0.0.5,192.0.2.7\n45356.58,10.0.0.5,192.0.2.7\n"
+    with pytest.raises(RarepathError, match="line 2: when may be a spreadsheet's count of days"):
+        s.read(table.format(45356.5), columns=columns)
+    assert s.read(table.format(0.5), columns=columns).frame["ts"].to_list() == [0.5, 45356.58]

@@ -300,3 +300,9 @@ def test_a_rolling_run_keeps_names_and_counts_no_lookup_twice(tmp_path):
         saved, dump = marks.saved(all_taken=True), names.dump()
     assert [flows["queries"].sum() for flows in found] == [20, 10]
     assert names_of(found[1]) == NAMED
+
+
+def test_a_log_whose_cells_a_spreadsheet_has_quoted():
+    log = s.zeek_log(ssl(0, WWW)) + s.zeek_log(conn(0))
+    quoted = "".join('"' + line.replace("\t", '"\t"') + '"\n' for line in log.splitlines())
+    assert read(quoted).records == read(log).records

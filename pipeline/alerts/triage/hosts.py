@@ -22,6 +22,7 @@ _PORT = FLOWS.port_name.alias("port")
 @dataclass(frozen=True)
 class Profile:
     address: str
+    name: str | None  # by DHCP
     role: str
     hours: str  # in which it has made connections
     serves: list[Row]
@@ -29,7 +30,7 @@ class Profile:
     new_peers: list[Row]  # the newest first
 
     @classmethod
-    def of(cls, address: str, relations: Relations) -> Self:
+    def of(cls, address: str, relations: Relations, name: str | None = None) -> Self:
         table = _with_port_names(relations)
         now = table["last"].quantile(0.99, "lower") or 0.0  # a few wrong times do not move it
         calls = table.with_columns(other_clients=pl.col("client").n_unique().over("server") - 1)
@@ -45,6 +46,7 @@ class Profile:
         )
         return cls(
             address,
+            name,
             _role(usual, serves),
             _hours(usual["hours"].bitwise_or() or 0),  # type: ignore[arg-type]
             serves.to_dicts(),

@@ -60,6 +60,7 @@ class Format:
     listed: Mapping[str, str] = field(default_factory=dict)  # the key to read in a list of objects
     skipped: pl.Expr | None = None  # what a record is, if it is no connection
     day_first: bool = False
+    own: bool = False  # the user's own table, which may have been through a spreadsheet
     schema: pl.Schema = field(default_factory=lambda: FLOW_SCHEMA)  # of its batches
     kinds: Mapping[str, Field] = field(default_factory=lambda: FLOW_FIELDS)
     required: tuple[str, ...] = ("ts", "src_ip", "dst_ip")

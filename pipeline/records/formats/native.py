@@ -57,7 +57,7 @@ def own_format(columns: Mapping[str, str]) -> Format:
     if {"domain", "server_name"} <= names.keys() and "domain" not in given:
         derived |= NATIVE.derived
     return replace(
-        NATIVE, marks=f"{names['src_ip']}|{names['dst_ip']}", names=names, derived=derived
+        NATIVE, marks=f"{names['src_ip']}|{names['dst_ip']}", names=names, derived=derived, own=True
     )
 
 

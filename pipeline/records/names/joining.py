@@ -142,6 +142,11 @@ class Names:
             history = sorted([*history, [time, mac, name]], key=itemgetter(0))[-LEASES:]
         self._leases.put(address, time, history)
 
+    def host_name(self, address: str) -> str | None:
+        """By the latest lease of this address."""
+        known = self._leases.entries.get(address)
+        return self._lessee(known[0], address) if known else None
+
     def _lessee(self, time: float, address: str) -> str | None:
         if known := self._leases.get(address, time):
             for began, _, name in reversed(known[1]):
