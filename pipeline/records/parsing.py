@@ -25,6 +25,7 @@ from pipeline.records.times import Clock
 BATCH_LINES = 50_000
 STANDARD_INPUT = "-"
 
+_FILLED = r'[^\s,;|"]'  # a spreadsheet may save a million rows of empty cells
 _ROW_BYTES = 128  # about what a record takes as text
 _UNFINISHED = "unfinished last line, left for the next run"
 _CUT_SHORT = "the compressed data ends early; the rest of the file is missing"
@@ -133,7 +134,9 @@ def _of_lines(pieces: Iterator[str], recognise: Recogniser, growing: bool) -> It
             texts = pl.read_lines(text.encode(), name="text")[1 : -1 if held else None]
             texts = texts.with_columns(line=pl.int_range(number, number + texts.height))
             number += texts.height
-            for lines in texts.filter(pl.col("text").str.contains(r"\S")).iter_slices(BATCH_LINES):
+            for lines in texts.filter(pl.col("text").str.contains(_FILLED)).iter_slices(
+                BATCH_LINES
+            ):
                 out = ParseResult(clock=clock)
                 objects = Objects(recognise, out)
                 read_lines(lines, headers, objects, out)

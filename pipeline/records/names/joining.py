@@ -209,9 +209,7 @@ class Names:
 
 
 def _columns(rows: Sequence[tuple[Any, ...] | None], names: Sequence[str]) -> pl.DataFrame:
-    nothing = (None,) * len(names)
-    columns = zip(*(row or nothing for row in rows), strict=True) if rows else [()] * len(names)
     return pl.DataFrame(
-        pl.Series(name, values, NAME_COLUMNS[name])
-        for name, values in zip(names, columns, strict=True)
+        pl.Series(name, [row and row[index] for row in rows], NAME_COLUMNS[name])
+        for index, name in enumerate(names)
     )

@@ -31,8 +31,7 @@ class Lookups:
         self._carriers = table("carriers", 10_000, DAY)  # by client and the id of a flow
 
     def visit(self, time: float, client: str, domain: str) -> None:
-        if not self._visited.get(key := f"{client} {domain}", time):
-            self._visited.put(key, time)
+        self._visited.renew(f"{client} {domain}", time)
 
     def ask(self, time: float, client: str, id: str, name: str) -> Asked | None:
         """Count a lookup. Returns the counts of its domain if they need a row of their own."""

@@ -6,6 +6,8 @@ from typing import Any
 
 Entry = tuple[Any, ...]  # when it was put, in event time; then values that JSON can hold
 
+RENEWED = 600.0  # seconds
+
 
 class Recent:
     """Entries by key. One expires after `seconds`, and the one put longest ago gives way."""
@@ -27,6 +29,12 @@ class Recent:
             self._journal[key] = entry
         if len(self.entries) > self._most:
             self.remove(next(iter(self.entries)))
+
+    def renew(self, key: str, time: float) -> None:
+        """Put an entry with no values, unless that was done a moment ago."""
+        entry = self.entries.get(key)
+        if not entry or abs(time - entry[0]) > RENEWED:
+            self.put(key, time)
 
     def remove(self, key: str) -> None:
         if self.entries.pop(key, None) and self._journal is not None:

@@ -10,11 +10,13 @@ checked against the DNS answers that the same client got:
 """
 
 from collections.abc import Callable
+from functools import lru_cache
+from operator import itemgetter
 from typing import NamedTuple
 
 from pipeline.records.addresses import ipv6
 from pipeline.records.names.domains import IPV4, registered
-from pipeline.records.names.recent import Recent
+from pipeline.records.names.recent import RENEWED, Recent
 from pipeline.records.ports import ADMINISTRATION
 
 DAY = 86_400.0
@@ -45,25 +47,27 @@ class Servers:
     def answer(self, time: float, client: str, name: str, answers: str) -> None:
         if not (domain := registered(name)):
             return
-        texts = answers.split(",", ANSWERS)[:ANSWERS]
-        addresses = [ipv6(t) if ":" in t else IPV4.fullmatch(t) and t for t in texts]
-        for address in filter(None, addresses):
+        answer, addresses = (time, name, domain), _addresses(answers)
+        for address in addresses:
             key = f"{client} {address}"
-            known = self._answered.get(key, time)
-            history = known[1] if known else []
-            if not history or history[-1][2] != domain:
-                history = sorted([*history, [time, name, domain]])[-DOMAINS:]
-            self._answered.put(key, time, history)
-        if any(addresses):
-            self._resolved.put(client, time)
-            self._resolved.put(f"{client} {domain}", time)
+            if not (known := self._answered.get(key, time)):
+                self._answered.put(key, time, answer)
+            elif known[-1][2] != domain:
+                history = sorted([*known[1:], answer], key=itemgetter(0))
+                self._answered.put(key, time, *history[-DOMAINS:])
+            elif abs(time - known[0]) > RENEWED:
+                self._answered.put(key, time, *known[1:])
+        if addresses:
+            self._resolved.renew(client, time)
+            self._resolved.renew(f"{client} {domain}", time)
 
     def claim(self, time: float, client: str, server: str, port: int, id: str, name: str) -> None:
         """A connection's first claim counts, and a request to a proxy outranks it."""
         if domain := registered(name):
             if id and not self._connections.get(key := f"{client} {id}", time):
                 self._connections.put(key, time, name, domain, False)
-            self._claimed.put(f"{client} {server} {port}", time, name, domain, False)
+            if not self._answered.get(f"{client} {server}", time):
+                self._claimed.put(f"{client} {server} {port}", time, name, domain, False)
 
     def request(self, time: float, client: str, server: str, port: int, id: str, name: str) -> None:
         """The client asked `server` for `name`, which may be an address, as one asks a proxy."""
@@ -91,7 +95,7 @@ class Servers:
             resolved = self._resolved.get(f"{client} {claim[2]}", time)
             return None if resolved else Server(claim[1], claim[2], True, True)
         if answered:
-            history = answered[1]
+            history = answered[1:]
             if claim and any(domain == claim[2] for _, _, domain in history):
                 return Server(*claim[1:])
             earlier = [each for each in history if each[0] <= time + SKEW]
@@ -104,3 +108,11 @@ class Servers:
         if not claim or self._resolved.get(f"{client} {claim[2]}", time):
             return None
         return Server(claim[1], claim[2], False, bool(self._resolved.get(client, time)))
+
+
+@lru_cache(maxsize=4096)
+def _addresses(answers: str) -> tuple[str, ...]:
+    """The others are aliases, or text."""
+    texts = answers.split(",", ANSWERS)[:ANSWERS]
+    found = (ipv6(text) if ":" in text else IPV4.fullmatch(text) and text for text in texts)
+    return tuple(address for address in found if address)
