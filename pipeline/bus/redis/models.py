@@ -77,7 +77,7 @@ def publication(
     same_relations: bool = False,
 ) -> dict[str, bytes | None]:
     """The keys to write, or with None to delete. A load gives the checkpoint that it `replaced`."""
-    checkpoint, version = replace(checkpoint, position=None), checkpoint.model.version
+    checkpoint, version = replace(checkpoint, position=None, names=b""), checkpoint.model.version
     before = before or Catalogue(version, now, version)
     bare = _with_relations(checkpoint, Relations())
     writes: dict[str, bytes | None] = {CHECKPOINT: pack(bare), f"model:{version}": pack(bare.model)}
