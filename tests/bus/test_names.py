@@ -1,14 +1,18 @@
 """Names from a mixed topic, on real Kafka and Redis."""
 
 import orjson
+import polars as pl
 import pytest
 
+from pipeline.bus.agents.naming import joined
 from pipeline.detector.embedded import Detector
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
+from pipeline.records import Names, parse_messages
 from tests import named_office as m57
 from tests.alerts.scenes import latest, revisions
+from tests.records.name_logs import PROXY, conn, connect
 from tests.records.samples import jsonl, read
 
 
@@ -79,3 +83,10 @@ def test_warm_up_learns_names(cluster, proxied):
     counts = cluster.drained()
     assert (counts["warming"], counts["scored"]) == (300, 107)
     assert "honestimnotevil.com" in cluster.models.live().relations.table["server"]
+
+
+def test_a_name_that_follows_its_flow_within_a_round_still_counts():
+    records = [conn(0, "C1", PROXY), conn(1, "C2", PROXY), connect(0, "a.example", "C1")]
+    parsed = parse_messages([value for _, value in messages(records)])
+    rows = pl.concat([parsed.frame, parsed.sightings], how="diagonal")
+    assert joined(Names(), rows)["domain"].to_list() == ["a.example", None]

@@ -40,7 +40,7 @@ COUNTS = {
 @pytest.mark.parametrize("name", COUNTS)
 def test_counts(data, name):
     tally = read(data / name).tally
-    assert (tally.read, tally.skipped, tally.rejected) == COUNTS[name]
+    assert (tally.read, tally.skipped + tally.names, tally.rejected) == COUNTS[name]
 
 
 def test_zeek_values_equal_a_plain_split(data):
