@@ -63,7 +63,7 @@ def habits(relations: Relations, address: str | None = None) -> list[Row]:
     """What has stopped alerting by being repeated, and what will after one more day."""
     table = _with_port_names(relations).with_columns(host=HOST, peer=PEER)
     nearly = pl.col("odd_days") >= PROBATION_DAYS - 1
-    table = table.filter((pl.col("excused") > 0) | nearly, ~pl.col("named"))
+    table = table.filter((pl.col("excused") > 0) | nearly)
     if address:
         table = table.filter(host=address)
     return [
