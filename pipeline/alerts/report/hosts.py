@@ -68,7 +68,8 @@ def _shown(relations: pl.DataFrame, leads: list[Lead]) -> pl.DataFrame:
         for activity in lead.activities
         if activity["distinct_peers"] <= len(activity["peers"])  # a scan's would fill the table
         for peer in activity["peers"]
-        for client, server in ((lead.host, peer), (peer, lead.host))
+        for host in (lead.hosts if lead.crowd else lead.hosts[:1])
+        for client, server in ((host, peer), (peer, host))
         for port in activity["ports"]
     ]
     return relations.drop("times", "sizes").with_columns(

@@ -37,7 +37,8 @@ class Lead:
         found = [self.host] if self.host else []
         for hop in self.chain["hops"] if self.chain else ():
             found += [hop["source"], hop["destination"]]
-        found += [each["ip"] for each in self.crowd["first"]] if self.crowd else []
+        if self.crowd and self.crowd["common"] != "source":  # a sweep's first targets are chance
+            found += [each["ip"] for each in self.crowd["first"]]
         inside = self.alert.get("network", {}).get("direction") == "internal"
         if inside and self.activities and self.activities[0]["distinct_peers"] == 1:
             found.append(self.alert["destination"]["ip"])
