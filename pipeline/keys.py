@@ -23,12 +23,20 @@ def text_bytes(texts: pl.Series) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
 
 def mix(first: Keys, *others: NDArray[np.integer]) -> Keys:
     """One well-spread key from several numbers, by the finaliser of SplitMix64."""
-    keys = first
-    for other in (*others, np.zeros(1, np.uint64)):
-        keys = (keys ^ (keys >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-        keys = (keys ^ (keys >> 27)) * np.uint64(0x94D049BB133111EB)
-        keys = keys ^ (keys >> 31) ^ other.astype(np.uint64)
+    keys = np.array(first, np.uint64, order="C")
+    for other in others:
+        _finalise(keys.reshape(-1))
+        keys = np.bitwise_xor(keys, other.astype(np.uint64, copy=False), order="C")
+    _finalise(keys.reshape(-1))
     return keys
+
+
+@compiled
+def _finalise(keys: Keys) -> None:
+    for place, key in enumerate(keys):
+        key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        keys[place] = key ^ (key >> np.uint64(31))
 
 
 @compiled

@@ -43,13 +43,14 @@ class Detector:
         start: Checkpoint | DetectorSettings,
         *,
         frozen: bool = False,
+        metrics: bool = True,  # whether records get Metrics 1 to 3, which alerts do not need
         allow: Allow | None = None,
         confirmed: Allow | None = None,
     ) -> None:
         self.counts: Counter[str] = Counter()  # warming, scored, flagged, learned, withheld
         self._learning, self._allow, self._confirmed = not frozen, allow, confirmed
         self._warm_up: WarmUp | None = None
-        self._round = Round()
+        self._round, self._metrics = Round(), metrics
         if isinstance(start, Checkpoint):
             self._start(start)
         else:
@@ -124,7 +125,7 @@ class Detector:
                 else self._round.samples,
             )
         first = self.counts["warming"] + self.counts["scored"]
-        scored = score(model, updated.trajectories)
+        scored = score(model, updated.trajectories, metrics=self._metrics)
         self.counts.update(
             scored=len(scored),
             flagged=int(scored["flagged"].sum()),

@@ -56,7 +56,9 @@ class Run:
         loaded = load_checkpoint(files.model) if files.model else None
         start = loaded.adjusted(settings) if loaded else settings
         confirmed = self._allow.confirmed if self._allow else None
-        self.detector = Detector(start, frozen=frozen, allow=self._allow, confirmed=confirmed)
+        self.detector = Detector(
+            start, frozen=frozen, metrics=bool(files.scores), allow=self._allow, confirmed=confirmed
+        )
         self.stop = Stop()
         self._files, self._alerter = files, Alerter(alerts)
         self._page = RunReport() if files.report else None

@@ -4,11 +4,12 @@ A reply is turned round before it is given an entity, so that it reaches the sam
 request without waiting for it. `detector.tracking.assembly` then joins the two.
 """
 
+import numpy as np
 import polars as pl
 
 from pipeline.columns import extended, without
 from pipeline.records.conn_state import RESET_ALONE, SYN_ALONE, UNANSWERED
-from pipeline.records.ports import CLIENT_RANK, server_rank
+from pipeline.records.ports import CLIENT_RANK, server_ranks
 from pipeline.records.schema import ONE_WAY
 
 _SIDES = ("ip", "port", "bytes", "packets", "local")
@@ -32,53 +33,62 @@ FAILED = (
 )
 
 
-def oriented(flows: pl.DataFrame) -> pl.DataFrame:
-    """Make the client the source of every row, and add `turned` for the rows that changed."""
-    flows = without(flows, "turned")
-    if not (flows["midstream"].any() or flows["dst_bytes"].has_nulls()):
-        return extended(flows, turned=pl.repeat(False, len(flows), eager=True))
-    flows = flows.with_columns(turned=_is_reply().fill_null(False))
-    if not flows["turned"].any():
-        return flows
-    swapped = {
-        f"{end}_{name}": pl.when("turned").then(f"{other}_{name}").otherwise(f"{end}_{name}")
-        for end, other in (("src", "dst"), ("dst", "src"))
-        for name in _SIDES
-    }
-    # ICMP has a type and a code in place of ports.
-    icmp = pl.col("turned") & (pl.col("proto") == "icmp")
-    request = pl.col("src_port").replace(_ICMP_REQUESTS)
-    swapped["src_port"] = pl.when(icmp).then(request).otherwise(swapped["src_port"])
-    swapped["dst_port"] = pl.when(icmp).then("dst_port").otherwise(swapped["dst_port"])
-    return flows.with_columns(**swapped)
-
-
-def _is_reply() -> pl.Expr:
+def _from_server() -> pl.Expr:
+    """Of a one-way flow."""
     source, destination = pl.col("src_port"), pl.col("dst_port")
-    source_rank, destination_rank = server_rank(source), server_rank(destination)
+    alike = pl.col("src_rank") == pl.col("dst_rank")
     # Between like ports any rule will do that turns exactly one of the two directions.
     lower = (source < destination) | ((source == destination) & _answers_from_outside())
-    from_server = (source_rank < destination_rank) | ((source_rank == destination_rank) & lower)
+    by_ports = (pl.col("src_rank") < pl.col("dst_rank")) | (alike & lower)
     flags, lone = pl.col("conn_state"), pl.col("src_packets") == 1
-    # Clients reset idle connections too, so a lone reset is a refusal only between like ports.
-    refusal = lone & (flags == "RA") & (source_rank == destination_rank)
-    one_way = (
+    return (
         pl.when(pl.col("proto") == "icmp")
         .then(source.is_in(list(_ICMP_REQUESTS)))
         .when(flags.is_in(SYN_ALONE))
         .then(False)
-        .when(refusal | (lone & (flags == "SA")))
+        # Clients reset idle connections too, so a lone reset is a refusal only between like ports.
+        .when(lone & ((flags == "SA") | ((flags == "RA") & alike)))
         .then(True)
-        .otherwise(pl.col("proto").is_in(["tcp", "udp"]) & from_server)
+        .otherwise(pl.col("proto").is_in(["tcp", "udp"]) & by_ports & ~TO_GROUP & ~TO_SUBNET)
     )
-    # A sensor that missed the handshake has guessed. It is overruled only where ports are clear.
-    guessed = pl.col("midstream") & (source_rank < CLIENT_RANK) & (destination_rank == CLIENT_RANK)
-    return pl.when(ONE_WAY).then(one_way).otherwise(guessed) & ~TO_GROUP & ~TO_SUBNET
 
 
 def _answers_from_outside() -> pl.Expr:
     """With one port at both ends, as NTP has, the client is the private or the higher address."""
-    source, destination = pl.col("src_ip"), pl.col("dst_ip")
+    same_port = pl.when(pl.col("src_port") == pl.col("dst_port"))  # the others are not searched
+    source, destination = same_port.then("src_ip"), same_port.then("dst_ip")
     private = r"^(10\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.|f[cd][0-9a-f]{2}:|fe80:)"
     ours, theirs = source.str.contains(private), destination.str.contains(private)
     return pl.when(ours == theirs).then(source < destination).otherwise(theirs)
+
+
+# A sensor that missed the handshake has guessed. It is overruled only where ports are clear.
+_GUESSED_WRONGLY = (
+    pl.col("midstream") & (pl.col("src_rank") < CLIENT_RANK) & (pl.col("dst_rank") == CLIENT_RANK)
+)
+_REPLY = pl.when(ONE_WAY).then(_from_server()).otherwise(_GUESSED_WRONGLY)
+# ICMP has a type and a code in place of ports.
+_ICMP_REPLY = pl.when(pl.col("turned") & (pl.col("proto") == "icmp"))
+_AS_REQUEST = {
+    "src_port": _ICMP_REPLY.then(pl.col("dst_port").replace(_ICMP_REQUESTS)).otherwise("src_port"),
+    "dst_port": _ICMP_REPLY.then("src_port").otherwise("dst_port"),
+}
+
+
+def oriented(flows: pl.DataFrame) -> pl.DataFrame:
+    """Make the client the source of every row, and add `turned` for the rows that changed."""
+    flows = without(flows, "turned")
+    one_way = bool((flows["dst_bytes"].is_null() & flows["dst_packets"].is_null()).any())
+    if not (one_way or flows["midstream"].any()):
+        return extended(flows, turned=np.zeros(len(flows), bool))
+    ranks = {f"{end}_rank": server_ranks(flows[f"{end}_port"]) for end in ("src", "dst")}
+    rule = _REPLY if one_way else _GUESSED_WRONGLY
+    turned = extended(flows, **ranks).select(rule.fill_null(False)).to_series()
+    swapped = extended(flows, turned=turned)
+    if turned.any():
+        for end, other in (("src", "dst"), ("dst", "src")):
+            for name in _SIDES:
+                column = flows[f"{other}_{name}"].zip_with(turned, flows[f"{end}_{name}"])
+                place = flows.get_column_index(f"{end}_{name}")
+                swapped.replace_column(place, column.alias(f"{end}_{name}"))
+    return swapped.with_columns(**_AS_REQUEST) if one_way else swapped

@@ -12,7 +12,7 @@ import polars as pl
 
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.connections import FAILED
-from pipeline.records.ports import ADMINISTRATION, CLIENT_RANK, HOUSEKEEPING, LOGINS, server_rank
+from pipeline.records.ports import ADMINISTRATION, HOUSEKEEPING, LOGINS, TO_SERVICE
 from pipeline.records.schema import KDD, KDD_CATEGORIES, KDD_FEATURES
 
 Usual = Callable[[str], str | None]  # the usual value of a category in some state, if it has one
@@ -76,7 +76,7 @@ FLOWS = RecordKind(
         "login": _on("tcp", LOGINS),
         "administration": _on("tcp", ADMINISTRATION),
         "housekeeping": _on("udp", HOUSEKEEPING),
-        "service_port": server_rank(pl.col("dst_port").fill_null(0)) < CLIENT_RANK,
+        "service_port": TO_SERVICE,
     },
     port_columns=("proto", "dst_port"),
     port_name=pl.concat_str(

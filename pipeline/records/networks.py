@@ -48,16 +48,16 @@ class Networks:
         opened = np.searchsorted(self._first_numbers, numbers, side="right")
         inside = opened > np.searchsorted(self._last_numbers, numbers, side="left")
         if len(others := np.flatnonzero(numbers < 0)):
-            inside[others] = self._contains_any_kind(addresses.gather(others))
+            inside[others] = self._contains_any_kind(addresses.gather(others).to_list())
         return inside
 
-    def _contains_any_kind(self, addresses: pl.Series) -> NDArray[np.bool_]:
-        distinct = addresses.unique().drop_nulls()
-        keys = np.array(list(map(_key, distinct.to_list())), _KEY)
+    def _contains_any_kind(self, addresses: list[str | None]) -> list[bool]:
+        distinct = list(set(addresses))
+        keys = np.array([_key(address or "") for address in distinct], _KEY)
         opened = np.searchsorted(self._firsts, keys, side="right")
         closed = np.searchsorted(self._lasts, keys, side="left")
-        inside = distinct.filter(opened > closed)
-        return addresses.is_in(inside.implode()).fill_null(False).to_numpy(writable=True)
+        inside = dict(zip(distinct, (opened > closed).tolist(), strict=True))
+        return list(map(inside.__getitem__, addresses))
 
 
 def ipv4_numbers(addresses: pl.Series) -> Integers:

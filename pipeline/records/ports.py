@@ -1,6 +1,8 @@
 """What a port number says about a connection. A sensor's own `service` is often missing."""
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 DNS_PORT = 53
 # Services that take a password, under the names that a sentence uses.
@@ -28,14 +30,13 @@ _SERVICES = sorted({
 })  # fmt: skip
 _SYSTEM_PORTS = 1024  # below this, a port takes privileges to open
 CLIENT_RANK = 2
+_RANKS = np.where(np.arange(2**16) < _SYSTEM_PORTS, 1, CLIENT_RANK).astype(np.int8)
+_RANKS[_SERVICES] = 0
+
+# Over a batch: its destination is a port that services use, and not one that was negotiated.
+TO_SERVICE = (pl.col("dst_port").fill_null(0) < _SYSTEM_PORTS) | pl.col("dst_port").is_in(_SERVICES)
 
 
-def server_rank(port: pl.Expr) -> pl.Expr:
+def server_ranks(ports: pl.Series) -> NDArray[np.int8]:
     """0 for a common service, 1 for another system port, else CLIENT_RANK."""
-    return (
-        pl.when(port.is_in(_SERVICES))
-        .then(0)
-        .when(port < _SYSTEM_PORTS)
-        .then(1)
-        .otherwise(CLIENT_RANK)
-    )
+    return _RANKS.take(np.fmax(ports.to_numpy(), -1).astype(np.int64))

@@ -9,7 +9,7 @@ from pipeline.detector.embedded import Detector
 from pipeline.detector.model_file import load_checkpoint, save_checkpoint
 from pipeline.detector.policy.threshold import STRANGEST
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.stages.score import SCORES
+from pipeline.detector.stages.score import METRICS, SCORES
 from pipeline.detector.training import train
 from pipeline.errors import RarepathError
 from pipeline.markov import TransitionCounts
@@ -133,3 +133,10 @@ def test_records_of_another_sensor_are_refused(office_model):
 def test_a_setting_that_shaped_the_model_cannot_change(office_model):
     with pytest.raises(RarepathError, match="trained with hops = 10, not 3"):
         with_settings(office_model, hops=3)
+
+
+@pytest.mark.parametrize("name", ["default", "metric1"])
+def test_leaving_the_metrics_out_changes_nothing_else(office_model, stream, name):
+    start = with_settings(office_model, score=name)
+    full, bare = (process(Detector(start, metrics=wanted), stream) for wanted in (True, False))
+    assert_frame_equal(bare, full.drop(METRICS), check_exact=True)

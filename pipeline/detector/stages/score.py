@@ -39,10 +39,10 @@ SCORES: dict[Score, pl.Expr] = {
 }
 
 
-def score(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
-    """Add the METRICS, `score`, `flagged` and `model_version`."""
-    searched = _searched(model, trajectories)
-    scores = _scores(model, searched)
+def score(model: Model, trajectories: pl.DataFrame, *, metrics: bool = True) -> pl.DataFrame:
+    """Add `score`, `flagged` and `model_version`, and the METRICS unless nobody reads them."""
+    searched = _searched(model, trajectories) if metrics else trajectories
+    scores = selected_score(model, searched)
     return extended(
         searched,
         score=scores,
@@ -52,7 +52,7 @@ def score(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
 
 
 def selected_score(model: Model, trajectories: pl.DataFrame) -> Floats:
-    """One of the papers' scores, with a search only if it needs one."""
+    """The score that the settings select, with a search only if it needs one."""
     needed = SCORES[model.settings.score].meta.root_names()
     present = all(name in trajectories for name in needed)
     return _scores(model, trajectories if present else _searched(model, trajectories))

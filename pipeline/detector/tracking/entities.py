@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from pipeline.columns import extended
+from pipeline.columns import extended, without
 from pipeline.keys import text_keys
 from pipeline.records.connections import TO_GROUP, TO_SUBNET, oriented
 from pipeline.records.kinds import kind_of_batch
@@ -20,6 +20,17 @@ _DOMAIN = pl.when(pl.col("direction").is_in(["outbound", "external"])).then("dom
 _PEER = {
     "peer": pl.when(_INBOUND).then("src_ip").otherwise(pl.coalesce(_DOMAIN, "dst_ip")),
     "domain": _DOMAIN,
+}
+_ADDED = ("direction", "peer", "host", "entity")
+# By 2 for a source at home, plus 1 for a destination at home.
+_DIRECTIONS = pl.Series(["external", "inbound", "outbound", "internal", "multicast"])
+_TO_HOME, _MULTICAST = 1, 4
+_SIDES = pl.Series([" out", " in"])
+_MARKS = {
+    "src": pl.col("src_local").fill_null(False),
+    "dst": pl.col("dst_local").fill_null(False),
+    "group": TO_GROUP.fill_null(False),
+    "subnet": TO_SUBNET,
 }
 
 
@@ -56,27 +67,22 @@ def with_peers(flows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame:
-    def at_home(end: str) -> pl.Expr:
-        listed = pl.lit(pl.Series(_networks(home_nets).contains(flows[f"{end}_ip"])))
-        return listed if home_nets else listed | pl.col(f"{end}_local").fill_null(False)
-
-    source, destination = at_home("src"), at_home("dst")
-    host = pl.when(_INBOUND).then("dst_ip").otherwise("src_ip")
-    direction = (
-        pl.when(TO_GROUP | (TO_SUBNET & destination))
-        .then(pl.lit("multicast"))
-        .when(source & destination)
-        .then(pl.lit("internal"))
-        .when(source)
-        .then(pl.lit("outbound"))
-        .when(destination)
-        .then(pl.lit("inbound"))
-        .otherwise(pl.lit("external"))
+    """In NumPy and on whole columns, since each part of a Polars query has a fixed cost."""
+    marks = {column.name: column.to_numpy() for column in flows.select(**_MARKS)}
+    source, destination = (
+        _networks(home_nets).contains(flows[f"{end}_ip"]) | (marks[end] & (not home_nets))
+        for end in ("src", "dst")
     )
-    return with_peers(flows.with_columns(direction=direction)).with_columns(
-        host=host,
-        entity=host + pl.when(_INBOUND).then(pl.lit(" in")).otherwise(pl.lit(" out")),
-    )
+    places = 2 * source + destination
+    places[marks["group"] | (marks["subnet"] & destination)] = _MULTICAST
+    inbound = pl.Series(places == _TO_HOME)
+    flows = extended(without(flows, *_ADDED), direction=_DIRECTIONS.gather(places))
+    if flows["proxied"].any() or flows["domain"].null_count() < len(flows):
+        flows = with_peers(flows)
+    else:
+        flows = extended(flows, peer=flows["src_ip"].zip_with(inbound, flows["dst_ip"]))
+    host = flows["dst_ip"].zip_with(inbound, flows["src_ip"])
+    return extended(flows, host=host, entity=host + _SIDES.gather(inbound.cast(pl.UInt32)))
 
 
 @lru_cache(maxsize=4)
