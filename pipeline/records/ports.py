@@ -39,4 +39,5 @@ TO_SERVICE = (pl.col("dst_port").fill_null(0) < _SYSTEM_PORTS) | pl.col("dst_por
 
 def server_ranks(ports: pl.Series) -> NDArray[np.int8]:
     """0 for a common service, 1 for another system port, else CLIENT_RANK."""
-    return _RANKS.take(np.fmax(ports.to_numpy(), -1).astype(np.int64))
+    ranks: NDArray[np.int8] = _RANKS.take(np.fmax(ports.to_numpy(), -1).astype(np.int64))
+    return ranks

@@ -46,8 +46,8 @@ class LongLived(Signal[Measures]):
     every_row = needs_hosts = True
 
     def measure(self, seen: Observations) -> Measures:
-        talkative = (seen.received > 0) & (seen.sent > 2 * seen.received)
-        talkative &= seen.sent_in_all > KEEP_ALIVES
+        sent, received = seen.sent_in_all, seen.received_in_all
+        talkative = (received > 0) & (sent > 2 * received) & (sent > KEEP_ALIVES)
         return Measures(seen.lasted * ~seen.unanswered, seen.sent_in_all, talkative)
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:

@@ -117,6 +117,7 @@ class Observations(Traits):
     sent: Floats  # bytes that no earlier row of its connection gave
     received: Floats
     sent_in_all: Floats  # by its connection so far
+    received_in_all: Floats
     lasted: Floats  # its connection, so far
     entities: Claimed
     channels: Claimed  # empty for KDD rows, as are the next three

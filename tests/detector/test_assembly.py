@@ -106,9 +106,15 @@ def zeek(sent, packets, answers, **fields):
 
 
 def test_an_idle_connection_that_is_cut_each_minute_is_one_long_connection():
-    idle = cut(300, (110, 1), (52, 1), seconds=0.0)
+    idle = cut(900, (110, 1), (52, 1), seconds=0.0)
     assert kinds(idle) == ["long_connection"]
-    assert observed(idle).lasted[-1] == 299 * 60
+    assert observed(idle).lasted[-1] == 899 * 60
+
+
+def test_a_shell_that_is_cut_each_minute_is_found_as_soon_as_one_in_a_single_row():
+    sliced = cut(180, (9000, 20), (1500, 20))
+    whole = flows(1, ts=NOW, src_ip=HOST, duration=180 * 60.0, src_bytes=180 * 9000)
+    assert kinds(sliced) == kinds(whole) == ["long_connection"]
 
 
 def test_an_upload_that_is_cut_each_minute_is_one_upload():

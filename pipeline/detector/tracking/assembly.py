@@ -29,8 +29,8 @@ CONNECTIONS = State(
     [
         Column("began", "f8"),
         Column("ended", "f8"),
-        Column("sent", "f8"),
-        *(Column(name, "u1") for name in ("closed", "exchanged", "modelled", "copies")),
+        Column("totals", "f8", (2,)),  # bytes, from the client and from the server
+        *(Column(name, "u1") for name in ("closed", "modelled", "copies")),
         # For the client and for the server: the latest row's start and bytes, and the span of
         # time that the latest rows cover without a gap.
         *(Column(name, "f8", (2,)) for name in ("row_start", "row_bytes", "since", "until")),
@@ -80,13 +80,14 @@ class Assembled(NamedTuple):
     sent: Floats  # bytes that no earlier row gave
     received: Floats
     sent_in_all: Floats  # by the connection so far
+    received_in_all: Floats
     lasted: Floats  # seconds, so far
 
     @classmethod
     def of_whole_rows(cls, count: int) -> "Assembled":
         """For records that have no ends to be joined by."""
         opens, modelled = np.ones((2, count), bool)
-        return cls(opens, modelled, ~opens, *np.zeros((4, count)))
+        return cls(opens, modelled, ~opens, *np.zeros((5, count)))
 
 
 def sockets(flows: pl.DataFrame, clients: Keys, servers: Keys, ports: Keys) -> Keys:
@@ -126,17 +127,18 @@ def _join(
     closes: Flags,
     strays: Flags,
     whole: Flags,
-) -> tuple[Flags, Flags, Flags, Floats, Floats, Floats, Floats]:
+) -> tuple[Flags, Flags, Flags, Floats, Floats, Floats, Floats, Floats]:
     """`counts` is (records, 2): the bytes of each side, or NaN where a row does not give them."""
     size = len(slots)
     opens, modelled = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
     duplicates = np.zeros(size, np.bool_)
-    added, totals, lasted = np.zeros((2, size)), np.empty(size), np.empty(size)
+    added, totals, lasted = np.zeros((2, size)), np.empty((2, size)), np.empty(size)
     for record in range(size):
         known, start, end = rows[slots[record]], starts[record], ends[record]
         gap = max(start - known["ended"], known["began"] - end)
         flooded = not fresh[record] and known["copies"] >= MOST_COPIES and gap <= SKEW
-        stray = strays[record] and not known["exchanged"] and gap < KEEP_ALIVE
+        empty = known["totals"][0] + known["totals"][1] == 0
+        stray = strays[record] and empty and gap < KEEP_ALIVE
         if fresh[record] or flooded or stray:
             opens[record] = True
         elif abs(start - known["began"]) <= SKEW:
@@ -150,9 +152,10 @@ def _join(
             pause = max(2 * (known["ended"] - known["began"]), IDLE_DATAGRAMS[0])
             opens[record] = gap > min(pause, IDLE_DATAGRAMS[1])
         if opens[record]:
-            known["began"], known["ended"], known["sent"] = start, end, 0
-            known["closed"] = known["exchanged"] = known["modelled"] = 0
+            known["began"], known["ended"] = start, end
+            known["closed"] = known["modelled"] = 0
             for side in range(2):
+                known["totals"][side] = 0
                 known["row_start"][side] = known["since"][side] = known["until"][side] = -np.inf
 
         repeated = not opens[record] and end <= known["ended"] + SKEW
@@ -161,16 +164,16 @@ def _join(
             if not np.isnan(count):
                 added[side, record], again = _add(known, side, start, end, count, two_way)
                 repeated &= again
-                known["exchanged"] |= count > 0
+                known["totals"][side] += added[side, record]
+            totals[side, record] = known["totals"][side]
         duplicates[record], modelled[record] = repeated, whole[record] and not known["modelled"]
         if not flooded:
             known["copies"] = known["copies"] + 1 if repeated else 0
         known["began"], known["ended"] = min(known["began"], start), max(known["ended"], end)
-        known["sent"] += added[0, record]
         known["closed"] |= closes[record]
         known["modelled"] |= modelled[record]
-        totals[record], lasted[record] = known["sent"], known["ended"] - known["began"]
-    return opens, modelled, duplicates, added[0], added[1], totals, lasted
+        lasted[record] = known["ended"] - known["began"]
+    return opens, modelled, duplicates, added[0], added[1], totals[0], totals[1], lasted
 
 
 @compiled
