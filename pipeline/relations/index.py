@@ -89,6 +89,7 @@ class Index:
             hours=hosts.bits(row["hours"] * calm),
             fan_out=hosts.highest(row["fan_out"] * (calm & trained)),
             outside_peers=peers(outside & ~row["housekeeping"]),
+            passing_peers=peers(outside & ~row["housekeeping"] & (row["connections"] <= 1)),
             dead_outside_peers=peers(outside & ~row["answered"] & trained),
             rare_inside_peers=peers(inside & rare),
             # The second highest, so that one upload in the baseline does not hide the next.

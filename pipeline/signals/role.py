@@ -14,6 +14,9 @@ from pipeline.words import counted
 LEAST = 5.0  # nats: the host has gained an outside peer once in 150 connections, or less
 DOUBLED_AT = 8.0  # times that, which no record reaches: one new peer proves little
 FEW_PEERS = 10  # a host with more has no narrow role
+# Nor has one that used this many of them, and half of all, only once: a server whose updates come
+# from ever new mirrors. A short baseline has seen too few of those to pass FEW_PEERS.
+PASSING_PEERS = 3
 CONNECTIONS_A_CLIENT = 100  # a server is known by its clients, however little it calls out
 AT_AN_ODD_HOUR = 0.7  # nats, in an hour of the day at which the host was never active
 
@@ -46,6 +49,7 @@ class Role(Signal[Measures]):
         talks = ((seen.sent > 0) & (seen.received > 0)) | (seen.connections > 1)
         calls = outward & talks & familiar.new_pair & familiar.ready & (peers <= FEW_PEERS)
         calls &= familiar.other_clients < familiar.index.crowd
+        calls &= familiar.of_client("passing_peers") < np.maximum(PASSING_PEERS, peers / 2)
         record = familiar.of_client("connections") + CONNECTIONS_A_CLIENT * familiar.client_serves
         hours = familiar.of_client("hours")
         odd_hour = (hours != 0) & (hours >> (seen.clock // 3600 % 24).astype(np.uint32) & 1 == 0)

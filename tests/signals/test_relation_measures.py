@@ -136,6 +136,7 @@ def test_a_role_is_left_as_rarely_as_the_host_has_gained_outside_peers(score):
     record = 2 * 50 + role.CONNECTIONS_A_CLIENT * len(EVERYONE)
     assert surprise(2) == pytest.approx(math.log((1 + record) / 3))
     assert surprise(role.FEW_PEERS + 1) == 0
+    assert surprise(2, contacts(4, client=FILES, server=hosts(4, "198.18.1"))) == 0
     assert surprise(2, contacts(client=FILES, port=80)) == 0
     assert surprise(2, contacts(5, client=hosts(5))) == 0
 
