@@ -44,3 +44,34 @@ def test_rounds_take_the_partitions_in_turn_so_that_a_backlog_can_be_shared(stor
         sent = outbox.encode_output(output, store.layout.partitions, "states:0", (1, 1), None)
         used += {each.partition for each in sent if each.topic == "trajectories"}
     assert used == [0, 1, 2, 0]
+
+
+def test_a_worker_that_is_left_with_one_partition_keeps_its_rows_in_more_room(
+    store, trained, office
+):
+    models, assigned = Models(store), Output()
+    origins = {"partition": 0, "offset": pl.row_index(), MESSAGE_TIME: 0.0, "backlog": False}
+    records = office.clean[:2000].with_columns(**origins)
+    send_assigned(models.load(trained), records, store.layout.epoch, assigned)
+    [(frame, _)], used = assigned.frames["states"], store.layout.partitions["states"]
+    first, successor = (update.UpdateAgent(store, models, lambda: 1) for _ in range(2))
+    first.own(frozenset(range(used)))
+    state = first.new_state(0)
+    first.step([Batch(0, state, 0, frames={"states": [frame]})], Output())
+    assert state.changes() is None  # it has begun anew with the loaded model
+    journal = [state.dump()]
+
+    first.own(frozenset([0]))
+    own = frame.filter(pl.col("shard") % used == 0)
+    first.step([Batch(0, state, 0, frames={"states": [own]})], Output())
+    journal.append(state.changes())
+    successor.own(frozenset(range(used)))
+    taken_over = successor.new_state(0)
+    for entry in journal:
+        taken_over.apply(entry)
+    for worker in (first, successor):
+        rows = worker.tracker().rows("entities")
+        held = rows[rows["hits"] > 0][["key", "number"]].tolist()
+        assert dict(held) == {key: 2 * rows - 1 for key, rows in own["key"].value_counts().rows()}
+    sizes = (len(worker.tracker().rows("entities")) for worker in (first, successor))
+    assert next(sizes) == pytest.approx(next(sizes), rel=0.01)

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from pipeline.detector.model_file import load_checkpoint, load_model
+from pipeline.detector.model_file import load_checkpoint, load_model, save_checkpoint
 from pipeline.detector.stages.score import MEASURES
 from pipeline.records import native_lines
 from pipeline.records.simulator import Office, conn_log, simulate
@@ -154,3 +154,13 @@ def test_no_output_goes_over_a_log(folder, tmp_path, flag):
     before = (tmp_path / "logs").read_bytes()
     assert "exists and is no" in refusal("detect", flag, tmp_path / "logs", folder / "new")
     assert (tmp_path / "logs").read_bytes() == before
+
+
+def test_evictions_that_cost_detection_are_pointed_out(office_model, tmp_path, monkeypatch):
+    save_checkpoint(office_model, tmp_path / "model")
+    peers = [f"198.18.{n % 200}.1" for n in range(1000)]
+    (tmp_path / "log").write_text(text(flows(1000, dst_ip=peers)))
+    arguments = ("detect", tmp_path / "log", "--model", tmp_path / "model")
+    assert "RAREPATH_TABLE_MEMORY_MB" not in call(*arguments).stderr
+    monkeypatch.setenv("RAREPATH_TABLE_MEMORY_MB", "1")
+    assert "Raise RAREPATH_TABLE_MEMORY_MB" in call(*arguments).stderr
