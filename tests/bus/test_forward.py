@@ -161,7 +161,7 @@ def test_without_init_it_says_so(settings, webhook):
         forward(settings, to, True, threading.Event())
 
 
-def test_two_forwarders_wait_out_each_server(whole, services, admin, store, webhook):
+def test_two_forwarders_wait_out_each_server(whole, services, store, webhook):
     if not whole:
         pytest.skip("a long test")
     settings, url = store.settings, f"chat=json://{webhook.address}"
@@ -177,5 +177,6 @@ def test_two_forwarders_wait_out_each_server(whole, services, admin, store, webh
         services.up()
         publish(settings, revision("a", 2, "update"), revision("b"))
         eventually(lambda: one("healthz") == two("healthz") == "ok\n" and len(webhook.got) > 1)
-        eventually(lambda: committed(admin, settings, "chat") == 3)
+        with kafka_client(settings) as admin:  # one from before the outage may still be backing off
+            eventually(lambda: committed(admin, settings, "chat") == 3)
     assert posted(webhook) == [("a", 1), ("b", 1)]
