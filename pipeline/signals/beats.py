@@ -68,13 +68,14 @@ def follow(
     sent: Floats,
     received: Floats,
 ) -> tuple[Floats, Floats, Floats, Floats, Keys]:
-    """Return each record's rhythm, period, jitter, usual ln(bytes), and its alert's subject or 0.
+    """Return each record's rhythm, period, jitter, timer, and its alert's subject or 0.
 
+    The timers are (2, records): ln(seconds) from one beat to the next, and ln(bytes sent).
     `stream_slots` and `fresh_streams` are (rotating records, STREAMS).
     """
     size, nth = len(slots), 0
     rhythms, periods, jitters = np.zeros(size), np.ones(size), np.zeros(size)
-    sizes, subjects = np.zeros(size), np.zeros(size, np.uint64)
+    timers, subjects = np.zeros((2, size)), np.zeros(size, np.uint64)
     for record in range(size):
         channel, start = channels[slots[record]], starts[record]
         out, back = math.log(SMALL + sent[record]), math.log(SMALL + received[record])
@@ -90,7 +91,8 @@ def follow(
         persistence = min(NATS_AN_HOUR * channel["unbroken"] / 3600, MAX_RHYTHM)
         rhythms[record] = max(channel["rhythm"], persistence)
         periods[record] = max(channel["gap"], 1e-3)
-        jitters[record], sizes[record] = channel["jitter"], channel["log_sent"]
+        jitters[record] = channel["jitter"]
+        timers[0, record], timers[1, record] = channel["log_period"], channel["log_sent"]
         if rotating[record]:
             stream = streams[
                 _choose(streams, stream_slots[nth], fresh_streams[nth], start, out, back)
@@ -111,8 +113,9 @@ def follow(
                 if stream["rhythm"] > rhythms[record]:
                     rhythms[record], periods[record] = stream["rhythm"], max(stream["gap"], 1e-3)
                     jitters[record] = stream["jitter"]
+                    timers[0, record], timers[1, record] = stream["log_period"], stream["log_sent"]
         subjects[record] = channel["subject"]
-    return rhythms, periods, jitters, sizes, subjects
+    return rhythms, periods, jitters, timers, subjects
 
 
 @compiled

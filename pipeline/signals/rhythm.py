@@ -6,7 +6,6 @@ On a server no two records of a beacon are adjacent, so an entity's own sequence
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import product
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -19,20 +18,16 @@ from pipeline.signals.activity import Activity, Kind
 from pipeline.signals.baselines import Training
 from pipeline.signals.interface import Advice, Signal
 from pipeline.signals.observations import Claimed, ModelView, Observations, State, Traits
+from pipeline.signals.timers import Timers, are_known, known_cells
 from pipeline.words import span
 
 BEACON = 24.0  # nats, to a peer that is new to the whole network
 KNOWN_PEER = 8.0  # more, if the host has used it; and for each factor of e in its other clients
-VOUCHES = 4.0  # nats: a relation that reached this in the baseline is known to run on a timer
+VOUCHES = beats.BEST_BEAT  # a relation that kept more than one beat in the baseline has a timer
 # Seconds between connections. Anything quicker is a flood, or password guessing.
 QUICKEST, QUICKEST_LOGIN, QUICKEST_UNANSWERED = 0.2, 10.0, 2.0
 STEADY = 0.35  # jitter, up to which a sentence gives the period without a caveat
 QUIET_BEATS = 3  # periods of silence that close its alert
-
-# A host that kept one period and size with this many peers in the baseline draws them from a
-# pool, as time servers, peer-to-peer programs and some updaters do. The next one is no beacon.
-POOL = 4
-SIZE_STEP = 0.25  # of ln(bytes)
 
 # Until the relations are known, a period that training showed on the same port is no beacon.
 RHYTHMIC = 10.0  # nats, from which a period is known
@@ -57,9 +52,10 @@ class Measures(NamedTuple):
     rhythm: Floats
     period: Floats  # seconds
     jitter: Floats
-    beat_size: Floats  # ln(bytes sent)
     beacon_subject: Keys
-    timer: Keys  # of its entity, of its port if services use that, and of whether it failed
+    timer: Keys  # this and the rest are as in `Timers`
+    beat_period: Floats
+    beat_size: Floats
     housekeeping: Flags
 
 
@@ -73,7 +69,7 @@ class Rhythm(Signal[Measures]):
     unmeasured: ClassVar[Mapping[str, float]] = {"period": 1.0}
 
     port_periods: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # of (port, step)
-    pools: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # see `_pool`
+    timers: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # cells of known ones
 
     @classmethod
     def state(cls, model: ModelView) -> list[State]:
@@ -86,7 +82,7 @@ class Rhythm(Signal[Measures]):
         keys = mix(seen.key[rotating, None], seen.port[rotating, None], np.arange(beats.STREAMS))
         shards = np.repeat(seen.shard[rotating], beats.STREAMS)
         streams, slots, fresh = seen.claim(beats.STREAM_PULSES.table, keys.ravel(), shards)
-        rhythms, periods, jitters, sizes, subjects = beats.follow(
+        rhythms, periods, jitters, shapes, subjects = beats.follow(
             *seen.channels,
             *Claimed(streams, slots.reshape(keys.shape), fresh.reshape(keys.shape)),
             rotating,
@@ -101,7 +97,8 @@ class Rhythm(Signal[Measures]):
         rhythms[seen.internal & seen.housekeeping] = 0
         failed = (seen.unanswered & ~seen.housekeeping).astype(int)
         timers = mix(seen.key, seen.port * seen.service_port, failed)
-        return Measures(rhythms, periods, jitters, sizes, subjects, timers, seen.housekeeping)
+        known_by = Timers(timers, shapes[0], shapes[1], seen.housekeeping)
+        return Measures(rhythms, periods, jitters, subjects, *known_by)
 
     def fit(self, training: Training) -> Self:
         # Among n records, chance alone makes a rhythm of about ln(n) nats.
@@ -114,7 +111,7 @@ class Rhythm(Signal[Measures]):
             mix(known["port"].to_numpy(), steps.clip(0, PERIOD_STEPS - 1)).ravel(),
             mix(periodic[:, None], np.arange(PERIOD_STEPS)).ravel(),
         ]
-        return type(self)(np.unique(np.concatenate(port_periods)), _pools(known))
+        return type(self)(np.unique(np.concatenate(port_periods)), known_cells(known))
 
     def weigh(self, measured: Measures, traits: Traits) -> Floats:
         familiar = traits.familiar
@@ -122,14 +119,13 @@ class Rhythm(Signal[Measures]):
             traits.internal | traits.inbound, familiar.other_service_clients, familiar.other_clients
         )
         needed = BEACON + KNOWN_PEER * (~familiar.new + np.log1p(others))
-        strength: Floats = measured.rhythm / needed * (familiar.allowance("rhythm") < VOUCHES)
+        strength: Floats = measured.rhythm / needed * (familiar.allowance("rhythm") <= VOUCHES)
         beating = np.flatnonzero(strength)
-        pools = _pool(Measures._make(values[beating] for values in measured))
-        strength[beating[np.isin(pools, self.pools)]] = 0
+        timers = Timers._make(getattr(measured, name)[beating] for name in Timers._fields)
+        strength[beating[are_known(timers, self.timers)]] = 0
         # Clients often take up more of a shared server together. A day shows whether they did.
-        strength[
-            traits.internal & familiar.new & ~familiar.new_pair & familiar.server_is_shared
-        ] = 0
+        taken_up = familiar.new & ~familiar.new_pair & familiar.server_is_shared
+        strength[traits.internal & taken_up] = 0
         if not familiar.ready:
             known = np.isin(mix(traits.port, _steps(measured.period)), self.port_periods)
             strength[known | traits.internal | (measured.jitter > STEADY)] = 0
@@ -139,24 +135,6 @@ class Rhythm(Signal[Measures]):
         flagged = evidence > 1
         quiet = QUIET_BEATS * measured.period * flagged
         return Advice(quiet=quiet, subject=measured.beacon_subject.astype(np.uint64))
-
-
-def _pool(measured: Measures, longer: int = 0, larger: int = 0) -> Keys:
-    """The key of a timer with its period and size, or with those some steps away. NTP and the
-    like change their period as they go."""
-    periods = (_steps(measured.period) + longer) * ~measured.housekeeping
-    sizes = np.round(measured.beat_size / SIZE_STEP).astype(int) + larger
-    return mix(measured.timer.astype(np.uint64), periods, sizes)
-
-
-def _pools(rhythmic: pl.DataFrame) -> Keys:
-    measured = Measures(*(rhythmic[name].to_numpy() for name in Measures._fields))
-    near = pl.concat(
-        rhythmic.select("server", pool=_pool(measured, *steps)).unique()
-        for steps in product((-1, 0, 1), repeat=2)
-    )
-    peers = near.group_by("pool").agg(pl.col("server").n_unique())
-    return np.sort(peers.filter(pl.col("server") >= POOL)["pool"].to_numpy())
 
 
 def _steps(periods: Floats) -> Integers:

@@ -8,17 +8,18 @@ import polars as pl
 
 from pipeline.arrays import Flags, Floats
 from pipeline.signals.baselines import ZEROS, PerState, StateChange, Training
-from pipeline.signals.interface import Signal
+from pipeline.signals.interface import Signal, amount_strength
 from pipeline.signals.novelty import NOVEL
 from pipeline.signals.observations import Observations, Traits
 
 LEAST = 2.5  # new values; a new port with a new service stays under it
+DOUBLED_AT = 10.0  # times that, which no record reaches
 TO_A_STRANGER = 3.0  # times as telling, in an exchange with an outside peer that nobody uses
 
 
 class Measures(NamedTuple):
     unfamiliar: Floats  # the summed surprise of the record's new values
-    exchange: Flags  # both ends sent data
+    exchange: Flags  # both ends sent data, and not for names or the time
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ class Unfamiliar(Signal[Measures]):
 
     def measure(self, seen: Observations) -> Measures:
         return Measures(
-            seen.records["unfamiliar"].to_numpy(), (seen.sent > 0) & (seen.received > 0)
+            seen.records["unfamiliar"].to_numpy(),
+            (seen.sent > 0) & (seen.received > 0) & ~seen.housekeeping,
         )
 
     def fit(self, training: Training) -> Self:
@@ -55,4 +57,4 @@ class Unfamiliar(Signal[Measures]):
         familiar = traits.familiar
         outward = measured.exchange & ~(traits.internal | traits.inbound) & familiar.ready
         evidence[outward & familiar.new_pair & (familiar.other_clients == 0)] *= TO_A_STRANGER
-        return evidence / LEAST
+        return amount_strength(evidence, np.full(len(evidence), LEAST), DOUBLED_AT)

@@ -9,7 +9,14 @@ import pytest
 
 from pipeline.detector.embedded import Detector
 from pipeline.detector.learning.learner import Learner
-from pipeline.detector.policy.threshold import HIGHEST, LOWEST, MARGIN, ROWS_A_DAY, Calibration
+from pipeline.detector.policy.threshold import (
+    HIGHEST,
+    LOWEST,
+    MARGIN,
+    ROWS_A_DAY,
+    VAGUE_MARGIN,
+    Calibration,
+)
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.markov import TransitionCounts
@@ -155,13 +162,14 @@ def test_a_threshold_follows_normal_traffic_within_bounds(signal, level, days, e
     for _ in range(days):
         peaks = pl.DataFrame({"key": range(50), "cause": signal, "peak": level})
         calibration = calibration.followed(peaks, days=1.0, budget=10)
-    assert calibration.signal_thresholds(10)[signal] == pytest.approx(expected * MARGIN)
+    margin = VAGUE_MARGIN if signal == "novelty" else MARGIN
+    assert calibration.signal_thresholds(10)[signal] == pytest.approx(expected * margin)
 
 
 def test_a_larger_budget_lowers_the_threshold():
     calibration = Calibration({}, 2.0, {"novelty": np.arange(100.0, 0, -1)})
     thresholds = [calibration.trained(budget)["novelty"] for budget in (0, 10, 50, 1000)]
-    assert thresholds == pytest.approx([100 * MARGIN, 98 * MARGIN, 90 * MARGIN, 1])
+    assert thresholds == pytest.approx([*np.multiply([100, 98, 90], VAGUE_MARGIN), 1])
 
 
 def test_a_noisy_signal_raises_no_threshold_but_its_own():

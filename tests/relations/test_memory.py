@@ -154,3 +154,10 @@ def test_it_is_bounded_and_visits_give_way_to_what_is_used(monkeypatch):
 def test_the_visitors_of_a_public_server_take_few_rows():
     visitors = contacts(250, client=hosts(250, "198.18.0"), server=CLIENT, direction="inbound")
     assert len(baseline(visitors).table) == memory.CLIENTS_OF_A_SERVICE
+
+
+def test_hosts_that_probe_a_dead_address_do_not_make_it_known_or_popular():
+    probes = contacts(9, client=[CLIENT, *hosts(8, "10.0.2")], answered=False, rhythm=40)
+    familiar = asked(Relations().merged(probes, baseline=False), at=NOW + 2 * NEW_FOR)
+    assert familiar.new[0]
+    assert familiar.other_clients[0] == familiar.allowance("rhythm")[0] == 0

@@ -21,6 +21,7 @@ SPELL = 1800.0  # seconds; an entity that passes the threshold within one spell 
 AIM = 0.5  # of the budget, so that an ordinary bad day stays within it
 VAGUE_SHARE = 0.2  # of that, since an alert that cannot say what it looks like is seldom worth one
 MARGIN = 1.05  # times the held-out peak
+VAGUE_MARGIN = 1.1  # their thresholds rest on the very highest peaks, which vary more
 # So that attacks in the baseline hide no others, a specific signal ignores this many of its
 # highest peaks whatever the budget, and its threshold goes no higher than this.
 IGNORED_PEAKS, HIGHEST_SPECIFIC = 2, 1.5
@@ -89,7 +90,7 @@ class Calibration:
         return (
             dict.fromkeys(JUDGES, 1.0)
             | shared_thresholds(specific, (1 - VAGUE_SHARE) * allowed)
-            | shared_thresholds(vague, VAGUE_SHARE * allowed)
+            | shared_thresholds(vague, VAGUE_SHARE * allowed, VAGUE_MARGIN)
         )
 
     def row_thresholds(self, budget: float) -> dict[str, float]:
@@ -117,7 +118,7 @@ class Calibration:
         trained = {n: t for n, t in self.trained(budget).items() if not SIGNALS[n].kind.specific}
         bound = HIGHEST * pl.col("cause").replace_strict(trained, default=0.0)
         ordinary = marks.filter((pl.col("peak") <= bound).all().over("key"))
-        proposed = _proposed(ordinary, trained, AIM * VAGUE_SHARE * budget * days)
+        proposed = _proposed(ordinary, trained, AIM * VAGUE_SHARE * budget * days, VAGUE_MARGIN)
         ratios = {n: min(max(proposed[n] / level, LOWEST), HIGHEST) for n, level in trained.items()}
         return {n: r for n, r in ratios.items() if r >= 1 or len(ordinary) == len(marks)}
 
@@ -126,9 +127,12 @@ class Calibration:
         sink a step at a time, since only peaks near today's threshold are reported."""
         trained = {n: t for n, t in self.trained(budget).items() if SIGNALS[n].kind.specific}
         today = self.signal_thresholds(budget)
-        proposed = _proposed(marks, trained, AIM * (1 - VAGUE_SHARE) * budget * days)
+        proposed = _proposed(marks, trained, AIM * (1 - VAGUE_SHARE) * budget * days, MARGIN)
         return {n: min(max(proposed[n], LOWEST * today[n]) / t, 1) for n, t in trained.items()}
 
 
-def _proposed(marks: pl.DataFrame, names: Iterable[str], allowed: float) -> dict[str, float]:
-    return shared_thresholds({n: marks.filter(cause=n)["peak"].to_numpy() for n in names}, allowed)
+def _proposed(
+    marks: pl.DataFrame, names: Iterable[str], allowed: float, margin: float
+) -> dict[str, float]:
+    peaks = {name: marks.filter(cause=name)["peak"].to_numpy() for name in names}
+    return shared_thresholds(peaks, allowed, margin)

@@ -10,7 +10,7 @@ from pipeline.columns import extended
 from pipeline.compiled import compiled
 from pipeline.detector.evidence import CAUSES, Weighed
 from pipeline.detector.policy.contacts import FACTS, facts
-from pipeline.detector.policy.threshold import LOWEST, MARGIN, SPELL
+from pipeline.detector.policy.threshold import LOWEST, SPELL, VAGUE_MARGIN
 from pipeline.detector.policy.verdicts import Verdicts
 from pipeline.keys import Keys, mix
 from pipeline.markov import PADDING, TransitionCounts
@@ -55,7 +55,7 @@ def lessons(
     edges = source[hop & learned].astype(np.int64) << 32 | target[hop & learned]
     edges, counts = np.unique(edges, return_counts=True)
 
-    high = (verdicts.score > LOWEST / MARGIN) & ~judged & ~verdicts.excused
+    high = (verdicts.score > LOWEST / VAGUE_MARGIN) & ~judged & ~verdicts.excused
     thresholds = np.array([weighed.thresholds.get(name, 1.0) for name in SIGNALS])
     peak = verdicts.score * thresholds[weighed.causes] * high
     highest = _highest(mix(seen.key, weighed.causes), seen.clock, peak, high)
