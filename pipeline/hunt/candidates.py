@@ -26,11 +26,12 @@ def candidates(evidence: Iterable[pl.DataFrame], period: Period) -> pl.DataFrame
             records=pl.repeat(1, pl.len(), dtype=pl.Int64),
             answered=pl.col("answered").cast(pl.Int64),
         )
-        found = [_merged(pl.concat([*found, new]))]
+        found = [merged(pl.concat([*found, new]))]
     return found[0]
 
 
-def _merged(found: pl.DataFrame) -> pl.DataFrame:
+def merged(found: pl.DataFrame) -> pl.DataFrame:
+    """Of the rows with one lead and cause, one."""
     return (
         found.sort("strength", descending=True, maintain_order=True)
         .group_by("lead", "cause", maintain_order=True)

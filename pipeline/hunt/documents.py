@@ -10,12 +10,17 @@ from pipeline.alerts.ecs import RELATED, Alert, document
 from pipeline.alerts.kinds import record_kinds
 from pipeline.alerts.run import ModelInfo, Run
 from pipeline.alerts.summaries import summarise
+from pipeline.hunt.chains import ChainedLeads
 from pipeline.hunt.ranking import reasons
 
 
-def documents(best: pl.DataFrame, evidence: Iterable[pl.DataFrame], sensor: str) -> list[Alert]:
+def documents(
+    best: pl.DataFrame, evidence: Iterable[pl.DataFrame], chains: ChainedLeads, sensor: str
+) -> list[Alert]:
     """`best` has the ranked rows of each lead, one for each signal that tells of it."""
     runs, now = _runs(best, evidence, ModelInfo(0, sensor, young=False, threshold=1.0)), time.time()
+    for lead, run in runs.items():
+        run.take_chain(chains.chain_of(lead))
     leads = (each for each in best.partition_by("lead") if each["lead"][0] in runs)
     return [_document(runs[lead["lead"][0]], lead, rank, now) for rank, lead in enumerate(leads, 1)]
 

@@ -30,7 +30,7 @@ from pipeline.states.encoding import Encoding
 
 # The others say that traffic is unlike a baseline's, and a hunt has none.
 HUNTING = tuple(name for name, signal in SIGNALS.items() if signal.judges and signal.kind.specific)
-RETRY = 900.0  # seconds
+RETRY = 900.0  # seconds; a channel that has been silent for longer is used afresh
 
 Wanted = Callable[[Signal[Any], Floats, Keys], Flags]  # given each record's strength and lead
 
@@ -91,6 +91,7 @@ def evidence(model: Model, flows: Iterable[pl.DataFrame], wanted: Wanted) -> Ite
             "peer_clients": seen.familiar.other_clients,
             "peer_first_seen": pl.Series(seen.familiar.server_first_seen, nan_to_null=True),
         }
+        afresh = seen.silence > RETRY
         records = extended(
             batch,
             number=seen.number,
@@ -98,6 +99,7 @@ def evidence(model: Model, flows: Iterable[pl.DataFrame], wanted: Wanted) -> Ite
             began=seen.end - seen.lasted,
             ended=seen.end,
             answered=~seen.unanswered,
+            afresh=afresh,
             **quoted,
         )
         parts = []
@@ -105,7 +107,7 @@ def evidence(model: Model, flows: Iterable[pl.DataFrame], wanted: Wanted) -> Ite
             strength = weighed.evidence[signal.name]
             leads = _leads(seen, signal, signal.advise(measures, strength).subject)
             # A scan is told by the places that it reaches, and not by the retries at one of them.
-            told = (seen.silence > RETRY) | (not signal.kind.of_host)
+            told = afresh | (not signal.kind.of_host)
             found = np.flatnonzero(wanted(signal, strength, leads) & told)
             cause = CAUSES.gather(np.full(len(found), list(SIGNALS).index(signal.name)))
             own = {"score": strength, "lead": leads, "about_peer": leads == seen.peer}

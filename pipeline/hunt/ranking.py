@@ -9,13 +9,12 @@ import polars as pl
 
 from pipeline.alerts.kinds import KIND_NAMES, record_kinds
 from pipeline.hunt.period import SLOTS
+from pipeline.records import ports
 from pipeline.signals.activity import FEW_CLIENTS
 from pipeline.signals.registry import SIGNALS
 from pipeline.words import counted
 
-# Names, leases, time and discovery: every machine does them on a timer, with whoever answers.
-_HOUSEKEEPING_UDP = (53, 67, 68, 123, 137, 138, 547, 1900, 5353, 5355)
-HOUSEKEEPING_PORTS = ("icmp", *(f"udp/{port}" for port in _HOUSEKEEPING_UDP))
+HOUSEKEEPING_PORTS = ("icmp", *(f"udp/{port}" for port in ports.HOUSEKEEPING))
 CARRYING = ("upload", "dns_tunnel")  # kinds that are about what is carried, on whatever port
 
 HOUSEKEEPING = 0.4

@@ -12,9 +12,11 @@ from pipeline.alerts.ecs import Alert
 from pipeline.arrays import Flags, Floats
 from pipeline.detector.learning.census import census
 from pipeline.detector.learning.spooling import spooled
+from pipeline.detector.model.version import Model
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
-from pipeline.hunt.candidates import candidates
+from pipeline.hunt.candidates import candidates, merged
+from pipeline.hunt.chains import ChainedLeads
 from pipeline.hunt.documents import documents
 from pipeline.hunt.measuring import evidence, hindsight_model
 from pipeline.hunt.period import Period
@@ -57,18 +59,27 @@ def leads_in(
     period = Period.of(batch["ts"].to_numpy() for batch in flows.batches(["ts"]))
     model = hindsight_model(sensor, period.with_routine(relations), settings)
 
+    chains = ChainedLeads(model.relations)
     notable = evidence(model, flows, lambda signal, strength, leads: strength > NOTABLE)
-    found = candidates(_unless_allowed(notable, allow_list, hits), period)
-    best = _best(ranked(found, model.relations.index.active_hosts), top)
+    found = candidates(chains.watching(_unless_allowed(notable, allow_list, hits)), period)
+    found = chains.joined(found.with_columns(part="lead"), "strength")
+    best = _best(ranked(merged(found), model.relations.index.active_hosts), top)
 
-    def of_the_best(signal: Signal[Any], strength: Floats, leads: Keys) -> Flags:
+    parts = found.join(best, ["lead", "cause"], how="semi")
+    told = _unless_allowed(_second_look(model, flows, parts), allow_list, Counter())
+    return documents(best, (chains.joined(rows, "score") for rows in told), chains, sensor)
+
+
+def _second_look(model: Model, flows: Spool, parts: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """All the evidence for these candidates. Only their hosts' records are measured again."""
+
+    def wanted(signal: Signal[Any], strength: Floats, leads: Keys) -> Flags:
         # A beacon's first beats belong to it. What precedes a flood or a scan need not.
         begun = strength > NOTABLE * signal.hostile
-        return begun & np.isin(leads, best.filter(cause=signal.name)["lead"].to_numpy())
+        return begun & np.isin(leads, parts.filter(cause=signal.name)["part"].to_numpy())
 
-    theirs = (batch.filter(pl.col("key").is_in(best["key"].implode())) for batch in flows)
-    told = evidence(model, filter(len, theirs), of_the_best)
-    return documents(best, _unless_allowed(told, allow_list, Counter()), sensor)
+    theirs = (batch.filter(pl.col("key").is_in(parts["key"].implode())) for batch in flows)
+    return evidence(model, filter(len, theirs), wanted)
 
 
 def _best(ranking: pl.DataFrame, top: int) -> pl.DataFrame:

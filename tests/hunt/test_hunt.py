@@ -110,6 +110,18 @@ def test_a_scan_of_live_hosts_does_not_make_its_source_an_explorer(office):
     assert (OFFICE.address(7), "scan") in {(e["host"]["ip"][0], e["rule"]["name"]) for e in leads}
 
 
+def test_hops_that_follow_each_other_are_one_lead_with_their_path(office):
+    path = [OFFICE.address(host) for host in (6, 7, 8, 9)]
+    times = OFFICE.start + DAY + 14 * HOUR + 900 * np.arange(3)
+    hops = flows(3, ts=times, src_ip=path[:-1], dst_ip=path[1:], dst_port=3389)
+    leads = hunt(together(office, hops))
+    (lead,) = (each for each in leads if "tcp/3389" in each["message"])
+    assert lead["rule"]["name"] == "lateral"
+    assert [hop["destination"] for hop in lead["rarepath"]["chain"]["hops"]] == path[1:]
+    assert lead["rarepath"]["lead"]["rank"] <= 5
+    VALIDATOR.validate(lead)
+
+
 def test_what_is_allowed_makes_room_for_the_next_lead():
     records = together(beats("10.0.0.5", "192.0.2.7"), beats("10.0.0.6", "192.0.2.8", 250))
     (first,) = hunt(records, top=1)
