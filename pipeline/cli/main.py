@@ -59,6 +59,6 @@ def main() -> None:
     except (RarepathError, OSError) as error:
         sys.exit(f"rarepath: {error}")
     except MemoryError:
-        sys.exit("rarepath: out of memory; docs/performance.md says how much each verb needs")
+        sys.exit("rarepath: out of memory; docs/internals/performance.md says what each verb needs")
     finally:
         gc.freeze()  # or it would spend half a second on them as Python exits

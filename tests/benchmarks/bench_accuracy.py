@@ -1,4 +1,4 @@
-"""The tables of docs/evaluation.md, in Markdown. Given that page's path, it also updates it."""
+"""The tables of docs/research/evaluation.md, in Markdown. Given its path, it updates the page."""
 
 import os
 import re
