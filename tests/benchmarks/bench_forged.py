@@ -36,9 +36,7 @@ def prepare(folder):
 def detect(folder, name):
     """CPU seconds, the peak in MB, and the number of alerts."""
     command = [Path(sys.executable).with_name("rarepath"), "detect", name, "--model", "model"]
-    with subprocess.Popen(
-        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as run:
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as run:
         ids = {json.loads(line)["rarepath"]["alert_id"] for line in run.stdout}
         _, status, used = os.wait4(run.pid, 0)
     assert status == 0
