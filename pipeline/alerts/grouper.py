@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
 from pipeline.alerts.chain import Chain
-from pipeline.alerts.correlation.chains import Chains, Linked
+from pipeline.alerts.correlation.chains import LEAST, Chains, Linked
 from pipeline.alerts.correlation.crowds import Routed, Router
-from pipeline.alerts.correlation.cues import cues
+from pipeline.alerts.correlation.cues import SCAN, cues
 from pipeline.alerts.correlation.gatherings import Quorum
 from pipeline.alerts.correlation.paths import usual_path
 from pipeline.alerts.ecs import Alert
@@ -85,7 +85,9 @@ class Grouper:
             self._merge(this, absorbed, self._router.current(id))
         if model.has_hosts and context.relations is not None:
             hops = (records["watched"] & ~records["settled"] & (records["hop"] > 0)).to_numpy()
-            for linked in self._chains.add(records.filter(hops), routed.ids[hops]):
+            # A scan touches many hosts, so a chain that begins with it is an alert of its own.
+            alerts = routed.ids * (routed.kinds != SCAN)
+            for linked in self._chains.add(records.filter(hops), alerts[hops]):
                 self._join(this, linked, context.relations)
         for run in this.changed.values():
             run.backlog = backlog
@@ -181,7 +183,7 @@ class Grouper:
             self._merge(this, absorbed, ids[0])
 
         run = this.changed[_text(ids[0])] = runs[ids[0]]
-        score = threshold * linked.surprise / hop.LEAST
+        score = threshold * linked.surprise / LEAST
         chain = Chain([each.step for each in linked.path], linked.surprise, score, [])
         run.take_chain(chain)
         if run.chain is chain:

@@ -1,8 +1,8 @@
 """Chains: new hops between inside hosts that follow each other, and are improbable as a path.
 
 Any network makes a few new hops an hour, so a hop adds to a path only what it has beyond that.
-A path is flagged when it is as surprising as a single hop must be. A later hop can only make a
-path less probable, so the order in which hops arrive does not change which are joined.
+A later hop can only make a path less probable, so the order in which hops arrive does not change
+which are joined.
 """
 
 import math
@@ -27,6 +27,8 @@ from pipeline.signals import hop
 from pipeline.signals.activity import Record
 
 ORDINARY = hop.WATCHED * hop.LEAST  # nats
+# More than a single hop needs, since a path is the least probable of many that chance strings up.
+LEAST = hop.LEAST + 2.0
 # After a pause of n times this, the next hop is n times as likely to be a coincidence.
 PROMPT = 3600.0  # seconds
 LONGEST_PAUSE = 24 * 3600.0
@@ -68,7 +70,7 @@ class Chains:
         if not len(links.before):
             return []
         starts = np.array([each.surprise for each in hops])
-        flagged = surprise_through(starts, links) > hop.LEAST
+        flagged = surprise_through(starts, links) > LEAST
         found = []
         kept = Links(links.before[flagged], links.after[flagged], links.surprise[flagged])
         for places, own in _components(len(hops), kept):

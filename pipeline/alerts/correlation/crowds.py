@@ -26,7 +26,7 @@ from pipeline.keys import Keys, mix
 
 RETURNS = 4 * 24  # hours after its alert has ended, for which a crowd keeps its id
 SPREADS = 24  # the same, for which a peer that is new to the network waits for more hosts
-OUTBREAK = 3  # hosts that scan for the same port at the same time
+OUTBREAK = 3  # hosts that scan for the same port, each within an hour or so of another
 SLICE = 4096  # flows, after which the shortcuts learn of new crowds
 VARIOUS = 0
 
@@ -268,7 +268,7 @@ class Router:
             for id, until in self._scanners.get(cue.port) or ()
             if cue.hour <= until and (route := self._routes.get(id)) and route.port == cue.port
         }
-        scanning[own] = max(cue.until, scanning.get(own, 0))
+        scanning[own] = max(cue.hour + 1, scanning.get(own, 0))
         first, *others = scanning
         if others and (self._routes[first].outbreak or len(scanning) >= OUTBREAK):
             for id in others:
