@@ -214,7 +214,7 @@ def test_a_young_model_and_a_backlog_are_marked(model, flood, marked):
 
 
 def test_flows_with_nothing_but_a_time_and_addresses_alert(tmp_path):
-    known = ("ts", "src_ip", "dst_ip", "sensor", "line")
+    known = ("ts", "src_ip", "dst_ip", "sensor", "line", "open", "midstream")
     bare = traffic().with_columns(pl.when(False).then(pl.exclude(known)).name.keep()).head(300)
     batches = list(Detector(scenes.checkpoint()).process(bare))
     alerts, report = scenes.revisions(batches), RunReport()

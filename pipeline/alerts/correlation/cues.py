@@ -53,7 +53,9 @@ def cues(flows: pl.DataFrame, kinds: NDArray[np.uint8], threshold: float) -> pl.
     }
     specific = pl.col("flagged") & pl.col("kind").is_in([*map(KIND_NAMES.index, SPECIFIC)])
     seen = flows.with_columns(**observed, **ENDS, kind=kinds).with_columns(
-        rough=pl.when(specific).then(shows_hostility()).otherwise("unanswered"),
+        rough=pl.when(specific)
+        .then(shows_hostility())
+        .otherwise(pl.col("unanswered") & ~pl.col("settled")),
         specific=specific,
         young=(pl.col("clock") - pl.col("peer_first_seen") < YOUNG_PEER).fill_null(True),
     )
