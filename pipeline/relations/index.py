@@ -60,17 +60,19 @@ class Index:
         own = ("known_from", "used", "trained", "excused", *LEVELS)
         self.relations = relations.holding(**{name: row[name] for name in own})
         self.pairs = pairs.holding(known_from=pairs.lowest(row["known_from"]), used=pairs.any(used))
+        clients = services.count(used)
+        shared = used & (clients[services.places] >= self.crowd)  # no other row's levels count
         self.services = services.holding(
             first=services.lowest(first),
             trained=services.any(trained),
-            **{name: services.highest(row[name] * used, self.crowd) for name in LEVELS},
-            trained_pace=services.highest(row["pace"] * trained, self.crowd),
-            clients=services.count(used),
+            **{name: services.highest(row[name], shared, self.crowd) for name in LEVELS},
+            trained_pace=services.highest(row["pace"], shared & trained, self.crowd),
+            clients=clients,
             inside_clients=services.count(row["inside"] & row["answered"]),
         )
         self.servers = servers.holding(
             first=servers.lowest(first),
-            users=servers.highest(services["clients"][services.places]),
+            users=servers.highest(clients[services.places], used),
             before_names=servers.any(row["before_names"]),
             clients=servers.count(pairs.one_of_each(used)),
         )
@@ -87,13 +89,13 @@ class Index:
         return hosts.holding(
             connections=hosts.total(row["connections"] * calm),
             hours=hosts.bits(row["hours"] * calm),
-            fan_out=hosts.highest(row["fan_out"] * (calm & trained)),
+            fan_out=hosts.highest(row["fan_out"], calm & trained),
             outside_peers=peers(outside & ~row["housekeeping"]),
             passing_peers=peers(outside & ~row["housekeeping"] & (row["connections"] <= 1)),
             dead_outside_peers=peers(outside & ~row["answered"] & trained),
             rare_inside_peers=peers(inside & rare),
             # The second highest, so that one upload in the baseline does not hide the next.
-            usual_upload=hosts.highest(row["uploaded"] * (outside & rare & trained), 2),
+            usual_upload=hosts.highest(row["uploaded"], outside & rare & trained, 2),
         )
 
 

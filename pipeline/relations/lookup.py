@@ -63,9 +63,9 @@ class Lookup:
         np.minimum.at(found, self.places, values)
         return found
 
-    def highest(self, values: Values, nth: int = 1) -> Values:
-        """Of values from 0 up. It is 0 for a key with fewer than `nth` above 0."""
-        rows = np.flatnonzero(values)
+    def highest(self, values: Values, marked: Flags, nth: int = 1) -> Values:
+        """Of the marked values, from 0 up. It is 0 for a key with fewer than `nth` of them."""
+        rows = np.flatnonzero(marked)
         return _highest(self.places[rows], values[rows], len(self._keys), nth)
 
     def bits(self, values: NDArray[np.uint32]) -> NDArray[np.uint32]:
@@ -115,17 +115,18 @@ def _find(buckets: NDArray[np.int32], keys: Keys, wanted: Keys) -> Integers:
 
 @compiled
 def _highest(places: Integers, values: Values, keys: int, nth: int) -> Values:
-    enough = np.bincount(places, minlength=keys) >= nth
-    starts = (np.cumsum(enough) - 1) * nth
-    best = np.zeros(enough.sum() * nth, values.dtype)  # each such key's highest, in rising order
+    starts, count = np.full(keys, -1, np.int32), 0
+    best = np.zeros(min(len(places), keys) * nth, values.dtype)  # each key's, in rising order
+    found = np.zeros(keys, values.dtype)
     for row in range(len(places)):
         place, value = places[row], values[row]
-        if enough[place] and value > best[starts[place]]:
-            at = starts[place]
-            while at < starts[place] + nth - 1 and best[at + 1] < value:
+        if starts[place] < 0:
+            starts[place], count = count, count + nth
+        at = lowest = starts[place]
+        if value > best[lowest]:
+            while at < lowest + nth - 1 and best[at + 1] < value:
                 best[at] = best[at + 1]
                 at += 1
             best[at] = value
-    found = np.zeros(keys, values.dtype)
-    found[enough] = best[::nth]
+            found[place] = best[lowest]
     return found

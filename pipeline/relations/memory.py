@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from pipeline.arrays import Flags, Floats, Integers
+from pipeline.arrays import Flags, Floats
 from pipeline.keys import Keys
 from pipeline.relations import naming
 from pipeline.relations.habits import HOST, PEER, with_habits
@@ -22,6 +22,18 @@ FORGOTTEN = 45 * 86_400.0  # seconds without use; a monthly job is still remembe
 CLIENTS_OF_A_SERVICE = 48
 # A relation is as worth keeping as its connections, with these amounts counting for one more.
 WORTH_A_CONNECTION = {"uploaded": 1e5, "lasted": 60.0}
+
+_INSIDE = pl.col("direction") == "internal"
+_USE = pl.col("connections") + sum(pl.col(n) / one for n, one in WORTH_A_CONNECTION.items())
+# Each term outweighs all that follow it. So one-off visits across the perimeter give way first,
+# the oldest before the others.
+_WORTH = (
+    (pl.col("excused") > 0) * 2.0**42
+    + (_INSIDE & pl.col("answered")) * 2.0**41
+    + (~pl.col("named")) * 2.0**40
+    + _USE.log(2).floor().clip(0).cast(pl.Float64) * 2.0**33
+    + pl.col("last")
+)
 
 
 @dataclass(frozen=True)
@@ -151,26 +163,17 @@ def _hashed(table: pl.DataFrame, *columns: str) -> Keys:
 
 
 def _bounded(table: pl.DataFrame, kept: Flags) -> Flags:
-    """Which of the `kept` rows there is room for. Only those that compete for it are ranked."""
-    inside = (table["direction"] == "internal").to_numpy()
+    """Which of the `kept` rows there is room for. Only those that compete for it are sorted."""
+    inside, worth = (column.to_numpy() for column in table.select(_INSIDE, worth=_WORTH))
     services = Lookup(_hashed(table, "server", "proto", "port"))
     full = (services.count(kept) > CLIENTS_OF_A_SERVICE) & services.any(kept & ~inside)
-    ranked = _ranked(table, kept & full[services.places])
-    clients = pl.DataFrame({"row": ranked, "service": services.places[ranked]})
-    nth_client = pl.int_range(pl.len()).over("service")
-    beyond = clients.filter(nth_client >= CLIENTS_OF_A_SERVICE)["row"].to_numpy()
+    rows = np.flatnonzero(kept & full[services.places])
+    rows = rows[np.lexsort((-worth[rows], services.places[rows]))]
+    service = services.places[rows]
+    beyond = rows[np.arange(len(rows)) - np.searchsorted(service, service) >= CLIENTS_OF_A_SERVICE]
     kept = kept.copy()
     kept[beyond] = inside[beyond]
-    if kept.sum() > MAX_RELATIONS:
-        kept[_ranked(table, kept)[MAX_RELATIONS:]] = False
+    if (excess := int(kept.sum()) - MAX_RELATIONS) > 0:
+        rows = np.flatnonzero(kept)
+        kept[rows[np.argpartition(worth[rows], excess - 1)[:excess]]] = False
     return kept
-
-
-def _ranked(table: pl.DataFrame, marked: Flags) -> Integers:
-    """The marked rows, from those used most and latest to one-off visits across the perimeter."""
-    worth = pl.col("connections") + sum(pl.col(n) / one for n, one in WORTH_A_CONNECTION.items())
-    inside = pl.col("direction") == "internal"
-    first = [pl.col("excused") > 0, inside & pl.col("answered"), ~pl.col("named")]
-    order = pl.arg_sort_by(*first, worth.log(2).floor(), "last", *IDENTITY, descending=True)
-    rows = np.flatnonzero(marked)
-    return rows.take(table[rows].select(order).to_series().to_numpy())

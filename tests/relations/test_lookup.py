@@ -11,6 +11,10 @@ from pipeline.keys import mix
 from pipeline.relations.lookup import Lookup
 
 
+def third_highest_under_8(values):
+    return sorted([0, 0, 0, *(value for value in values if value < 8)])[-3]
+
+
 @pytest.mark.parametrize("rows", [0, 1, 500])
 def test_every_sum_by_key(rows):
     rng = np.random.default_rng(rows)
@@ -23,8 +27,8 @@ def test_every_sum_by_key(rows):
     sums = {
         sum: lookup.total(values),
         min: lookup.lowest(values.astype(float)),
-        max: lookup.highest(values),
-        lambda own: sorted([0, 0, *own])[-3]: lookup.highest(values, 3),
+        max: lookup.highest(values, values > 0),
+        third_highest_under_8: lookup.highest(values, values < 8, 3),
         lambda own: reduce(or_, own): lookup.bits(values),
         lambda own: own.count(4): lookup.count(values == 4),
         lambda own: 4 in own: lookup.any(values == 4),
