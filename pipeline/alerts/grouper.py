@@ -153,6 +153,7 @@ class Grouper:
         new = Run(id, part.entity, this.context.model, opener, part.ends)
         run = this.changed[id] = self._alerts.get(id) or self._alerts.put(new)
         run.extend(part)
+        run.merged_into = None  # if it was, the router has forgotten that, and it goes on alone
         return run
 
     def _merge(self, this: _Round, absorbed: int, id: int) -> None:

@@ -29,7 +29,8 @@ def _from_format_1(stored: Stored) -> None:
             keys = text_keys(pl.Series(ends[:1])).tolist()
             run["members"] = {"earliest": [(earliest["start"], *ends)], "keys": keys}
         for activity in run["activities"].values():
-            activity["highest"] = {"pace": activity.pop("pace")}
+            stand_ins = {"uploaded": activity["sent"], "spraying": len(activity["peers"])}
+            activity["highest"] = {"pace": activity.pop("pace"), **stand_ins}
             for record, time in (("first", "start"), ("peak", "start"), ("last", "end")):
                 activity[record]["clock"] = activity[time]
         run["example"]["clock"] = earliest["start"]

@@ -40,7 +40,7 @@ class Revisions:
     def merge(self, absorbed: Run, run: Run) -> None:
         """An alert that nobody has heard of just goes. Any other says where it went."""
         run.absorb(deepcopy(absorbed))
-        absorbed.merged_into = run.id
+        absorbed.merged_into, run.merged_into = run.id, None
         if not absorbed.revisions:
             self._forget(absorbed)
 

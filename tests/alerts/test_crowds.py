@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from pipeline.alerts.allow_list import AllowList
+from pipeline.alerts.budget import daily_rate
 from pipeline.alerts.feedback import Feedback
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
@@ -61,10 +62,6 @@ def kinds(alerts):
     return sorted(alert["rule"]["name"] for alert in alerts)
 
 
-def users(records, **service):
-    return records.filter(**service)["src_ip"].n_unique()
-
-
 @pytest.mark.parametrize("hosts", [20, pytest.param(50, marks=long)])
 def test_a_new_server_and_a_cloud_application_are_one_change_each(hosts):
     changes = tuple(Change(k, MONDAY + 9 * HOUR, share=1 / 3) for k in ("new-server", "cloud-app"))
@@ -72,10 +69,10 @@ def test_a_new_server_and_a_cloud_application_are_one_change_each(hosts):
     alerts = alerts_on(records, start=learned(hosts))
     for peer in ("10.0.0.19", "198.18.0.14"):
         (alert,) = naming(alerts, peer)
-        assert (alert["rule"]["name"], alert["rarepath"]["crowd"]["hosts"]) == (
-            "change",
-            users(records, dst_ip=peer),
-        )
+        assert alert["rule"]["name"] == "change"
+        # A host that has barely used it in its first days need not count.
+        uses = records.filter(dst_ip=peer)["src_ip"].value_counts()["count"]
+        assert (uses >= 15).sum() <= alert["rarepath"]["crowd"]["hosts"] <= len(uses)
         assert alert["rarepath"]["severity"] != "high"
         assert "threat" not in alert
     assert len(alerts) <= len(usual(hosts)) + 3
@@ -241,3 +238,8 @@ def test_feedback_on_a_crowd_excuses_all_of_it_and_nothing_else(cause):
     assert (
         len(alerts_on(records.with_columns(**{n: pl.lit(v) for n, v in other.items()}), allow)) == 1
     )
+
+
+def test_alerts_a_day_are_not_scaled_up_from_a_short_run():
+    assert daily_rate(3, hours=1, budget=10) == "within the budget of 10 a day"
+    assert daily_rate(25, hours=48, budget=10) == "or 12 a day, over the budget of 10 a day"

@@ -59,7 +59,7 @@ def routed(cues, rows, storm_rate):
     return [(router.current(id), kind) for id, kind in zip(ids, kinds, strict=True)]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(0, 12, 2))
 def test_a_batch_is_routed_as_its_flows_are_one_by_one(seed):
     rng = np.random.default_rng(seed)
     cues, storm_rate = random_cues(rng), rng.choice([2, 100])

@@ -1,7 +1,9 @@
+import gzip
 import re
 import tracemalloc
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import orjson
@@ -199,6 +201,28 @@ def test_a_forgotten_alert_keeps_its_id_and_repeats_no_event_id(model, flood):
     assert told(alerts) == [("open", 999), ("close", 999), ("open", 1)]
     assert len(counts(alerts)) == 1
     assert len({alert["event"]["id"] for alert in alerts}) == 3
+
+
+def test_the_open_alerts_of_format_1_close_with_their_ids_counts_and_kinds():
+    """The sample is the dump of release 0.1.0, after one of each simulated attack."""
+    stored = gzip.decompress(
+        Path(scenes.__file__).with_name("samples").joinpath("1.json.gz").read_bytes()
+    )
+    runs, alerter, again = (
+        orjson.loads(stored)["runs"],
+        Alerter(AlertSettings()),
+        Alerter(AlertSettings()),
+    )
+    alerter.apply(stored)
+    again.apply(alerter.dump())
+    alerts = again.flush(0)
+    for alert in alerts:
+        scenes.VALIDATOR.validate(alert)
+    assert counts(alerts) == {
+        r["id"]: sum(a["records"] for a in r["activities"].values()) for r in runs
+    }
+    for sentence in SENTENCES.values():
+        assert any(re.search(sentence, alert["message"]) for alert in alerts)
 
 
 def test_a_newer_format_is_refused():
