@@ -32,7 +32,7 @@ BREAK_SECONDS, NATS_AN_HOUR = 900.0, 3.0
 # A beacon that rotates its addresses is followed across channels, by the sizes that it repeats.
 STREAMS = 6  # for each entity and port
 SAME_SHAPE = 0.45  # of ln(bytes), each way
-ROTATIONS = 4  # changes of peer that make a stream more than one channel
+ROTATIONS, LATELY = 3, 10  # changes of peer, in about so many beats, that make more than a channel
 SHARED_FROM = 10.0  # nats, from which a stream's channels share one alert
 
 _PULSE = [
@@ -49,7 +49,7 @@ _PULSE = [
 ]
 CHANNEL_PULSES = State(CHANNELS, [*_PULSE, Column("unbroken", "f4")])  # seconds
 STREAM_PULSES = State(
-    "streams", [*_PULSE, Column("peer", "u8"), Column("rotations", "u2")], rows_per_shard=2048
+    "streams", [*_PULSE, Column("peer", "u8"), Column("rotations", "f4")], rows_per_shard=2048
 )
 
 
@@ -100,11 +100,8 @@ def follow(
             nth += 1
             # Sizes chose the stream, so they are no evidence for it.
             fit = _beat(stream, start, out, back, 0.0)
-            if stream["peer"] != peers[record]:
-                stream["peer"], stream["rotations"] = (
-                    peers[record],
-                    min(stream["rotations"] + 1, 99),
-                )
+            stream["rotations"] += (stream["peer"] != peers[record]) - stream["rotations"] / LATELY
+            stream["peer"] = peers[record]
             if stream["rotations"] > ROTATIONS and (fit > 0 or not fresh[record]):
                 if max(stream["rhythm"], channel["rhythm"]) >= SHARED_FROM:
                     if not stream["subject"]:
