@@ -274,6 +274,10 @@ def test_a_flood_from_one_port_is_not_taken_for_copies(shape):
     assert seen.opens.sum() == seen.modelled.sum() > 990
 
 
+def test_equal_pieces_of_a_transfer_are_no_flood():
+    assert observed(one_way(200, ts=NOW, duration=None, src_bytes=4096)).opens.sum() == 1
+
+
 def test_a_port_that_is_used_again_opens_another_connection():
     again = flows(5, ts=NOW + 30.0 * np.arange(5), src_port=50_000)
     assert observed(again).opens.all()

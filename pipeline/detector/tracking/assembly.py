@@ -69,6 +69,8 @@ _FLAGS = {
     ).fill_null(False),
     "closes": (_TCP & _STATE.str.contains_any(["F", "R"]) & ~pl.col("open")).fill_null(False),
     "stray": _MIDSTREAM & ~_PAYLOAD,
+    # Some sensors write a row for each piece of a transfer, and the pieces are of one size.
+    "transfer": _TCP & _PAYLOAD & ~_ONLY_HEADERS.fill_null(False),
     "whole": ~_FRAGMENT & (pl.col("direction") != "multicast"),
 }
 
@@ -126,6 +128,7 @@ def _join(
     handshakes: Flags,
     closes: Flags,
     strays: Flags,
+    transfers: Flags,
     whole: Flags,
 ) -> tuple[Flags, Flags, Flags, Floats, Floats, Floats, Floats, Floats]:
     """`counts` is (records, 2): the bytes of each side, or NaN where a row does not give them."""
@@ -136,7 +139,8 @@ def _join(
     for record in range(size):
         known, start, end = rows[slots[record]], starts[record], ends[record]
         gap = max(start - known["ended"], known["began"] - end)
-        flooded = not fresh[record] and known["copies"] >= MOST_COPIES and gap <= SKEW
+        copied = not fresh[record] and known["copies"] >= MOST_COPIES and gap <= SKEW
+        flooded = copied and not transfers[record]
         empty = known["totals"][0] + known["totals"][1] == 0
         stray = strays[record] and empty and gap < KEEP_ALIVE
         if fresh[record] or flooded or stray:
@@ -168,7 +172,7 @@ def _join(
             totals[side, record] = known["totals"][side]
         duplicates[record], modelled[record] = repeated, whole[record] and not known["modelled"]
         if not flooded:
-            known["copies"] = known["copies"] + 1 if repeated else 0
+            known["copies"] = min(known["copies"] + 1, MOST_COPIES) if repeated else 0
         known["began"], known["ended"] = min(known["began"], start), max(known["ended"], end)
         known["closed"] |= closes[record]
         known["modelled"] |= modelled[record]
