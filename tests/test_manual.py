@@ -13,7 +13,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+README, LIVE = ROOT / "README.md", ROOT / "docs/kafka.md"
+PAGES = [README, ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BIN = Path(sys.executable).parent
 # The papers' experiments take minutes on the whole files, so they get every nth row.
 THINNED = {
@@ -62,17 +63,21 @@ def folder(tmp_path):
     return tmp_path
 
 
-def test_the_readme_gets_to_alerts_on_files_and_on_kafka(folder):
-    (consumer,) = (code for code in blocks(ROOT / "docs/kafka.md", "python") if CONSUMER in code)
+def folded(text):
+    return " ".join(text.split())
+
+
+def test_the_readme_and_the_guide_to_kafka_get_to_alerts(folder):
+    (folder / "logs").mkdir()
+    (consumer,) = (code for code in blocks(LIVE, "python") if CONSUMER in code)
     (folder / "consumer.py").write_text(consumer)
+    own_logs = "rarepath simulate --hosts 10 --days 1 --attacks beacon -o logs/conn.log\n"
     consume = "timeout 10 python -u consumer.py > consumed || [ $? = 124 ]"
-    script = "".join(blocks(ROOT / "README.md", "sh")).replace("kill $!", f"{consume}\nkill $!")
+    script = own_logs + "".join(blocks(README, "sh")).replace("kill $!", f"{consume}\nkill $!")
     printed = run(["bash", "-euc", script], folder)
-    shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
-    sentences = re.findall(r"^  (.*?\.)$", shown.replace("\n  like", " like"), re.M)
-    assert len(sentences) == 2
-    assert all(sentence in printed for sentence in sentences)
-    assert "like a scan" in (folder / "alerts.html").read_text()
+    (shown,) = blocks(README, "text")
+    assert folded(shown) in folded(printed)
+    assert "like a beacon" in (folder / "leads.html").read_text()
     assert "like a scan" in (folder / "consumed").read_text()
 
 
