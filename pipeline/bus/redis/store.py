@@ -7,7 +7,7 @@ outbox:TOPIC:PARTITION:N    string  what commit N has yet to send
 marks                       hash    how far in message time each input partition has been sent
 counters                    hash    see `Output.count`
 
-The detector's own keys are listed in docs/operations.md.
+The detector's own keys are listed in docs/internals/delivery.md.
 """
 
 import secrets
