@@ -18,6 +18,7 @@ from pipeline.relations.schema import CONTACT, IDENTITY, KEPT, LEVELS, no_relati
 BASELINE_SECONDS = 86_400.0  # of traffic, in which relations are gathered before any is judged
 MAX_RELATIONS = 250_000
 FORGOTTEN = 45 * 86_400.0  # seconds without use; a monthly job is still remembered
+PAUSE = 7 * 86_400.0  # seconds without any traffic, after which disuse is counted afresh
 # Across the perimeter, this many clients show that a service is shared, and what it is used for.
 CLIENTS_OF_A_SERVICE = 48
 # A relation is as worth keeping as its connections, with these amounts counting for one more.
@@ -46,6 +47,8 @@ class Relations:
     baseline_until: float = 0.0
     named_since: float | None = None  # the time of the first contact with a named server
     port_habits_undone: tuple[str, ...] = ()  # hosts whose excuses from format 1 no longer hold
+    clock: float | None = None  # the median time of the latest contacts
+    resumed: float = 0.0  # when traffic went on after its last PAUSE
 
     @cached_property
     def index(self) -> Index:
@@ -58,13 +61,16 @@ class Relations:
         """Take in contacts, in any order. Those of the `baseline` will vouch for themselves."""
         if contacts.is_empty():
             return self
+        clock = float(np.median(contacts["last"].to_numpy()))
+        paused = self.clock is not None and abs(clock - self.clock) > PAUSE
+        memory = replace(self, clock=clock, resumed=clock if paused else self.resumed)
         if (copies := naming.under_addresses(contacts)).is_empty():
-            return self._merged(contacts, baseline)
-        memory, since = self, self.named_since
+            return memory._merged(contacts, baseline)
+        since = self.named_since
         if since is None:
             since = float(copies["first"].to_numpy().min())
             memory = replace(
-                self, table=self.table.with_columns(before_names=True), named_since=since
+                memory, table=self.table.with_columns(before_names=True), named_since=since
             )
         known = naming.handed_over(memory.table, contacts, since)
         memory = memory._merged(contacts.filter(known), baseline=True)
@@ -122,15 +128,13 @@ class Relations:
         changed = with_habits(table)[self.table.columns]
         changed = changed[np.argsort(_hashed(changed, *IDENTITY))]  # a join's order is arbitrary
         table = pl.concat([self.table, changed], rechunk=True)
-        kept = table["last"].to_numpy() >= np.median(fresh["last"].to_numpy()) - FORGOTTEN
+        kept = np.maximum(table["last"].to_numpy(), self.resumed) >= (self.clock or 0) - FORGOTTEN
         kept[: len(touched)] &= ~touched
         return replace(self, table=table.filter(_bounded(table, kept)))
 
     def without_habits(self, host: str, peer: str | None = None) -> Self:
         """Take back a host's excuses: with one peer or with all, and those for a whole port."""
-        theirs = HOST.eq(host)
-        if peer is not None:  # a name's habit has copies under its addresses
-            theirs &= PEER.eq(peer) | pl.col("named")
+        theirs = HOST.eq(host) if peer is None else HOST.eq(host) & PEER.eq(peer)
         undone = tuple(dict.fromkeys((*self.port_habits_undone, host)))
         reset = {
             name: pl.when(theirs).then(KEPT[name]).otherwise(name)

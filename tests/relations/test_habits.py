@@ -59,3 +59,10 @@ def test_a_habit_can_be_undone():
     one, both = relations.without_habits(CLIENT, SERVER), relations.without_habits(CLIENT)
     assert asked(one).excused[0] == 0 < asked(one, server="192.0.2.8").excused[0]
     assert both.table["excused"].max() == 0
+
+
+def test_undoing_one_habit_leaves_that_with_an_address_which_has_since_got_a_name():
+    elsewhere = [odd(day, server="192.0.2.8") for day in range(PROBATION_DAYS)]
+    named = contacts(at=NOW + 3 * DAY, server="example.com", address="192.0.2.8")
+    relations = later(Relations(), *HABIT, *elsewhere, named).without_habits(CLIENT, SERVER)
+    assert asked(relations).excused[0] == 0 < asked(relations, server="192.0.2.8").excused[0]

@@ -126,10 +126,21 @@ def test_an_attack_while_the_baseline_is_gathered_does_not_vouch_for_itself(host
 
 def test_a_relation_fades_when_it_is_no_longer_used():
     def after(seconds):
-        return later(baseline(contacts()), contacts(at=NOW + seconds, port=80))
+        return later(baseline(contacts()), *other_traffic(0, seconds))
 
     assert not asked(after(memory.FORGOTTEN - DAY)).new[0]
     assert asked(after(memory.FORGOTTEN + DAY)).new[0]
+
+
+def other_traffic(start, seconds):
+    return [contacts(at=NOW + start + step, port=80) for step in np.linspace(0, seconds, 9)]
+
+
+def test_time_without_traffic_fades_nothing():
+    """As when a model is trained on last spring's logs, or the sensor's clock jumps."""
+    paused = later(baseline(contacts()), *other_traffic(200 * DAY, memory.FORGOTTEN - DAY))
+    assert not asked(paused).new[0]
+    assert asked(later(paused, contacts(at=NOW + 201 * DAY + memory.FORGOTTEN, port=80))).new[0]
 
 
 @pytest.mark.parametrize("stray", [0.0, 4e9])
