@@ -6,6 +6,7 @@ Kinds that only say "unusual", such as `novel` or `new_peer`, imply none.
 from collections.abc import Sequence
 from typing import Any
 
+from pipeline.signals import volume
 from pipeline.signals.activity import SEVERAL, Activity
 from pipeline.signals.registry import KINDS
 
@@ -92,6 +93,8 @@ def _technique(activity: Activity, activities: Sequence[Activity]) -> str | None
             return next((id for words, id in BURST_BY_VERDICT.items() if words in sentence), None)
         case "beacon" if direction == "outbound":
             return BEACON_BY_PORT.get(port, "T1071")
+        case "upload" if volume.is_flood(activity):
+            return "T1498"
         case "upload" if direction == "outbound":
             beacons = (each for each in activities if each.kind == "beacon")
             shared = any(each.peers.keys() & activity.peers.keys() for each in beacons)

@@ -119,6 +119,8 @@ class Activity:
         since = self.first.get("peer_first_seen")
         if others is None or len(self.peers) > 1 or self.inbound or others > FEW_CLIENTS:
             return ""
+        if self.failed >= MOSTLY * self.records:  # only answered clients are counted
+            return ""
         if since is None or not since < self.start - RECENTLY:
             return "; no other host had talked to it" * (others == 0)
         users = counted(int(others), "other host") if others else "no other host"

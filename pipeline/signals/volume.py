@@ -8,7 +8,7 @@ import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.signals.activity import Activity, Kind
+from pipeline.signals.activity import MOSTLY, Activity, Kind
 from pipeline.signals.baselines import ZEROS, PerState, Training
 from pipeline.signals.interface import SLACK, Advice, Signal, amount_strength
 from pipeline.signals.observations import (
@@ -29,6 +29,7 @@ TRICKLE, TRICKLE_SECONDS = 1000.0, 3600.0  # bytes a second; so slow a connectio
 LEAST = 1e6  # bytes, to an outside peer that is new to the whole network
 FAMILIAR = 30.0  # times that, at most, to an inside peer or one that others use
 DOUBLED_AT = 500.0
+FLOOD_BYTES = 100e3  # a second
 RETURNS_WITHIN = 2.1 * 86_400.0  # seconds for which its alert stays open: a daily job is ongoing
 
 
@@ -37,11 +38,19 @@ def _sentence(activity: Activity) -> str:
     total, usual = size(activity.highest["uploaded"]), activity.peak.get("usual_upload")
     amount = f"up to {total} a day" if activity.seconds > WINDOW else total
     against = f", where {size(usual)} is usual" if usual else ", far more than usual"
-    leaving = activity.peak["direction"] == "outbound"
+    verdict = ": this looks like exfiltration" * (activity.peak["direction"] == "outbound")
+    if is_flood(activity):
+        verdict = "; nothing came back: this looks like a flood"
     return (
         f"{verb} {amount} {way} {activity.named_peers} on {activity.named_ports}{against}"
-        f"{activity.rarity}{': this looks like exfiltration' * leaving}"
+        f"{activity.rarity}{verdict}"
     )
+
+
+def is_flood(upload: Activity) -> bool:
+    """Fast datagrams that nobody answers. A TCP upload may get no data back either."""
+    unanswered = upload.failed >= MOSTLY * upload.records and upload.peak["proto"] != "tcp"
+    return unanswered and upload.sent >= FLOOD_BYTES * upload.seconds
 
 
 class Measures(NamedTuple):

@@ -1,5 +1,6 @@
 import pytest
 
+from pipeline.alerts.kinds import KINDS
 from pipeline.alerts.techniques import threat
 from pipeline.signals.activity import Activity
 from tests.alerts.scenes import ATTACKS, about, alerts_on, traffic
@@ -68,3 +69,15 @@ def test_an_upload_to_a_beacon_s_peer_uses_its_channel():
         "name": ["Web Protocols"],
         "reference": ["https://attack.mitre.org/techniques/T1071/001/"],
     }
+
+
+@pytest.mark.parametrize(
+    ("proto", "sent", "failed", "expected"),
+    [("udp", 1e9, 20, "T1498"), ("tcp", 1e9, 20, "T1048"), ("udp", 1e9, 0, "T1048"),
+     ("udp", 1e7, 20, "T1048")],
+)  # fmt: skip
+def test_only_fast_unanswered_datagrams_make_an_upload_a_flood(proto, sent, failed, expected):
+    upload = activity("upload", failed=failed)
+    upload.peak["proto"], upload.sent, upload.highest["uploaded"] = proto, sent, sent
+    assert techniques(upload) == [expected]
+    assert ("like a flood" in KINDS["upload"].sentence(upload)) == (expected == "T1498")
