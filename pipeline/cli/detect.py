@@ -79,6 +79,8 @@ def command(
     alert_settings = AlertSettings.load(allow_list=allow_list, openings_only=openings_only)
     named = RunFiles(files, model, scores, score_details, alerts, report, save)
     live = alert_settings.openings_only or not all(f.is_file() or f.is_dir() for f in files)
+    # In this order, the model's lock also covers the note of what was delivered.
+    run = context.with_resource(Run.opened(named, settings, alert_settings, frozen=frozen))
     outlet = context.with_resource(sending(to, min_level, AlertPrinter(live=live).print, save))
     home = HomeCheck()
 
@@ -89,13 +91,12 @@ def command(
             typer.echo("\n".join([warmed, *describe(scored.model, warn=live)]), err=True)
         home.count(scored.records)
 
-    with Run.opened(named, settings, alert_settings, frozen=frozen) as run:
-        if known := run.detector.model:
-            # The summary has the caveats too, but a pipe may never end.
-            typer.echo("\n".join([threshold(known), *(caveats(known) if live else ())]), err=True)
-        sensor = known.sensor if known else None
-        with reading(run.logs, format, sensor, columns, run.bookmarks, run.names) as batches:
-            run.score(batches, outlet, watch)
+    if known := run.detector.model:
+        # The summary has the caveats too, but a pipe may never end.
+        typer.echo("\n".join([threshold(known), *(caveats(known) if live else ())]), err=True)
+    sensor = known.sensor if known else None
+    with reading(run.logs, format, sensor, columns, run.bookmarks, run.names) as batches:
+        run.score(batches, outlet, watch)
     typer.echo("\n".join([*run.summary_lines(), *home.warnings()]), err=True)
     run.stop.raise_failure()
     if run.stop.signal:

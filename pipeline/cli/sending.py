@@ -48,7 +48,7 @@ def sending(
     """Yield `outlet`, made to deliver too. The block's end waits for that, and fails on a loss.
 
     What was delivered is noted beside the `model` that the run saves, so that the next run does
-    not tell people again of an alert that goes on.
+    not tell people again of an alert that goes on. That run also sends what an outage held up.
 
     The setting `to` is not read: a look at old logs should not wake those whom `forward` tells.
     """
@@ -67,6 +67,8 @@ def sending(
     noted = model and model.with_name(f".{model.name}.delivered")
     histories = load_histories(noted)
     queues = [BackgroundDelivery(route, histories[route.name]) for route in routes(settings)]
+    for queue in queues:
+        queue.add(histories[queue.delivery.route.name].waiting)
 
     def send(alerts: list["Alert"]) -> None:
         revisions = [Revision.of(alert) for alert in alerts]
@@ -79,10 +81,12 @@ def sending(
         yield send
     finally:
         for queue in queues:
-            given_up, route, counts = queue.close(), queue.delivery.route, queue.delivery.counts
+            left, route, counts = queue.close(), queue.delivery.route, queue.delivery.counts
+            histories[route.name].waiting = left
             typer.echo(f"delivered to {route}: {counts['delivered']:,}", err=True)
-            if lost := given_up + counts["refused"]:
-                losses.append(f"{lost:,} to {route}")
+            if lost := len(left) + queue.dropped + counts["refused"]:
+                kept = f" ({len(left):,} of them wait for the next run)" if left and noted else ""
+                losses.append(f"{lost:,} to {route}{kept}")
         if noted:
             save_histories(histories, noted)
     if losses:

@@ -5,12 +5,14 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+from pipeline.alerts.destinations import background
 from pipeline.cli.main import app
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.records.simulator import HOUR, Attack, conn_log
 from tests.alerts.listeners import guide_commands, posted, syslog_server, web_server
 from tests.alerts.scenes import MONDAY, OFFICE, TWO_SCANS, checkpoint, on_disk, parsed, traffic
 from tests.bus.rig import eventually
+from tests.cli.commands import attempt, call
 
 
 @pytest.fixture(scope="module")
@@ -83,3 +85,21 @@ def test_rolling_runs_tell_people_once_of_an_alert_that_goes_on(tmp_path):
     (id,) = {alert["rarepath"]["alert_id"] for run in runs for alert in run}
     levels = {alert["rarepath"]["severity"] for run in runs for alert in run}
     assert [each for each, _ in posted(server)].count(id) == len(levels)
+
+
+def test_the_next_rolling_run_delivers_what_an_outage_held_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(background, "PATIENCE", 0.01)
+    save_checkpoint(checkpoint(), model := tmp_path / "model")
+    (tmp_path / "conn.log").write_text("".join(conn_log([traffic(TWO_SCANS)])))
+    given = ["detect", tmp_path / "conn.log", "--model", model, "--save", model]
+    with web_server() as server:
+        given += ["--to", f"json://{server.address}"]
+        answer, server.answer = server.answer, lambda request: (503, {})
+        failed = attempt(*given)
+        server.answer = answer
+        server.got.clear()
+        call(*given)
+        call(*given)
+    assert "wait for the next run" in str(failed.exception)
+    raised = {alert["rarepath"]["alert_id"] for alert in parsed(failed.stdout)}
+    assert sorted(id for id, _ in posted(server)) == sorted(raised) != []

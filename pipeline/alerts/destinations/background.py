@@ -26,7 +26,7 @@ class BackgroundDelivery:
         self._queue: deque[Revision] = deque()
         self._changed = threading.Condition()
         self._away_since: float | None = None
-        self._dropped, self._closed = 0, False
+        self.dropped, self._closed = 0, False
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -39,19 +39,19 @@ class BackgroundDelivery:
                     self._queue.append(revision)
                     self._changed.notify_all()
                     continue
-                if not self._dropped:
+                if not self.dropped:
                     log.error("%s is away and its queue is full: dropping", self.delivery.route)
-                self._dropped += 1
+                self.dropped += 1
 
-    def close(self) -> int:
-        """Deliver what is queued, and return the number of revisions that were given up."""
+    def close(self) -> list[Revision]:
+        """Deliver what is queued, and return what an outage has left of that."""
         with self._changed:
             if self._away_since:  # it may have come back since the last try
                 self._away_since = time.monotonic()
             self._wait_until_below(1)
             self._closed = True
             self._changed.notify_all()
-            return self._dropped + len(self._queue)
+            return list(self._queue)
 
     def _wait_until_below(self, length: int) -> None:
         while len(self._queue) >= length and self._thread.is_alive():

@@ -1,23 +1,26 @@
-"""What destinations have had in runs on files. A file carries it from one daily run to the next."""
+"""What destinations have had and are owed. A file carries it from one run on files to the next."""
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from pipeline.alerts.destinations.delivery import Seen
+from pipeline.alerts.destinations.revision import Revision
 from pipeline.errors import RarepathError
 from pipeline.outputs import replace_file
 
 REMEMBERED = 100_000  # alerts: ten times what a run holds by default
 
-_STORED = TypeAdapter(dict[str, dict[str, Seen]])  # by the destination's name, then the alert's id
+# By the destination's name: what it has seen by alert, and the JSON of the revisions that wait.
+_STORED = TypeAdapter(dict[str, tuple[dict[str, Seen], list[bytes]]])
 
 
 class RecentHistory:
     def __init__(self) -> None:
         self.seen: OrderedDict[str, Seen] = OrderedDict()
+        self.waiting: list[Revision] = []  # that an outage held up
 
     def get(self, ids: Iterable[str]) -> dict[str, Seen]:
         return {id: self.seen[id] for id in ids if id in self.seen}
@@ -34,16 +37,19 @@ def load_histories(path: Path | None) -> defaultdict[str, RecentHistory]:
     histories = defaultdict[str, RecentHistory](RecentHistory)
     if path and path.exists():
         try:
-            stored = _STORED.validate_json(path.read_bytes())
-        except ValidationError:
+            for name, (seen, waiting) in _STORED.validate_json(path.read_bytes()).items():
+                histories[name].update(seen)
+                histories[name].waiting = list(map(Revision.parse, waiting))
+        except ValueError:
             raise RarepathError(
                 f"{path} is damaged. Remove it, and people hear once more of alerts that go on"
             ) from None
-        for name, seen in stored.items():
-            histories[name].update(seen)
     return histories
 
 
 def save_histories(histories: dict[str, RecentHistory], path: Path) -> None:
-    if stored := {name: dict(each.seen) for name, each in histories.items() if each.seen}:
-        replace_file(path, _STORED.dump_json(stored))
+    stored = {
+        name: (dict(each.seen), [revision.json for revision in each.waiting])
+        for name, each in histories.items()
+    }
+    replace_file(path, _STORED.dump_json(stored))
