@@ -19,6 +19,7 @@ from pipeline.records.formats import Recogniser
 from pipeline.records.formats.name_logs import NAMELESS
 from pipeline.records.parsing import parse_file
 from pipeline.records.stream import NoText
+from pipeline.records.times import latest_so_far
 
 HEAD_BYTES = 64 << 10  # of a file, to tell what it holds
 HEAD_STRETCHES = 20  # more than the longest line
@@ -121,7 +122,7 @@ class _Reader:
         """Hold some rows, unless the file has ended."""
         if not len(self.times) and (batch := next(self._batches, None)) is not None:
             ends = _written(batch)
-            self.times = np.maximum.accumulate(ends).clip(self._latest)
+            self.times = latest_so_far(ends, ends).clip(self._latest)
             self._rows, self._latest = batch, self.times[-1]
         return bool(len(self.times))
 

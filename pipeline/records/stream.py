@@ -57,13 +57,17 @@ def read_text(
         for starts, what in _NOT_TEXT.items():
             if not number and piece.startswith(starts):
                 raise NoText(f"{origin} is {what}")
-        blank = blank + len(piece) if piece.isspace() else 0
+        blank = max(blank + (len(piece) if _is_nearly_blank(piece) else -len(piece)), 0)
         if blank > limits.BLANK_LENGTH:
-            raise NoText(
-                f"{origin} has more than {limits.BLANK_LENGTH >> 20} MiB of blank lines in a row"
-            )
+            raise NoText(f"{origin} has more than {limits.BLANK_LENGTH >> 20} MiB of blank lines")
         yield decoder.decode(piece)
     yield decoder.decode(b"", final=True)
+
+
+def _is_nearly_blank(piece: bytes) -> bool:
+    """Whether 99% of a sample is white space, which no padded table comes near."""
+    sample = piece[::61]
+    return 100 * len(sample.translate(None, b" \t\r\n")) <= len(sample)
 
 
 class _Arrivals(io.RawIOBase):

@@ -25,6 +25,16 @@ _HALF_DAY, _DAY = 12 * _HOUR, 24 * _HOUR
 _DISORDER = 4 * _HOUR  # a row that seems further back than this is in the next half of the day
 
 
+def latest_so_far(seconds: Floats, written: Floats) -> Floats:
+    """The running maximum of a log's times, given when each row was `written`.
+
+    A time over a day ahead of the next three rows is wrong, and does not count.
+    """
+    following = np.fmax.reduce([np.append(written, [np.nan] * n)[n:] for n in (1, 2, 3)])
+    wrong = seconds > following + _DAY / 1e6
+    return np.maximum.accumulate(np.where(wrong, following, seconds))
+
+
 def from_number(epoch: pl.Expr) -> pl.Expr:
     """Read seconds, milliseconds, microseconds or nanoseconds, told apart by their size."""
     units = (

@@ -126,6 +126,7 @@ def test_an_overlong_record_is_rejected_once(write, size):
         ("1,web,3,GET,5\n", {}, "line 1: unknown format"),
         (",".join("1" * 80), {}, "line 1: unknown format"),
         (gzip.compress(b"\n" * (40 << 20), 1), {}, "more than 16 MiB of blank lines"),
+        (gzip.compress((b" " * 2**19 + b"\n# a\n") * 50, 1), {}, "more than 16 MiB of blank lines"),
         (lzma.compress(TSV.encode())[:30] + bytes(99), {}, "the compressed data is damaged"),
         (b"PAR1" + bytes(30), {}, "the Parquet data is damaged"),
         ("x^ looks like zlib\n", {}, "unknown format"),

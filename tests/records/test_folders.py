@@ -57,3 +57,8 @@ def test_flows_far_down_a_file_of_other_events_are_found(tmp_path):
 def test_a_log_of_bad_rows_is_reported_and_not_passed_over(tmp_path):
     with pytest.raises(RarepathError, match=r"conn\.log, line 3: ts 'noon'"):
         read(fill(tmp_path, {"conn.log": zeek_log(s.ZEEK | {"ts": "noon"})}))
+
+
+def test_a_wrong_time_in_one_log_does_not_hold_the_rest_of_it_back(tmp_path):
+    files = {"1.log": zeek_log(*at(1, 3e8, 2, 3)), "2.log": zeek_log(*at(4, 5))}
+    assert (read(fill(tmp_path, files)).frame["ts"] - s.START).to_list() == [1, 3e8, 2, 3, 4, 5]

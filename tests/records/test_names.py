@@ -306,3 +306,10 @@ def test_a_log_whose_cells_a_spreadsheet_has_quoted():
     log = s.zeek_log(ssl(0, WWW)) + s.zeek_log(conn(0))
     quoted = "".join('"' + line.replace("\t", '"\t"') + '"\n' for line in log.splitlines())
     assert read(quoted).records == read(log).records
+
+
+def test_one_wrong_time_does_not_spoil_the_names_of_later_flows(tmp_path):
+    moves = [dns(100 * n, f"www.site{n}.example", SERVER, uid=f"D{n}") for n in range(10)]
+    flows = [conn(3e8, "C"), *(conn(100 * n + 10, f"C{n}") for n in range(10))]
+    (write_logs(tmp_path, moves) / "conn.log").write_text(s.zeek_log(*flows))
+    assert read(tmp_path).frame["domain"][1:].to_list() == [f"site{n}.example" for n in range(10)]

@@ -9,6 +9,7 @@ import polars as pl
 from pipeline.records.names.joining import Names
 from pipeline.records.names.servers import SKEW
 from pipeline.records.schema import FLOW_SCHEMA, KDD, SIGHTING_SCHEMA
+from pipeline.records.times import latest_so_far
 
 FIRST_REQUEST = 300.0  # seconds into a connection, by which it has said whom it wants
 WAITING = 200_000  # sightings; more are taken in early
@@ -51,8 +52,9 @@ class Feed:
             yield flows
             return
         self._sensor = flows["sensor"][0]
-        lasted = np.fmin(np.nan_to_num(flows["duration"].to_numpy()), FIRST_REQUEST)
-        clocks = np.maximum.accumulate(flows["ts"].to_numpy() + lasted + SKEW).clip(self._clock)
+        starts, lasted = flows["ts"].to_numpy(), np.nan_to_num(flows["duration"].to_numpy())
+        named_by = starts + np.fmin(lasted, FIRST_REQUEST) + SKEW
+        clocks = latest_so_far(named_by, starts + lasted).clip(self._clock)
         self._clock = clocks[-1]
         while len(flows):
             while self._pulled <= clocks[0] and self._pull():
@@ -71,7 +73,8 @@ class Feed:
         if (sightings := next(self._beside, None)) is None:
             self._pulled = inf
             return False
-        self._pulled = max(self._pulled, sightings["ts"].to_numpy().max())
+        times = sightings["ts"].to_numpy()
+        self._pulled = max(self._pulled, latest_so_far(times, times)[-1])
         self._hold(sightings)
         return True
 
