@@ -34,12 +34,14 @@ def command(
 
     from pipeline.detector.exclusion import excluded
     from pipeline.detector.learning.spooling import spooled
+    from pipeline.detector.model.checkpoint import Position, Round
     from pipeline.detector.model_file import check_replaceable, save_checkpoint
     from pipeline.detector.settings import DetectorSettings
     from pipeline.detector.training import train_on
     from pipeline.hunt.search import leads_in
     from pipeline.hunt.terminal import print_leads
     from pipeline.records import Names
+    from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
     from pipeline.records.schema import BENIGN
 
     settings = DetectorSettings.load(
@@ -48,14 +50,16 @@ def command(
     check_replaceable(model)
     rules, names = allow_list_in(allow_list), Names(settings.home_net)
     console, home, left_out = Console(stderr=True), HomeCheck(), Counter[str]()
+    # So that `detect --save` on the same logs goes on with what was not learned.
+    bookmarks = Bookmarks(SavedBookmarks(), patient=False)
 
     def wanted(batch: pl.DataFrame) -> pl.DataFrame:
         benign = batch.filter(pl.col("label").fill_null(BENIGN) == BENIGN)
         kept = benign.filter(~excluded(benign, settings.exclude))
         left_out.update(attacks=len(batch) - len(benign), excluded=len(benign) - len(kept))
-        return kept
+        return bookmarks.take(kept)
 
-    with reading(files, format, columns=columns, names=names) as batches:
+    with reading(bookmarks.with_rotated(files), format, None, columns, bookmarks, names) as batches:
         records = context.with_resource(spooled(map(wanted, batches), settings.home_net))
     typer.echo(
         f"left out: {left_out['attacks']:,} labelled as attacks, {left_out['excluded']:,} excluded",
@@ -63,7 +67,10 @@ def command(
     )
     with console.status("Training"):
         checkpoint = train_on(records, settings)
-    save_checkpoint(replace(checkpoint, names=names.dump()), model)
+    if left_out.total():
+        names.forget_logs()
+    position = Position(b"", Round(), read=bookmarks.saved(all_taken=not left_out.total()))
+    save_checkpoint(replace(checkpoint, position=position, names=names.dump()), model)
     typer.echo("\n".join(overview(checkpoint.model)), err=True)
     if not checkpoint.model.record_kind.has_hosts:
         return

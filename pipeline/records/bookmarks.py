@@ -62,9 +62,13 @@ class SavedBookmarks:
 
 
 class Bookmarks:
-    """Pass each log through `unread`, and each batch through `take` as it is about to be used."""
+    """Pass each log through `unread`, and each batch through `take` as it is about to be used.
 
-    def __init__(self, saved: SavedBookmarks) -> None:
+    A `patient` run leaves an unfinished last line for the next one.
+    """
+
+    def __init__(self, saved: SavedBookmarks, *, patient: bool = True) -> None:
+        self._patient = patient
         self.read_before = 0  # records that were left out
         self.unchanged_files = 0
         self.too_old = 0  # records that were left out, since their blocks may have been forgotten
@@ -92,6 +96,10 @@ class Bookmarks:
                     logs += (copy for copy in rotated_since(path, since) if copy not in given)
             logs.append(path)
         return logs
+
+    def waits_for(self, path: Path) -> bool:
+        """Whether to leave this file's last line, if that has no end."""
+        return self._patient and _is_growing(path)
 
     def has_read(self, path: Path) -> bool:
         mark = _file_mark(path)
@@ -238,7 +246,7 @@ class _Recent:
         return np.concatenate([self._earlier, *(keys for _, keys in self._parts)])[-RECENT_RECORDS:]
 
 
-def is_growing(path: Path) -> bool:
+def _is_growing(path: Path) -> bool:
     """Whether a sensor may be in the middle of this file's last line."""
     return _is_file(path) and abs(time.time() - path.stat().st_mtime) < SETTLED
 
@@ -249,7 +257,7 @@ def _is_file(path: Path) -> bool:
 
 def _file_mark(path: Path) -> str | None:
     """It survives a change of name. A pipe or a growing file has none."""
-    if not _is_file(path) or is_growing(path):
+    if not _is_file(path) or _is_growing(path):
         return None
     with path.open("rb") as file:
         status, head = path.stat(), file.read(SAMPLED_BYTES)

@@ -11,7 +11,7 @@ import polars as pl
 
 from pipeline.errors import RarepathError
 from pipeline.records import folders
-from pipeline.records.bookmarks import Bookmarks, is_growing
+from pipeline.records.bookmarks import Bookmarks
 from pipeline.records.convert import ParseResult
 from pipeline.records.envelopes import UNKNOWN
 from pipeline.records.formats import Recogniser
@@ -140,7 +140,7 @@ class _Run:
     def _read_names(self, path: Path) -> Iterator[pl.DataFrame]:
         """A log that may hold flows further down is also read for those, and counted then."""
         twice = self._name_logs[path].may_hold_flows
-        growing = bool(self._bookmarks) and is_growing(path)
+        growing = self._bookmarks is not None and self._bookmarks.waits_for(path)
         results = parse_file(
             path, self.recognise, None if twice else self._on_bytes, growing=growing
         )
@@ -175,7 +175,7 @@ class _Run:
 
     def _read(self, path: Path) -> Iterator[pl.DataFrame]:
         if self._bookmarks:
-            return self._bookmarks.unread(path, self._parse(path, is_growing(path)))
+            return self._bookmarks.unread(path, self._parse(path, self._bookmarks.waits_for(path)))
         return self._parse(path, growing=False)
 
     def _parse(self, path: Path, growing: bool) -> Iterator[pl.DataFrame]:

@@ -16,7 +16,7 @@ import polars as pl
 from pipeline.records import envelopes, limits
 from pipeline.records.convert import ParseResult, convert
 from pipeline.records.envelopes import Fault, Rank, Row
-from pipeline.records.formats import Match, Recogniser
+from pipeline.records.formats import OWN_OUTPUT, Match, Recogniser
 from pipeline.records.formats.format import Format, plain
 from pipeline.records.headers import read_headerless
 
@@ -164,7 +164,8 @@ class Objects:
             shape.rank = Rank.RECORD if certain else Rank.DOUBTFUL
         elif found:
             shape.sink = self._skipped[found]
-            shape.rank = Rank.RECORD if plain("id.orig_h") in shape.names else Rank.DOUBTFUL
+            certain = found == OWN_OUTPUT or plain("id.orig_h") in shape.names
+            shape.rank = Rank.RECORD if certain else Rank.DOUBTFUL
         return shape
 
 

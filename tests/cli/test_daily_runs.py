@@ -25,8 +25,9 @@ from pipeline.errors import RarepathError
 from pipeline.local.run import Run
 from pipeline.outputs import LineFile
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, conn_log, simulate
+from pipeline.words import timestamp
 from tests.alerts.scenes import parsed
-from tests.cli.commands import attempt
+from tests.cli.commands import attempt, call
 from tests.flows import ORDINARY, flows
 
 NEXT_DAY = Office(4, 1, seed=1, noise=False, start=Office().start + 2 * DAY)
@@ -286,3 +287,27 @@ def test_the_summary_counts_what_became_of_the_rows():
     Path("conn.log").write_text(log(pl.concat([rows[:2], later])))
     said = detect("conn.log").stderr
     assert "rows: 0 turned round, 1 joined to an earlier one, 1 dropped as duplicates" in said
+
+
+def test_a_run_goes_on_from_what_training_read(day):
+    Path("logs").mkdir()
+    Path("logs/conn.log").write_text(log(benign := day.filter(label="benign")))
+    call("train", "logs", "--model", "model")
+    Path("logs/next.log").write_text(log(benign.with_columns(pl.col("ts") + DAY).head(70)))
+    assert " 70 scored" in detect("logs").stderr
+
+
+def test_what_training_left_out_is_still_to_be_read(day):
+    noon = NEXT_DAY.start + 12 * HOUR
+    os.utime("conn.log", (0, 0))
+    call("train", "conn.log", "--model", "model", "--exclude", f"{timestamp(noon)}..")
+    unlearned = day.filter((pl.col("ts") >= noon) | (pl.col("label") != "benign"))
+    assert f" {len(unlearned):,} scored" in detect("conn.log").stderr
+
+
+def test_a_run_s_own_outputs_among_the_logs_are_no_records(day):
+    outputs = ("--alerts", "alerts.jsonl", "--scores", "scores.csv", "--score-details")
+    call("detect", "conn.log", "--model", "model", *outputs)
+    Path("conn.log").write_text(log(day.with_columns(pl.col("ts") + DAY)))
+    lines = call("read", ".").stdout.splitlines()
+    assert [row["sensor"] for row in map(json.loads, lines)] == ["zeek"] * len(day)

@@ -29,6 +29,8 @@ FORMATS = (
 )  # fmt: skip
 FORMAT_NAMES = tuple(sorted({format.name for format in FORMATS}))
 OTHER_ZEEK_LOGS = "records of other Zeek logs"
+# These quote connections, and may lie in the folder of logs.
+OWN_OUTPUT = "alerts or scores of rarepath"
 
 # Names that give away a record that is no connection.
 _OTHER_MARKS = {
@@ -37,6 +39,7 @@ _OTHER_MARKS = {
     "|ts+host+port_num|ts+node+filter|ts+machine|ts+certStatus|ts+mem|ts+mac",
     "other Filebeat events": "event.dataset",
     "summaries": "avg_bpp",
+    OWN_OUTPUT: "rarepath.alert_id|row+score+flagged+isolation",
 }
 _OTHERS = {what: marks_of(marks) for what, marks in _OTHER_MARKS.items()}
 
@@ -109,6 +112,8 @@ class Recogniser:
         def has(marks: list[frozenset[str]]) -> bool:
             return any(mark <= names for mark in marks)
 
+        if has(_OTHERS[OWN_OUTPUT]):
+            return OWN_OUTPUT
         self._unseen -= {name for name in self._unseen if plain(name) in names}
         marked = [match(format, names) for format in self._formats if has(format.plain_marks)]
         bare = match(ZEEK, names)

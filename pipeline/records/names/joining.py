@@ -59,6 +59,10 @@ class Names:
         self._logs.put(log, 0, max(before, count))
         return max(count - before, 0)
 
+    def forget_logs(self) -> None:
+        """Let the next run read all logs of names from their start."""
+        self._logs.entries.clear()
+
     def is_empty(self) -> bool:
         return not any(table.entries for table in self._tables.values())
 
