@@ -25,7 +25,7 @@ def commit(store, output):
 
 
 def test_versions_and_snapshots_are_bounded(trained, monkeypatch):
-    monkeypatch.setattr(models, "pack", lambda content: b"packed")
+    monkeypatch.setattr(models, "pack", lambda content, **_: b"packed")
     keys, catalogue = {}, None
     for version in range(1, 201):  # four a day, and the last twenty by loads within one day
         checkpoint = replace(trained, model=replace(trained.model, version=version))
@@ -50,7 +50,7 @@ def test_versions_and_snapshots_are_bounded(trained, monkeypatch):
 def test_a_plain_rollback_goes_behind_a_load_and_behind_midnight(
     trained, monkeypatch, loaded_on, now, expected
 ):
-    monkeypatch.setattr(models, "pack", lambda content: b"packed")
+    monkeypatch.setattr(models, "pack", lambda content, **_: b"packed")
     catalogue = None
     for version in range(1, int(now * 4) + 1):  # four a day
         checkpoint = replace(trained, model=replace(trained.model, version=version))

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import polars as pl
+from aiokafka.errors import NodeNotReadyError
 
 from pipeline.bus.delivery import blocks
 from pipeline.bus.delivery.merging import STRAGGLING
@@ -55,3 +56,12 @@ def test_in_a_backlog_of_blocks_the_partition_that_is_ahead_waits(store):
     runner = BlockRunner(Agent("trajectories", lambda *_: None), store, APP, None)
     asyncio.run(runner.handle(Fetch(frozenset((0, 1)), {0: part("a", 20.0), 1: part("b", 10.0)})))
     assert [want.size > 0 for want in runner.request().wants.values()] == [False, True]
+
+
+def test_only_kafkas_errors_may_go_unheard(caplog):
+    async def abandon():
+        for error in (NodeNotReadyError(), ValueError()):
+            asyncio.get_running_loop().create_future().set_exception(error)
+
+    asyncio.run(abandon())
+    assert [record.exc_info[0] for record in caplog.records] == [ValueError]

@@ -136,9 +136,10 @@ class BlockReader:
 
     def __call__(self, block_type: str, frame: pl.DataFrame) -> pl.DataFrame:
         """The frame with today's columns, in one order for each type."""
-        signature = (block_type, *frame.schema.items())
+        names = frame.columns
+        signature = (block_type, *names, frame["cause"].dtype if "cause" in names else None)
         if order := self._current.get(signature):
-            return frame[order]
+            return frame if order == names else frame[order]
         if block_type == "warm_up":
             today = as_read(frame)
         elif model := self._models.live():

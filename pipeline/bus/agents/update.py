@@ -33,7 +33,7 @@ LOADED = struct.Struct("<q")
 # Names, if there are any, come first: a version that none has, then their size.
 NAMES_FOLLOW, NAMES = LOADED.pack(-1), struct.Struct("<8sI")
 HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
-FEW = 8192  # records in a round; with fewer, a second block costs more than spare columns
+FEW = 4096  # records in a round; with fewer, a second block costs more than spare columns
 
 
 class Entities:

@@ -40,6 +40,15 @@ T = TypeVar("T")
 logging.getLogger(__name__).setLevel(logging.CRITICAL)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """A request that we gave up on may fail later, unheard. The outage has been reported."""
+    unheard = "never retrieved" in record.getMessage()
+    return not (unheard and record.exc_info and isinstance(record.exc_info[1], KafkaError))
+
+
+logging.getLogger("asyncio").addFilter(_is_news)
+
+
 class Feed:
     """Lets the consumer and one agent take turns."""
 

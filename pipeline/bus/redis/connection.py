@@ -6,7 +6,7 @@ from typing import Any
 
 from redis import Redis, RedisError, ResponseError, Sentinel
 from redis.backoff import NoBackoff
-from redis.connection import parse_url
+from redis.connection import Encoder, PythonRespSerializer, parse_url
 from redis.exceptions import AuthenticationError, NoPermissionError, ReadOnlyError
 from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.retry import Retry
@@ -17,6 +17,8 @@ from pipeline.errors import RarepathError
 CONNECT_SECONDS = 5
 # In the text of an error that no waiting will mend.
 _LASTING = ("WRONGTYPE", "unknown command")
+# hiredis would copy the megabytes of a commit several times. This sends large values as they are.
+_PACKER = PythonRespSerializer(16 << 10, Encoder("utf-8", "strict", False).encode)  # type: ignore[no-untyped-call]
 
 
 @contextmanager
@@ -25,6 +27,7 @@ def redis_client(settings: BusSettings) -> Iterator[Redis]:
     with ExitStack() as opened:
         try:
             redis = opened.enter_context(_client(settings, opened))
+            redis.connection_pool.connection_kwargs["command_packer"] = _PACKER
             redis.ping()
         except NoPermissionError as error:
             raise failure(settings, error) from None

@@ -82,7 +82,7 @@ def publication(
     bare = _with_relations(checkpoint, Relations())
     writes: dict[str, bytes | None] = {CHECKPOINT: pack(bare), f"model:{version}": pack(bare.model)}
     if not same_relations or before.relations is None:
-        writes[RELATIONS] = pack(checkpoint.model.relations)
+        writes[RELATIONS] = pack(checkpoint.model.relations, quick=True)
     kept = [*before.kept, version]
     writes |= {f"model:{old}": None for old in kept[:-KEPT_VERSIONS]}
 
@@ -201,6 +201,7 @@ class Models:
         if catalogue.relations not in self._relations:
             relations = self._unpack(Relations, RELATIONS, self._store.get(RELATIONS))
             self._relations = {catalogue.relations: relations}
+            self._cache.clear()  # its versions would keep the old ones in memory
         return self._relations[catalogue.relations]
 
     def _unpack(self, kind: type[Content], key: str, packed: bytes | None) -> Content:

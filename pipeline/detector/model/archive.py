@@ -6,7 +6,7 @@ import json
 import zipfile
 import zlib
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -26,8 +26,10 @@ _DAMAGE = (
 )  # fmt: skip
 
 
-def pack(content: object) -> bytes:
+def pack(content: object, *, quick: bool = False) -> bytes:
+    """`quick` suits large frames that are soon replaced: it takes more room, and far less time."""
     arrays: dict[str, Any] = {}
+    squeeze: Literal["lz4", "uncompressed"] = "lz4" if quick else "uncompressed"
 
     def plain(value: Any) -> Any:
         if isinstance(value, BaseModel):
@@ -36,7 +38,7 @@ def pack(content: object) -> bytes:
             return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         kind = "array"
         if isinstance(value, pl.DataFrame):
-            kind, value = "frame", value.write_ipc_stream(None).getvalue()
+            kind, value = "frame", value.write_ipc_stream(None, compression=squeeze).getvalue()
         elif isinstance(value, bytes):
             kind = "bytes"
         name = f"{kind}{len(arrays)}"
@@ -47,7 +49,8 @@ def pack(content: object) -> bytes:
     arrays["index"] = np.frombuffer(text.encode(), np.uint8)
     buffer = io.BytesIO()
     # NumPy's own writer has no quick level, and the learner packs every version.
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped:
+    method = zipfile.ZIP_STORED if quick else zipfile.ZIP_DEFLATED
+    with zipfile.ZipFile(buffer, "w", method, compresslevel=1) as zipped:
         for name, array in arrays.items():
             with zipped.open(f"{name}.npy", "w") as member:
                 np.save(member, array, allow_pickle=False)
