@@ -34,6 +34,7 @@ STREAK = Kind("streak", 50, lambda activity: f"{activity.connections}, {_REMARK}
 class Measures(NamedTuple):
     dwell: Floats  # this record included; 0 if it is not modelled
     dwell_isolation: Floats
+    chatter: Flags  # housekeeping, which is all that an idle machine sends
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Dwell(Signal[Measures]):
         return Measures(
             _count(rows, slots, stays, seen.modelled),
             seen.records["isolation"].to_numpy(),
+            seen.housekeeping,
         )
 
     def fit(self, training: Training) -> Self:
@@ -66,7 +68,7 @@ class Dwell(Signal[Measures]):
         ceiling = np.maximum(self.ceilings[traits.context], LEAST_CEILING)
         strange = np.clip(np.log1p(measured.dwell_isolation) - STRANGE, 0, 1)
         power: Floats = POWER + (STRANGE_POWER - POWER) * strange
-        return count_strength(measured.dwell, ceiling) / power
+        return count_strength(measured.dwell, ceiling) / power * ~measured.chatter
 
     def advise(self, measured: Measures, evidence: Floats) -> Advice:
         flood = (measured.dwell >= FLOOD) & (evidence > 1 / POWER)

@@ -24,6 +24,7 @@ from pipeline.words import counted
 
 FADING_SECONDS = 900.0
 LEAST = 10  # channels; any host meets a few dead ones
+DEAD_LINKS = 25  # on common ports outside, since one web page can name many dead servers
 
 # A scan also finds open ports, and then hangs up. Some sensors count headers as bytes.
 PROBE = UNANSWERED | ((pl.col("src_packets") <= 4) & (pl.col("src_bytes").fill_null(0) <= 240))
@@ -54,6 +55,7 @@ SCAN = Kind(
 class Measures(NamedTuple):
     fan_out: Floats  # 0 on records that were answered
     first_probe: Flags  # unanswered, on a new channel
+    dead_link: Flags
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,8 @@ class FanOut(Signal[Measures]):
     def measure(self, seen: Observations) -> Measures:
         probes = seen.unanswered & ~seen.multicast
         fan_outs = distinct_channels(seen, "fan_out", probes.astype(float), FADING_SECONDS)
-        return Measures(fan_outs, probes & seen.channels.fresh)
+        links = seen.service_port & ~(seen.internal | seen.inbound | seen.login)
+        return Measures(fan_outs, probes & seen.channels.fresh, links)
 
     def fit(self, training: Training) -> Self:
         fan_out = pl.col("fan_out")
@@ -86,7 +89,8 @@ class FanOut(Signal[Measures]):
         usual = np.where(traits.inbound, self.inbound_ceiling, familiar.of_client("fan_out"))
         if not familiar.ready:
             usual = np.maximum(usual, self.ceilings[traits.context])
-        return count_strength(measured.fan_out, np.maximum(SLACK * usual, LEAST))
+        least = np.where(measured.dead_link, DEAD_LINKS, LEAST)
+        return count_strength(measured.fan_out, np.maximum(SLACK * usual, least))
 
     def advise(self, measured: Measures, evidence: Floats) -> Advice:
         return Advice(inexcusable=measured.first_probe, watched=measured.first_probe)

@@ -22,7 +22,7 @@ from pipeline.signals.observations import (
     Traits,
 )
 
-TABLE, ROWS_PER_SHARD = "repeats", 2048  # by entity and port
+TABLE, ROWS_PER_SHARD = "repeats", 2048  # by entity, port, and peer if it answers
 FADING_SECONDS = 3600.0
 LEAST = 40  # one odd session makes a dozen
 INSISTENT = 3  # repeats
@@ -50,7 +50,9 @@ class Repeats(Signal[Measures]):
 
     def measure(self, seen: Observations) -> Measures:
         unfit = seen.records["distance"].to_numpy() > seen.model.phi
-        claimed = seen.claim(TABLE, mix(seen.key[unfit], seen.port[unfit]), seen.shard[unfit])
+        # Browsing is odd with many peers at once, so what is answered is counted for each peer.
+        whose = np.where(seen.unanswered, seen.key, seen.peer)[unfit]
+        claimed = seen.claim(TABLE, mix(whose, seen.port[unfit]), seen.shard[unfit])
         repeats = np.zeros(len(unfit))
         repeats[unfit] = _count(*claimed, seen.clock[unfit])
         return Measures(repeats)

@@ -198,13 +198,16 @@ def test_a_timestamp_from_the_future_neither_ages_nor_fades_the_model(model):
     stray = batch.with_columns(
         ts=pl.when(pl.int_range(pl.len()) % 50 == 0).then(4e9).otherwise("ts")
     )
-    models = []
+    models, totals = [], []
     for records in (batch, stray):
         detector = Detector(model)
         next(scored(detector, [records]))
         models.append(detector.model)
+        totals.append(
+            detector.model.counts.total + detector.checkpoint.position.round.transitions.total
+        )
     assert models[1].age == pytest.approx(models[0].age, abs=DAY)
-    assert models[1].counts.total == pytest.approx(models[0].counts.total, rel=0.03)
+    assert totals[1] == pytest.approx(totals[0], rel=0.03)
 
 
 def test_states_are_bounded_and_merged_states_keep_their_counts(model):
