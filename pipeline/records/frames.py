@@ -15,9 +15,10 @@ from pipeline.records.objects import Objects
 from pipeline.records.schema import FLOW_DEFAULTS, FLOW_SCHEMA, KDD_SCHEMA, completed
 from pipeline.records.times import Clock
 
-_FLOW = frozenset(FLOW_SCHEMA.items())
 _KDD = frozenset(KDD_SCHEMA.items()) - {("label", pl.String()), ("line", pl.Int64())}
-_FIRST_FLOW = frozenset(item for item in _FLOW if item[0] not in (*FLOW_DEFAULTS, "label", "line"))
+_FIRST_FLOW = frozenset(
+    item for item in FLOW_SCHEMA.items() if item[0] not in (*FLOW_DEFAULTS, "label", "line")
+)
 
 
 def from_frame(
@@ -29,7 +30,7 @@ def from_frame(
     """
     if isinstance(records, pl.DataFrame) and not columns:
         given = set(zip(records.columns, records.dtypes, strict=True))
-        if given >= _FLOW or given >= _KDD:
+        if given >= _KDD:
             return records
         if given >= _FIRST_FLOW:
             return completed(records)

@@ -82,10 +82,16 @@ KDD_SCHEMA = pl.Schema(
 
 
 def completed(flows: pl.DataFrame) -> pl.DataFrame:
-    """Add those columns of FLOW_SCHEMA that the flows lack, with their defaults."""
+    """Give its default to each column of FLOW_SCHEMA that the flows lack, and to empty flags."""
     present = set(flows.columns)
-    return flows.with_columns(
+    lacking = [
         pl.lit(FLOW_DEFAULTS.get(name), dtype).alias(name)
         for name, dtype in FLOW_SCHEMA.items()
         if name not in present
-    )
+    ]
+    gaps = [
+        pl.col(name).fill_null(default)
+        for name, default in FLOW_DEFAULTS.items()
+        if default is not None and name in present and flows[name].has_nulls()
+    ]
+    return flows.with_columns(*lacking, *gaps) if lacking or gaps else flows
