@@ -1,4 +1,4 @@
-"""Quantities and times as a reader would say them."""
+"""Quantities and times as people read and type them."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -35,6 +35,16 @@ def moment(seconds: float) -> datetime:
 
 def timestamp(seconds: float) -> str:
     return moment(seconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def iso_minute(seconds: float) -> str:
+    return f"{timestamp(seconds)[:16]}Z"
+
+
+def parse_time(text: str) -> datetime:
+    """Read ISO 8601, in UTC unless it has an offset. Raises ValueError."""
+    written = datetime.fromisoformat(text)
+    return written.replace(tzinfo=written.tzinfo or UTC)
 
 
 def visible(text: str) -> str:

@@ -66,7 +66,7 @@ def add(
 def list_rules(allow_list: AllowListFile = None) -> None:
     """List the rules, with the number of records that each has allowed."""
     from pipeline.alerts.terminal import print_listing
-    from pipeline.words import timestamp
+    from pipeline.words import iso_minute
 
     with allow_store(allow_list) as store:
         rules, hits, now = store.load().rules, store.hits(), datetime.now(UTC)
@@ -75,7 +75,7 @@ def list_rules(allow_list: AllowListFile = None) -> None:
             "id": rule.id,
             "allows": str(rule),
             "reason": rule.reason,
-            "expires": rule.expires and timestamp(rule.expires.timestamp())[:16] + "Z",
+            "expires": rule.expires and iso_minute(rule.expires.timestamp()),
             "expired": bool(rule.expires and rule.expires <= now),
             "hits": hits.get(rule.id, 0),
         }

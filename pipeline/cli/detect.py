@@ -64,7 +64,7 @@ def command(
     from pipeline.detector.caveats import caveats
     from pipeline.detector.embedded import Scored
     from pipeline.detector.settings import DetectorSettings
-    from pipeline.local.run import Run
+    from pipeline.local.run import FileRun
     from pipeline.local.run_files import RunFiles
 
     settings = DetectorSettings.load(
@@ -80,7 +80,7 @@ def command(
     named = RunFiles(files, model, scores, score_details, alerts, report, save)
     live = alert_settings.openings_only or not all(f.is_file() or f.is_dir() for f in files)
     # In this order, the model's lock also covers the note of what was delivered.
-    run = context.with_resource(Run.opened(named, settings, alert_settings, frozen=frozen))
+    run = context.with_resource(FileRun.opened(named, settings, alert_settings, frozen=frozen))
     outlet = context.with_resource(sending(to, min_level, AlertPrinter(live=live).print, save))
     home = HomeCheck()
 

@@ -7,7 +7,7 @@ import typer
 
 from pipeline.cli.summary import describe
 from pipeline.errors import RarepathError
-from pipeline.moments import moment
+from pipeline.words import parse_time
 
 if TYPE_CHECKING:
     from pipeline.bus.operations.namespace import Start
@@ -69,7 +69,7 @@ def _start(text: str) -> "Start":
     if text in ("earliest", "latest"):
         return "latest" if text == "latest" else "earliest"
     try:
-        return moment(text)
+        return parse_time(text)
     except ValueError:
         raise RarepathError(
             f"--start takes earliest, latest or a time like 2026-01-05T08:00, not {text!r}"

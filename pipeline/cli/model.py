@@ -11,7 +11,7 @@ import typer
 from pipeline.cli.connecting import connected
 from pipeline.cli.summary import describe
 from pipeline.errors import RarepathError
-from pipeline.moments import moment
+from pipeline.words import parse_time
 
 if TYPE_CHECKING:
     from pipeline.bus.redis.models import Catalogue, Models, Snapshot
@@ -124,7 +124,7 @@ def _chosen(catalogue: "Catalogue", to: str | None) -> "Snapshot":
         fitting = [each for each in catalogue.snapshots if each.version == int(to)]
     else:
         try:
-            until = moment(to).timestamp()
+            until = parse_time(to).timestamp()
         except ValueError:
             raise RarepathError(
                 f"{to!r} is no version, and no time like 2026-01-05T08:00"

@@ -46,7 +46,7 @@ def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
     return [
         ("phase", found["phase"]),
         ("topic", found["input_topic"]),
-        ("model", about),
+        ("model", visible(about)),
         ("workers", listed(found["workers"])),
         ("lag", ", ".join(f"{count:,} on {topic}" for topic, count in waiting.items()) or "0"),
         (

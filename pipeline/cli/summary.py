@@ -12,13 +12,13 @@ SHOWN_FINDINGS = 15  # of beacons, and of what was trimmed
 
 
 def overview(model: "Model") -> list[str]:
-    from pipeline.words import counted
+    from pipeline.words import counted, visible
 
     young = "; young until it has seen a week" if model.young else ""
     trimmed = f"trimmed as scans, floods or outliers: {counted(model.trimmed, 'record')}"
     return [
         f"model: {len(model.contexts)} states, {len(model.counts):,} edges, "
-        f"{model.age / 86_400:.1f} days of {model.sensor} records{young}",
+        f"{model.age / 86_400:.1f} days of {visible(model.sensor)} records{young}",
         threshold(model),
         trimmed,
     ]

@@ -11,7 +11,7 @@ import typer
 
 from pipeline.cli.alert_options import allow_store
 from pipeline.errors import RarepathError
-from pipeline.moments import moment
+from pipeline.words import parse_time
 
 if TYPE_CHECKING:
     from pipeline.alerts.destinations.revision import Revision
@@ -66,7 +66,7 @@ def time_from_now(text: str, option: str, *, ago: bool) -> datetime:
         now = datetime.now(UTC).replace(microsecond=0)
         return now + timedelta(**{_UNITS[length[2]]: int(length[1]) * (-1 if ago else 1)})
     try:
-        return moment(text)
+        return parse_time(text)
     except ValueError:
         raise RarepathError(
             f"cannot read {option} {text!a}; write it like 12h, 30d or 2031-06-01T18:00"

@@ -10,9 +10,9 @@ import polars as pl
 
 from pipeline.arrays import Flags
 from pipeline.errors import RarepathError
-from pipeline.moments import moment
 from pipeline.records.kinds import kind_of_batch
 from pipeline.records.networks import Networks
+from pipeline.words import parse_time
 
 
 @dataclass(frozen=True)
@@ -58,4 +58,4 @@ def excluded(records: pl.DataFrame, exclusions: Sequence[str]) -> Flags:
 
 
 def _time(text: str, default: float) -> float:
-    return moment(text).timestamp() if text else default
+    return parse_time(text).timestamp() if text else default

@@ -18,7 +18,6 @@ from pipeline.alerts.terminal import json_line
 from pipeline.alerts.triage.history import History
 from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector, Scored
-from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model_file import load_checkpoint, locked, save_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.local.allowing import WatchedAllowList, say
@@ -27,7 +26,7 @@ from pipeline.local.results import Outlet, Results
 from pipeline.local.run_files import RunFiles
 from pipeline.local.score_file import ScoreFile
 from pipeline.local.stopping import Stop
-from pipeline.local.summary import Summary
+from pipeline.local.summary import RunSummary
 from pipeline.outputs import LineFile, writing
 from pipeline.records import Names
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
@@ -35,7 +34,7 @@ from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
 KEPT_ALERTS = 1000  # in the model, for `rarepath host`
 
 
-class Run:
+class FileRun:
     @classmethod
     @contextmanager
     def opened(
@@ -76,12 +75,10 @@ class Run:
         read = position.read if position else SavedBookmarks()
         self.bookmarks = Bookmarks(read) if files.save else None
         self.logs = self.bookmarks.with_rotated(files.logs) if self.bookmarks else files.logs
-        self.names = Names(
-            (start.model.settings if isinstance(start, Checkpoint) else start).home_net
-        )
+        self.names = Names(self._kept.home_net)
         self._earlier_names = loaded.names if loaded else b""
         self.names.apply(self._earlier_names)
-        self.summary = Summary(self.detector, self.bookmarks, self.stop)
+        self.summary = RunSummary(self.detector, self.bookmarks, self.stop)
 
     def score(
         self, batches: Iterator[pl.DataFrame], printer: Outlet, watch: Callable[[Scored], None]

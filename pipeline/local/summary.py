@@ -16,7 +16,7 @@ _ASSEMBLY = {
 }
 
 
-class Summary:
+class RunSummary:
     """Only a run that saves has `bookmarks`."""
 
     def __init__(self, detector: Detector, bookmarks: Bookmarks | None, stop: Stop) -> None:

@@ -17,7 +17,7 @@ from pipeline.records.envelopes import UNKNOWN
 from pipeline.records.formats import Recogniser
 from pipeline.records.frames import from_frame
 from pipeline.records.names import Names
-from pipeline.records.names.feed import Feed
+from pipeline.records.names.feed import NameFeed
 from pipeline.records.parsing import origin_of, parse_file
 from pipeline.records.tally import Tally
 
@@ -93,7 +93,7 @@ class _Run:
         self._several = False
         self._opened = 0
         self._name_logs: dict[Path, folders.Log] = {}
-        self._names, self._feed = names, Feed(names, sensor, self._sightings())
+        self._names, self._feed = names, NameFeed(names, sensor, self._sightings())
 
     def batches(self, paths: list[Path]) -> Iterator[pl.DataFrame]:
         self._several = len(paths) > 1 or any(map(Path.is_dir, paths))

@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from pipeline.words import counted, span, timestamp
+from pipeline.words import counted, iso_minute, span
 
 Record = dict[str, Any]
 
@@ -125,7 +125,7 @@ class Activity:
             return "; no other host had talked to it" * (others == 0)
         users = counted(int(others), "other host") if others else "no other host"
         verb = "talk" if others > 1 else "talks"
-        return f"; {users} {verb} to it, and it was first seen at {timestamp(since)[:16]}Z"
+        return f"; {users} {verb} to it, and it was first seen at {iso_minute(since)}"
 
 
 def logged(record: Record) -> tuple[float, int]:

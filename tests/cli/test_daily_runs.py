@@ -22,7 +22,7 @@ from pipeline.detector.model_file import load_checkpoint, save_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.errors import RarepathError
-from pipeline.local.run import Run
+from pipeline.local.run import FileRun
 from pipeline.outputs import LineFile
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, conn_log, simulate
 from pipeline.words import timestamp
@@ -124,7 +124,7 @@ def test_any_save_waits_for_a_run_but_not_for_ever(trained, monkeypatch):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-@pytest.mark.parametrize("during", [(Detector, "_score"), (Run, "_save")], ids=str)
+@pytest.mark.parametrize("during", [(Detector, "_score"), (FileRun, "_save")], ids=str)
 def test_a_signal_at_any_point_saves(number, during, monkeypatch):
     work = getattr(*during)
 

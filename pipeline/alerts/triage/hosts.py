@@ -10,7 +10,7 @@ from pipeline.records.kinds import FLOWS
 from pipeline.relations import Relations
 from pipeline.relations.habits import HOST, PEER, PROBATION_DAYS
 from pipeline.relations.index import NEW_FOR
-from pipeline.words import counted, timestamp
+from pipeline.words import counted, iso_minute
 
 Row = dict[str, Any]
 
@@ -75,7 +75,7 @@ def habits(relations: Relations, address: str | None = None) -> list[Row]:
             "state": f"excused up to a score of {row['excused']:.2f}"
             if row["excused"]
             else f"odd on {row['odd_days']} of the {PROBATION_DAYS} days that make a habit",
-            "last_seen": _minute(row["last"]),
+            "last_seen": iso_minute(row["last"]),
         }
         for row in table.sort(pl.col("excused") == 0, "host", "peer", "port").to_dicts()
     ]
@@ -92,8 +92,8 @@ def _peers(calls: pl.DataFrame) -> list[Row]:
             "port": row["port"],
             "direction": row["direction"],
             "other_clients": row["other_clients"],
-            "first_seen": _minute(row["first"]),
-            "last_seen": _minute(row["last"]),
+            "first_seen": iso_minute(row["first"]),
+            "last_seen": iso_minute(row["last"]),
         }
         for row in calls.to_dicts()
     ]
@@ -117,7 +117,3 @@ def _role(usual: pl.DataFrame, serves: pl.DataFrame) -> str:
 def _hours(bits: int) -> str:
     runs = ([*hours] for on, hours in groupby(range(24), lambda hour: bits >> hour & 1) if on)
     return ", ".join(f"{hours[0]:02}:00-{hours[-1] + 1:02}:00" for hours in runs)
-
-
-def _minute(seconds: float) -> str:
-    return timestamp(seconds)[:16] + "Z"

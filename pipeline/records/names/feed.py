@@ -15,7 +15,7 @@ FIRST_REQUEST = 300.0  # seconds into a connection, by which it has said whom it
 WAITING = 200_000  # sightings; more are taken in early
 
 
-class Feed:
+class NameFeed:
     """`beside` are the sightings of whole logs of names, in order of time."""
 
     def __init__(self, names: Names, sensor: str | None, beside: Iterable[pl.DataFrame]) -> None:
