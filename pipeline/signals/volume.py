@@ -78,7 +78,10 @@ class Volume(Signal[Measures]):
         trickle = (seen.lasted > TRICKLE_SECONDS) & (seen.sent_in_all < TRICKLE * seen.lasted)
         pieces = seen.sent * ((seen.sent_in_all >= PIECE) & ~trickle)
         uploaded = _sum(*seen.channels, seen.end, pieces, seen.received)
-        return Measures(uploaded, _usual(seen))
+        # A name stands for many servers, and downloads from the others must not hide an upload.
+        large = seen.sent_in_all > np.maximum(LEAST * FAMILIAR, ONE_SIDED * seen.received_in_all)
+        alone = large & (pieces > 0) & seen.records["domain"].is_not_null().to_numpy()
+        return Measures(np.maximum(uploaded, seen.sent_in_all * alone), _usual(seen))
 
     def fit(self, training: Training) -> Self:
         return replace(self, ceilings=training.ceilings(pl.col("uploaded")))

@@ -60,6 +60,13 @@ def test_requests_and_even_exchanges_are_no_upload(score, sent, received):
     assert score(records)["uploaded"].max() == 0
 
 
+@pytest.mark.parametrize("names", [{}, {"domain": "example.com", "server_name": "example.com"}])
+def test_a_download_from_another_address_of_a_name_hides_no_large_upload(score, names):
+    sizes = {"src_bytes": [2000, 600_000_000], "dst_bytes": [200_000_000, 5000]}
+    records = flows(2, ts=[NOW, NOW + 600], dst_ip=hosts(2, "192.0.2"), **sizes, **names)
+    assert score(records)["uploaded"].to_list() == [0, 6e8]
+
+
 def test_an_upload_is_judged_by_what_its_own_relation_has_sent(score):
     upload = flows(1, src_bytes=200_000_000)
     assert score(upload)["evidence_volume"][0] > 1
