@@ -168,7 +168,8 @@ class Grouper:
         for each in linked.hops:
             id = self._router.current(each.alert)
             run = self._alerts.get(_text(id)) if id and not self._router.is_shared(id) else None
-            if run is None:
+            formed = max(each.record["clock"], linked.hops[1].record["clock"])
+            if run is None or _was_scanning(run, formed):
                 id = each.alert = each.id
                 self._chains.memory[id] = each
                 record = each.record | {"score": max(each.record["score"], threshold)}
@@ -190,6 +191,12 @@ class Grouper:
         if run.chain is chain:
             ends_of_path = chain.hosts[0], chain.hosts[-1]
             chain.usual = usual_path(relations, ends_of_path, chain.steps[0].time)
+
+
+def _was_scanning(run: Run, clock: float) -> bool:
+    """A scan's first hops are flagged as hops, but it keeps its own alert and its name."""
+    scan = run.activities.get("scan")
+    return run.chain is None and scan is not None and scan.first["clock"] <= clock
 
 
 def _text(id: int) -> str:

@@ -66,12 +66,15 @@ def test_hops_that_do_not_follow_each_other_are_no_path(records):
     assert alerts_on(records) == []
 
 
-def test_a_chain_from_a_scan_is_an_alert_of_its_own_and_linked_to_it():
+@pytest.mark.parametrize("target", [2, 19], ids=["flagged as a hop", "flagged as a scan"])
+def test_a_chain_from_a_scan_is_an_alert_of_its_own_and_linked_to_it(target):
     targets = [OFFICE.address(host) for host in range(2, 20)]
     times = NOON - 1800 + 60.0 * np.arange(len(targets))
     scan = flows(len(targets), ts=times, src_ip=OFFICE.address(1), dst_ip=targets, dst_port=445)
-    found = {a["rule"]["name"]: a for a in alerts_on(pl.concat([scan, hops([19, 0], port=3389)]))}
-    assert found["lateral"]["host"]["ip"] == [OFFICE.address(host) for host in (1, 19, 0)]
+    found = {
+        a["rule"]["name"]: a for a in alerts_on(pl.concat([scan, hops([target, 0], port=3389)]))
+    }
+    assert found["lateral"]["host"]["ip"] == [OFFICE.address(host) for host in (1, target, 0)]
     assert found["lateral"]["rarepath"]["linked"] == [found["scan"]["rarepath"]["alert_id"]]
 
 

@@ -89,6 +89,13 @@ def test_old_and_live_records_mixed_earn_no_excuse():
     assert len(latest(scenes.revisions(scored))) <= 2  # one for each time
 
 
+def test_oddness_that_recurs_with_one_peer_is_one_alert_until_it_pauses_for_days():
+    odd = {"proto": "udp", "dst_port": 7777, "service": None, "dst_bytes": 9_000_000}
+    records = flows(4, ts=START + HOUR * np.array([9, 12, 30, 100]), src_ip=HOST, **odd)
+    found = [(alert["rule"]["name"], alert["rarepath"]["count"]) for alert in alerts_on(records)]
+    assert found == [("novel", 3), ("novel", 1)]
+
+
 def test_two_attacks_eight_hours_apart_open_twice_under_another_score():
     attacks = tuple(Attack("scan", MONDAY + hour * HOUR, host=6) for hour in (8, 16))
     start = scenes.checkpoint().adjusted(DetectorSettings(score="distance"))

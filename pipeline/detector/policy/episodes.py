@@ -20,6 +20,7 @@ from pipeline.signals.observations import CHANNELS, ENTITIES, Column, Observatio
 
 QUIET = 3600.0  # seconds without a suspect record that close an alert, at least
 RETURNS = 4 * 86_400.0  # seconds in which a specific behaviour keeps its id: a long weekend
+RECURS = 26 * 3600.0  # the same for oddness with one peer: a daily job
 TAKEN_OVER = 900.0  # seconds after its last odd record, in which a scan takes an episode over
 
 # What a suspect record shows.
@@ -47,16 +48,17 @@ class Episodes(NamedTuple):
 
 
 def episodes(
-    seen: Observations, shown: NDArray[np.uint8], subjects: Keys, quiet: Floats
+    seen: Observations, shown: NDArray[np.uint8], subjects: Keys, quiet: Floats, recurs: float
 ) -> Episodes:
-    """`subjects` stand in for peers where they are not 0."""
+    """`subjects` stand in for peers where they are not 0. Oddness with the same peer goes on with
+    its episode for `recurs` seconds after that has ended."""
     # Whoever floods or guesses from outside, it is one attack on that port.
     peers = np.where(seen.inbound, mix(seen.key, seen.port), seen.peer)
     peers = np.where(subjects != 0, subjects, peers)
     with_peer = _with_peer(*seen.channels, shown)
     claimed = seen.claim(PEERS.table, peers[with_peer], seen.shard[with_peer])
     firsts, began, ends = _stamp(
-        *seen.entities, *claimed, with_peer, shown, peers, seen.number, seen.clock, quiet
+        *seen.entities, *claimed, with_peer, shown, peers, seen.number, seen.clock, quiet, recurs
     )
     return Episodes(mix(seen.key, firsts, began.view(np.int64)) * (shown != NOTHING), ends)
 
@@ -87,6 +89,7 @@ def _stamp(
     numbers: Integers,
     clocks: Floats,
     quiet: Floats,
+    recurs: float,
 ) -> tuple[Integers, Floats, Floats]:
     firsts, began, ends = np.zeros(len(slots), np.int64), np.zeros(len(slots)), np.zeros(len(slots))
     nth = 0
@@ -98,6 +101,8 @@ def _stamp(
             continue
         first, start, end = numbers[record], clock, clock + max(QUIET, quiet[record])
         odd = entity["began"] - QUIET <= clock <= entity["ends"]
+        if kind == VAGUE and entity["odd_peer"] == peers[record]:
+            odd = entity["began"] - QUIET <= clock <= entity["ends"] + recurs
         reaching = entity["reach_began"] - QUIET <= clock <= entity["reach_ends"]
         own = False  # it goes on with an episode that it has with this peer
         if with_peer[record]:

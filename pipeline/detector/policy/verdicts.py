@@ -52,6 +52,8 @@ def decide(
         shown = _SHOWN[weighed.causes] * ((score > 1) & ~excused & ~allowed)
     else:
         shown = np.uint8(episodes.VAGUE) * (chosen & ~allowed)
+    # Under another score every attack is mere oddness, and the next one is news.
+    recurs = episodes.RECURS if chosen is None else 0.0
     return Verdicts(
         advice=advice,
         allowed=allowed,
@@ -63,7 +65,7 @@ def decide(
         excuse=(score - EXCUSED) * excused,
         score=score,
         carried=_carry(*seen.channels, seen.opens, np.where(excused, EXCUSED, score)),
-        episodes=episodes.episodes(seen, shown, advice.subject, advice.quiet),
+        episodes=episodes.episodes(seen, shown, advice.subject, advice.quiet, recurs),
     )
 
 
