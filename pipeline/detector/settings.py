@@ -64,7 +64,7 @@ class DetectorSettings(Settings):
     refresh: int = Field(20_000, ge=1)
     half_life_days: float = Field(28.0, gt=0)
     search_memory_mb: int = Field(128, ge=8)
-    table_memory_mb: int = Field(224, ge=1, le=65_536)
+    table_memory_mb: int = Field(128, ge=1, le=65_536)
 
     @field_validator("home_net", "ignore", "exclude", mode="before")
     @classmethod

@@ -77,6 +77,8 @@ class Index:
             clients=servers.count(pairs.one_of_each(used)),
         )
         self.hosts = self._roles(hosts, row)
+        for lookup in (relations, pairs, servers, services, hosts):
+            lookup.forget_rows()
 
     def _roles(self, hosts: Lookup, row: dict[str, NDArray[Any]]) -> Lookup:
         calm, trained = row["ours"] & ~row["suspect"], row["trained"]

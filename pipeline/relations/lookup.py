@@ -39,6 +39,10 @@ class Lookup:
             self._columns[name] = np.append(values, np.zeros(1, values.dtype))
         return self
 
+    def forget_rows(self) -> None:
+        """Once its columns are made, only the keys are needed."""
+        self.places = self.places[:0].copy()
+
     def find(self, keys: Keys) -> Integers:
         return _find(self._buckets, self._keys, np.array(keys, np.uint64))
 
@@ -102,7 +106,7 @@ def _insert(buckets: NDArray[np.int32], keys: Keys) -> tuple[Keys, Integers]:
             buckets[bucket], distinct[count] = count, keys[row]
             count += 1
         places[row] = buckets[bucket]
-    return distinct[:count], places
+    return distinct[:count].copy(), places
 
 
 @compiled

@@ -68,6 +68,7 @@ class Services:
     def environment(self, settings):
         """For a process that should use these servers, and the namespace of `settings`."""
         kept = {name: v for name, v in os.environ.items() if not name.startswith("RAREPATH_")}
+        kept.pop("_RJEM_MALLOC_CONF", None)  # Polars set it here, and a worker would keep it
         return kept | self.variables | {"RAREPATH_NAMESPACE": settings.namespace}
 
     def _call(self, *arguments):
