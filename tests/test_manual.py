@@ -1,6 +1,7 @@
 """The manual's `sh` and `python` blocks are run as they stand, page by page, and its links hold."""
 
 import gzip
+import json
 import os
 import re
 import signal
@@ -11,6 +12,10 @@ from itertools import islice
 from pathlib import Path
 
 import pytest
+
+from pipeline.alerts.settings import AlertSettings
+from pipeline.bus.settings import BusSettings
+from pipeline.detector.settings import DetectorSettings
 
 ROOT = Path(__file__).parents[1]
 README, LIVE = ROOT / "README.md", ROOT / "docs/kafka.md"
@@ -73,7 +78,9 @@ def test_the_readme_and_the_guide_to_kafka_get_to_alerts(folder):
     (folder / "consumer.py").write_text(consumer)
     own_logs = "rarepath simulate --hosts 10 --days 1 --attacks beacon -o logs/conn.log\n"
     consume = "timeout 10 python -u consumer.py > consumed || [ $? = 124 ]"
-    script = own_logs + "".join(blocks(README, "sh")).replace("kill $!", f"{consume}\nkill $!")
+    guide = "".join(blocks(LIVE, "sh")).replace("topic zeek", "topic rarepath.connections")
+    beside = f"{consume}\n({guide}kill $!; wait)\nkill $!"  # while the README's servers are up
+    script = own_logs + "".join(blocks(README, "sh")).replace("kill $!", beside)
     printed = run(["bash", "-euc", script], folder)
     (shown,) = blocks(README, "text")
     assert folded(shown) in folded(printed)
@@ -81,7 +88,9 @@ def test_the_readme_and_the_guide_to_kafka_get_to_alerts(folder):
     assert "like a scan" in (folder / "consumed").read_text()
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES[1:] if blocks(p, "sh")], ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "sh") and p not in (README, LIVE)], ids=lambda p: p.stem
+)
 def test_commands(page, folder, request):
     script = "".join(blocks(page, "sh"))
     for name, step in THINNED.items():
@@ -110,3 +119,26 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_operators_pages_stay_short():
+    pages = [page for page in PAGES if page.parent in (ROOT, ROOT / "docs")]
+    assert sum(len(page.read_text().split()) for page in pages) < 10_000
+
+
+def test_every_setting_and_kind_of_alert_is_described():
+    pages = ("settings.md", "operations.md", "research/parameters.md")
+    described = "".join((ROOT / "docs" / page).read_text() for page in pages)
+    for settings in (AlertSettings, BusSettings, DetectorSettings):
+        assert [name for name in settings.model_fields if f"`{name}`" not in described] == []
+    schema = json.loads((ROOT / "pipeline/alerts/alert.schema.json").read_text())
+    listed = re.findall(r"^\| `(\w+)`", (ROOT / "docs/alert-kinds.md").read_text(), re.M)
+    assert sorted(listed) == sorted(schema["$defs"]["kind"]["enum"])
+
+
+def test_every_page_can_be_reached_from_the_readme():
+    reached = [README]
+    for page in reached:
+        linked = re.findall(r"\]\((?!http)([^)#]*\.md)", page.read_text())
+        reached += {(page.parent / file).resolve() for file in linked} - set(reached)
+    assert set(reached) == set(PAGES)
