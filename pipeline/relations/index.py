@@ -90,6 +90,7 @@ class Index:
 
         return hosts.holding(
             connections=hosts.total(row["connections"] * calm),
+            in_baseline=hosts.count(calm & trained),
             hours=hosts.bits(row["hours"] * calm),
             fan_out=hosts.highest(row["fan_out"], calm & trained),
             outside_peers=peers(outside & ~row["housekeeping"]),

@@ -91,6 +91,8 @@ class Volume(Signal[Measures]):
         usual = _usual(traits)
         others = np.where(traits.internal | traits.inbound, np.inf, familiar.other_clients)
         least = LEAST * np.minimum((1 + others + ~familiar.new) ** 2, FAMILIAR)
+        # What is usual for a host that the baseline lacks, such as a new proxy, is not known.
+        least[familiar.of_client("in_baseline") == 0] = LEAST * FAMILIAR
         if not familiar.ready:
             usual, least = np.maximum(usual, self.ceilings[traits.context]), LEAST * FAMILIAR
         return amount_strength(measured.uploaded, np.maximum(least, SLACK * usual), DOUBLED_AT)

@@ -87,10 +87,7 @@ def test_a_move_of_all_hosts_is_one_change_for_each_address_family(hosts, change
     theirs = [alert for alert in alerts if alert["destination"].get("port") == port]
     assert kinds(theirs) in (["change"], ["change"] * 2)
     assert max(alert["rarepath"]["crowd"]["hosts"] for alert in theirs) >= 0.9 * hosts
-    # What clients upload through the proxy is judged as the proxy's own, so it is counted apart.
-    inherited = [alert for alert in alerts if alert["host"]["ip"] == ["10.0.0.20"]]
-    assert set(kinds(inherited)) <= {"upload"}
-    others = [alert for alert in alerts if alert not in (*theirs, *inherited)]
+    others = [alert for alert in alerts if alert not in theirs]
     assert {a["host"]["ip"][0] for a in others} <= {a["host"]["ip"][0] for a in usual(hosts)}
     assert len(alerts) <= DetectorSettings().budget * (2 if hosts == OFFICE.hosts else 3)
     assert_the_beacon_has_its_own(alerts, records)
