@@ -47,6 +47,7 @@ def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         ("phase", found["phase"]),
         ("topic", found["input_topic"]),
         ("model", visible(about)),
+        *(("note", caveat) for caveat in (model["caveats"] if model else ())),
         ("workers", listed(found["workers"])),
         ("lag", ", ".join(f"{count:,} on {topic}" for topic, count in waiting.items()) or "0"),
         (

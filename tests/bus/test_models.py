@@ -73,11 +73,13 @@ def test_relations_are_written_and_indexed_only_when_they_change(store, trained)
     read = shelf.live().relations
     assert RELATIONS not in publish(whole, same_relations=True)
     assert shelf.live().relations is read
-    assert RELATIONS in publish(replace(whole, table=whole.table[:5]))
+    assert RELATIONS in publish(replace(whole, table=whole.table[:5], baseline_until=1e9))
     for model in (shelf.live(), shelf.version(first), shelf.checkpoint().model):
         assert model.relations.table.equals(whole.table[:5])
     assert shelf.snapshot(first).model.relations.table.equals(whole.table)
-    assert Models(store, relations=False).live().relations.table.is_empty()
+    bare = Models(store, relations=False).live()
+    assert bare.relations.table.is_empty()
+    assert not bare.knows_relations
 
 
 def test_the_slowest_scorer_that_has_work_holds_the_learner_back(store):

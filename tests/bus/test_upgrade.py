@@ -76,7 +76,8 @@ def test_blocks_in_flight_and_open_alerts_go_on(cluster, released):
     assert found["learned"] == sum(cluster.store.counters("transitions").values())
 
     def revisions(host):
-        ours = (a["rarepath"] for a in cluster.read("alerts") if a["host"]["ip"][0] == host)
+        alerts = (a for a in cluster.read("alerts") if a["rule"]["name"] in ("scan", "flood"))
+        ours = (alert["rarepath"] for alert in alerts if alert["host"]["ip"][0] == host)
         return sorted(ours, key=lambda each: each["revision"])
 
     for a in cluster.read("alerts"):

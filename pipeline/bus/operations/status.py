@@ -12,6 +12,7 @@ from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import Store
 from pipeline.bus.redis.worker_registry import members
 from pipeline.bus.topics import INPUT, ROLES
+from pipeline.detector.caveats import caveats
 from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
 
 CATCHING_UP = 20_000  # records that wait
@@ -79,6 +80,7 @@ def status(admin: Any, store: Store, models: Models) -> dict[str, Any]:
             "threshold": model.threshold,
             "budget": model.settings.budget,
             "young": bool(model.young),
+            "caveats": [each.removeprefix("warning: ") for each in caveats(model)],
         },
         "last_record_age": partition_ages(store),
         "sensor_age": observer_ages(store),

@@ -6,7 +6,7 @@ from typing import Any
 
 from redis import Redis, RedisError, ResponseError, Sentinel
 from redis.backoff import NoBackoff
-from redis.connection import Encoder, PythonRespSerializer, parse_url
+from redis.connection import PythonRespSerializer, parse_url
 from redis.exceptions import AuthenticationError, NoPermissionError, ReadOnlyError
 from redis.exceptions import ConnectionError as RedisConnectionError
 from redis.retry import Retry
@@ -17,8 +17,7 @@ from pipeline.errors import RarepathError
 CONNECT_SECONDS = 5
 # In the text of an error that no waiting will mend.
 _LASTING = ("WRONGTYPE", "unknown command")
-# hiredis would copy the megabytes of a commit several times. This sends large values as they are.
-_PACKER = PythonRespSerializer(16 << 10, Encoder("utf-8", "strict", False).encode)  # type: ignore[no-untyped-call]
+LARGE = 16 << 10  # bytes of a value that is sent as it is; hiredis would copy it several times
 
 
 @contextmanager
@@ -27,7 +26,8 @@ def redis_client(settings: BusSettings) -> Iterator[Redis]:
     with ExitStack() as opened:
         try:
             redis = opened.enter_context(_client(settings, opened))
-            redis.connection_pool.connection_kwargs["command_packer"] = _PACKER
+            packer = PythonRespSerializer(LARGE, redis.get_encoder().encode)
+            redis.connection_pool.connection_kwargs["command_packer"] = packer
             redis.ping()
         except NoPermissionError as error:
             raise failure(settings, error) from None

@@ -24,6 +24,7 @@ from pipeline.detector.policy.threshold import DAY
 from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
 from pipeline.errors import RarepathError
 from pipeline.relations import Relations
+from pipeline.relations.schema import no_relations
 
 CATALOGUE, CHECKPOINT, RELATIONS = "catalogue", "checkpoint", "relations"
 KEPT_VERSIONS = 32
@@ -79,7 +80,7 @@ def publication(
     """The keys to write, or with None to delete. A load gives the checkpoint that it `replaced`."""
     checkpoint, version = replace(checkpoint, position=None, names=b""), checkpoint.model.version
     before = before or Catalogue(version, now, version)
-    bare = _with_relations(checkpoint, Relations())
+    bare = _with_relations(checkpoint, replace(checkpoint.model.relations, table=no_relations()))
     writes: dict[str, bytes | None] = {CHECKPOINT: pack(bare), f"model:{version}": pack(bare.model)}
     if not same_relations or before.relations is None:
         writes[RELATIONS] = pack(checkpoint.model.relations, quick=True)
