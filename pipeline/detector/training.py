@@ -22,7 +22,7 @@ from pipeline.detector.learning.peaks import Alert, Peaks, Span
 from pipeline.detector.learning.spooling import spooled
 from pipeline.detector.learning.trimming import TRIMMING_BUDGET, Trimming
 from pipeline.detector.model.checkpoint import Checkpoint
-from pipeline.detector.policy.threshold import ROWS_A_DAY, Calibration, spells
+from pipeline.detector.policy.threshold import DAY, ROWS_A_DAY, Calibration, spells
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.score import SCORES
 from pipeline.detector.tracking.assembly import modelled_rows
@@ -54,7 +54,10 @@ def train_on(records: Spool, settings: DetectorSettings) -> Checkpoint:
     modelled = modelled_rows(records) if has_hosts else np.ones(len(records), bool)
     # With no time, the budget is a share of the rows.
     alert: Alert = ("key", spells()) if has_hosts else ("index",)
-    papers, signals = Peaks(dict.fromkeys(_PAPERS_SCORES, alert)), Peaks.of_signals(alert)
+    # A stay's surprise only grows, so a server that never leaves its state is one long alert.
+    stay: Alert = ("key", pl.col("clock") // DAY) if has_hosts else alert
+    papers = Peaks(dict.fromkeys(_PAPERS_SCORES, alert) | {"duration": stay})
+    signals = Peaks.of_signals(alert)
     trimmed, span, kept = findings.Trimmed(), Span(), np.empty(len(records), bool)
     with _held_out(records, modelled, settings) as held_out:
         untrimmed = _untrimmed(held_out)

@@ -21,6 +21,7 @@ def split():
     attacks = [
         Attack("scan", at=2 * DAY + 10 * HOUR, host=1),
         Attack("beacon", at=2 * DAY + 9 * HOUR, host=2),
+        Attack("order", at=2 * DAY + 13 * HOUR, host=3),
     ]
     return Split.of(pl.concat(simulate(Office(hosts=6, days=3, seed=5), attacks)))
 
@@ -41,13 +42,16 @@ def beacon_auc(ranking):
     return ranking.families["beacon"].auc
 
 
-def test_the_control_and_the_ablation_trace_a_beacon_to_its_rhythm(found):
+def test_the_ablation_traces_a_beacon_to_its_rhythm(found):
     without = {name: beacon_auc(each) for name, each in found.comparisons["without"].items()}
     assert list(without) == list(EVIDENCE)
     assert min(without, key=without.get) == "rhythm"
-    # Shuffled, it is still the only client of a new peer, so it keeps some of its rank.
-    shuffled = found.comparisons["shuffled"]["default"]
-    assert 1 - beacon_auc(shuffled) > 2 * (1 - beacon_auc(found.detector.default))
+
+
+def test_the_control_loses_what_only_the_order_of_records_shows(found):
+    """Not a beacon, whose equal sizes give it away at any times."""
+    shuffled = found.comparisons["shuffled"]["default"].families["order"].auc
+    assert shuffled < found.detector.default.families["order"].auc - 0.05
 
 
 def test_both_peers_rank_a_scan_above_ordinary_traffic(found):

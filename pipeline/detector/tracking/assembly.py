@@ -47,14 +47,15 @@ IDLE_STREAM = 2.5 * 3600.0  # seconds; a TCP keep-alive comes every two hours by
 IDLE_DATAGRAMS = 10.0, 75.0
 KEEP_ALIVE = 15.0  # seconds, at least; empty packets that come sooner are each a row of their own
 
-_STATE, _TURNED, _MIDSTREAM = pl.col("conn_state"), pl.col("turned"), pl.col("midstream")
+_STATE, _TURNED = pl.col("conn_state"), pl.col("turned")
+_MIDSTREAM, _OPEN = pl.col("midstream").fill_null(False), pl.col("open").fill_null(False)
 _TCP = pl.col("proto").eq_missing("tcp")
 _ONE_WAY = ONE_WAY | (_TURNED & ~_MIDSTREAM)
 _PAYLOAD = pl.col("src_bytes").fill_null(0) + pl.col("dst_bytes").fill_null(0) > 0
 # Exporters count headers, so a download's acknowledgements alone would look like an upload.
 _ONLY_HEADERS = _TCP & ONE_WAY & (pl.col("src_bytes") <= SYN_BYTES * pl.col("src_packets"))
 # A midstream row that nobody answered is whole: it is a stray packet, or a crafted one.
-_FRAGMENT = _TURNED | pl.col("open") | (_MIDSTREAM & (pl.col("dst_packets").fill_null(1) > 0))
+_FRAGMENT = _TURNED | _OPEN | (_MIDSTREAM & (pl.col("dst_packets").fill_null(1) > 0))
 _COUNTS = {
     "sent": pl.when(_ONLY_HEADERS).then(0).otherwise("src_bytes").cast(pl.Float64),
     "received": pl.col("dst_bytes").cast(pl.Float64),
@@ -67,7 +68,7 @@ _FLAGS = {
         & pl.when(_ONE_WAY).then(_STATE.str.contains("S", literal=True)).otherwise(_STATE != "OTH")
         & ~_MIDSTREAM
     ).fill_null(False),
-    "closes": (_TCP & _STATE.str.contains_any(["F", "R"]) & ~pl.col("open")).fill_null(False),
+    "closes": (_TCP & _STATE.str.contains_any(["F", "R"]) & ~_OPEN).fill_null(False),
     "stray": _MIDSTREAM & ~_PAYLOAD,
     # Some sensors write a row for each piece of a transfer, and the pieces are of one size.
     "transfer": _TCP & _PAYLOAD & ~_ONLY_HEADERS.fill_null(False),
