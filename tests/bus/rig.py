@@ -27,6 +27,7 @@ from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.embedded import Detector
 from pipeline.detector.stages.score import MEASURES
+from pipeline.detector.tracking.assembly import modelled_rows
 from pipeline.detector.tracking.entities import identify
 from pipeline.records import parse_messages
 from pipeline.records.simulator import conn_log
@@ -103,6 +104,18 @@ def embedded(start, values, **options):
     """The same messages' records, as the embedded run scores them."""
     records = parse_messages(values).frame.drop("message")
     return pl.concat(part.records for part in Detector(start, **options).process(records))
+
+
+def modelled(values):
+    """The `row` and `entity` of those messages that enter their entity's sequence of states."""
+    flows = identify(parse_messages(values).frame, ())
+    return flows.select("entity", row="message").filter(modelled_rows([flows]))
+
+
+def transitions(values):
+    """How many these messages make. An entity's first record makes none."""
+    rows = modelled(values)
+    return len(rows) - rows["entity"].n_unique()
 
 
 def assert_same_scores(found, expected):

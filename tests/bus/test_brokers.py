@@ -11,7 +11,7 @@ from pipeline.detector.settings import DetectorSettings
 from tests.alerts.listeners import posted, web_server
 from tests.bus.rig import Cluster, assert_same_scores, embedded, eventually, free_port, long
 from tests.bus.servers import Servers
-from tests.bus.test_faults import NOISY, under_load
+from tests.bus.test_faults import NOISY, records_in_alerts, under_load
 from tests.bus.test_operation import get
 
 pytestmark = long
@@ -74,6 +74,7 @@ def test_a_killed_leader_and_a_rolling_restart_lose_nothing(cluster, brokers, tr
         revisions = [alert["rarepath"] for alert in cluster.read("alerts")]
         opened = {each["alert_id"] for each in revisions if each["status"] == "open"}
         assert found["alerts"] == len(opened) > 1
+        assert records_in_alerts(cluster) == expected["flagged"].sum()
         eventually(lambda: {id for id, _ in posted(webhook)} >= opened, 120)
         assert len(set(posted(webhook))) == len(posted(webhook))
     print(f"{len(values):,} records, {len(opened)} alerts")

@@ -13,12 +13,23 @@ import orjson
 import polars as pl
 import pytest
 
+from pipeline.alerts.settings import AlertSettings
+from pipeline.bus.delivery import blocks
 from pipeline.bus.redis.transitions import TRANSITIONS
 from pipeline.bus.topics import ROLE_OF, ROLES
+from pipeline.detector.alerting import Alerter
 from pipeline.detector.settings import DetectorSettings
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
 from tests.bus.faulty import POINTS
-from tests.bus.rig import assert_same_scores, embedded, eventually, long, zeek_messages
+from tests.bus.rig import (
+    assert_same_scores,
+    embedded,
+    eventually,
+    long,
+    modelled,
+    transitions,
+    zeek_messages,
+)
 
 NOISY = 10_000  # a budget at which alerts keep coming, so that the grouper has work to lose
 EAGER = ("--refresh", 100, "--set", "agents.learner.SOONEST=0.5")
@@ -76,6 +87,26 @@ def disturb(cluster, topics, flags, seed, whole):
         list(pool.map(torment, ROLES))
 
 
+def undisturbed_ids(cluster):
+    """The alerts of a grouper that gets each block of the flagged topic once."""
+    decoded = (blocks.decode("flagged", block) for block in cluster.raw("flagged"))
+    frames = {(header.producer, *header.number): frame for header, frame in decoded}
+    model = cluster.models.live().adjusted(DetectorSettings(budget=NOISY))
+    alerter = Alerter(AlertSettings())
+    alerts = (alert for frame in frames.values() for alert in alerter.push(model, frame, 0))
+    return {alert["rarepath"]["alert_id"] for alert in alerts}
+
+
+def records_in_alerts(cluster):
+    """With those that the stored grouper has yet to tell of."""
+    alerter = Alerter(AlertSettings())
+    for entry in cluster.store.redis.lrange(cluster.store.key("state:flagged:0"), 0, -1):
+        alerter.apply(entry)
+    revisions = [alert["rarepath"] for alert in cluster.read("alerts") + alerter.flush(time.time())]
+    last = {each["alert_id"]: each for each in sorted(revisions, key=lambda each: each["revision"])}
+    return sum(each["count"] for each in last.values() if "merged_into" not in each)
+
+
 def test_frozen_scores_and_alert_ids_are_those_of_an_undisturbed_run(
     cluster, trained, model_file, whole
 ):
@@ -87,13 +118,13 @@ def test_frozen_scores_and_alert_ids_are_those_of_an_undisturbed_run(
 
     expected = embedded(trained.adjusted(DetectorSettings(budget=NOISY)), values, frozen=True)
     assert_same_scores(cluster.scores(places), expected)
-    episodes = {f"{episode:016x}" for episode in expected.filter("flagged")["episode"]}
-    alerts = cluster.read("alerts")
-    assert {alert["rarepath"]["alert_id"] for alert in alerts} == episodes
+    alerts, ids = cluster.read("alerts"), undisturbed_ids(cluster)
+    assert {alert["rarepath"]["alert_id"] for alert in alerts} == ids
+    assert records_in_alerts(cluster) == expected["flagged"].sum()
     assert len({a["event"]["id"] for a in alerts}) == len(set(map(orjson.dumps, alerts)))
     assert (found["read"], found["scored"]) == (len(values), len(values))
-    assert (found["flagged"], found["alerts"]) == (expected["flagged"].sum(), len(episodes))
-    print(f"{len(cluster.workers)} workers, {len(values):,} records, {len(episodes)} alerts")
+    assert (found["flagged"], found["alerts"]) == (expected["flagged"].sum(), len(ids))
+    print(f"{len(cluster.workers)} workers, {len(values):,} records, {len(ids)} alerts")
 
 
 def test_every_transition_is_counted_and_learned_once(cluster, trained, model_file, whole):
@@ -104,10 +135,11 @@ def test_every_transition_is_counted_and_learned_once(cluster, trained, model_fi
         disturb(cluster, [t for t in ROLE_OF if t != "flagged"], flags, 2, whole)
     found = cluster.drained()
 
-    sequences = cluster.scores(places).group_by("entity").agg("state")["state"]
+    steps = cluster.scores(places).filter(pl.col("row").is_in(modelled(values)["row"].to_list()))
+    sequences = steps.group_by("entity").agg("state")["state"]
     direct = Counter(f"{a}>{b}" for states in sequences for a, b in pairwise(states))
     assert cluster.store.counters(TRANSITIONS) == direct
-    assert (found["scored"], found["learned"]) == (len(values), len(values) - len(sequences))
+    assert (found["scored"], found["learned"]) == (len(values), len(steps) - len(sequences))
     eventually(lambda: int(cluster.store.get("counted")) == found["learned"])
     learned = cluster.models.live().counts.total - trained.model.counts.total
     assert learned == pytest.approx(found["learned"], abs=0.5)
@@ -160,7 +192,9 @@ def test_the_stream_outlasts_bad_messages_and_its_servers(cluster, services, off
     assert scores["score"].is_finite().all() and not scores["score"].has_nulls()
     assert counts["rejected"] == len(unreadable)
     assert counts["withheld"] > 0
-    assert counts["learned"] + counts["withheld"] == counts["read"] - scores["entity"].n_unique()
+    values = [value for _, value in messages]
+    values[2000:2000] = map(orjson.dumps, absurd)
+    assert counts["learned"] + counts["withheld"] == transitions(values)
     live = cluster.models.live()
     assert live.age < 5 * DAY
     assert live.threshold == before.threshold

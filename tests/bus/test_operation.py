@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from pipeline.bus.operations.status import warnings
 from pipeline.detector.model_file import load_model
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
-from tests.bus.rig import ROOT, Cluster, eventually, free_port, long, zeek_messages
+from tests.bus.rig import ROOT, Cluster, eventually, free_port, long, transitions, zeek_messages
 
 OFFICE = Office(hosts=30, days=30, seed=3)
 
@@ -107,7 +107,7 @@ def test_a_rollback_restores_the_model_and_starts_entities_afresh(live, office, 
     scores = live.scores(places)
     assert scores["model_version"].min() == model.version
     counted = found["learned"] + found["withheld"] - counts["learned"] - counts["withheld"]
-    assert counted == 400 - scores["entity"].n_unique()
+    assert counted == transitions([value for _, value in messages[:400]])
 
 
 def test_model_info_reads_a_file(rarepath, model_file, trained):
