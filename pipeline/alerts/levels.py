@@ -16,6 +16,8 @@ WIDE = 64  # hosts, with which an attack reaches the threshold by its breadth al
 def notable(run: Run) -> list[Activity]:
     """The activities that the alert tells of, the main one first."""
     main, *others = map(_as_seen_whole, run.ranked)
+    if main.kind == "burst" and not run.chain:  # its first connections looked like hops
+        others = [o for o in others if o.kind != "lateral" or o.ports.keys() - main.ports.keys()]
     specific = (each for each in others if KINDS[each.kind].specific)
     return [main, *(each for each in specific if each.records >= KINDS[each.kind].notable_from)]
 

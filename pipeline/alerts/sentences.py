@@ -1,11 +1,13 @@
 """An alert's message: the sentence of its main activity, then those of other notable ones."""
 
+from dataclasses import replace
+
 from pipeline.alerts.chain import Chain
 from pipeline.alerts.kinds import KINDS
 from pipeline.alerts.levels import notable
 from pipeline.alerts.run import Run
 from pipeline.signals.activity import Activity, named
-from pipeline.words import counted, span, timestamp
+from pipeline.words import counted, iso_minute, span
 
 DAY = 86_400.0
 # What the hosts of a change were flagged for, since an outbreak would spread in the same way.
@@ -30,7 +32,7 @@ def message(run: Run) -> str:
     else:
         told = [_sentence(run, each, first=each is main) for each in (main, *others)]
     if run.last_clock - run.start > DAY and not run.is_change:
-        told.append(f"This has gone on since {_minute(run.start)}.")
+        told.append(f"This has gone on since {iso_minute(run.start)}.")
     return " ".join(told)
 
 
@@ -58,7 +60,7 @@ def _chain(chain: Chain) -> str:
 
 def _crowd(run: Run, main: Activity, others: list[Activity]) -> list[str]:
     hosts, first = run.members, run.members.earliest[0]
-    began = f"The first was {first.host}, at {_minute(first.time)}."
+    began = f"The first was {first.host}, at {iso_minute(first.time)}."
     if main.inbound and len(main.peers) == 1:
         if main.kind == "scan":
             did, verdict = f"probed {main.named_ports} on {hosts}", ": this looks like a scan"
@@ -77,6 +79,8 @@ def _crowd(run: Run, main: Activity, others: list[Activity]) -> list[str]:
             "but an outbreak would spread in the same way.",
             began,
         ]
+    # What sets a peer apart was true for the first host, before the others came.
+    main, *others = (replace(a, first=a.first | {"peer_clients": None}) for a in (main, *others))
     also = [f"They also {KINDS[other.kind].sentence(other)}." for other in others]
     return [f"{str(hosts).capitalize()} {KINDS[main.kind].sentence(main)}.", *also, began]
 
@@ -88,7 +92,3 @@ def _storm(run: Run, main: Activity) -> str:
         f"More {main.kind} alerts came than can be read, so this one stands for the rest: "
         f"{hosts} ({examples}{', and others' * (run.members.count > 3)}) {main.connections}."
     )
-
-
-def _minute(seconds: float) -> str:
-    return f"{timestamp(seconds)[:16]}Z"
