@@ -32,7 +32,9 @@ class ChainedLeads:
         heads = {"lead": list(self._heads), "head": list(self._heads.values())}
         chained = pl.DataFrame(heads, schema=dict.fromkeys(heads, pl.UInt64)).with_columns(
             cause=pl.lit(Hop.name, found.schema["cause"]),
-            nats=pl.Series([self._chains[head].surprise for head in heads["head"]], dtype=float),
+            nats=pl.Series(
+                [self._chains[head].surprise for head in heads["head"]], dtype=pl.Float64
+            ),
         )
         return (
             found.join(chained, ["lead", "cause"], how="left", maintain_order="left")
