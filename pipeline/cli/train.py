@@ -12,7 +12,7 @@ from pipeline.cli.options import Budget, Exclude, HomeNet, Hops, SelectedScore
 from pipeline.cli.reading import Columns, Files, Format, reading
 from pipeline.cli.summary import HomeCheck, overview
 
-SHOWN_LEADS = 10
+SHOWN_LEADS, LEAST_SCORE = 10, 0.5
 
 
 def command(
@@ -79,7 +79,7 @@ def command(
         leads = leads_in(records, settings, SHOWN_LEADS, rules, Counter())
         for batch in records.batches(["direction"]):
             home.count(batch)
-    if leads:
+    if leads := [lead for lead in leads if lead["rarepath"]["score"] >= LEAST_SCORE]:
         typer.echo(
             "leads in the baseline; if one is an attack, train again with --exclude:", err=True
         )
