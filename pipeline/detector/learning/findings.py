@@ -3,6 +3,7 @@
 import polars as pl
 
 from pipeline.detector.model.version import Finding
+from pipeline.records.ports import HOUSEKEEPING
 from pipeline.relations import Relations
 from pipeline.signals.registry import SIGNALS
 from pipeline.signals.rhythm import BEACON
@@ -48,7 +49,7 @@ class Trimmed:
 def beacons(relations: Relations) -> list[Finding]:
     """Relations across the perimeter that keep a period.
 
-    Time servers and update checks do too, so those that the fewest hosts share come first.
+    Time servers and update checks do too, so housekeeping and what many hosts share come last.
     """
     inbound = pl.col("direction") == "inbound"
     host = pl.when(inbound).then("server").otherwise("client")
@@ -67,7 +68,9 @@ def beacons(relations: Relations) -> list[Finding]:
     )
     shared = pl.len().over("port", pl.col("period").log().round())
     rank = pl.int_range(pl.len()).over("inbound")
-    found = found.sort(shared, -pl.col("records"), "entity", "peer", "port")
+    found = found.sort(
+        pl.col("port").is_in(HOUSEKEEPING), shared, -pl.col("records"), "entity", "peer", "port"
+    )
     # Inbound and outbound alternate, or guessing at a public address would fill the list.
     return _listed(found.sort(rank, "inbound"))
 
