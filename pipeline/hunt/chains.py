@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from pipeline.alerts.chain import Chain
-from pipeline.alerts.correlation.chains import Chains
+from pipeline.alerts.correlation.chains import LEAST, Chains
 from pipeline.alerts.correlation.paths import usual_path
 from pipeline.relations import Relations
-from pipeline.signals.hop import LEAST, Hop
+from pipeline.signals.hop import Hop
 
 
 class ChainedLeads:
@@ -30,11 +30,10 @@ class ChainedLeads:
     def joined(self, found: pl.DataFrame, strength: str) -> pl.DataFrame:
         """Give the rows of chained hops their chain's `lead`, and its strength in that column."""
         heads = {"lead": list(self._heads), "head": list(self._heads.values())}
+        surprises = [self._chains[head].surprise for head in heads["head"]]
         chained = pl.DataFrame(heads, schema=dict.fromkeys(heads, pl.UInt64)).with_columns(
             cause=pl.lit(Hop.name, found.schema["cause"]),
-            nats=pl.Series(
-                [self._chains[head].surprise for head in heads["head"]], dtype=pl.Float64
-            ),
+            nats=pl.Series(surprises, dtype=pl.Float64),
         )
         return (
             found.join(chained, ["lead", "cause"], how="left", maintain_order="left")
