@@ -1,9 +1,12 @@
 """The simulated office through the detector, for the tests and the benchmarks."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import polars as pl
 
+from pipeline.alerts.settings import AlertSettings
+from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
@@ -39,3 +42,14 @@ def run(checkpoint, office, attacks=(), **options) -> pl.DataFrame:
     """Everything after the first week, with `day` counted from the start of the run."""
     records = pl.concat(scored(Detector(checkpoint, **options), later_weeks(office, attacks)))
     return records.with_columns(day=((END - office.start) // DAY).cast(pl.Int64))
+
+
+def alerts_each_day(hosts, seed) -> Counter[str]:
+    """The alerts that open in two weeks with no attack and no model to start from."""
+    detector, alerter, days = Detector(DetectorSettings()), Alerter(AlertSettings()), Counter()
+    for batch in simulate(Office(hosts, 14, seed)):
+        for part in detector.process(batch):
+            opened = (a for a in alerter.follow(part, 0) if a["rarepath"]["status"] == "open")
+            days.update(alert["@timestamp"][:10] for alert in opened)
+    assert detector.counts["scored"] > 8 * detector.counts["warming"]
+    return days

@@ -1,6 +1,5 @@
 """One cause gives one alert, and an attack that begins meanwhile still gets its own."""
 
-import os
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
@@ -22,9 +21,9 @@ from tests.alerts import scenes
 from tests.alerts.crowds import SWEEPER, VICTIM, addresses, forged_flood, merged, probes, sweep
 from tests.alerts.scenes import MONDAY, OFFICE, alerts_on, latest
 from tests.flows import flows
+from tests.marks import long
 from tests.office import END, WEEK
 
-long = pytest.mark.skipif(not os.environ.get("RAREPATH_LONG_TESTS"), reason="a long test")
 NOON = OFFICE.start + MONDAY + 12 * HOUR
 BEACON = Attack("beacon", MONDAY + 11.9 * HOUR, host=3)
 

@@ -22,7 +22,8 @@ from pipeline.detector.training import train
 from pipeline.markov import TransitionCounts
 from pipeline.records.simulator import DAY, HOUR, NEW_APP, NEW_APP_PORT, Attack, Office, simulate
 from tests.flows import ORDINARY, flows
-from tests.office import END, WEEK, later_weeks, run, scored
+from tests.marks import long
+from tests.office import END, WEEK, alerts_each_day, later_weeks, run, scored
 
 
 @pytest.fixture(scope="module")
@@ -236,3 +237,8 @@ def test_a_new_hsmm_is_trained_on_a_schedule_and_resets_the_filters(model):
     firsts = records.filter(pl.col("model_version") >= version).unique("entity", keep="first")
     assert firsts["number"].median() > 100
     assert (firsts["duration_surprise"] == 0).all()
+
+
+@pytest.mark.parametrize("hosts", [50, *(pytest.param(n, marks=long) for n in (140, 1400))])
+def test_from_a_cold_start_every_day_keeps_the_budget(hosts):
+    assert max(alerts_each_day(hosts, seed=5).values(), default=0) <= DetectorSettings().budget
