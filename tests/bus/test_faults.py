@@ -60,8 +60,10 @@ def under_load(cluster, burst=50):
 def disturb(cluster, topics, flags, seed, whole):
     """Kill each topic's agent in a commit, then pause one, replace it, wake it and stop one."""
 
-    def owner(topic):
-        return cluster.store.redis.hget(cluster.store.key(f"progress:{topic}:0"), "owner")
+    def owners(topic):
+        redis = cluster.store.redis
+        keys = redis.keys(cluster.store.key(f"progress:{topic}:*"))
+        return {redis.hget(key, "owner") for key in keys}
 
     def torment(role):
         chance, own = random.Random(f"{seed} {role}"), [t for t in topics if ROLE_OF[t] == role]
@@ -75,8 +77,8 @@ def disturb(cluster, topics, flags, seed, whole):
         for topic in own if whole else chance.sample(own, 1):
             zombie = start("--die", "pause", "--on", topic)
             zombie.says("pausing", 180)
-            before, heir = owner(topic), start()
-            eventually(lambda: owner(topic) != before)  # noqa: B023
+            before, heir = owners(topic), start()
+            eventually(lambda: owners(topic).isdisjoint(before))  # noqa: B023
             zombie.send_signal(signal.SIGCONT)
             zombie.says("another worker has taken over")
             for leaver in (heir, zombie) if topic != own[-1] and whole else (heir,):
