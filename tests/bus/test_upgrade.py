@@ -76,7 +76,7 @@ def test_blocks_in_flight_and_open_alerts_go_on(cluster, released):
     assert found["learned"] == sum(cluster.store.counters("transitions").values())
 
     def revisions(host):
-        alerts = (a for a in cluster.read("alerts") if a["rule"]["name"] in ("scan", "flood"))
+        alerts = (a for a in cluster.read("alerts") if a["rule"]["name"] in ("scan", "burst"))
         ours = (alert["rarepath"] for alert in alerts if alert["host"]["ip"][0] == host)
         return sorted(ours, key=lambda each: each["revision"])
 
