@@ -16,7 +16,7 @@ from pipeline.relations.lookup import Lookup
 from pipeline.relations.schema import CONTACT, IDENTITY, KEPT, LEVELS, no_relations
 
 BASELINE_SECONDS = 86_400.0  # of traffic, in which relations are gathered before any is judged
-MAX_RELATIONS = 250_000
+MAX_RELATIONS = 125_000  # a worker needs about a kilobyte for each, while it takes in a new table
 FORGOTTEN = 45 * 86_400.0  # seconds without use; a monthly job is still remembered
 PAUSE = 7 * 86_400.0  # seconds without any traffic, after which disuse is counted afresh
 # Across the perimeter, this many clients show that a service is shared, and what it is used for.
