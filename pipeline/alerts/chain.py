@@ -16,7 +16,7 @@ class Step(NamedTuple):
 
 
 @dataclass
-class Chain:
+class HostChain:
     steps: list[Step]
     surprise: float  # nats, of the whole path
     score: float

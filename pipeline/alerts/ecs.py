@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import Any
 
 from pipeline.alerts import levels
-from pipeline.alerts.chain import Chain
+from pipeline.alerts.chain import HostChain
 from pipeline.alerts.community_id import community_id
 from pipeline.alerts.run import Run, Status
 from pipeline.alerts.sentences import message
@@ -132,7 +132,7 @@ def _crowd(run: Run) -> Alert | None:
     }
 
 
-def _chain(found: Chain) -> Alert:
+def _chain(found: HostChain) -> Alert:
     return {
         "hops": [step._asdict() | {"time": timestamp(step.time)} for step in found.steps],
         "surprise": round(found.surprise, 2),

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
-from pipeline.alerts.chain import Chain
+from pipeline.alerts.chain import HostChain
 from pipeline.alerts.correlation.chains import LEAST, Chains, Linked
 from pipeline.alerts.correlation.crowds import Routed, Router
 from pipeline.alerts.correlation.cues import SCAN, cues
@@ -186,7 +186,7 @@ class Grouper:
 
         run = this.changed[_text(ids[0])] = runs[ids[0]]
         score = threshold * linked.surprise / LEAST
-        chain = Chain([each.step for each in linked.path], linked.surprise, score, [])
+        chain = HostChain([each.step for each in linked.path], linked.surprise, score, [])
         run.take_chain(chain)
         if run.chain is chain:
             ends_of_path = chain.hosts[0], chain.hosts[-1]

@@ -18,7 +18,7 @@ KIND_NAMES = tuple(KINDS)
 SPECIFIC = tuple(name for name, kind in KINDS.items() if kind.specific)
 
 # A new application also beacons, keeps connections open, and is busy. It does none of these.
-HOSTILE_KINDS = ("scan", "lateral", "dns_tunnel")
+ATTACK_KINDS = ("scan", "lateral", "dns_tunnel")
 FLOOD_PACE = pace.FLOOD_RATE * pace.FADING_SECONDS
 
 
@@ -39,7 +39,7 @@ def with_own_peers(flows: pl.DataFrame) -> pl.DataFrame:
     return flows
 
 
-def is_hostile(activity: Activity) -> bool:
+def is_attack(activity: Activity) -> bool:
     """Whether it is an attack however many hosts do it."""
     if activity.kind == "burst":
         failing = activity.failed >= MOSTLY * activity.records
@@ -47,15 +47,15 @@ def is_hostile(activity: Activity) -> bool:
         return failing or login or activity.highest["pace"] >= FLOOD_PACE
     if activity.kind == "upload":
         return bool(activity.peak["direction"] == "outbound")
-    return activity.kind in HOSTILE_KINDS
+    return activity.kind in ATTACK_KINDS
 
 
-def shows_hostility() -> pl.Expr:
+def shows_attack() -> pl.Expr:
     """The same for single flows, with their `kind`, `login` and `unanswered`."""
     kind = pl.col("kind")
     rough = pl.col("login") | pl.col("unanswered") | (pl.col("pace") >= FLOOD_PACE)
     return (
-        kind.is_in([KIND_NAMES.index(name) for name in HOSTILE_KINDS])
+        kind.is_in([KIND_NAMES.index(name) for name in ATTACK_KINDS])
         | ((kind == KIND_NAMES.index("burst")) & rough)
         | ((kind == KIND_NAMES.index("upload")) & (pl.col("direction") == "outbound"))
     )

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from pipeline.alerts.kinds import CHANGE, KINDS, is_hostile
+from pipeline.alerts.kinds import CHANGE, KINDS, is_attack
 from pipeline.alerts.run import Run
 from pipeline.signals.activity import COUNTED, SEVERAL, Activity
 from pipeline.signals.pace import FLOOD_RATE
@@ -28,7 +28,7 @@ def name(run: Run) -> str:
 
 def score(run: Run) -> float:
     peak = max(activity.peak["score"] for activity in run.activities.values())
-    attack = run.is_crowd and not run.storm and is_hostile(run.ranked[0])
+    attack = run.is_crowd and not run.storm and is_attack(run.ranked[0])
     breadth = run.model.threshold * math.log(run.members.count, WIDE) if attack else 0
     return float(max(peak, breadth, run.chain.score if run.chain else 0))
 

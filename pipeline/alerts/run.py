@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pipeline.alerts.chain import Chain
-from pipeline.alerts.kinds import CHANGE, KINDS, is_hostile
+from pipeline.alerts.chain import HostChain
+from pipeline.alerts.kinds import CHANGE, KINDS, is_attack
 from pipeline.alerts.members import MANY, Members
 from pipeline.alerts.series import Series
 from pipeline.alerts.summaries import Summary
@@ -52,7 +52,7 @@ class Run:
     backlog: bool = False
 
     members: Members = field(default_factory=Members)
-    chain: Chain | None = None
+    chain: HostChain | None = None
     storm: bool = False  # it stands for the alerts of its kind that came too fast
     merged_into: str | None = None
     linked: list[str] = field(default_factory=list)
@@ -94,7 +94,7 @@ class Run:
             self.example, self.example_kind = other.example, other.example_kind
             self.explanation, self.model = other.explanation, other.model
 
-    def take_chain(self, chain: Chain | None) -> None:
+    def take_chain(self, chain: HostChain | None) -> None:
         if chain and (self.chain is None or chain.strength > self.chain.strength):
             self.chain = chain
 
@@ -118,7 +118,7 @@ class Run:
     @property
     def is_change(self) -> bool:
         many = self.is_crowd and not self.storm and self.members.count >= MANY
-        return many and not any(map(is_hostile, self.activities.values()))
+        return many and not any(map(is_attack, self.activities.values()))
 
     @property
     def hosts(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pipeline.alerts.chain import Chain
+from pipeline.alerts.chain import HostChain
 from pipeline.alerts.kinds import KINDS
 from pipeline.alerts.levels import notable
 from pipeline.alerts.run import Run
@@ -44,7 +44,7 @@ def _sentence(run: Run, activity: Activity, *, first: bool) -> str:
     return f"{who} {KINDS[activity.kind].sentence(activity)}."
 
 
-def _chain(chain: Chain) -> str:
+def _chain(chain: HostChain) -> str:
     first, last = chain.steps[0], chain.steps[-1]
     hops = ", which reached ".join(
         f"{s.destination} on {s.transport}/{s.port}" for s in chain.steps

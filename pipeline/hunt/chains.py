@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from pipeline.alerts.chain import Chain
+from pipeline.alerts.chain import HostChain
 from pipeline.alerts.correlation.chains import LEAST, Chains
 from pipeline.alerts.correlation.paths import usual_path
 from pipeline.relations import Relations
@@ -15,7 +15,7 @@ class ChainedLeads:
     def __init__(self, relations: Relations) -> None:
         self._relations, self._search = relations, Chains()
         self._heads: dict[int, int] = {}  # for each hop's lead, that of its chain's first hop
-        self._chains: dict[int, Chain] = {}  # by head
+        self._chains: dict[int, HostChain] = {}  # by head
 
     def watching(self, evidence: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """Pass the evidence on, and follow the hops in it."""
@@ -24,7 +24,7 @@ class ChainedLeads:
             for linked in self._search.add(hops, hops["lead"].to_numpy()):
                 head, steps = linked.hops[0].alert, [each.step for each in linked.path]
                 self._heads |= {each.alert: head for each in linked.hops}
-                self._chains[head] = Chain(steps, linked.surprise, score=0.0, usual=[])
+                self._chains[head] = HostChain(steps, linked.surprise, score=0.0, usual=[])
             yield rows
 
     def joined(self, found: pl.DataFrame, strength: str) -> pl.DataFrame:
@@ -45,7 +45,7 @@ class ChainedLeads:
             .drop("head", "nats")
         )
 
-    def chain_of(self, lead: int) -> Chain | None:
+    def chain_of(self, lead: int) -> HostChain | None:
         if self._heads.get(lead) != lead:
             return None
         chain = self._chains[lead]

@@ -37,7 +37,7 @@ MOST_OF_A_SOURCE = 32  # within LONGEST_PAUSE; more are a scan, which must not p
 
 
 @dataclass
-class Hop:
+class KnownHop:
     id: int
     alert: int  # the id of the alert that holds its record, or 0
     surprise: float  # nats, as calibrated
@@ -52,14 +52,14 @@ class Hop:
 class Linked(NamedTuple):
     """Hops that flagged paths join, in the order of the log."""
 
-    hops: list[Hop]
-    path: list[Hop]  # the least probable of those paths
+    hops: list[KnownHop]
+    path: list[KnownHop]  # the least probable of those paths
     surprise: float
 
 
 class Chains:
     def __init__(self) -> None:
-        self.memory = Memory(Hop, MOST_HOPS_KEPT)
+        self.memory = Memory(KnownHop, MOST_HOPS_KEPT)
 
     def add(self, flows: pl.DataFrame, alerts: Keys) -> list[Linked]:
         """Take in first hops with the ids of their alerts. Return what they have changed."""
@@ -95,12 +95,12 @@ class Chains:
         surprises = (hop.LEAST * flows["evidence_hop"][kept]).to_list()
         for row, record, surprise in zip(kept, records, surprises, strict=True):
             id = derived(*(record[name] for name in ("src_ip", "dst_ip", "dst_port", "ts")))
-            self.memory[id] = Hop(id, int(alerts[row]), surprise, record)
+            self.memory[id] = KnownHop(id, int(alerts[row]), surprise, record)
             new.add(id)
         return new
 
 
-def _neighbourhood(new: set[int], known: list[Hop]) -> tuple[list[Hop], Links]:
+def _neighbourhood(new: set[int], known: list[KnownHop]) -> tuple[list[KnownHop], Links]:
     """The hops that are linked to the new ones through any number of others."""
     leaving, entering = defaultdict(list), defaultdict(list)
     services = {(h.record["src_ip"], h.record["dst_ip"], h.record["dst_port"]) for h in known}
@@ -129,7 +129,7 @@ def _neighbourhood(new: set[int], known: list[Hop]) -> tuple[list[Hop], Links]:
     return hops, Links(table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2])
 
 
-def _added(before: Hop, after: Hop) -> float:
+def _added(before: KnownHop, after: KnownHop) -> float:
     """The nats that `after` adds to a path that ends with `before`, or 0 if it cannot follow it."""
     first, second = before.record, after.record
     pause = second["ts"] - first["ts"] - (first["duration"] or 0)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pipeline.alerts.kinds import KIND_NAMES, SPECIFIC, shows_hostility
+from pipeline.alerts.kinds import KIND_NAMES, SPECIFIC, shows_attack
 from pipeline.alerts.levels import HIGH, MEDIUM
 from pipeline.alerts.summaries import ENDS
 from pipeline.keys import mix, text_keys
@@ -54,7 +54,7 @@ def cues(flows: pl.DataFrame, kinds: NDArray[np.uint8], threshold: float) -> pl.
     specific = pl.col("flagged") & pl.col("kind").is_in([*map(KIND_NAMES.index, SPECIFIC)])
     seen = flows.with_columns(**observed, **ENDS, kind=kinds).with_columns(
         rough=pl.when(specific)
-        .then(shows_hostility())
+        .then(shows_attack())
         .otherwise(pl.col("unanswered") & ~pl.col("settled")),
         specific=specific,
         young=(pl.col("clock") - pl.col("peer_first_seen") < YOUNG_PEER).fill_null(True),
