@@ -48,5 +48,5 @@ def test_a_wrong_file_is_refused(file, content, message):
 
 @pytest.mark.parametrize("table", [DetectorSettings, AlertSettings, BusSettings])
 def test_every_setting_is_in_the_manual(table):
-    manual = "".join(p.read_text() for p in (Path(__file__).parents[1] / "docs").glob("*.md"))
+    manual = "".join(p.read_text() for p in (Path(__file__).parents[1] / "docs").rglob("*.md"))
     assert set(table.model_fields) <= set(re.findall(r"`(\w+)`", manual))

@@ -6,6 +6,8 @@ from importlib.util import find_spec
 
 import polars as pl
 
+from pipeline.alerts.settings import AlertSettings
+from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector, Scored
 from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.exclusion import excluded
@@ -46,7 +48,7 @@ class Verdicts:
     default: Ranking | None  # ranking takes both benign records and attacks
 
     @classmethod
-    def of(cls, scores: pl.DataFrame, truth: Truth) -> "Verdicts":
+    def of(cls, scores: pl.DataFrame, alerts: int, truth: Truth) -> "Verdicts":
         flagged = scores["flagged"].to_numpy()
         benign, attack, unlabelled = (
             Flagged(int(side.sum()), float(flagged[side].mean()) if side.any() else None)
@@ -54,7 +56,7 @@ class Verdicts:
         )
         families = truth.by_family({"flagged": flagged[truth.attack]}).iter_rows(named=True)
         return cls(
-            alerts=scores["episode"].filter(flagged).n_unique(),
+            alerts=alerts,
             benign=benign,
             attack=attack,
             unlabelled=unlabelled,
@@ -89,7 +91,7 @@ def evaluate(
     progress(f"training on {len(split.train):,} records")
     trained = train(split.train, settings)
     progress(f"scoring {len(split.test):,} records")
-    scores = run(trained, split.test, frozen=frozen, watch=watch)
+    scores, alerts = run(trained, split.test, frozen=frozen, watch=watch)
     comparisons = {}
     if truth.two_sided:
         progress("training and scoring again, on shuffled records")
@@ -113,39 +115,42 @@ def evaluate(
         test_records=len(split.test),
         states=len(trained.model.contexts),
         flagged_by=settings.score,
-        detector=Verdicts.of(scores, truth),
+        detector=Verdicts.of(scores, alerts, truth),
         comparisons=comparisons,
     )
 
 
 def run(
     trained: Checkpoint, records: pl.DataFrame, *, frozen: bool = False, watch: Watch | None = None
-) -> pl.DataFrame:
-    """Every score, signal and baseline of each record, with its evidence and its verdict."""
+) -> tuple[pl.DataFrame, int]:
+    """Every score, signal, baseline and verdict of each record, and the number of alerts."""
     detector, parts = Detector(trained, frozen=frozen), []
+    alerter, opened = Alerter(AlertSettings(openings_only=True)), set[str]()
     for batch in records.drop("label").iter_slices(SLICE):
         for scored in detector.process(batch):
             if watch:
                 watch(scored)
+            opened.update(alert["rarepath"]["alert_id"] for alert in alerter.follow(scored, 0))
             windows = scored.model.current_windows(scored.records["window"].to_numpy())
             parts.append(
                 scored.records.select(
-                    *("key", "flagged", "episode", "excuse", "^evidence_.*$", *OTHER_SIGNALS),
+                    *("key", "flagged", "excuse", "carried", "^evidence_.*$", *OTHER_SIGNALS),
                     *(score.alias(name) for name, score in SCORES.items()),
                     **rarities(scored.model.chain, windows),
                 )
             )
     similarity = similarity_cost(trained.model.settings.hops).over("key")
-    return pl.concat(parts).with_columns(similarity=similarity)
+    return pl.concat(parts).with_columns(similarity=similarity), len(opened)
 
 
 def _control(shuffled: Split, settings: DetectorSettings, frozen: bool) -> Ranking:
     # The baseline has been through `exclude`, and shuffling has moved its records in time.
     trained = train(shuffled.train, settings.model_copy(update={"exclude": ()}))
-    return Truth(shuffled.test["label"]).rank(run(trained, shuffled.test, frozen=frozen)[DEFAULT])
+    scores, _ = run(trained, shuffled.test, frozen=frozen)
+    return Truth(shuffled.test["label"]).rank(scores[DEFAULT])
 
 
 def _without(left_out: str) -> pl.Expr:
     """The default score of the same run, without one signal. What was learned stays as it was."""
     terms = [pl.col(f"evidence_{name}").cast(pl.Float64) for name in EVIDENCE if name != left_out]
-    return pl.max_horizontal(terms) - pl.col("excuse")
+    return pl.max_horizontal(pl.max_horizontal(terms) - pl.col("excuse"), "carried")

@@ -206,7 +206,7 @@ def test_a_storm_is_folded_into_one_summary_and_a_stronger_alert_gets_through():
     strong = uploads(1, NOON + 900, 50_000_000_000).with_columns(
         src_ip=pl.lit(OFFICE.address(1)), dst_ip=pl.lit("192.0.2.7")
     )
-    alerts = alerts_on(merged(uploads(500, NOON, 3_000_000), strong))
+    alerts = alerts_on(merged(uploads(500, NOON, 90_000_000), strong))
     rate = AlertSettings().storm_rate
     (summary,) = [alert for alert in alerts if "crowd" in alert["rarepath"]]
     assert kinds(alerts) == ["upload"] * (rate + 2)

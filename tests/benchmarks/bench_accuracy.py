@@ -49,7 +49,7 @@ def measure(folder):
         if len(soiled.train) > len(split.train):
             dirty[name] = evaluate(soiled, DetectorSettings())
         trained = train(split.train, DetectorSettings(drift="adjacent"))
-        verdicts = Verdicts.of(run(trained, split.test), Truth(split.test["label"]))
+        verdicts = Verdicts.of(*run(trained, split.test), Truth(split.test["label"]))
         adjacent[name] = len(trained.model.contexts), verdicts
     return clean, dirty, adjacent
 

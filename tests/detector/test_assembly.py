@@ -59,7 +59,8 @@ def kinds(records):
 
 
 def observed(records):
-    model = checkpoint(records["sensor"][0]).model
+    """With room for every connection, so that none is forgotten while it goes on."""
+    model = checkpoint(records["sensor"][0]).model.adjusted(DetectorSettings(table_memory_mb=256))
     return Tracker(model).observe(model, assign(model, records))
 
 

@@ -79,7 +79,7 @@ def test_beacons_survive_12_000_new_channels_a_second(office_model):
 
 
 def test_a_slow_upload_through_a_busy_proxy_adds_up(office_model):
-    own = beacons([PROXY], 600, 5).with_columns(src_bytes=pl.lit(400_000, pl.Int64))
+    own = beacons([PROXY], 600, 5).with_columns(src_bytes=pl.lit(12_000_000, pl.Int64))
     detector = Detector(with_memory(office_model, 4), frozen=True)
     batches = among(417 * 4 / MEMORY, [PROXY], own, 3000)
     assert flagged(detector, batches, "volume") == set(own["dst_ip"])
