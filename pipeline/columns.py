@@ -16,3 +16,9 @@ def without(batch: pl.DataFrame, *names: str) -> pl.DataFrame:
     for name in set(names).intersection(batch.columns):
         kept.drop_in_place(name)
     return kept
+
+
+def compacted(table: pl.DataFrame) -> pl.DataFrame:
+    """With its texts copied. A text in Polars keeps alive the whole batch that it came with, so a
+    table that takes a few rows from each batch grows for ever, whatever its length."""
+    return table.with_columns(pl.col(pl.String) + "")

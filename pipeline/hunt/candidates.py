@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from pipeline.columns import compacted
 from pipeline.hunt.period import Period
 from pipeline.records.kinds import FLOWS
 
@@ -26,7 +27,7 @@ def candidates(evidence: Iterable[pl.DataFrame], period: Period) -> pl.DataFrame
             records=pl.repeat(1, pl.len(), dtype=pl.Int64),
             answered=pl.col("answered").cast(pl.Int64),
         )
-        found = [merged(pl.concat([*found, new]))]
+        found = [compacted(merged(pl.concat([*found, new])))]
     return found[0]
 
 

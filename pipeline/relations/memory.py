@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Flags, Floats
+from pipeline.columns import compacted
 from pipeline.keys import Keys
 from pipeline.relations import naming
 from pipeline.relations.habits import HOST, PEER, with_habits
@@ -130,7 +131,7 @@ class Relations:
         table = pl.concat([self.table, changed], rechunk=True)
         kept = np.maximum(table["last"].to_numpy(), self.resumed) >= (self.clock or 0) - FORGOTTEN
         kept[: len(touched)] &= ~touched
-        return replace(self, table=table.filter(_bounded(table, kept)))
+        return replace(self, table=compacted(table.filter(_bounded(table, kept))))
 
     def without_habits(self, host: str, peer: str | None = None) -> Self:
         """Take back a host's excuses: with one peer or with all, and those for a whole port."""

@@ -172,3 +172,13 @@ def test_hosts_that_probe_a_dead_address_do_not_make_it_known_or_popular():
     familiar = asked(Relations().merged(probes, baseline=False), at=NOW + 2 * NEW_FOR)
     assert familiar.new[0]
     assert familiar.other_clients[0] == familiar.allowance("rhythm")[0] == 0
+
+
+def test_the_memory_holds_on_to_none_of_the_batches_that_it_came_from():
+    relations, size = Relations(), 5000
+    for number in range(5):
+        servers = [f"server-{number}-{n}.example" for n in range(size)]
+        batch = contacts(size, server=servers, client="192.168.100.100")
+        relations = relations.merged(batch.head(10), baseline=False)
+    held = relations.table.to_arrow(compat_level=pl.CompatLevel.newest()).get_total_buffer_size()
+    assert held < 500 * len(relations.table)

@@ -6,6 +6,7 @@ Which hosts will have leads is not known while the traffic passes, so it keeps a
 import polars as pl
 
 from pipeline.alerts.report.timeline import Timeline
+from pipeline.columns import compacted
 from pipeline.records.kinds import kind_of_batch
 
 PENDING_ROWS, PENDING_BATCHES = 200_000, 500  # summed together, since a query has a fixed cost
@@ -101,7 +102,7 @@ class Traffic:
             suspect = (pl.col("flagged") > 0) | pl.col("client").is_in(self.suspects)
             worth = weight() * pl.when(suspect).then(SUSPECT).otherwise(1)
             both, self.trimmed = both.top_k(RELATIONS, by=worth), True
-        self.relations = both
+        self.relations = compacted(both)
 
 
 def weight() -> pl.Expr:

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from pipeline.columns import compacted
 from pipeline.detector.model.version import Finding
 from pipeline.records.ports import HOUSEKEEPING
 from pipeline.relations import Relations
@@ -40,7 +41,7 @@ class Trimmed:
             .agg(*sole, pl.sum("records"), pl.min("first"), pl.max("last"))
             .sort("records", "entity", "kind", descending=[True, False, False])
         )
-        self._found = [found.select(rows.columns).head(COUNTED)]
+        self._found = [compacted(found.select(rows.columns).head(COUNTED))]
 
     def largest_first(self) -> list[Finding]:
         return _listed(self._found[0])
