@@ -1,4 +1,3 @@
-import os
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +17,7 @@ from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.records.simulator import ATTACKS, DAY, Office, simulate, spread
 from tests.bus.rig import Cluster, Process, Services, eventually
+from tests.marks import LONG
 
 
 def running(folder, *arguments):
@@ -146,7 +146,7 @@ def toy(services, store, tmp_path):
 @pytest.fixture(scope="session")
 def whole():
     """Whether to run the long form: every fault at every point, and all rows of a data set."""
-    return bool(os.environ.get("RAREPATH_LONG_TESTS"))
+    return LONG
 
 
 @pytest.fixture

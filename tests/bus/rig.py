@@ -35,8 +35,6 @@ from pipeline.records.simulator import conn_log
 ROOT = Path(__file__).parents[2]
 SCRIPT = ROOT / "infra" / "services"
 
-long = pytest.mark.skipif(not os.environ.get("RAREPATH_LONG_TESTS"), reason="a long test")
-
 
 class Services:
     """Kafka and Redis in a folder of their own. `up` and `down` may name one of them."""

@@ -7,8 +7,9 @@ from pipeline.bus.operations.namespace import initialise
 from pipeline.bus.redis.connection import can_pass, redis_client
 from pipeline.bus.redis.store import Progress, Write
 from tests.bus.conftest import Toy
-from tests.bus.rig import eventually, long
+from tests.bus.rig import eventually
 from tests.bus.servers import Servers
+from tests.marks import long
 
 
 def is_in_step(replica):

@@ -25,11 +25,11 @@ from tests.bus.rig import (
     assert_same_scores,
     embedded,
     eventually,
-    long,
     modelled,
     transitions,
     zeek_messages,
 )
+from tests.marks import long
 
 NOISY = 10_000  # a budget at which alerts keep coming, so that the grouper has work to lose
 EAGER = ("--refresh", 100, "--set", "agents.learner.SOONEST=0.5")

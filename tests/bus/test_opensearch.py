@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import random
 import shutil
 import subprocess
@@ -12,7 +11,6 @@ from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 import orjson
-import pytest
 import requests
 from kafka import KafkaProducer
 
@@ -21,8 +19,9 @@ from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.topics import topic_name
 from pipeline.words import timestamp
 from tests.bus.rig import Process, eventually, free_port
+from tests.marks import long
 
-pytestmark = pytest.mark.skipif(not os.environ.get("RAREPATH_LONG_TESTS"), reason="a long test")
+pytestmark = long
 SOURCES = Path(__file__).with_name("opensearch")
 INDEX = "rarepath-alerts"
 

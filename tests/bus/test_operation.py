@@ -12,7 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from pipeline.bus.operations.status import warnings
 from pipeline.detector.model_file import load_model
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
-from tests.bus.rig import ROOT, Cluster, eventually, free_port, long, transitions, zeek_messages
+from tests.bus.rig import ROOT, Cluster, eventually, free_port, transitions, zeek_messages
+from tests.marks import long
 
 OFFICE = Office(hosts=30, days=30, seed=3)
 

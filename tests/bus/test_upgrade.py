@@ -9,7 +9,8 @@ import pytest
 from pipeline.bus.operations.status import warnings
 from pipeline.bus.topics import ROLES
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, conn_log, simulate
-from tests.bus.rig import ROOT, Process, eventually, long, zeek_messages
+from tests.bus.rig import ROOT, Process, eventually, zeek_messages
+from tests.marks import long
 
 RELEASE = "55e97db"
 COMMAND = "import sys; sys.path.insert(0, 'release'); from pipeline.cli.main import main; main()"

@@ -1,7 +1,5 @@
 """The tracker's memory, and what survives when its tables are full."""
 
-import os
-
 import numpy as np
 import polars as pl
 import pytest
@@ -17,10 +15,10 @@ from pipeline.detector.tracking.tracker import Tracker
 from pipeline.signals.observations import CHANNELS, ENTITIES
 from tests.detector.saved import SAMPLES
 from tests.flows import ORDINARY, flows
+from tests.marks import LONG
 
 NOW, PROXY, MEMORY = ORDINARY["ts"], "10.0.0.20", DetectorSettings().table_memory_mb
 # Without it, memory and traffic shrink together, so that a table turns over in the same time.
-LONG = bool(os.environ.get("RAREPATH_LONG_TESTS"))
 
 
 def with_memory(checkpoint, megabytes):

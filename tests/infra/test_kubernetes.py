@@ -18,8 +18,9 @@ from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import ROLE_OF
 from pipeline.cli.main import app
 from tests.bus.rig import ROOT, eventually, free_port
+from tests.marks import long
 
-pytestmark = pytest.mark.skipif(not os.environ.get("RAREPATH_LONG_TESTS"), reason="a long test")
+pytestmark = long
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rarepath/kubernetes"
 ROLES = ("assign", "update", "score")
 # Stands in for KEDA's own definition, and takes any content.
