@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.extending import intrinsic
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -16,3 +18,17 @@ def compiled(kernel: Kernel) -> Kernel:
     with suppress(RuntimeError):
         dispatcher.enable_caching()
     return cast(Kernel, dispatcher)
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """In a kernel: have the processor load the memory at an address, without waiting for it."""
+
+    def emit(_: Any, builder: Any, __: Any, arguments: Any) -> None:
+        pointer, number = ir.IntType(8).as_pointer(), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        call = builder.module.declare_intrinsic("llvm.prefetch", [pointer], signature)
+        writing, keeping, data = number(1), number(3), number(1)
+        builder.call(call, [builder.inttoptr(arguments[0], pointer), writing, keeping, data])
+
+    return numba.void(address), emit

@@ -10,8 +10,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
-from pipeline.keys import Keys, mix, text_keys
+from pipeline.columns import without
+from pipeline.keys import Keys, mix
 from pipeline.records.ports import HOUSEKEEPING
+from pipeline.relations.keyed import KeyedRows
 from pipeline.relations.lookup import Lookup
 from pipeline.relations.schema import IDENTITY, LEVELS
 
@@ -19,10 +21,6 @@ NEW_FOR = 86_400.0  # seconds after its first use, for a relation that is not in
 ACTIVE = 20  # connections that make a host one of the network's clients
 # A crowd is this share of the active hosts, within these bounds. Only a crowd vouches for others.
 CROWD_SHARE, SMALLEST_CROWD, LARGEST_CROWD = 0.1, 3, 10
-
-
-def port_keys(protocols: pl.Series, ports: pl.Series) -> Keys:
-    return mix(text_keys(protocols), ports.fill_null(-1).to_numpy())
 
 
 _FACTS = {
@@ -43,14 +41,13 @@ _FACTS = {
 class Index:
     """`relations`, `pairs` of a client and a server, `servers`, `services` and `hosts`."""
 
-    def __init__(self, table: pl.DataFrame) -> None:
-        client, server = text_keys(table["client"]), text_keys(table["server"])
-        port = port_keys(table["proto"], table["port"])
-        columns = table.with_columns(**_FACTS).drop(*IDENTITY, "direction")
+    def __init__(self, table: KeyedRows) -> None:
+        client, server = table.client, table.server
+        columns = without(table.rows.with_columns(**_FACTS), *IDENTITY, "direction")
         row = {column.name: column.to_numpy() for column in columns}
         used, trained, first = row["used"], row["trained"], row["first"]
-        relations, pairs = Lookup(mix(client, server, port)), Lookup(mix(client, server))
-        servers, services, hosts = Lookup(server), Lookup(mix(server, port)), Lookup(client)
+        relations, pairs = Lookup(table.relation_keys()), Lookup(mix(client, server))
+        servers, services, hosts = Lookup(server), Lookup(table.service_keys()), Lookup(client)
 
         busy = hosts.total(row["connections"] * (row["ours"] & row["answered"]))
         self.active_hosts = int(np.sum(busy >= ACTIVE))

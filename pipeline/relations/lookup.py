@@ -55,12 +55,10 @@ class Lookup:
         return np.bincount(self.places, values, len(self._keys)).astype(np.float64, copy=False)
 
     def count(self, marked: Flags) -> Integers:
-        return np.bincount(self.places[marked], minlength=len(self._keys))
+        return _count(self.places, marked, len(self._keys))
 
     def any(self, marked: Flags) -> Flags:
-        found = np.zeros(len(self._keys), bool)
-        found[self.places[marked]] = True
-        return found
+        return self.count(marked) > 0
 
     def lowest(self, values: Floats) -> Floats:
         found = np.full(len(self._keys), np.inf)
@@ -69,7 +67,7 @@ class Lookup:
 
     def highest(self, values: Values, marked: Flags, nth: int = 1) -> Values:
         """Of the marked values, from 0 up. It is 0 for a key with fewer than `nth` of them."""
-        rows = np.flatnonzero(marked)
+        rows = np.flatnonzero(marked & (values > 0))
         return _highest(self.places[rows], values[rows], len(self._keys), nth)
 
     def bits(self, values: NDArray[np.uint32]) -> NDArray[np.uint32]:
@@ -80,11 +78,7 @@ class Lookup:
 
     def one_of_each(self, marked: Flags) -> Flags:
         """For each row: the marks, less all but one of each key."""
-        rows, chosen = np.flatnonzero(marked), np.full(len(self._keys), -1)
-        chosen[self.places[rows]] = rows
-        kept = np.zeros(len(marked), bool)
-        kept[chosen[chosen >= 0]] = True
-        return kept
+        return _first_of_each(self.places, marked, len(self._keys))
 
 
 @compiled
@@ -115,6 +109,23 @@ def _find(buckets: NDArray[np.int32], keys: Keys, wanted: Keys) -> Integers:
     for row in range(len(wanted)):
         places[row] = buckets[_bucket(buckets, keys, wanted[row])]
     return places
+
+
+@compiled
+def _count(places: Integers, marked: Flags, keys: int) -> Integers:
+    counts = np.zeros(keys, np.int64)
+    for row in range(len(places)):
+        counts[places[row]] += marked[row]
+    return counts
+
+
+@compiled
+def _first_of_each(places: Integers, marked: Flags, keys: int) -> Flags:
+    first, seen = np.empty(len(places), np.bool_), np.zeros(keys, np.bool_)
+    for row in range(len(places)):
+        first[row] = marked[row] & ~seen[places[row]]
+        seen[places[row]] |= marked[row]
+    return first
 
 
 @compiled

@@ -11,7 +11,7 @@ from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.ports import DNS_PORT
-from pipeline.relations.index import port_keys
+from pipeline.relations.keyed import port_keys
 from pipeline.relations.lookup import Lookup
 from pipeline.signals.activity import Activity, Kind
 from pipeline.signals.baselines import Training

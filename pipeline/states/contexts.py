@@ -85,11 +85,8 @@ class Contexts:
         and stays large next to one that a few stray records founded.
         """
         firsts, run = runs(vectors)
-        found = [
-            _locate(_squared_distances(vectors[some], *self._projection), support)
-            for some in np.split(firsts, range(IN_CACHE, len(firsts), IN_CACHE))
-        ]
-        return Location(*(np.concatenate(parts)[run] for parts in zip(*found, strict=True)))
+        distinct = vectors if len(firsts) == len(vectors) else vectors[firsts]
+        return Location(*(found[run] for found in _locate(distinct, self._projection, support)))
 
     @cached_property
     def _projection(self) -> tuple[NDArray[np.float32], ...]:
@@ -153,6 +150,19 @@ def _squared_distances(
 
 @compiled
 def _locate(
+    vectors: Vectors, projection: tuple[NDArray[np.float32], ...], support: NDArray[np.float64]
+) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]:
+    count = len(vectors)
+    rows, distances, isolations = np.empty(count, np.int64), np.empty(count), np.empty(count)
+    for start in range(0, count, IN_CACHE):
+        some = slice(start, start + IN_CACHE)
+        squares = _squared_distances(vectors[some], *projection)
+        rows[some], distances[some], isolations[some] = _nearest(squares, support)
+    return rows, distances, isolations
+
+
+@compiled
+def _nearest(
     squares: NDArray[np.float32], support: NDArray[np.float64]
 ) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]:
     """Floats that are not negative sort as their bits do. With the row number in place of the

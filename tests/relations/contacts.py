@@ -7,7 +7,7 @@ import polars as pl
 
 from pipeline.keys import text_keys
 from pipeline.relations import Familiarity, Relations
-from pipeline.relations.index import port_keys
+from pipeline.relations.keyed import port_keys
 from pipeline.relations.schema import CONTACT
 from tests.flows import ORDINARY
 

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from pipeline.relations import Relations, memory
+from pipeline.relations import Relations, memory, merging
 from pipeline.relations.index import ACTIVE, LARGEST_CROWD, NEW_FOR, SMALLEST_CROWD
 from pipeline.relations.schema import IDENTITY, LEVELS
 from tests.relations.contacts import CLIENT, DAY, NOW, asked, baseline, contacts, hosts, later
@@ -150,7 +150,7 @@ def test_a_stray_timestamp_fades_nothing(stray):
 
 
 def test_it_is_bounded_and_visits_give_way_to_what_is_used(monkeypatch):
-    monkeypatch.setattr(memory, "MAX_RELATIONS", 100)
+    monkeypatch.setattr(merging, "MAX_RELATIONS", 100)
     inside = contacts(server="10.0.0.9", direction="internal")
     relations = baseline(contacts(connections=40), inside)
     for day in range(1, 6):
@@ -164,7 +164,7 @@ def test_it_is_bounded_and_visits_give_way_to_what_is_used(monkeypatch):
 
 def test_the_visitors_of_a_public_server_take_few_rows():
     visitors = contacts(250, client=hosts(250, "198.18.0"), server=CLIENT, direction="inbound")
-    assert len(baseline(visitors).table) == memory.CLIENTS_OF_A_SERVICE
+    assert len(baseline(visitors).table) == merging.CLIENTS_OF_A_SERVICE
 
 
 def test_hosts_that_probe_a_dead_address_do_not_make_it_known_or_popular():

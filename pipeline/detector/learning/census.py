@@ -8,7 +8,7 @@ import polars as pl
 from pipeline.detector.policy.contacts import BUSY_STRANGER, FACTS, contacts_of
 from pipeline.records.connections import FAILED
 from pipeline.relations import Relations
-from pipeline.relations.memory import summed
+from pipeline.relations.merging import summed
 from pipeline.relations.schema import IDENTITY
 from pipeline.spool import Spool, evenly_cut
 

@@ -14,7 +14,8 @@ from pipeline.detector.model.version import Model
 from pipeline.detector.policy.contacts import contacts_of
 from pipeline.detector.policy.threshold import DAY, Calibration, covered, spells
 from pipeline.markov import TransitionCounts
-from pipeline.relations.memory import Relations, summed
+from pipeline.relations import Relations
+from pipeline.relations.merging import summed
 from pipeline.relations.schema import CONTACT
 from pipeline.signals.observations import Durations
 

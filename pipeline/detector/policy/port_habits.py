@@ -9,7 +9,7 @@ import polars as pl
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.keys import Keys, mix, text_keys
-from pipeline.relations.index import port_keys
+from pipeline.relations.keyed import port_keys
 from pipeline.signals.observations import Column, Observations, Rows, State
 
 PORT_HABITS = State("habits", [Column("last", "f8"), Column("excused", "f4")], 2048)

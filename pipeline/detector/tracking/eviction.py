@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Integers
-from pipeline.compiled import compiled
+from pipeline.compiled import compiled, prefetch
 from pipeline.keys import Keys
 from pipeline.signals.observations import Column
 
@@ -23,6 +23,8 @@ REMEMBERED = 7  # earlier keys of each place, by 32 of their bits
 # Turns of protection: one for each use up to a limit; for a key that returns or is notable; and
 # for so many of the key's own intervals between uses.
 MOST_FOR_USES, FOR_RETURNING, FOR_INTERVALS, MOST_TURNS = 8, 64, 4, 255
+# A table is far larger than the cache, so a later key's places are asked for early.
+AHEAD, FIRST_PROBES = 6, 3  # keys; and the places that will do while its shard has room
 
 BOOKKEEPING = (
     Column("key", "u8"),
@@ -53,6 +55,11 @@ def claim(
     slots = np.empty(len(keys), np.int64)
     fresh, returned = np.zeros(len(keys), np.bool_), np.zeros(len(keys), np.bool_)
     for record in range(len(keys)):
+        ahead = min(record + AHEAD, len(keys) - 1)
+        soon = _first_place(keys[ahead], starts[shards[ahead]], size)
+        full = clocks[shards[ahead]] > size
+        for place in range(soon, soon + (PROBES if full else FIRST_PROBES)):
+            prefetch(stored.ctypes.data + place * stored.strides[0])
         key, shard = keys[record], shards[record]
         first = _first_place(key, starts[shard], size)
         slot = slots[record] = _place(stored, used, turns, first, size, key)
@@ -61,9 +68,11 @@ def claim(
             earned = max(turns[slot], min(turns[slot] + 1, MOST_FOR_USES), intervals)
         else:
             if turns[slot]:
+                matches = 0
                 for place in range(first, first + PROBES):
                     for nth in range(REMEMBERED):
-                        returned[record] |= earlier[place, nth] == np.uint32(key)
+                        matches += earlier[place, nth] == np.uint32(key)
+                returned[record] = matches > 0
                 # Not the oldest but any, so that a few keys are remembered for much longer.
                 earlier[slot, np.uint32(key) % REMEMBERED] = np.uint32(stored[slot])
             clocks[shard] += 1

@@ -1,0 +1,129 @@
+"""How contacts change their relations, and which relations give way when there is no room."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from pipeline.arrays import Flags, Floats, Integers
+from pipeline.relations.habits import with_habits
+from pipeline.relations.keyed import KeyedRows
+from pipeline.relations.lookup import Lookup
+from pipeline.relations.schema import CONTACT, IDENTITY, KEPT, LEVELS
+
+MAX_RELATIONS = 125_000
+# Across the perimeter, this many clients show that a service is shared, and what it is used for.
+CLIENTS_OF_A_SERVICE = 48
+# A relation is as worth keeping as its connections, with these amounts counting for one more.
+WORTH_A_CONNECTION = {"uploaded": 1e5, "lasted": 60.0}
+
+_INSIDE = pl.col("direction") == "internal"
+_USE = pl.col("connections") + sum(pl.col(n) / one for n, one in WORTH_A_CONNECTION.items())
+# Each term outweighs all that follow it. So one-off visits across the perimeter give way first,
+# the oldest before the others.
+_WORTH = (
+    (pl.col("excused") > 0) * 2.0**42
+    + (_INSIDE & pl.col("answered")) * 2.0**41
+    + (~pl.col("named")) * 2.0**40
+    + _USE.log(2).floor().clip(0).cast(pl.Float64) * 2.0**33
+    + pl.col("last")
+)
+
+
+def summed(contacts: pl.DataFrame, *, adding: bool = False) -> pl.DataFrame:
+    """One contact for each relation and address. `connections` is a total unless `adding`."""
+    contacts, connections = contacts[CONTACT.names()], pl.col("connections")
+    # Most have no other contact to be summed with, and Polars is slow on groups of one.
+    repeated = contacts[(*IDENTITY, "address")].hash_rows().is_duplicated()
+    sums = (
+        contacts.filter(repeated)
+        .sort("rhythm", "period")
+        .group_by(*IDENTITY, "address")
+        .agg(
+            pl.col("first", "suspect", "direction").min(),
+            connections.sum() if adding else connections.max(),
+            pl.col("last", "answered", "hostile", "oddity", *LEVELS).max(),
+            pl.col("proxied").any(),
+            pl.col("hours").bitwise_or(),
+            pl.col("period").last(),
+        )
+    )
+    return pl.concat([contacts.filter(~repeated), sums[CONTACT.names()]], rechunk=True)
+
+
+def with_contacts(
+    known: KeyedRows, contacts: pl.DataFrame, *, baseline: bool, named: bool, used_since: float
+) -> KeyedRows:
+    """Those of the `baseline` vouch for themselves. Relations not used since then are dropped."""
+    if contacts.is_empty():
+        return known
+    fresh = KeyedRows.of(summed(contacts.with_columns(address=pl.lit(None, pl.String))))
+    fresh = fresh.at(np.argsort(fresh.relation_keys()))  # the order of groups is arbitrary
+    places = Lookup(fresh.relation_keys()).find(known.relation_keys())
+    touched, earlier = places >= 0, np.full(len(fresh.rows), -1)
+    earlier[places[touched]] = np.flatnonzero(touched)
+    before = known.rows.select(pl.exclude(IDENTITY).gather(pl.Series(earlier).replace(-1, None)))
+    changed = _changed(before, fresh.rows, baseline, named)[known.rows.columns]
+    both = known.followed_by(replace(fresh, rows=changed))
+    kept = both.rows["last"].to_numpy() >= used_since
+    kept[: len(touched)] &= ~touched
+    return both.only(_bounded(both, kept))
+
+
+def _changed(
+    before: pl.DataFrame, contacts: pl.DataFrame, baseline: bool, named: bool
+) -> pl.DataFrame:
+    """Each contact's relation, given how it stood `before`: all nulls if it is new."""
+    now = (c.alias(f"{c.name}_now") if c.name in before else c for c in contacts)
+    both = before.hstack([*now]).with_columns(
+        pl.col(name).fill_null(start) for name, start in KEPT.items()
+    )
+    vouching = pl.lit(baseline) & ~pl.col("suspect_now")
+    # A baseline's levels are final, or an attack could raise its own allowance step by step.
+    settled = pl.col("trained") & ~vouching
+
+    def highest(name: str) -> pl.Expr:
+        return pl.max_horizontal(name, f"{name}_now")
+
+    def level(name: str) -> pl.Expr:
+        """What a relation showed while it was suspect is no part of its baseline."""
+        joins = pl.when(vouching & ~pl.col("trained")).then(f"{name}_now")
+        return joins.when(settled).then(name).otherwise(highest(name)).alias(name)
+
+    stronger = ~settled & (pl.col("rhythm_now") >= pl.col("rhythm").fill_null(0))
+    return with_habits(
+        both.with_columns(
+            *map(highest, ("last", "connections", "answered")),
+            *map(level, LEVELS),
+            named=pl.col("named") | named,
+            direction=pl.coalesce("direction", "direction_now"),
+            first=pl.min_horizontal("first", "first_now"),
+            hours=pl.col("hours").fill_null(0) | pl.col("hours_now"),
+            period=pl.when(stronger).then("period_now").otherwise("period"),
+            suspect=pl.min_horizontal("suspect", "suspect_now"),
+            trained=(pl.col("trained") | vouching) & ~(pl.lit(baseline) & pl.col("hostile")),
+        )
+    )
+
+
+def _bounded(table: KeyedRows, kept: Flags) -> Flags:
+    """Which of the `kept` rows there is room for. Only those that compete for it are sorted."""
+    inside = table.rows.select(_INSIDE).to_series().to_numpy()
+    services = Lookup(table.service_keys())
+    full = (services.count(kept) > CLIENTS_OF_A_SERVICE) & services.any(kept & ~inside)
+    rows, worth = _worth(table.rows, kept & full[services.places])
+    rows = rows[np.lexsort((-worth, services.places[rows]))]
+    service = services.places[rows]
+    beyond = rows[np.arange(len(rows)) - np.searchsorted(service, service) >= CLIENTS_OF_A_SERVICE]
+    kept = kept.copy()
+    kept[beyond] = inside[beyond]
+    if (excess := int(kept.sum()) - MAX_RELATIONS) > 0:
+        rows, worth = _worth(table.rows, kept)
+        kept[rows[np.argpartition(worth, excess - 1)[:excess]]] = False
+    return kept
+
+
+def _worth(table: pl.DataFrame, marked: Flags) -> tuple[Integers, Floats]:
+    """The places of the marked rows, and how much each is worth keeping."""
+    rivals = table[[*set(_WORTH.meta.root_names())]].filter(marked)
+    return np.flatnonzero(marked), rivals.select(_WORTH).to_series().to_numpy()
