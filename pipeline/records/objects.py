@@ -7,13 +7,13 @@ a record costs a look-up and a copy of its values for each object that it holds.
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from operator import itemgetter
-from types import NoneType
 from typing import Any
 
 import orjson
 import polars as pl
 
-from pipeline.records import envelopes, limits
+from pipeline.records import envelopes
+from pipeline.records.cells import FlatRecords, as_frame
 from pipeline.records.convert import ParseResult, convert
 from pipeline.records.envelopes import Fault, Rank, Row
 from pipeline.records.formats import OWN_OUTPUT, Match, Recogniser
@@ -21,11 +21,6 @@ from pipeline.records.formats.format import Format, plain
 from pipeline.records.headers import read_headerless
 
 _UNKNOWN = "?"  # stands for all the names that no format has
-_TYPES: dict[type[pl.DataType], set[type]] = {
-    pl.Float64: {float, int, NoneType},
-    pl.Boolean: {bool, NoneType},
-    pl.String: {str, NoneType},
-}
 
 # A record is flattened into a row. These are the first three indices of every row.
 _PLACE, _NULL, _RECORD = range(3)
@@ -55,6 +50,8 @@ class _Shape:
         self.pick = _getter([_PLACE])
         self.sink: list[Any] = []
         self.rank = Rank.NOTHING
+        self.match: Match | None = None
+        self.taken = taken
 
     def opened(self, keys: Keys, recognise: Recogniser) -> "_Shape":
         (branch, index), *closed = self.closed
@@ -79,6 +76,7 @@ class Objects:
         self._out = out
         self._root = _Shape({}, [("", _RECORD)], [], _RECORD + 1, "")
         self._cells: dict[Format, list[Any]] = defaultdict(list)  # row after row
+        self._flat: dict[Keys, FlatRecords] = {}
         self._present: dict[Format, set[str]] = defaultdict(set)
         self._skipped: dict[str, list[int]] = defaultdict(list)  # places
         self._rows: list[tuple[int, str]] = []  # found as text inside records
@@ -91,11 +89,22 @@ class Objects:
                 self._out.rejections.append((place, f"not valid JSON: {error.msg}"))
 
     def add(self, place: int, record: Any) -> None:
+        keys = tuple(record) if type(record) is dict else None
+        if flat := self._flat.get(keys):
+            flat.places.append(place)
+            flat.values += record.values()
+            return
         shape, row = self._flatten(place, record)
-        if shape.rank is Rank.RECORD:
-            shape.sink += shape.pick(row)
-        else:
+        if shape.rank is not Rank.RECORD:
             self._unwrap(place, record, "")
+            return
+        shape.sink += shape.pick(row)
+        if keys and shape.match and shape is self._root.next[keys]:  # it had nothing to open
+            fields = {
+                field: keys.index(shape.taken[shape.names[source] - _RECORD - 1])
+                for field, source in shape.match.sources.items()
+            }
+            self._flat[keys] = FlatRecords(shape.match.format, len(keys), fields)
 
     def add_texts(self, places: Iterable[int], texts: Iterable[str | None]) -> None:
         """Add the record that each text holds."""
@@ -115,15 +124,10 @@ class Objects:
             if not cells:
                 continue
             width = 1 + len(format.dtypes)
-            columns = [
-                _column(name, _picked(cells[index::width], format.listed.get(name)), dtype)
-                for index, (name, dtype) in enumerate(format.dtypes.items(), 1)
-                if name in self._present[format]
-            ]
-            frame = pl.DataFrame([pl.Series("line", cells[::width], pl.Int64), *columns])
-            if not frame["line"].is_sorted():
-                frame = frame.sort("line", maintain_order=True)
-            convert(format, frame, self._out)
+            fields = {name: index for index, name in enumerate(format.dtypes, 1)}
+            parts = [FlatRecords(format, width, fields, cells[::width], cells)]
+            parts += (flat for flat in self._flat.values() if flat.format is format)
+            convert(format, as_frame(parts, self._present[format]), self._out)
 
     def _flatten(self, place: int, record: Any) -> tuple[_Shape, tuple[Any, ...]]:
         shape = self._root
@@ -157,7 +161,7 @@ class Objects:
         if isinstance(found, Match):
             at = {field: shape.names[source] for field, source in found.sources.items()}
             shape.pick = _getter([_PLACE, *(at.get(name, _NULL) for name in found.format.dtypes)])
-            shape.sink = self._cells[found.format]
+            shape.sink, shape.match = self._cells[found.format], found
             self._present[found.format].update(at)
             # A sensor's event of another type has no start, but is no wrapper either.
             certain = found.complete or {"event", "src_ip"} <= at.keys()
@@ -173,29 +177,3 @@ def _getter(keys: list[Any]) -> Callable[[Any], tuple[Any, ...]]:
     if len(keys) > 1:
         return itemgetter(*keys)
     return (lambda value: (value[keys[0]],)) if keys else (lambda _: ())
-
-
-def _picked(cells: list[Any], key: str | None) -> list[Any]:
-    """In place of a list of objects, the text that they have under `key`."""
-
-    def texts(items: list[Any]) -> str:
-        values = (item.get(key) if type(item) is dict else item for item in items)
-        return ",".join(value for value in values if type(value) is str)
-
-    return [texts(cell) if type(cell) is list else cell for cell in cells] if key else cells
-
-
-def _column(name: str, cells: list[Any], dtype: type[pl.DataType]) -> pl.Series:
-    if set(map(type, cells)) <= _TYPES[dtype]:
-        return pl.Series(name, cells, dtype)
-    return pl.Series(name, list(map(_text, cells)), pl.String)
-
-
-def _text(value: Any) -> str | None:
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return ",".join(value)  # as Zeek writes a set in TSV
-    if isinstance(value, dict | list):
-        return "(a nested value)".ljust(limits.TEXT_LENGTH + 1, ".")  # which no field accepts
-    if isinstance(value, float):
-        return str(value).removesuffix(".0")
-    return None if value is None else str(value)
