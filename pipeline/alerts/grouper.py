@@ -1,15 +1,14 @@
 """Flagged and watched records become alerts: one for each cause, whatever hosts it touches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import orjson
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import TypeAdapter
 
+from pipeline.alerts import storage
 from pipeline.alerts.chain import HostChain
 from pipeline.alerts.correlation.chains import LEAST, Chains, Linked
 from pipeline.alerts.correlation.crowds import Routed, Router
@@ -17,15 +16,12 @@ from pipeline.alerts.correlation.cues import SCAN, cues
 from pipeline.alerts.correlation.gatherings import Quorum
 from pipeline.alerts.correlation.paths import usual_path
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.migrations import migrated
-from pipeline.alerts.revisions import Known, Revisions
-from pipeline.alerts.run import ModelInfo, PackedRun, Run
+from pipeline.alerts.revisions import Revisions
+from pipeline.alerts.run import ModelInfo, Run
 from pipeline.alerts.settings import AlertSettings
 from pipeline.alerts.summaries import Summary, summarise, summary_of_one
-from pipeline.errors import RarepathError
 from pipeline.signals import hop
 
-FORMAT = 2
 BETTER = 0.5  # in score: worth the cost of a new explanation
 NO_PATH: dict[str, list[Any]] = {"observed": [], "most_probable": []}
 
@@ -41,21 +37,11 @@ class Context:
 
 
 @dataclass
-class _Stored:
-    runs: list[Run]
-    forgotten: list[str]
-    memories: dict[str, list[tuple[int, Any]]]
-
-
-@dataclass
 class _Round:
     """One call of `add`."""
 
     context: Context
     changed: dict[str, Run] = field(default_factory=dict)
-
-
-_STORED = TypeAdapter(_Stored)
 
 
 class Grouper:
@@ -102,29 +88,24 @@ class Grouper:
         return self._alerts.flush(now)
 
     def dump(self) -> bytes:
-        return _packed(self._alerts.dump(), [], {n: m.dump() for n, m in self._memories.items()})
+        memories = {name: memory.dump() for name, memory in self._memories.items()}
+        return storage.pack(self._alerts.dump(), [], memories)
 
     def changes(self) -> bytes:
         """What has changed since the last call."""
         runs, forgotten = self._alerts.changes()
         memories = {name: memory.changes() for name, memory in self._memories.items()}
         changed = runs or forgotten or any(memories.values())
-        return _packed(runs, forgotten, memories) if changed else b""
+        return storage.pack(runs, forgotten, memories) if changed else b""
 
     def apply(self, packed: bytes) -> None:
         """Take in a dump, or changes."""
         if not packed:
             return
-        content = orjson.loads(packed)
-        if content["format"] > FORMAT:
-            raise RarepathError(
-                f"the open alerts are stored in format {content['format']}, and this rarepath "
-                f"reads up to {FORMAT}; upgrade rarepath"
-            )
-        stored = _STORED.validate_python(migrated(content))
-        self._alerts.apply(stored.runs, stored.forgotten)
-        for name, entries in stored.memories.items():
-            self._memories[name].apply(entries)
+        for stored in storage.unpack(packed):
+            self._alerts.apply(stored.runs, stored.forgotten)
+            for name, entries in stored.memories.items():
+                self._memories[name].apply(entries)
 
     def _extend(self, this: _Round, records: pl.DataFrame, routed: Routed) -> None:
         if not len(rows := np.flatnonzero(routed.ids)):
@@ -201,13 +182,6 @@ def _was_scanning(run: Run, clock: float) -> bool:
 
 def _text(id: int) -> str:
     return f"{id:016x}"
-
-
-def _packed(runs: Sequence[Known], forgotten: list[str], memories: dict[str, Any]) -> bytes:
-    whole = (run.unpacked() if isinstance(run, PackedRun) else run for run in runs)
-    fragments = [orjson.Fragment(orjson.dumps(run, default=tuple)) for run in whole]
-    content = {"format": FORMAT, "runs": fragments, "forgotten": forgotten, "memories": memories}
-    return orjson.dumps(content, default=tuple)
 
 
 def _better_example(run: Run, parts: list[Summary]) -> Summary | None:

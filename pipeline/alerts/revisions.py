@@ -6,8 +6,9 @@ from copy import deepcopy
 
 from pipeline.alerts import levels
 from pipeline.alerts.ecs import Alert, document
-from pipeline.alerts.run import PackedRun, Run, Status
+from pipeline.alerts.run import Run, Status
 from pipeline.alerts.settings import AlertSettings
+from pipeline.alerts.storage import PackedRun
 
 Known = Run | PackedRun
 
@@ -88,10 +89,12 @@ class Revisions:
         return kept, [id for id in changed if id not in self._runs]
 
     def apply(self, runs: Iterable[Run], forgotten: Iterable[str]) -> None:
-        self._runs |= {run.id: PackedRun(run) for run in runs}
+        for run in runs:
+            self._runs[run.id] = PackedRun(run)
+            self._stored.add(run.id)
         for id in forgotten:
             self._runs.pop(id, None)
-        self._stored = set(self._runs)
+            self._stored.discard(id)
 
     def _due(self, run: Known, now: float) -> bool:
         if not run.revisions or not run.news:

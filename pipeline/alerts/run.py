@@ -1,8 +1,6 @@
 """A run of flagged records with one cause: all that its alert says, and when it last said it."""
 
 import math
-import pickle
-import zlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -158,19 +156,3 @@ class Run:
             self.activities[kind] = activity
         if series:
             self.series[kind] = self.series[kind] + series if kind in self.series else series
-
-
-class PackedRun:
-    """A silent run in a tenth of the memory, with the fields that say when it next needs work."""
-
-    def __init__(self, run: Run) -> None:
-        self.id, self.linking = run.id, run.linking
-        self.start, self.last_clock, self.closes = run.start, run.last_clock, run.closes
-        self.heard, self.told, self.news = run.heard, run.told, run.news
-        self.revisions, self.updates, self.told_clock = run.revisions, run.updates, run.told_clock
-        self.closed, self.reopened = run.closed, run.reopened
-        self._packed = zlib.compress(pickle.dumps(run), 1)  # never leaves this process
-
-    def unpacked(self) -> Run:
-        run: Run = pickle.loads(zlib.decompress(self._packed))
-        return run

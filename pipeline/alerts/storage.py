@@ -1,0 +1,72 @@
+"""A grouper's state as bytes: JSON documents, one a line, each compressed by itself.
+
+A silent run is kept in memory as it is stored. So a dump of thousands only joins them, and they
+are read back one at a time.
+"""
+
+import gzip
+import io
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+from pydantic import TypeAdapter
+
+from pipeline.alerts.migrations import migrated
+from pipeline.alerts.run import Run
+from pipeline.errors import RarepathError
+
+FORMAT = 2
+
+Memories = dict[str, list[tuple[int, Any]]]
+
+
+@dataclass
+class Stored:
+    runs: list[Run] = field(default_factory=list)
+    forgotten: list[str] = field(default_factory=list)
+    memories: Memories = field(default_factory=dict)
+
+
+_STORED = TypeAdapter(Stored)
+
+
+class PackedRun:
+    """A silent run in a tenth of the memory, with the fields that say when it next needs work."""
+
+    def __init__(self, run: Run) -> None:
+        self.id, self.linking = run.id, run.linking
+        self.start, self.last_clock, self.closes = run.start, run.last_clock, run.closes
+        self.heard, self.told, self.news = run.heard, run.told, run.news
+        self.revisions, self.updates, self.told_clock = run.revisions, run.updates, run.told_clock
+        self.closed, self.reopened = run.closed, run.reopened
+        self.packed = _line(runs=[run])
+
+    def unpacked(self) -> Run:
+        return _document(gzip.decompress(self.packed)).runs[0]
+
+
+def pack(runs: Iterable[Run | PackedRun], forgotten: list[str], memories: Memories) -> bytes:
+    lines = (run.packed if isinstance(run, PackedRun) else _line(runs=[run]) for run in runs)
+    return b"".join([*lines, _line(forgotten=forgotten, memories=memories)])
+
+
+def unpack(packed: bytes) -> Iterator[Stored]:
+    """Format 1 is one document, not compressed."""
+    return map(_document, [packed] if packed.startswith(b"{") else gzip.open(io.BytesIO(packed)))
+
+
+def _line(**content: Any) -> bytes:
+    text = orjson.dumps({"format": FORMAT, **content}, tuple, orjson.OPT_APPEND_NEWLINE)
+    return gzip.compress(text, compresslevel=1, mtime=0)
+
+
+def _document(text: bytes) -> Stored:
+    content = orjson.loads(text)
+    if content["format"] > FORMAT:
+        raise RarepathError(
+            f"the open alerts are stored in format {content['format']}, and this rarepath "
+            f"reads up to {FORMAT}; upgrade rarepath"
+        )
+    return _STORED.validate_python(migrated(content))
