@@ -6,6 +6,7 @@ Addresses, source ports and labels are never features.
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,12 @@ class RecordKind:
     port_keys: Callable[[pl.DataFrame], Keys]
     traffic: Callable[[Usual], tuple[str, str | None]]  # a state's port, and how it usually ends
     sample: tuple[str, ...]  # the columns that an alert shows of a record
+
+    @cached_property
+    def feature_columns(self) -> list[str]:
+        """The columns that the features are made of."""
+        read = (name for each in self.categories.values() for name in each.meta.root_names())
+        return [*dict.fromkeys((*self.amounts, *read))]
 
 
 def _text(column: str) -> pl.Expr:

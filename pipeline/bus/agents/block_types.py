@@ -15,7 +15,7 @@ from pipeline.columns import without
 from pipeline.detector.alerting import alert_columns
 from pipeline.detector.evidence import CAUSES, EVIDENCE
 from pipeline.detector.model.version import Model
-from pipeline.detector.policy.withholding import SAMPLE_DEFAULTS
+from pipeline.detector.policy.withholding import SAMPLE_DEFAULTS, sample_columns
 from pipeline.detector.stages.assign import assign
 from pipeline.records.schema import FLOW_DEFAULTS, FLOW_SCHEMA, KDD, KDD_SCHEMA
 from pipeline.signals.registry import QUOTED, SIGNALS
@@ -86,26 +86,31 @@ def conformed(
     return frame
 
 
-def _assigned(model: Model, frame: pl.DataFrame, more: Mapping[str, pl.Expr]) -> pl.DataFrame:
+def _assigned(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
     """What `assign` derives from a record is worked out, but a record is never turned again.
 
     Its entity would change, and with it the partition that the block should have gone to.
     """
     derived = without(assign(model, as_read(frame)), *SPENT)
     whole = frame.hstack(without(derived, "turned", *frame.columns))
-    return conformed(whole, (*derived.columns, *STAMP, *more), {**DEFAULTS, **more})
+    return conformed(whole, (*derived.columns, *STAMP))
 
 
 def _states(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
     if "sighting" not in frame:
-        return _assigned(model, frame, {})
+        return _assigned(model, frame)
     is_flow = frame["sighting"].is_null()
     if not is_flow.any():
         return frame
-    flows = _assigned(model, frame.filter(is_flow), {})
+    flows = _assigned(model, frame.filter(is_flow))
     order = pl.concat([is_flow.arg_true(), (~is_flow).arg_true()]).arg_sort()
     both = pl.concat([flows, frame.filter(~is_flow)], how="diagonal_relaxed")
     return both[order].select(*flows.columns, *SIGHTING)
+
+
+def _samples(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+    names = (*sample_columns(model.record_kind), *SAMPLE_DEFAULTS, *STAMP)
+    return conformed(frame, names, {**DEFAULTS, **SAMPLE_DEFAULTS})
 
 
 def _weighed(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
@@ -122,7 +127,7 @@ def _weighed(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
 
 _TYPES: dict[str, Callable[[Model, pl.DataFrame], pl.DataFrame]] = {
     "states": _states,
-    "samples": lambda model, frame: _assigned(model, frame, SAMPLE_DEFAULTS),
+    "samples": _samples,
     "trajectories": lambda _, frame: conformed(frame, TRAJECTORY),
     "suspects": lambda model, frame: conformed(frame, suspects(model, frame)),
     "flagged": lambda model, frame: conformed(frame, (*flagged(model), *STAMP)),

@@ -18,8 +18,7 @@ from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.scoring import SENT, note_version
 from pipeline.bus.redis.store import Store
 from pipeline.bus.redis.transitions import count_transitions
-from pipeline.bus.step import MESSAGE_TIME, Batch, Output, received
-from pipeline.columns import without
+from pipeline.bus.step import Batch, Output, received
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import locate
 from pipeline.detector.stages.update import update
@@ -171,7 +170,7 @@ class UpdateAgent:
             learned = int(updated.transitions.total)
             output.count(learned=learned, withheld=updated.withheld, **updated.counts)
             if updated.samples is not None:
-                output.send("samples", without(updated.samples, MESSAGE_TIME))
+                output.send("samples", stamped(updated.samples, epoch, model))
         output.increment(HITS, hits)
 
     def _send(self, model: Model, trajectories: pl.DataFrame, output: Output) -> None:

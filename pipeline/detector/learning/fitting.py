@@ -120,5 +120,4 @@ def _contexts(
 
 def _encoded_columns(records: Spool) -> list[str]:
     kind = kind_of_batch(next(iter(records)))
-    features = (name for each in kind.categories.values() for name in each.meta.root_names())
-    return list({"sensor", "key", *kind.amounts, *features, *["ts"] * kind.has_hosts})
+    return ["sensor", "key", *kind.feature_columns, *["ts"] * kind.has_hosts]

@@ -9,11 +9,12 @@ from pipeline.arrays import Flags, Floats
 from pipeline.columns import extended
 from pipeline.compiled import compiled
 from pipeline.detector.evidence import CAUSES, Weighed
-from pipeline.detector.policy.contacts import FACTS, facts
+from pipeline.detector.policy.contacts import ENDS, FACTS, facts
 from pipeline.detector.policy.threshold import LOWEST, SPELL, VAGUE_MARGIN
 from pipeline.detector.policy.verdicts import Verdicts
 from pipeline.keys import Keys, mix
 from pipeline.markov import PADDING, TransitionCounts
+from pipeline.records.kinds import RecordKind, kind_of_batch
 from pipeline.relations.schema import CONTACT
 from pipeline.signals.observations import Observations
 from pipeline.signals.registry import SIGNALS
@@ -21,7 +22,7 @@ from pipeline.signals.registry import SIGNALS
 SAMPLED = 16  # one run in this many goes to the learner
 SAMPLE_RUN = 64  # records of one entity in a row, since the HSMM learns from sequences
 RIVAL_BITS = 10
-# The columns that a sample has beside its record's. Only these reach the learner on Kafka.
+# The columns that a sample has beside its record's.
 SAMPLE_DEFAULTS = {
     **{name: pl.lit(0).cast(CONTACT[name]) for name in FACTS},
     **dict.fromkeys(("learn", "contact"), pl.lit(False)),
@@ -35,6 +36,12 @@ class Lessons(NamedTuple):
     transitions: TransitionCounts  # learned, under the states' original ids
     withheld: int  # transitions
     samples: pl.DataFrame  # for the learner
+
+
+def sample_columns(kind: RecordKind) -> list[str]:
+    """What the learner reads of a sample's record."""
+    ends = ENDS if kind.has_hosts else ()
+    return [*dict.fromkeys(("key", "state", "distance", *kind.feature_columns, *ends))]
 
 
 def lessons(
@@ -75,7 +82,7 @@ def lessons(
         TransitionCounts.of(*np.divmod(edges, 1 << 32), counts),
         int(np.sum(hop & ~learned)),
         extended(
-            seen.records[places],
+            seen.records[sample_columns(kind_of_batch(seen.records))][places],
             cause=CAUSES.gather(weighed.causes[places]).cast(pl.String),
             **{name: values[places] for name, values in added.items()},
         ),
