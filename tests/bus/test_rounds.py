@@ -12,6 +12,7 @@ from pipeline.bus.delivery.runner import MESSAGES, BlockRunner, InputRunner
 from pipeline.bus.kafka.fetches import Fetch, Fetched
 from pipeline.bus.step import Agent
 from pipeline.bus.topics import INPUT
+from tests.bus.rig import eventually
 
 
 async def group_offsets(topic, partitions):
@@ -56,6 +57,71 @@ def test_in_a_backlog_of_blocks_the_partition_that_is_ahead_waits(store):
     runner = BlockRunner(Agent("trajectories", lambda *_: None), store, APP, None)
     asyncio.run(runner.handle(Fetch(frozenset((0, 1)), {0: part("a", 20.0), 1: part("b", 10.0)})))
     assert [want.size > 0 for want in runner.request().wants.values()] == [False, True]
+
+
+class SlowKafka:
+    """An app whose producer confirms nothing until it is told to."""
+
+    limit, group_offsets = blocks.MESSAGE_LIMIT, staticmethod(group_offsets)
+
+    def __init__(self):
+        self.producer, self.sent, self.confirming = self, [], asyncio.Event()
+
+    async def send(self, _topic, _key, value, *_):
+        self.sent.append(value)
+        return asyncio.ensure_future(self.confirming.wait())
+
+
+def backlog_round(offset):
+    message = SimpleNamespace(
+        offset=offset, timestamp=offset + 1, key=b"host", value=b"%d" % offset
+    )
+    return Fetch(frozenset([0]), {0: Fetched(offset, offset + 1, [message], behind=True)})
+
+
+def test_in_a_backlog_a_step_overlaps_the_last_sending_and_its_commit_does_not(store):
+    seen = []
+
+    def step(batches, output):
+        seen.append(store.counters().get("read", 0))
+        output.count(read=1)
+        output.publish("alerts", [(None, batches[0].messages[0].value)])
+
+    async def rounds():
+        kafka = SlowKafka()
+        runner = InputRunner(Agent(INPUT, step), store, kafka, None)
+        await runner.handle(backlog_round(0))
+        second = asyncio.create_task(runner.handle(backlog_round(1)))
+        await asyncio.to_thread(eventually, lambda: len(seen) == 2)
+        await asyncio.sleep(0.2)
+        assert seen == [0, 1]  # it has read what the first round wrote
+        assert (store.progress(INPUT, 0).offset, kafka.sent, runner.finished) == (1, [b"0"], {})
+        kafka.confirming.set()
+        await second
+        await runner.finish()
+        assert (kafka.sent, runner.finished) == ([b"0", b"1"], {0: 2})
+
+    asyncio.run(rounds())
+    assert store.counters()["read"] == 2
+
+
+def test_no_step_follows_a_commit_that_was_refused_in_the_background(store):
+    taken = []
+
+    def step(batches, output):
+        taken.append(batches[0].messages[0].offset)
+        output.expect("sensor", b"" if taken[1:] else b"another")
+        output.count(read=1)
+
+    async def rounds():
+        runner = InputRunner(Agent(INPUT, step), store, APP, None)
+        for offset in (0, 1, 0):
+            await runner.handle(backlog_round(offset))
+        await runner.finish()
+
+    asyncio.run(rounds())
+    assert taken == [0, 0]
+    assert store.counters()["read"] == store.progress(INPUT, 0).offset == 1
 
 
 def test_only_kafkas_errors_may_go_unheard(caplog):

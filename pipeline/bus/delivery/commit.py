@@ -109,8 +109,10 @@ class Committer:
         moves = [(claim, replace(progress, outbox=key)) for claim, progress in moves]
         return Commit(moves, writes, output.expected, messages, key)
 
-    async def commit(self, commit: Commit) -> None:
+    async def store(self, commit: Commit) -> None:
         await self.stored(self._store.commit, commit.moves, commit.writes, commit.expected)
+
+    async def send(self, commit: Commit) -> None:
         if commit.outbox_key:
             await self._send(commit.messages, commit.outbox_key)
 

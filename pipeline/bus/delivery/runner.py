@@ -2,6 +2,9 @@
 
 A round covers all the partitions of a fetch. So it costs one Redis script however many they are,
 and sends one block to each partition downstream, not one for each pair.
+
+In a backlog, rounds overlap: the next is fetched while the last is stored, and takes its step
+while the last is sent. Its own commit waits for all of that, so commits keep their order.
 """
 
 import asyncio
@@ -12,6 +15,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic, TypeVar
 
 from redis import RedisError
@@ -35,7 +39,7 @@ class FetchPolicy:
     period: float  # seconds from one live round to the next, since each has a fixed cost
 
 
-MESSAGES = FetchPolicy(10 << 20, len, 0.1)
+MESSAGES = FetchPolicy(16 << 20, len, 0.1)
 BLOCKS = FetchPolicy(4 << 20, size_in_memory, 0.05)
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 # In seconds.
@@ -61,6 +65,8 @@ class Runner(ABC, Generic[Owned]):
         self.committer = Committer(agent.topic, store, app)
         self.finished: dict[int, int] = {}  # offsets that are committed and sent
         self._owned: dict[int, Owned] = {}
+        self._committing: asyncio.Task[None] | None = None
+        self._in_redis = asyncio.Event()  # or that commit has failed
         self._ticked = self._checked = self._fetched = time.monotonic()
 
     def request(self) -> Request:
@@ -84,12 +90,12 @@ class Runner(ABC, Generic[Owned]):
         # A step may wait for its thread. What it knows of Kafka is no newer for that.
         self._fetched, now = time.monotonic(), time.time()
         try:
+            if self._committing:
+                await self._in_redis.wait()  # a step may read what the last one wrote
+                if self._committing.done() or fetch.assigned != self._owned.keys():
+                    await self._end_commit()
             await self._follow(fetch.assigned)
             await self._round(fetch, now)
-            if time.monotonic() - self._checked > CHECK_SECONDS:
-                claims = [each.claim for each in self._owned.values()]
-                await self.committer.stored(self._store.check, claims)
-                self._checked = time.monotonic()
         except FencedError:
             log.warning("%s: another worker has taken over; nothing was committed", self.topic)
             self._owned, self.finished = {}, {}
@@ -100,6 +106,11 @@ class Runner(ABC, Generic[Owned]):
             # The step's own reading failed, perhaps after it changed its state.
             self._owned = {}
             await self.committer.wait_out(error)
+
+    async def finish(self) -> None:
+        """Wait for the commit that is under way. If it fails, the next round will say so."""
+        if self._committing:
+            await asyncio.wait([self._committing])
 
     @abstractmethod
     def _take(self, now: float) -> tuple[list[Batch], float | None]:
@@ -126,9 +137,39 @@ class Runner(ABC, Generic[Owned]):
             for partition, each in self._owned.items()
         )
         run = asyncio.get_running_loop().run_in_executor
-        if has_work and (commit := await run(self._steps, self._prepare, fetch, now)):
-            await self.committer.commit(commit)
-            self.finished |= {p: each.claim.progress.offset for p, each in self._owned.items()}
+        try:
+            commit = await run(self._steps, self._prepare, fetch, now) if has_work else None
+        finally:
+            await self._end_commit()
+        self._in_redis.clear()
+        self._committing = asyncio.create_task(self._commit(commit, self._afterwards()))
+        if not any(each.behind for each in self._owned.values()):
+            await self._end_commit()
+
+    def _afterwards(self) -> Callable[[], None] | None:
+        """What to tell Redis once this round has been sent."""
+        return None
+
+    async def _commit(self, commit: Commit | None, afterwards: Callable[[], None] | None) -> None:
+        claims = {p: each.claim for p, each in self._owned.items()}
+        try:
+            if commit:
+                await self.committer.store(commit)
+            if time.monotonic() - self._checked > CHECK_SECONDS:
+                await self.committer.stored(self._store.check, claims.values())
+                self._checked = time.monotonic()
+        finally:
+            self._in_redis.set()
+        if commit:
+            await self.committer.send(commit)
+            self.finished |= {p: claim.progress.offset for p, claim in claims.items()}
+        if afterwards:
+            await self.committer.stored(afterwards)
+
+    async def _end_commit(self) -> None:
+        committing, self._committing = self._committing, None
+        if committing:
+            await committing
 
     def _is_tick_due(self) -> bool:
         return self.agent.tick is not None and time.monotonic() - self._ticked >= self.agent.tick
@@ -176,11 +217,9 @@ class InputRunner(Runner[InputPartition]):
         super().__init__(agent, store, app, steps)
         self._pacer = Pacer(store)
 
-    async def _round(self, fetch: Fetch, now: float) -> None:
-        await super()._round(fetch, now)
-        if self._owned:
-            mark = min(each.taken_until() for each in self._owned.values())
-            await self.committer.stored(self._pacer.show, list(self._owned), mark)
+    def _afterwards(self) -> Callable[[], None] | None:
+        marks = [each.taken_until() for each in self._owned.values()]
+        return partial(self._pacer.show, list(self._owned), min(marks)) if marks else None
 
     def _take(self, now: float) -> tuple[list[Batch], float | None]:
         owned = self._owned.values()

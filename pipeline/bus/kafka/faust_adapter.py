@@ -285,7 +285,7 @@ class RoleApp(faust.App):
             async with asyncio.timeout(seconds):
                 for feed in self.feeds.values():
                     async with feed.turn:
-                        pass
+                        await feed.reader.finish()
         await self.commit_offsets()
 
     async def _hand_over(self, *_: Any, **__: Any) -> None:
