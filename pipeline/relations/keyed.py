@@ -46,7 +46,8 @@ class KeyedRows:
     def only(self, kept: Flags) -> "KeyedRows":
         """The texts are copied once half of them are of dropped rows, so that cost is spread."""
         client, server, port = (keys[kept] for keys in self._keys())
-        rows = self.rows.filter(kept).rechunk()
+        mask = pl.Series(kept)  # column by column, or the whole table would be copied twice
+        rows = pl.DataFrame([column.filter(mask).rechunk() for column in self.rows])
         dropped = self.dropped + len(kept) - len(rows)
         if dropped > len(rows):
             rows, dropped = compacted(rows), 0

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
+from pipeline.columns import without
 from pipeline.relations.habits import with_habits
 from pipeline.relations.keyed import KeyedRows
 from pipeline.relations.lookup import Lookup
@@ -57,17 +58,29 @@ def with_contacts(
     """Those of the `baseline` vouch for themselves. Relations not used since then are dropped."""
     if contacts.is_empty():
         return known
-    fresh = KeyedRows.of(summed(contacts.with_columns(address=pl.lit(None, pl.String))))
-    fresh = fresh.at(np.argsort(fresh.relation_keys()))  # the order of groups is arbitrary
-    places = Lookup(fresh.relation_keys()).find(known.relation_keys())
-    touched, earlier = places >= 0, np.full(len(fresh.rows), -1)
-    earlier[places[touched]] = np.flatnonzero(touched)
-    before = known.rows.select(pl.exclude(IDENTITY).gather(pl.Series(earlier).replace(-1, None)))
-    changed = _changed(before, fresh.rows, baseline, named)[known.rows.columns]
-    both = known.followed_by(replace(fresh, rows=changed))
+    changed, touched = _touched(known, _one_for_each(contacts), baseline, named)
+    both = known.followed_by(changed)
     kept = both.rows["last"].to_numpy() >= used_since
-    kept[: len(touched)] &= ~touched
+    kept[touched] = False
     return both.only(_bounded(both, kept))
+
+
+def _one_for_each(contacts: pl.DataFrame) -> KeyedRows:
+    """In the order of their keys, since that of groups is arbitrary."""
+    sums = KeyedRows.of(summed(contacts.with_columns(address=pl.lit(None, pl.String))))
+    return sums.at(np.argsort(sums.relation_keys()))
+
+
+def _touched(
+    known: KeyedRows, contacts: KeyedRows, baseline: bool, named: bool
+) -> tuple[KeyedRows, Integers]:
+    """The contacts' relations as they stand now, and the places of those that were known."""
+    places = Lookup(contacts.relation_keys()).find(known.relation_keys())
+    touched, earlier = np.flatnonzero(places >= 0), np.full(len(contacts.rows), np.nan)
+    earlier[places[touched]] = touched
+    before = without(known.rows, *IDENTITY)[pl.Series(earlier, nan_to_null=True).cast(pl.UInt32)]
+    changed = _changed(before, contacts.rows, baseline, named)[known.rows.columns]
+    return replace(contacts, rows=changed), touched
 
 
 def _changed(

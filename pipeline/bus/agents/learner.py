@@ -121,6 +121,8 @@ class LearnerAgent:
             writes = publication(catalogue, checkpoint, time.time(), same_relations=same)
             for key, value in writes.items():
                 output.set(key, value)
+            if not same:
+                self._models.offer(writes[CATALOGUE] or b"", checkpoint.model.relations)
 
     def _unchanged_version(self) -> Checkpoint:
         live = self._models.checkpoint()

@@ -39,8 +39,8 @@ class FetchPolicy:
     period: float  # seconds from one live round to the next, since each has a fixed cost
 
 
-MESSAGES = FetchPolicy(16 << 20, len, 0.1)
-BLOCKS = FetchPolicy(4 << 20, size_in_memory, 0.05)
+MESSAGES = FetchPolicy(12 << 20, len, 0.1)
+BLOCKS = FetchPolicy(3 << 20, size_in_memory, 0.05)
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 # In seconds.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5  # for a first message

@@ -12,10 +12,10 @@ def tune_process() -> None:
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     # glibc gives each thread a heap of its own, and each keeps a round's worth of freed buffers.
     # So does Polars's allocator, jemalloc. Its one heap keeps freed pages for the next round.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:4000,muzzy_decay_ms:0")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:300,muzzy_decay_ms:0")
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_ARENA_MAX, 1)
         # A round's buffers are used again. The larger ones of a model or a dump come seldom, and
         # would leave holes in the heap that are never given back.
-        mallopt(M_MMAP_THRESHOLD, 4 << 20)
+        mallopt(M_MMAP_THRESHOLD, 768 << 10)
         mallopt(M_TRIM_THRESHOLD, 16 << 20)

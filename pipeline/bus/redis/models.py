@@ -127,6 +127,7 @@ class Models:
         self._settings = adjustable(settings or DetectorSettings())
         self._cache: dict[int, Model] = {}
         self._relations: dict[int, Relations] = {}  # the latest, by `Catalogue.relations`
+        self._offered: dict[bytes, Relations] = {}  # by the catalogue that publishes them
         self._lock = threading.Lock()
 
     def catalogue(self) -> Catalogue | None:
@@ -154,6 +155,10 @@ class Models:
             self._cache.pop(version, None)
             self._cache = dict([*self._cache.items(), (version, model)][-CACHED:])
             return model
+
+    def offer(self, catalogue: bytes, relations: Relations) -> None:
+        """The learner is about to publish these. If it does, its own worker need not read them."""
+        self._offered = {catalogue: relations}
 
     def checkpoint(self) -> Checkpoint:
         """The live one, with the settings that it was trained with."""
@@ -196,13 +201,15 @@ class Models:
         return model
 
     def _latest_relations(self) -> Relations | None:
-        catalogue = self.catalogue() if self._reads_relations else None
-        if catalogue is None or catalogue.relations is None:
+        listed = self._store.get(CATALOGUE) if self._reads_relations else b""
+        if (catalogue := Catalogue.parse(listed)) is None or catalogue.relations is None:
             return None
         if catalogue.relations not in self._relations:
-            relations = self._unpack(Relations, RELATIONS, self._store.get(RELATIONS))
-            self._relations = {catalogue.relations: relations}
-            self._cache.clear()  # its versions would keep the old ones in memory
+            self._relations, self._cache = {}, {}  # they would keep the old ones in memory
+            offered, self._offered = self._offered, {}
+            self._relations[catalogue.relations] = offered.get(listed) or self._unpack(
+                Relations, RELATIONS, self._store.get(RELATIONS)
+            )
         return self._relations[catalogue.relations]
 
     def _unpack(self, kind: type[Content], key: str, packed: bytes | None) -> Content:

@@ -52,14 +52,14 @@ class Learner:
             lessons = sampled.filter("learn")
             high = sampled.filter(pl.col("peak") > 0, pl.col("cause").is_not_null())
             peaks = _peaks(high.select("key", "cause", spells(), "peak"))
-            timed = sampled.filter(pl.col("learn") | pl.col("contact"))
-            model = replace(model, age=old.age + self._elapsed(timed["clock"].to_numpy()))
+            clocks = sampled["clock"].filter(sampled["learn"] | sampled["contact"])
+            model = replace(model, age=old.age + self._elapsed(clocks.to_numpy()))
             model = self._with_contexts(model, lessons)
             model = replace(
                 model,
                 durations=self._durations(model, lessons),
                 calibration=self._calibration(model, peaks),
-                relations=self._relations(model, sampled.filter("contact")),
+                relations=self._relations(model, sampled),
             )
         fading = 0.5 ** ((model.age - old.age) / DAY / model.settings.half_life_days)
         self.model = replace(model, counts=_current(model, old.counts.scaled(fading) + transitions))
@@ -117,12 +117,12 @@ class Learner:
         )
         return fit_durations(runs, model.contexts.ids, model.version)
 
-    def _relations(self, model: Model, contacted: pl.DataFrame) -> Relations:
+    def _relations(self, model: Model, sampled: pl.DataFrame) -> Relations:
         """Contacts wait for some hours, since every worker must index a changed memory anew."""
         notes = self._notes
-        if contacted.is_empty():
+        if not sampled["contact"].any():
             return model.relations
-        fresh = contacts_of(contacted)[CONTACT.names()]
+        fresh = contacts_of(sampled.filter("contact"))[CONTACT.names()]
         contacts = _append(notes.contacts, fresh)
         gathering = not self.model.knows_relations
         due = model.age - notes.relations_age >= RELATIONS_SECONDS or len(contacts) > MAX_CONTACTS
