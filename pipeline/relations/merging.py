@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
-from pipeline.columns import without
+from pipeline.columns import extended, without
 from pipeline.relations.habits import with_habits
 from pipeline.relations.keyed import KeyedRows
 from pipeline.relations.lookup import Lookup
@@ -20,11 +20,11 @@ WORTH_A_CONNECTION = {"uploaded": 1e5, "lasted": 60.0}
 
 _INSIDE = pl.col("direction") == "internal"
 _USE = pl.col("connections") + sum(pl.col(n) / one for n, one in WORTH_A_CONNECTION.items())
-# Each term outweighs all that follow it. So one-off visits across the perimeter give way first,
-# the oldest before the others.
+# Each term outweighs all that follow it. So one-off visits give way first, the oldest before the
+# others. Inside, only those to a `shared` service do: any other shows that a hop is not new.
 _WORTH = (
     (pl.col("excused") > 0) * 2.0**42
-    + (_INSIDE & pl.col("answered")) * 2.0**41
+    + (_INSIDE & pl.col("answered") & ~pl.col("shared")) * 2.0**41
     + (~pl.col("named")) * 2.0**40
     + _USE.log(2).floor().clip(0).cast(pl.Float64) * 2.0**33
     + pl.col("last")
@@ -123,15 +123,17 @@ def _bounded(table: KeyedRows, kept: Flags) -> Flags:
     """Which of the `kept` rows there is room for. Only those that compete for it are sorted."""
     inside = table.rows.select(_INSIDE).to_series().to_numpy()
     services = Lookup(table.service_keys())
-    full = (services.count(kept) > CLIENTS_OF_A_SERVICE) & services.any(kept & ~inside)
-    rows, worth = _worth(table.rows, kept & full[services.places])
+    shared = services.count(kept) > CLIENTS_OF_A_SERVICE
+    facts = extended(table.rows, shared=shared[services.places])
+    full = shared & services.any(kept & ~inside)
+    rows, worth = _worth(facts, kept & full[services.places])
     rows = rows[np.lexsort((-worth, services.places[rows]))]
     service = services.places[rows]
     beyond = rows[np.arange(len(rows)) - np.searchsorted(service, service) >= CLIENTS_OF_A_SERVICE]
     kept = kept.copy()
     kept[beyond] = inside[beyond]
     if (excess := int(kept.sum()) - MAX_RELATIONS) > 0:
-        rows, worth = _worth(table.rows, kept)
+        rows, worth = _worth(facts, kept)
         kept[rows[np.argpartition(worth, excess - 1)[:excess]]] = False
     return kept
 

@@ -162,6 +162,19 @@ def test_it_is_bounded_and_visits_give_way_to_what_is_used(monkeypatch):
     assert relations.table["server"].str.starts_with("198.18.5.").sum() == 98
 
 
+def test_passing_hosts_inside_push_out_no_relation_that_is_used_or_rare(monkeypatch):
+    """Or every host would seem to have no outside peers, and each that it calls would alert."""
+    monkeypatch.setattr(merging, "MAX_RELATIONS", 100)
+    rare = contacts(server="10.0.0.9", direction="internal")
+    passing = contacts(
+        200, at=NOW + DAY, client=hosts(200, "10.7.0"), server="10.0.0.53", direction="internal"
+    )
+    relations = later(baseline(contacts(connections=4), rare), passing)
+    assert len(relations.table) == 100
+    assert not asked(relations).new[0]
+    assert not asked(relations, server="10.0.0.9").new[0]
+
+
 def test_the_visitors_of_a_public_server_take_few_rows():
     visitors = contacts(250, client=hosts(250, "198.18.0"), server=CLIENT, direction="inbound")
     assert len(baseline(visitors).table) == merging.CLIENTS_OF_A_SERVICE
