@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pipeline.alerts.kinds import KIND_NAMES, SPECIFIC, shows_attack
 from pipeline.alerts.levels import HIGH, MEDIUM
 from pipeline.alerts.summaries import ENDS
+from pipeline.columns import extended
 from pipeline.keys import mix, text_keys
 from pipeline.records.kinds import FLOWS
 
@@ -19,6 +20,16 @@ SCAN = KIND_NAMES.index("scan")
 
 # Why a flow is watched, if it is. Hops are left to `chains`.
 UNWATCHED, SETTLED, PROBED, STRANGER = range(4)
+
+_OBSERVED = {n: FLOWS.observed[n] for n in ("start", "internal", "inbound", "unanswered", "login")}
+_SPECIFIC = pl.col("flagged") & pl.col("kind").is_in([*map(KIND_NAMES.index, SPECIFIC)])
+_JUDGED = {
+    "specific": _SPECIFIC,
+    "rough": pl.when(_SPECIFIC)
+    .then(shows_attack())
+    .otherwise(pl.col("unanswered") & ~pl.col("settled")),
+    "young": (pl.col("clock") - pl.col("peer_first_seen") < YOUNG_PEER).fill_null(True),
+}
 
 
 class Cue(NamedTuple):
@@ -48,17 +59,7 @@ class Cue(NamedTuple):
 
 def cues(flows: pl.DataFrame, kinds: NDArray[np.uint8], threshold: float) -> pl.DataFrame:
     """One row for each flow, with the fields of `Cue`."""
-    observed = {
-        n: FLOWS.observed[n] for n in ("start", "internal", "inbound", "unanswered", "login")
-    }
-    specific = pl.col("flagged") & pl.col("kind").is_in([*map(KIND_NAMES.index, SPECIFIC)])
-    seen = flows.with_columns(**observed, **ENDS, kind=kinds).with_columns(
-        rough=pl.when(specific)
-        .then(shows_attack())
-        .otherwise(pl.col("unanswered") & ~pl.col("settled")),
-        specific=specific,
-        young=(pl.col("clock") - pl.col("peer_first_seen") < YOUNG_PEER).fill_null(True),
-    )
+    seen = extended(flows, kind=kinds).with_columns(**_OBSERVED, **ENDS).with_columns(**_JUDGED)
     flagged, watched, settled, internal, inbound, unanswered, rough = (
         seen[name].fill_null(False).to_numpy()
         for name in ("flagged", "watched", "settled", "internal", "inbound", "unanswered", "rough")

@@ -69,7 +69,7 @@ def claim(
         else:
             if turns[slot]:
                 matches = 0
-                for place in range(first, first + PROBES):
+                for place in _probed(first):
                     for nth in range(REMEMBERED):
                         matches += earlier[place, nth] == np.uint32(key)
                 returned[record] = matches > 0
@@ -115,15 +115,21 @@ def _first_place(key: np.uint64, start: int, size: int) -> int:
 
 
 @compiled
+def _probed(first: int) -> range:
+    """Unsigned, or each use as an index would check whether it counts from the end."""
+    return range(np.uint64(first), np.uint64(first + PROBES))
+
+
+@compiled
 def _place(
     stored: Keys, used: Integers, turns: Turns, first: int, size: int, key: np.uint64
 ) -> int:
     """The key's own slot, or an empty one, or the one whose protection ends first."""
     chosen, soonest = first, np.iinfo(np.int64).max
-    for slot in range(first, first + PROBES):
+    for slot in _probed(first):
         if turns[slot] == 0 or stored[slot] == key:
-            return slot
+            return int(np.int64(slot))
         ends = used[slot] + turns[slot] * size
         if ends < soonest:
-            chosen, soonest = slot, ends
+            chosen, soonest = int(np.int64(slot)), ends
     return chosen
