@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
@@ -18,6 +19,11 @@ def compiled(kernel: Kernel) -> Kernel:
     with suppress(RuntimeError):
         dispatcher.enable_caching()
     return cast(Kernel, dispatcher)
+
+
+def load_compiler() -> None:
+    """Do now what would hold up the first call of any kernel, even of one that was kept."""
+    cpu_target.target_context.refresh()
 
 
 @intrinsic

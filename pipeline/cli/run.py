@@ -47,7 +47,8 @@ def command(
     from pipeline.bus.operations.process import tune_process
 
     started = time.time()
-    tune_process()
+    roles = [each.value for each in Role if not role or each in role]
+    tune_process(frugal=len(roles) > 1)
 
     from pipeline.alerts.settings import AlertSettings
     from pipeline.bus.operations.logs import start_log
@@ -73,7 +74,6 @@ def command(
             refresh=refresh,
         )
         with connected(bus) as store:
-            roles = [each.value for each in Role if not role or each in role]
             serve(store, roles, settings, AlertSettings.load(), started)
     except RarepathError as error:
         if not bus.log_json:

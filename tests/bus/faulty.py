@@ -85,7 +85,7 @@ def tampered(arguments):
     parser.add_argument("--on")
     parser.add_argument("--set", action="append", default=[])
     options, others = parser.parse_known_args(arguments)
-    tune_process()
+    tune_process(frugal=sum(word.startswith("--role") for word in others) != 1)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as `main` would, but these options import numpy
     for change in options.set:
         name, value = change.split("=")

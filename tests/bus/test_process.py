@@ -7,7 +7,7 @@ import pytest
 SCRIPT = """
 import ctypes, threading
 from pipeline.bus.operations.process import tune_process
-tune_process()
+tune_process(frugal=True)
 import polars
 thread = threading.Thread(target=bytes, args=[10_000])
 thread.start()

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 
+import lz4.block
 import numpy as np
 import polars as pl
 
@@ -31,6 +32,7 @@ from pipeline.records import Names
 LOADED = struct.Struct("<q")
 # Names, if there are any, come first: a version that none has, then their size.
 NAMES_FOLLOW, NAMES = LOADED.pack(-1), struct.Struct("<8sI")
+COMPRESSED = LOADED.pack(-2)  # another version that none has: all that follows is an LZ4 block
 HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
 FEW = 4096  # records in a round; with fewer, a second block costs more than spare columns
 
@@ -54,7 +56,7 @@ class Entities:
         names = _framed(self.names.dump())
         if not self._updater.is_tracking():
             return names
-        return names + LOADED.pack(self._loaded) + self._updater.tracker().dump(self._shards)
+        return _packed(names, LOADED.pack(self._loaded), self._updater.tracker().dump(self._shards))
 
     def changes(self) -> bytes | None:
         names = _framed(self.names.changes())
@@ -62,7 +64,9 @@ class Entities:
             return names
         changes = self._updater.tracker().changes(self._shards)
         anew, self._begun_anew = self._begun_anew, False
-        return None if anew else names + (changes and LOADED.pack(self._loaded) + changes)
+        if anew:
+            return None
+        return _packed(names, LOADED.pack(self._loaded), changes) if changes else names
 
     def apply(self, data: bytes) -> None:
         names, data = unframed(data)
@@ -77,8 +81,16 @@ def _framed(names: bytes) -> bytes:
     return names and NAMES.pack(NAMES_FOLLOW, len(names)) + names
 
 
+def _packed(*parts: bytes) -> bytes:
+    """Redis spends more on each byte of a commit than it takes to halve them."""
+    packed: bytes = COMPRESSED + lz4.block.compress(b"".join(parts))
+    return packed
+
+
 def unframed(entry: bytes) -> tuple[bytes, bytes]:
     """The names in an entry of the journal, and the rest."""
+    if entry.startswith(COMPRESSED):
+        entry = lz4.block.decompress(entry[len(COMPRESSED) :])
     if not entry.startswith(NAMES_FOLLOW):
         return b"", entry
     end = NAMES.size + NAMES.unpack_from(entry)[1]

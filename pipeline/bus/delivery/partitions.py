@@ -18,7 +18,7 @@ from pipeline.bus.step import Agent, Batch, Message, Output, State
 
 LEAST_FETCH_WEIGHT = 100  # messages
 RECENT = 4.0  # seconds after its last block for which a backlog is taken to go on
-DUMP_BYTES = 4 << 20  # in one round, after which the other dumps wait
+DUMP_BYTES = 2 << 20  # in one round, after which the other dumps wait
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Generic, TypeVar
 
 from redis import RedisError
@@ -39,8 +39,8 @@ class FetchPolicy:
     period: float  # seconds from one live round to the next, since each has a fixed cost
 
 
-MESSAGES = FetchPolicy(12 << 20, len, 0.1)
-BLOCKS = FetchPolicy(3 << 20, size_in_memory, 0.05)
+MESSAGES = FetchPolicy(16 << 20, len, 0.1)
+BLOCKS = FetchPolicy(4 << 20, size_in_memory, 0.05)
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 # In seconds.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5  # for a first message
@@ -54,13 +54,19 @@ log = logging.getLogger(__name__)
 
 
 class Runner(ABC, Generic[Owned]):
-    """`steps` runs the agent's steps; with None, any free thread does."""
+    """`steps` runs the agent's steps; with None, any free thread does.
+
+    Its rounds take this `share` of the policy's size.
+    """
 
     policy: FetchPolicy
     partition_type: type[Owned]
 
-    def __init__(self, agent: Agent, store: Store, app: RoleApp, steps: Executor | None) -> None:
+    def __init__(
+        self, agent: Agent, store: Store, app: RoleApp, steps: Executor | None, share: float = 1.0
+    ) -> None:
         self.agent, self._store, self._app, self._steps = agent, store, app, steps
+        self._size = share * self.policy.size
         self.topic = topic_name(store.settings, agent.topic)
         self.committer = Committer(agent.topic, store, app)
         self.finished: dict[int, int] = {}  # offsets that are committed and sent
@@ -78,7 +84,7 @@ class Runner(ABC, Generic[Owned]):
             # A scorer has many partitions, but may get all its blocks on one.
             even = 1 / (fed if each.fed else len(owned))
             share = each.fetch_weight / busy if each.behind else even
-            wants[each.partition] = Want(each.position, int(share * policy.size) - each.size)
+            wants[each.partition] = Want(each.position, int(share * self._size) - each.size)
         idle = owned and not any(each.behind or each.is_holding() for each in owned)
         pause = 0.0 if busy else max(self._fetched + policy.period - time.monotonic(), 0)
         gather, age = 0.0, max((each.backlog_age() for each in owned), default=0.0)
@@ -213,9 +219,9 @@ class InputRunner(Runner[InputPartition]):
 
     policy, partition_type = MESSAGES, InputPartition
 
-    def __init__(self, agent: Agent, store: Store, app: RoleApp, steps: Executor | None) -> None:
-        super().__init__(agent, store, app, steps)
-        self._pacer = Pacer(store)
+    @cached_property
+    def _pacer(self) -> Pacer:
+        return Pacer(self._store)
 
     def _afterwards(self) -> Callable[[], None] | None:
         marks = [each.taken_until() for each in self._owned.values()]

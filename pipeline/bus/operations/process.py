@@ -6,16 +6,20 @@ import os
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
-def tune_process() -> None:
-    """Call this before importing numpy or Polars, whose threads would get heaps first."""
+def tune_process(*, frugal: bool) -> None:
+    """Call this before importing numpy or Polars, whose threads would get heaps first.
+
+    A `frugal` worker gives freed memory back at once, which costs a tenth of its speed. That suits
+    one with several roles, whose peaks would add up.
+    """
     # On a round's small frames, Polars's threads cost more than they gain.
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     # glibc gives each thread a heap of its own, and each keeps a round's worth of freed buffers.
     # So does Polars's allocator, jemalloc. Its one heap keeps freed pages for the next round.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:300,muzzy_decay_ms:0")
+    kept = f"dirty_decay_ms:{300 if frugal else 4000},muzzy_decay_ms:0"
+    os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:1,{kept}")
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_ARENA_MAX, 1)
-        # A round's buffers are used again. The larger ones of a model or a dump come seldom, and
-        # would leave holes in the heap that are never given back.
-        mallopt(M_MMAP_THRESHOLD, 768 << 10)
-        mallopt(M_TRIM_THRESHOLD, 16 << 20)
+        # The buffers of a model or a dump would leave holes in the heap that are never given back.
+        mallopt(M_MMAP_THRESHOLD, 768 << 10 if frugal else 6 << 20)
+        mallopt(M_TRIM_THRESHOLD, 16 << 20 if frugal else 64 << 20)

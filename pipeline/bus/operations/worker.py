@@ -23,11 +23,13 @@ from pipeline.bus.redis.connection import can_pass, failure
 from pipeline.bus.redis.store import Store
 from pipeline.bus.step import Agent
 from pipeline.bus.topics import INPUT, PUBLIC, ROLE_OF, topic_name
+from pipeline.compiled import load_compiler
 from pipeline.errors import RarepathError
 
 WATCH_SECONDS = 1.0
 STUCK_SECONDS = 60.0
 STOP_SECONDS = 8.0
+SHARED_ROUND = 0.6  # of a round's size, where other roles hold theirs in the same memory
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +60,7 @@ class Worker:
             written = (*self._store.layout.partitions, *PUBLIC)
             limits = message_limits(admin, (topic_name(self._store.settings, t) for t in written))
         self._limit = min(self._limit, min(limits.values()) - blocks.FRAMING)
+        load_compiler()
         gc.freeze()  # or a full collection would hold up a round
         asyncio.run(self._serve())
         if isinstance(self._error, RarepathError):
@@ -103,11 +106,12 @@ class Worker:
 
     def _build(self, role: str) -> RoleApp:
         app = RoleApp(self._store.settings, role, self._fail, self._limit)
+        share = 1.0 if all(ROLE_OF[agent.topic] == role for agent in self._agents) else SHARED_ROUND
         for agent in self._agents:
             if ROLE_OF[agent.topic] == role:
                 steps = self._sensitive_steps if agent.latency_sensitive else None
                 kind = InputRunner if agent.topic == INPUT else BlockRunner
-                runner = kind(agent, self._store, app, steps)
+                runner = kind(agent, self._store, app, steps, share)
                 app.add_reader(runner)
                 self._outages += (runner.committer.redis_outage, runner.committer.kafka_outage)
         return app
