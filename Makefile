@@ -50,4 +50,5 @@ pytest/%: .venv/installed-dev
 
 # All of them take about an hour. For one: make bench BENCHMARKS=bench_embedded
 bench: .venv/installed-dev
-	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m tests.benchmarks.$$name; done
+	rm -f .benchmarks.jsonl
+	set -e; for name in $(BENCHMARKS) targets; do $(BIN)/python -m tests.benchmarks.$$name; done

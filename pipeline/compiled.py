@@ -26,7 +26,7 @@ def load_compiler() -> None:
     cpu_target.target_context.refresh()
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def prefetch(_: Any, address: Any) -> Any:
     """In a kernel: have the processor load the memory at an address, without waiting for it."""
 

@@ -86,7 +86,8 @@ class Contexts:
         """
         firsts, run = runs(vectors)
         distinct = vectors if len(firsts) == len(vectors) else vectors[firsts]
-        return Location(*(found[run] for found in _locate(distinct, self._projection, support)))
+        rows, distances, isolations = _locate(distinct, self._projection, support)
+        return Location(rows[run], distances[run], isolations[run])
 
     @cached_property
     def _projection(self) -> tuple[NDArray[np.float32], ...]:

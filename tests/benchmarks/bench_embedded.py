@@ -17,6 +17,7 @@ from pipeline.detector.model_file import load_model
 from pipeline.detector.tracking.entities import identify
 from pipeline.records import Tally, read_files
 from pipeline.records.simulator import Office, conn_log, simulate
+from tests.benchmarks import targets
 
 RIVER_ROWS = 30_000
 REPEATS = 7  # the median counts, on both sides
@@ -50,6 +51,7 @@ def river(rows, trees):
 
 
 def compare(name, lines, learn, folder):
+    """Print a row for each forest, and return the ratio to River's default."""
     past, log, few, model = (Path(folder, name) for name in ("past", "log", "few", "model"))
     for path, part in ((past, lines[:learn]), (log, lines), (few, lines[:100])):
         path.write_text("".join(part))
@@ -69,6 +71,12 @@ def compare(name, lines, learn, folder):
             f"| {name} | {rate:,.0f} | {start:.1f} s | {forest}: {theirs:,.0f} "
             f"| {rate / theirs:.1f} | {len(lines) / whole / theirs:.1f} |"
         )
+    return rate / (len(rows) / forests[0])
+
+
+def compare_office(office, folder):
+    lines = "".join(conn_log(simulate(office))).splitlines(keepends=True)
+    return compare(f"Zeek log of {office.hosts:,} hosts", lines, len(lines) // 2, folder)
 
 
 def main():
@@ -79,10 +87,10 @@ def main():
         Path(os.environ["RAREPATH_DATA"], "kdd99/kddcup.data_10_percent.gz"), "rt"
     ) as kdd:
         rows = kdd.readlines()
-    office = "".join(conn_log(simulate(Office(hosts=200, days=14)))).splitlines(keepends=True)
     with tempfile.TemporaryDirectory() as folder:
         compare("KDD'99", rows, len(rows) // 4, folder)
-        compare("Simulated Zeek log", office, len(office) // 2, folder)
+        targets.EMBEDDED.record(compare_office(Office(hosts=200, days=14), folder))
+        compare_office(Office(hosts=2000, days=2), folder)
 
 
 if __name__ == "__main__":

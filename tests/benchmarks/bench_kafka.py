@@ -12,7 +12,7 @@ from kafka import KafkaConsumer, TopicPartition
 
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.topics import INPUT, topic_name
-from tests.benchmarks import kafka_rig
+from tests.benchmarks import kafka_rig, targets
 from tests.benchmarks.kafka_rig import cpu_seconds, fill, megabytes, start, warm
 from tests.bus.rig import Process, eventually
 
@@ -104,13 +104,18 @@ def main():
             each = ", ".join(f"{ours / theirs:.1f}" for theirs, (ours, _) in turns)
             ratio = f"{rates[name] / stock:.1f} times stock Faust's {stock:,.0f} ({each})"
             print(f"{name:<16} {rates[name]:>7,.0f} a second, {ratio}; {notes}", flush=True)
+            if name == BY_ROLE:
+                targets.KAFKA_RATE.record(rates[name] / stock)
         # At half of a layout's own rate, but with a worker a role at half of the best of any.
         for name, top in (rates | {BY_ROLE: max(rates.values())}).items():
             rate = int(top / 2)
             seconds = delays(rig, frame[:900_000], LAYOUTS[name], rate)
+            nearly_all = seconds.quantile(0.99, "higher")
+            if name == BY_ROLE:
+                targets.DELAY.record(nearly_all)
             print(
                 f"{name} at {rate:,} a second: {len(seconds)} alerts after a median of "
-                f"{seconds.median():.2f} s, 99% within {seconds.quantile(0.99, 'higher'):.2f} s, "
+                f"{seconds.median():.2f} s, 99% within {nearly_all:.2f} s, "
                 f"all within {seconds.max():.2f} s"
             )
 

@@ -3,9 +3,13 @@
 From the second million on, one flow in nine comes from an address that was never seen before.
 """
 
+import threading
+import time
+from contextlib import suppress
+
 import polars as pl
 
-from tests.benchmarks import kafka_rig
+from tests.benchmarks import kafka_rig, targets
 from tests.benchmarks.kafka_rig import fill, megabytes
 
 MILLION = 1_000_000
@@ -31,21 +35,49 @@ def millions():
             waiting = []
 
 
-def report(cluster, worker):
+class Meter(threading.Thread):
+    """Linux may drop the pages of idle libraries. Here they count as if it never did."""
+
+    def __init__(self, worker):
+        super().__init__(daemon=True)
+        self._worker, self._libraries, self._own_peak = worker, 0, 0
+
+    def run(self):
+        with suppress(OSError, StopIteration):  # the worker has ended
+            while True:
+                self.now()
+                time.sleep(0.02)
+
+    def now(self):
+        own = megabytes(self._worker.pid, "RssAnon")
+        self._libraries = max(self._libraries, megabytes(self._worker.pid, "RssFile"))
+        self._own_peak = max(self._own_peak, own)
+        return own + self._libraries
+
+    def peak(self):
+        return max(megabytes(self._worker.pid, "VmHWM"), self._own_peak + self._libraries)
+
+
+def report(cluster, meter):
     found = cluster.drained(900)
-    now, most = (megabytes(worker.pid, field) for field in ("VmRSS", "VmHWM"))
     redis = cluster.store.redis.info()["used_memory"] / 2**20
-    print(f"{found['scored']:>10,} {now:>10.0f} {most:>8.0f} {redis:>9.0f}", flush=True)
+    print(
+        f"{found['scored']:>10,} {meter.now():>10.0f} {meter.peak():>8.0f} {redis:>9.0f}"
+        f" {found['alerts']:>7,}",
+        flush=True,
+    )
 
 
 def main():
     with kafka_rig.rig() as rig, rig.cluster() as cluster:
-        worker = cluster.start(session=None)
-        print("   records  worker MB  at most  Redis MB")
+        meter = Meter(cluster.start(session=None))
+        meter.start()
+        print("   records  worker MB  at most  Redis MB  alerts")
         for frame in millions():  # made while the worker is busy with the last
-            report(cluster, worker)
+            report(cluster, meter)
             fill(cluster, frame, compression="lz4")
-        report(cluster, worker)
+        report(cluster, meter)
+        targets.WORKER_MEMORY.record(meter.peak())
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@ import tempfile
 from pathlib import Path
 
 from pipeline.records.simulator import Office, conn_log, simulate
+from tests.benchmarks.targets import TRAINING_2, TRAINING_7
 
-OFFICES = (Office(1000, 1), Office(1300, 7), Office(5000, 7))
+OFFICES = ((Office(1000, 1), None), (Office(1300, 7), TRAINING_2), (Office(5000, 7), TRAINING_7))
 RAREPATH = Path(sys.executable).with_name("rarepath")
 
 
@@ -44,7 +45,7 @@ def main():
         written(Office(10, 1), log)
         measured("train", log, "--model", model)  # compiles the kernels
         print("hosts  days    records  train s  train MB  hunt s  hunt MB  hunt/train")
-        for office in OFFICES:
+        for office, target in OFFICES:
             records = written(office, log)
             train, hunt = measured("train", log, "--model", model), measured("hunt", log)
             print(
@@ -52,6 +53,8 @@ def main():
                 f" {hunt[0]:7.0f} {hunt[1]:8.0f} {hunt[0] / train[0]:11.2f}",
                 flush=True,
             )
+            if target:
+                target.record(train[1])
 
 
 if __name__ == "__main__":

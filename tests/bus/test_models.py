@@ -82,6 +82,25 @@ def test_relations_are_written_and_indexed_only_when_they_change(store, trained)
     assert not bare.knows_relations
 
 
+@pytest.mark.parametrize("published", [True, False])
+def test_a_worker_takes_its_learners_relations_only_if_they_were_published(
+    store, trained, published
+):
+    shelf = Models(store)
+    first = shelf.load(trained)
+    own = replace(first.relations, table=first.relations.table[:5])
+    learned = replace(trained, model=replace(first, version=first.version + 1, relations=own))
+    output = Output()
+    output.values = publication(shelf.catalogue(), learned, 0)
+    shelf.offer(output.values[CATALOGUE], own)
+    if published:
+        commit(store, output)
+    else:
+        Models(store).load(trained)  # it comes first, and takes that version's number
+    assert shelf.live().version == learned.model.version
+    assert (shelf.live().relations is own) == published
+
+
 def test_the_slowest_scorer_that_has_work_holds_the_learner_back(store):
     def in_use(sent, scored):
         store.redis.hset(store.key(SENT), mapping=dict(enumerate(sent)))
