@@ -66,8 +66,8 @@ def test_a_rollback_drops_the_samples_that_wait(store, trained, office, monkeypa
     monkeypatch.setattr(learner, "SOONEST", 0)
     models, output = Models(store), Output()
     model = models.load(trained)
-    assigned = stamped(assign(model, office.attacked[:3000]), store.layout.epoch, model)
-    samples = update(model, Tracker(model), assigned, learning=True).samples
+    updated = update(model, Tracker(model), assign(model, office.attacked[:3000]), learning=True)
+    samples = stamped(updated.samples, store.layout.epoch, model)
     agent = LearnerAgent(store, models, DetectorSettings(refresh=1))
     state = agent.new_state(0)
     agent.step([Batch(0, state, time.time(), frames={"samples": [samples]})], Output())

@@ -10,6 +10,7 @@ import orjson
 import polars as pl
 import pytest
 
+from pipeline.alerts import storage
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.feedback import Feedback
 from pipeline.alerts.settings import AlertSettings
@@ -160,7 +161,7 @@ def test_memory_is_bounded_and_no_alert_is_left_open(model, flood, resting):
         alerts += alerter.tick(now + 9 * resting)
         sizes.append(len(alerter.dump()))
     assert sizes[-1] < 1.1 * sizes[1]
-    assert len(orjson.loads(alerter.dump())["runs"]) == 5 + 5
+    assert sum(len(stored.runs) for stored in storage.unpack(alerter.dump())) == 5 + 5
     assert told(latest(alerts + alerter.flush(60))) == [("close", 125)] * 48
 
 

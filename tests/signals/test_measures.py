@@ -9,8 +9,10 @@ import pytest
 from pipeline.detector.embedded import Detector
 from pipeline.hsmm import surprises
 from pipeline.records.simulator import Office
+from pipeline.signals.baselines import PerState, StateChange
 from pipeline.signals.order import order_surprise
 from pipeline.signals.rhythm import BEACON
+from pipeline.signals.unfamiliar import Unfamiliar
 from tests.flows import ORDINARY, flows
 from tests.office import run
 
@@ -124,3 +126,15 @@ def test_a_stray_timestamp_does_not_stop_an_entitys_clock(office_model, stray):
     times[5] = stray
     clocks = score(office_model, flows(20, ts=times))["clock"]
     np.testing.assert_array_equal(clocks[9:], times[9:] + 1)
+
+
+def test_a_new_state_finds_nothing_unfamiliar_and_hands_that_on_to_no_other():
+    trained = Unfamiliar(PerState(np.array([1.0, 0.5])))
+    founded = trained.remap_states(
+        StateChange(heirs=np.array([0, 1]), new=np.arange(4) >= 2, parents=np.array([0, 1]))
+    )
+    assert founded.ceilings.values.tolist() == [1.0, 0.5, math.inf, math.inf]
+    merged = founded.remap_states(
+        StateChange(heirs=np.array([0, 1, 0, 2]), new=np.zeros(3, bool), parents=np.empty(0, int))
+    )
+    assert merged.ceilings.values.tolist() == [1.0, 0.5, math.inf]

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 import polars as pl
@@ -65,6 +66,11 @@ class LearnerState:
             log.error("warm-up starts again: %s", error)
             self.clear()
             return len(records), None
+
+    def take_samples(self, since: int) -> Iterator[pl.DataFrame]:
+        """Hand over those of this version and later ones, and hold on to none."""
+        while self.samples:
+            yield self.samples.pop(0).filter(pl.col("version") >= since)
 
     def clear(self) -> None:
         self._cleared |= len(self.warm_up) > 0
@@ -185,8 +191,7 @@ class LearnerAgent:
         if catalogue.version - version_in_use(self._store) >= KEPT_VERSIONS // 2:
             return None
         # What was sampled under a model that has since been replaced goes with it.
-        samples = [part.filter(pl.col("version") >= catalogue.loaded) for part in state.samples]
-        state.samples = []
+        samples = state.take_samples(since=catalogue.loaded)
         model = state.learner.learn(take_transitions(self._store, output), samples)
         output.set(COUNTED, b"%d" % counted)
         # A flag holds for as long as the workers are given it, and does not enter the model.

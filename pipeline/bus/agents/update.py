@@ -2,12 +2,12 @@
 
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, count
 
-import lz4.block
 import numpy as np
 import polars as pl
+from lz4.frame import LZ4FrameCompressor, decompress
 
 from pipeline.arrays import Integers
 from pipeline.bus.agents import block_types
@@ -32,7 +32,7 @@ from pipeline.records import Names
 LOADED = struct.Struct("<q")
 # Names, if there are any, come first: a version that none has, then their size.
 NAMES_FOLLOW, NAMES = LOADED.pack(-1), struct.Struct("<8sI")
-COMPRESSED = LOADED.pack(-2)  # another version that none has: all that follows is an LZ4 block
+COMPRESSED = LOADED.pack(-2)  # another version that none has: all that follows is an LZ4 frame
 HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
 FEW = 4096  # records in a round; with fewer, a second block costs more than spare columns
 
@@ -56,7 +56,7 @@ class Entities:
         names = _framed(self.names.dump())
         if not self._updater.is_tracking():
             return names
-        return _packed(names, LOADED.pack(self._loaded), self._updater.tracker().dump(self._shards))
+        return self._packed(names, self._updater.tracker().dump_in_parts(self._shards))
 
     def changes(self) -> bytes | None:
         names = _framed(self.names.changes())
@@ -66,7 +66,7 @@ class Entities:
         anew, self._begun_anew = self._begun_anew, False
         if anew:
             return None
-        return _packed(names, LOADED.pack(self._loaded), changes) if changes else names
+        return self._packed(names, [changes]) if changes else names
 
     def apply(self, data: bytes) -> None:
         names, data = unframed(data)
@@ -76,21 +76,20 @@ class Entities:
             [self._loaded] = LOADED.unpack_from(data)
             self._updater.tracker().apply(data[LOADED.size :])
 
+    def _packed(self, names: bytes, tables: Iterable[bytes]) -> bytes:
+        """Redis spends more on each byte of a commit than it takes to halve them."""
+        frame, parts = LZ4FrameCompressor(), chain([names, LOADED.pack(self._loaded)], tables)
+        return b"".join([COMPRESSED, frame.begin(), *map(frame.compress, parts), frame.flush()])
+
 
 def _framed(names: bytes) -> bytes:
     return names and NAMES.pack(NAMES_FOLLOW, len(names)) + names
 
 
-def _packed(*parts: bytes) -> bytes:
-    """Redis spends more on each byte of a commit than it takes to halve them."""
-    packed: bytes = COMPRESSED + lz4.block.compress(b"".join(parts))
-    return packed
-
-
 def unframed(entry: bytes) -> tuple[bytes, bytes]:
     """The names in an entry of the journal, and the rest."""
     if entry.startswith(COMPRESSED):
-        entry = lz4.block.decompress(entry[len(COMPRESSED) :])
+        entry = decompress(entry[len(COMPRESSED) :])
     if not entry.startswith(NAMES_FOLLOW):
         return b"", entry
     end = NAMES.size + NAMES.unpack_from(entry)[1]

@@ -16,7 +16,7 @@ def tune_process(*, frugal: bool) -> None:
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
     # glibc gives each thread a heap of its own, and each keeps a round's worth of freed buffers.
     # So does Polars's allocator, jemalloc. Its one heap keeps freed pages for the next round.
-    kept = f"dirty_decay_ms:{300 if frugal else 4000},muzzy_decay_ms:0"
+    kept = f"dirty_decay_ms:{150 if frugal else 4000},muzzy_decay_ms:0"
     os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:1,{kept}")
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_ARENA_MAX, 1)

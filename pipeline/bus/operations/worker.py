@@ -29,7 +29,7 @@ from pipeline.errors import RarepathError
 WATCH_SECONDS = 1.0
 STUCK_SECONDS = 60.0
 STOP_SECONDS = 8.0
-SHARED_ROUND = 0.6  # of a round's size, where other roles hold theirs in the same memory
+SHARED_ROUND = 0.45  # of a round's size, where other roles hold theirs in the same memory
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """The learner, the only writer of the model. It is fed samples, and may lose some."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -42,28 +42,34 @@ class Learner:
     def checkpoint(self) -> Checkpoint:
         return Checkpoint(self.model, copy.deepcopy(self._pcstream), self._notes)
 
-    def learn(self, transitions: TransitionCounts, samples: Sequence[pl.DataFrame]) -> Model:
+    def learn(self, transitions: TransitionCounts, samples: Iterable[pl.DataFrame]) -> Model:
         """Make the next version from what `update` has counted and sampled since the last."""
         old = self.model
-        model = replace(old, version=old.version + 1)
-        if samples := [part for part in samples if len(part)]:
-            sampled = pl.concat(samples, how="diagonal_relaxed")
-            # Which high scores are sampled depends on how batches were cut, but not their peaks.
-            lessons = sampled.filter("learn")
-            high = sampled.filter(pl.col("peak") > 0, pl.col("cause").is_not_null())
-            peaks = _peaks(high.select("key", "cause", spells(), "peak"))
-            clocks = sampled["clock"].filter(sampled["learn"] | sampled["contact"])
-            model = replace(model, age=old.age + self._elapsed(clocks.to_numpy()))
-            model = self._with_contexts(model, lessons)
-            model = replace(
-                model,
-                durations=self._durations(model, lessons),
-                calibration=self._calibration(model, peaks),
-                relations=self._relations(model, sampled),
-            )
+        model, contacts = self._with_samples(replace(old, version=old.version + 1), samples)
+        if contacts is not None:  # last, since merging takes much memory and the samples are gone
+            model = replace(model, relations=self._relations(model, contacts))
         fading = 0.5 ** ((model.age - old.age) / DAY / model.settings.half_life_days)
         self.model = replace(model, counts=_current(model, old.counts.scaled(fading) + transitions))
         return self.model
+
+    def _with_samples(
+        self, model: Model, samples: Iterable[pl.DataFrame]
+    ) -> tuple[Model, pl.DataFrame | None]:
+        """The model as they leave it, and the contacts among them."""
+        if not (parts := [part for part in samples if len(part)]):
+            return model, None
+        sampled = pl.concat(parts, how="diagonal_relaxed")
+        # Which high scores are sampled depends on how batches were cut, but not their peaks.
+        lessons = sampled.filter("learn")
+        high = sampled.filter(pl.col("peak") > 0, pl.col("cause").is_not_null())
+        peaks = _peaks(high.select("key", "cause", spells(), "peak"))
+        clocks = sampled["clock"].filter(sampled["learn"] | sampled["contact"])
+        model = replace(model, age=model.age + self._elapsed(clocks.to_numpy()))
+        model = self._with_contexts(model, lessons)
+        durations, calibration = self._durations(model, lessons), self._calibration(model, peaks)
+        contacted = sampled.filter("contact")
+        contacts = contacts_of(contacted)[CONTACT.names()] if len(contacted) else None
+        return replace(model, durations=durations, calibration=calibration), contacts
 
     def _elapsed(self, clocks: Floats) -> float:
         """The event time that has passed. Stray timestamps, late or early, do not move it."""
@@ -117,12 +123,9 @@ class Learner:
         )
         return fit_durations(runs, model.contexts.ids, model.version)
 
-    def _relations(self, model: Model, sampled: pl.DataFrame) -> Relations:
+    def _relations(self, model: Model, fresh: pl.DataFrame) -> Relations:
         """Contacts wait for some hours, since every worker must index a changed memory anew."""
         notes = self._notes
-        if not sampled["contact"].any():
-            return model.relations
-        fresh = contacts_of(sampled.filter("contact"))[CONTACT.names()]
         contacts = _append(notes.contacts, fresh)
         gathering = not self.model.knows_relations
         due = model.age - notes.relations_age >= RELATIONS_SECONDS or len(contacts) > MAX_CONTACTS

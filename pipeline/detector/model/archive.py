@@ -29,7 +29,7 @@ _DAMAGE = (
 def pack(content: object, *, quick: bool = False) -> bytes:
     """`quick` suits large frames that are soon replaced: it takes more room, and far less time."""
     arrays: dict[str, Any] = {}
-    squeeze: Literal["lz4", "uncompressed"] = "lz4" if quick else "uncompressed"
+    squeeze: Literal["lz4", "zstd"] = "lz4" if quick else "zstd"
 
     def plain(value: Any) -> Any:
         if isinstance(value, BaseModel):

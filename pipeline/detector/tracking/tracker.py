@@ -1,7 +1,7 @@
 """Everything that `update` remembers about entities, in the tables that signals declare."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import polars as pl
@@ -138,7 +138,11 @@ class Tracker:
         )
 
     def dump(self, shards: Sequence[int] = ALL_SHARDS) -> bytes:
-        return b"".join([_HEADER, *(table.dump(shards) for table in self._tables.values())])
+        return b"".join(self.dump_in_parts(shards))
+
+    def dump_in_parts(self, shards: Sequence[int]) -> Iterator[bytes]:
+        yield _HEADER
+        yield from (table.dump([shard]) for table in self._tables.values() for shard in shards)
 
     def changes(self, shards: Sequence[int] = ALL_SHARDS) -> bytes:
         """What has changed in these shards since the last call; empty if nothing has."""
