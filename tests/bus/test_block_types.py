@@ -56,8 +56,9 @@ def test_a_block_of_any_release_is_read_with_todays_columns(store, sent):
 
     for name in ("trajectories", "suspects", "flagged"):
         lacking(name, evidence_dwell=0)
-    for name in ("warm_up", "states", "samples", "suspects", "flagged"):
+    for name in ("warm_up", "states", "suspects", "flagged"):
         lacking(name, id=None)
+    lacking("samples", domain=None, contact=False)
     lacking("samples", peak=0)
     # What `assign` derives is worked out anew.
     same(read("states", sent["states"].drop("peer", "distance")), sent["states"])
