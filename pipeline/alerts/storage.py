@@ -53,13 +53,13 @@ def pack(runs: Iterable[Run | PackedRun], forgotten: list[str], memories: Memori
 
 
 def unpack(packed: bytes) -> Iterator[Stored]:
-    """Format 1 is one document, not compressed."""
+    """The documents of a dump or of changes. Format 1 has a single one, not compressed."""
     return map(_document, [packed] if packed.startswith(b"{") else gzip.open(io.BytesIO(packed)))
 
 
 def _line(**content: Any) -> bytes:
-    text = orjson.dumps({"format": FORMAT, **content}, tuple, orjson.OPT_APPEND_NEWLINE)
-    return gzip.compress(text, compresslevel=1, mtime=0)
+    text = orjson.dumps({"format": FORMAT, **content}, default=tuple)
+    return gzip.compress(text + b"\n", compresslevel=1, mtime=0)
 
 
 def _document(text: bytes) -> Stored:

@@ -77,6 +77,7 @@ class Objects:
         self._root = _Shape({}, [("", _RECORD)], [], _RECORD + 1, "")
         self._cells: dict[Format, list[Any]] = defaultdict(list)  # row after row
         self._flat: dict[Keys, FlatRecords] = {}
+        self._place = 0  # of the last record
         self._present: dict[Format, set[str]] = defaultdict(set)
         self._skipped: dict[str, list[int]] = defaultdict(list)  # places
         self._rows: list[tuple[int, str]] = []  # found as text inside records
@@ -90,7 +91,9 @@ class Objects:
 
     def add(self, place: int, record: Any) -> None:
         keys = tuple(record) if type(record) is dict else None
-        if flat := self._flat.get(keys):
+        # Places alone put flat records back in order, so only the first of each may be one.
+        first, self._place = place != self._place, place
+        if first and (flat := self._flat.get(keys)):
             flat.places.append(place)
             flat.values += record.values()
             return
@@ -99,11 +102,10 @@ class Objects:
             self._unwrap(place, record, "")
             return
         shape.sink += shape.pick(row)
-        if keys and shape.match and shape is self._root.next[keys]:  # it had nothing to open
-            fields = {
-                field: keys.index(shape.taken[shape.names[source] - _RECORD - 1])
-                for field, source in shape.match.sources.items()
-            }
+        is_flat = shape is self._root.next[keys]  # it had nothing more to open
+        if keys and is_flat and shape.match and keys not in self._flat:
+            index = {plain(key): keys.index(key) for key in shape.taken}
+            fields = {field: index[source] for field, source in shape.match.sources.items()}
             self._flat[keys] = FlatRecords(shape.match.format, len(keys), fields)
 
     def add_texts(self, places: Iterable[int], texts: Iterable[str | None]) -> None:
@@ -125,8 +127,8 @@ class Objects:
                 continue
             width = 1 + len(format.dtypes)
             fields = {name: index for index, name in enumerate(format.dtypes, 1)}
-            parts = [FlatRecords(format, width, fields, cells[::width], cells)]
-            parts += (flat for flat in self._flat.values() if flat.format is format)
+            parts = [flat for flat in self._flat.values() if flat.format is format]
+            parts.append(FlatRecords(format, width, fields, cells[::width], cells))
             convert(format, as_frame(parts, self._present[format]), self._out)
 
     def _flatten(self, place: int, record: Any) -> tuple[_Shape, tuple[Any, ...]]:

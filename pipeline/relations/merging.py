@@ -17,14 +17,15 @@ MAX_RELATIONS = 125_000
 CLIENTS_OF_A_SERVICE = 48
 # A relation is as worth keeping as its connections, with these amounts counting for one more.
 WORTH_A_CONNECTION = {"uploaded": 1e5, "lasted": 60.0}
+WELL_USED = 8  # connections, counted so
 
 _INSIDE = pl.col("direction") == "internal"
 _USE = pl.col("connections") + sum(pl.col(n) / one for n, one in WORTH_A_CONNECTION.items())
 # Each term outweighs all that follow it. So one-off visits give way first, the oldest before the
-# others. Inside, only those to a `shared` service do: any other shows that a hop is not new.
+# others.
 _WORTH = (
     (pl.col("excused") > 0) * 2.0**42
-    + (_INSIDE & pl.col("answered") & ~pl.col("shared")) * 2.0**41
+    + (pl.col("favoured") & pl.col("answered")) * 2.0**41
     + (~pl.col("named")) * 2.0**40
     + _USE.log(2).floor().clip(0).cast(pl.Float64) * 2.0**33
     + pl.col("last")
@@ -55,7 +56,7 @@ def summed(contacts: pl.DataFrame, *, adding: bool = False) -> pl.DataFrame:
 def with_contacts(
     known: KeyedRows, contacts: pl.DataFrame, *, baseline: bool, named: bool, used_since: float
 ) -> KeyedRows:
-    """Those of the `baseline` vouch for themselves. Relations not used since then are dropped."""
+    """Those of the `baseline` vouch for themselves. What was last used before `used_since` goes."""
     if contacts.is_empty():
         return known
     changed, touched = _touched(known, _one_for_each(contacts), baseline, named)
@@ -66,9 +67,9 @@ def with_contacts(
 
 
 def _one_for_each(contacts: pl.DataFrame) -> KeyedRows:
-    """In the order of their keys, since that of groups is arbitrary."""
+    """One for each key, and in their order, since that of groups is arbitrary."""
     sums = KeyedRows.of(summed(contacts.with_columns(address=pl.lit(None, pl.String))))
-    return sums.at(np.argsort(sums.relation_keys()))
+    return sums.at(np.unique(sums.relation_keys(), return_index=True)[1])
 
 
 def _touched(
@@ -76,9 +77,9 @@ def _touched(
 ) -> tuple[KeyedRows, Integers]:
     """The contacts' relations as they stand now, and the places of those that were known."""
     places = Lookup(contacts.relation_keys()).find(known.relation_keys())
-    touched, earlier = np.flatnonzero(places >= 0), np.full(len(contacts.rows), np.nan)
-    earlier[places[touched]] = touched
-    before = without(known.rows, *IDENTITY)[pl.Series(earlier, nan_to_null=True).cast(pl.UInt32)]
+    touched = np.flatnonzero(places >= 0)
+    earlier = pl.repeat(None, len(contacts.rows), dtype=pl.UInt32, eager=True)
+    before = without(known.rows, *IDENTITY)[earlier.scatter(places[touched], touched)]
     changed = _changed(before, contacts.rows, baseline, named)[known.rows.columns]
     return replace(contacts, rows=changed), touched
 
@@ -124,21 +125,23 @@ def _bounded(table: KeyedRows, kept: Flags) -> Flags:
     inside = table.rows.select(_INSIDE).to_series().to_numpy()
     services = Lookup(table.service_keys())
     shared = services.count(kept) > CLIENTS_OF_A_SERVICE
-    facts = extended(table.rows, shared=shared[services.places])
     full = shared & services.any(kept & ~inside)
-    rows, worth = _worth(facts, kept & full[services.places])
+    rows, worth = _worth(table.rows, kept & full[services.places], favoured=inside)
     rows = rows[np.lexsort((-worth, services.places[rows]))]
     service = services.places[rows]
     beyond = rows[np.arange(len(rows)) - np.searchsorted(service, service) >= CLIENTS_OF_A_SERVICE]
     kept = kept.copy()
     kept[beyond] = inside[beyond]
     if (excess := int(kept.sum()) - MAX_RELATIONS) > 0:
-        rows, worth = _worth(facts, kept)
+        # A relation with a rare service inside shows that a hop is not new, however little used.
+        rare = inside & ~shared[services.places]
+        well_used = table.rows.select(_USE >= WELL_USED).to_series().to_numpy()
+        rows, worth = _worth(table.rows, kept, favoured=rare | well_used)
         kept[rows[np.argpartition(worth, excess - 1)[:excess]]] = False
     return kept
 
 
-def _worth(table: pl.DataFrame, marked: Flags) -> tuple[Integers, Floats]:
+def _worth(table: pl.DataFrame, marked: Flags, favoured: Flags) -> tuple[Integers, Floats]:
     """The places of the marked rows, and how much each is worth keeping."""
-    rivals = table[[*set(_WORTH.meta.root_names())]].filter(marked)
+    rivals = extended(table, favoured=favoured)[[*set(_WORTH.meta.root_names())]].filter(marked)
     return np.flatnonzero(marked), rivals.select(_WORTH).to_series().to_numpy()

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import polars as pl
 import pytest
 
+from pipeline.alerts.settings import AlertSettings
 from pipeline.bus.delivery import blocks
 from pipeline.bus.delivery.merging import LIVE_PATIENCE, PATIENCE, Holdback, message_times
 from pipeline.bus.delivery.partitions import (
@@ -16,6 +17,8 @@ from pipeline.bus.delivery.partitions import (
 from pipeline.bus.kafka.fetches import Fetched
 from pipeline.bus.redis.store import Claim, Progress
 from pipeline.bus.step import MESSAGE_TIME, Agent, Output
+from pipeline.detector.alerting import Alerter
+from pipeline.errors import RarepathError
 
 NOW = 1e9
 
@@ -101,6 +104,11 @@ def test_a_journal_is_compacted_once_it_outweighs_its_dump():
     journal = Journal("key", state, [b"d" * 25, b"c" * 10])
     written = [[write.argument for write in journal.writes()] for _ in range(4)]
     assert written == [[b"c" * 10], [None, b"d" * 25], [b"c" * 10], [b"c" * 10]]
+
+
+def test_a_damaged_journal_is_named():
+    with pytest.raises(RarepathError, match="state:flagged:0 in Redis is damaged"):
+        Journal("state:flagged:0", Alerter(AlertSettings()), [Alerter(AlertSettings()).dump()[:-9]])
 
 
 def test_large_dumps_take_turns():

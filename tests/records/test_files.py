@@ -6,6 +6,7 @@ import os
 import threading
 import zlib
 
+import polars as pl
 import pytest
 
 from pipeline.errors import RarepathError
@@ -168,3 +169,14 @@ def test_a_pipe_yields_what_has_arrived_while_it_is_still_open(compressed):
     os.close(sink)
     os.close(source)
     assert in_time == [1]
+
+
+@pytest.mark.parametrize("in_a_line", [1, 3, 12])
+def test_records_with_different_keys_keep_their_order(in_a_line, tmp_path):
+    common = {"ts": 1.7e9, "id.orig_h": "10.0.0.1", "id.resp_h": "10.0.0.2", "conn_state": "SF"}
+    more = ({}, {"service": "dns"}, {"duration": 1.5, "service": "ssl"}, {"service": "dns"})
+    records = [more[n % 4] | common | {"uid": f"u{n}"} for n in range(12)]
+    lines = (",".join(map(json.dumps, records[n : n + in_a_line])) for n in range(0, 12, in_a_line))
+    (log := tmp_path / "conn.json").write_text("[" + ",\n".join(lines) + "]")
+    found = pl.concat(read_files(log))[["id", "service", "duration"]].rows()
+    assert found == [(r["uid"], r.get("service"), r.get("duration")) for r in records]

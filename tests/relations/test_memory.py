@@ -175,6 +175,24 @@ def test_passing_hosts_inside_push_out_no_relation_that_is_used_or_rare(monkeypa
     assert not asked(relations, server="10.0.0.9").new[0]
 
 
+def test_a_sweep_inside_pushes_out_no_relation_that_is_used_much(monkeypatch):
+    monkeypatch.setattr(merging, "MAX_RELATIONS", 100)
+    inside = {"direction": "internal"}
+    shared = contacts(60, client=hosts(60), server="10.0.0.53", connections=5000, **inside)
+    swept = contacts(100, at=NOW + DAY, server=hosts(100, "10.7.0"), **inside)
+    relations = later(baseline(shared, contacts(connections=50)), swept)
+    assert (relations.table["server"] == "10.0.0.53").sum() == 60
+    assert not asked(relations).new[0]
+
+
+def test_two_spellings_of_no_protocol_leave_other_relations_their_own_history():
+    known = contacts(8, client=hosts(8), connections=range(1, 9))
+    odd = [contacts(port=port, proto=proto) for port in range(20) for proto in (None, "")]
+    relations = later(baseline(known), pl.concat([*odd, contacts(8, client=hosts(8))]))
+    found = relations.table.filter(proto="tcp").sort("client")
+    assert found["connections"].to_list() == known["connections"].to_list()
+
+
 def test_the_visitors_of_a_public_server_take_few_rows():
     visitors = contacts(250, client=hosts(250, "198.18.0"), server=CLIENT, direction="inbound")
     assert len(baseline(visitors).table) == merging.CLIENTS_OF_A_SERVICE

@@ -32,7 +32,7 @@ from pipeline.records import Names
 LOADED = struct.Struct("<q")
 # Names, if there are any, come first: a version that none has, then their size.
 NAMES_FOLLOW, NAMES = LOADED.pack(-1), struct.Struct("<8sI")
-COMPRESSED = LOADED.pack(-2)  # another version that none has: all that follows is an LZ4 frame
+COMPRESSED = LOADED.pack(-2)  # in place of a version: all that follows is an LZ4 frame
 HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
 FEW = 4096  # records in a round; with fewer, a second block costs more than spare columns
 
@@ -77,7 +77,7 @@ class Entities:
             self._updater.tracker().apply(data[LOADED.size :])
 
     def _packed(self, names: bytes, tables: Iterable[bytes]) -> bytes:
-        """Redis spends more on each byte of a commit than it takes to halve them."""
+        """A compressed entry. Halving its bytes costs less than Redis would spend on them."""
         frame, parts = LZ4FrameCompressor(), chain([names, LOADED.pack(self._loaded)], tables)
         return b"".join([COMPRESSED, frame.begin(), *map(frame.compress, parts), frame.flush()])
 

@@ -9,12 +9,14 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+from redis import RedisError
 
 from pipeline.bus.delivery import blocks
 from pipeline.bus.delivery.merging import LIVE, PATIENCE, Holdback, message_times
 from pipeline.bus.kafka.fetches import MESSAGE_OVERHEAD, Fetched
 from pipeline.bus.redis.store import Claim, Progress, Write
 from pipeline.bus.step import Agent, Batch, Message, Output, State
+from pipeline.errors import RarepathError
 
 LEAST_FETCH_WEIGHT = 100  # messages
 RECENT = 4.0  # seconds after its last block for which a backlog is taken to go on
@@ -28,8 +30,16 @@ class Journal:
 
     def __init__(self, key: str, state: State, entries: list[bytes]) -> None:
         self._key, self._state = key, state
-        for entry in entries:
-            state.apply(entry)
+        try:
+            for entry in entries:
+                state.apply(entry)
+        except (RarepathError, RedisError, MemoryError):
+            raise
+        except Exception as error:  # each decoder has errors of its own
+            raise RarepathError(
+                f"the namespace's key {key} in Redis is damaged ({error!r:.200}). Put it back, or "
+                "delete it to go on without what it held"
+            ) from error
         self.room = len(entries[0]) - sum(map(len, entries[1:])) if entries else 0
 
     def writes(self, may_dump: bool = True) -> list[Write]:

@@ -56,7 +56,7 @@ log = logging.getLogger(__name__)
 class Runner(ABC, Generic[Owned]):
     """`steps` runs the agent's steps; with None, any free thread does.
 
-    Its rounds take this `share` of the policy's size.
+    `share` scales the size of its rounds.
     """
 
     policy: FetchPolicy
@@ -72,7 +72,7 @@ class Runner(ABC, Generic[Owned]):
         self.finished: dict[int, int] = {}  # offsets that are committed and sent
         self._owned: dict[int, Owned] = {}
         self._committing: asyncio.Task[None] | None = None
-        self._in_redis = asyncio.Event()  # or that commit has failed
+        self._in_redis = asyncio.Event()  # set once that commit is stored, or has failed
         self._ticked = self._checked = self._fetched = time.monotonic()
 
     def request(self) -> Request:
@@ -114,9 +114,11 @@ class Runner(ABC, Generic[Owned]):
             await self.committer.wait_out(error)
 
     async def finish(self) -> None:
-        """Wait for the commit that is under way. If it fails, the next round will say so."""
-        if self._committing:
-            await asyncio.wait([self._committing])
+        """Wait for the commit that is under way. The next round, if any, acts on a failure."""
+        if committing := self._committing:
+            await asyncio.wait([committing])
+            if not committing.cancelled() and (error := committing.exception()):
+                log.warning("%s: the last round is left to be done again: %r", self.topic, error)
 
     @abstractmethod
     def _take(self, now: float) -> tuple[list[Batch], float | None]:
@@ -161,9 +163,6 @@ class Runner(ABC, Generic[Owned]):
         try:
             if commit:
                 await self.committer.store(commit)
-            if time.monotonic() - self._checked > CHECK_SECONDS:
-                await self.committer.stored(self._store.check, claims.values())
-                self._checked = time.monotonic()
         finally:
             self._in_redis.set()
         if commit:
@@ -171,6 +170,9 @@ class Runner(ABC, Generic[Owned]):
             self.finished |= {p: claim.progress.offset for p, claim in claims.items()}
         if afterwards:
             await self.committer.stored(afterwards)
+        if time.monotonic() - self._checked > CHECK_SECONDS:
+            await self.committer.stored(self._store.check, claims.values())
+            self._checked = time.monotonic()
 
     async def _end_commit(self) -> None:
         committing, self._committing = self._committing, None

@@ -205,7 +205,7 @@ class Models:
         if (catalogue := Catalogue.parse(listed)) is None or catalogue.relations is None:
             return None
         if catalogue.relations not in self._relations:
-            self._relations, self._cache = {}, {}  # they would keep the old ones in memory
+            self._relations, self._cache = {}, {}  # or the old relations would stay in memory
             offered, self._offered = self._offered, {}
             self._relations[catalogue.relations] = offered.get(listed) or self._unpack(
                 Relations, RELATIONS, self._store.get(RELATIONS)
