@@ -1,4 +1,5 @@
 import zipfile
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -75,6 +76,20 @@ def test_the_blocks_of_format_1_get_their_types():
         topics = ("states", "samples", "trajectories", "flagged")
         types = [blocks.decode(t, sample.read(f"block/{t}/0"))[0].type for t in topics]
     assert types == ["states", "samples", "suspects", "flagged"]
+
+
+def test_late_records_do_not_overtake_others_in_the_grouper(store, sent):
+    def push(_model, rows, _now, backlog=False):
+        pushed.extend((number, backlog) for number in rows["number"])
+        return []
+
+    pushed, alerter = [], SimpleNamespace(push=push, tick=lambda _: [])
+    frame = sent["flagged"][:4].with_columns(
+        number=pl.row_index(), backlog=pl.Series([False, True, False, False])
+    )
+    batch = Batch(0, alerter, 0, frames={"flagged": [frame]})
+    GrouperAgent(store, Models(store)).step([batch], Output())
+    assert pushed == [(0, True), (1, True), (2, False), (3, False)]
 
 
 def test_the_grouper_gets_what_is_flagged_or_watched_and_can_tell_it(store, sent):

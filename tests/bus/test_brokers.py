@@ -5,7 +5,9 @@ import time
 
 import pytest
 
+from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.kafka.metadata import leaders, patiently
+from pipeline.bus.operations.namespace import lag
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.settings import DetectorSettings
 from tests.alerts.listeners import posted, web_server
@@ -94,6 +96,8 @@ def test_a_partition_with_no_leader_shows_in_health_and_status(cluster, brokers,
         eventually(lambda: f"partition 0 of {topic} has no leader" in get(port, "/healthz")[1])
         assert get(port, "/healthz")[0] == 503
         assert f"{topic} has no leader for 1 of" in cluster.call("status").stdout
+        came_meanwhile = cluster.enter_context(kafka_client(cluster.settings))
     finally:
         bring_back(cluster, victim)
     eventually(lambda: get(port, "/healthz")[0] == 200)
+    assert lag(came_meanwhile, cluster.store)[INPUT] == 0

@@ -1,5 +1,6 @@
 """The agent on the flagged topic: one for all hosts, which turns their records into alerts."""
 
+import numpy as np
 import orjson
 
 from pipeline.bus.agents.columns import by_version, named_versions
@@ -32,10 +33,10 @@ class GrouperAgent:
                 versions = named_versions(told, self._store.layout.epoch)
                 for model, rows in by_version(told, versions, self._models, output):
                     late = rows["backlog"] | (rows[MESSAGE_TIME] < batch.now - BACKLOG_SECONDS)
-                    for backlog, which in ((True, late), (False, ~late)):
-                        if which.any():
-                            alike = rows if which.all() else rows.filter(which)
-                            alerts += alerter.push(model, alike, batch.now, backlog)
+                    # Their order decides the ids, and all before a late record have waited too.
+                    cut = int(np.flatnonzero(late).max(initial=-1)) + 1
+                    alerts += alerter.push(model, rows[:cut], batch.now, backlog=True)
+                    alerts += alerter.push(model, rows[cut:], batch.now)
             alerts += alerter.tick(batch.now)
             if opened := sum(alert["rarepath"]["status"] == "open" for alert in alerts):
                 self._count(opened, batch.now, output)

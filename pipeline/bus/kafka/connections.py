@@ -13,6 +13,7 @@ from pipeline.bus.kafka.tokens import AsyncTokens, Tokens
 from pipeline.bus.settings import BusSettings
 from pipeline.errors import RarepathError
 
+BROKER_LIST_SECONDS = 5  # between requests for it; a broker that was away is missing until then
 CONNECT_SECONDS = 5
 
 
@@ -65,6 +66,8 @@ def kafka_options(settings: BusSettings, *, asynchronous: bool = False) -> dict[
 def kafka_client(settings: BusSettings, kind: Any = KafkaAdminClient, **more: Any) -> Iterator[Any]:
     """Open one of kafka-python's clients. Its errors within the block become one line too."""
     options = kafka_options(settings) | {"bootstrap_timeout_ms": CONNECT_SECONDS * 1000} | more
+    if kind is KafkaAdminClient:
+        options["metadata_max_age_ms"] = BROKER_LIST_SECONDS * 1000
     if isinstance(tokens := options.get("sasl_oauth_token_provider"), Tokens):
         tokens.token()  # the client would report a failure as a broker that does not answer
     try:

@@ -6,7 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from kafka.admin import ConfigResource
-from kafka.errors import KafkaError, TopicAuthorizationFailedError, UnknownTopicOrPartitionError
+from kafka.errors import (
+    KafkaError,
+    TopicAuthorizationFailedError,
+    UnknownBrokerIdError,
+    UnknownTopicOrPartitionError,
+)
 
 from pipeline.bus.kafka.connections import denied
 from pipeline.bus.settings import BusSettings
@@ -26,7 +31,9 @@ def patiently(call: Callable[..., T], *arguments: Any, **options: Any) -> T:
         try:
             return call(*arguments, **options)
         except KafkaError as error:
-            if not error.retriable or time.monotonic() > deadline:
+            # A broker that has come back is unknown until the client next asks for them all.
+            can_pass = error.retriable or isinstance(error, UnknownBrokerIdError)
+            if not can_pass or time.monotonic() > deadline:
                 raise
         time.sleep(0.2)
 
