@@ -71,6 +71,6 @@ def _context(model: Model) -> Context:
     return Context(
         ModelInfo(model.version, model.sensor, bool(model.young), float(model.threshold)),
         partial(explain, model),
-        quorums(model.relations.index.active_hosts, fan_out.inbound_ceiling),
+        quorums(model.relations.active_hosts, fan_out.inbound_ceiling),
         None if PATH_SEARCH in model.settings.ignore else model.relations.table,
     )

@@ -63,7 +63,7 @@ def leads_in(
     notable = evidence(model, flows, lambda signal, strength, leads: strength > NOTABLE)
     found = candidates(chains.watching(_unless_allowed(notable, allow_list, hits)), period)
     found = chains.joined(found.with_columns(part="lead"), "strength")
-    best = _best(ranked(merged(found), model.relations.index.active_hosts), top)
+    best = _best(ranked(merged(found), model.relations.active_hosts), top)
 
     parts = found.join(best, ["lead", "cause"], how="semi")
     told = _unless_allowed(_second_look(model, flows, parts), allow_list, Counter())

@@ -38,6 +38,11 @@ _FACTS = {
 }
 
 
+def active_hosts(rows: pl.DataFrame, clients: Lookup) -> int:
+    made = rows.select(pl.col("connections") * (_FACTS["ours"] & pl.col("answered")))
+    return int(np.sum(clients.total(made.to_series().to_numpy()) >= ACTIVE))
+
+
 class Index:
     """`relations`, `pairs` of a client and a server, `servers`, `services` and `hosts`."""
 
@@ -49,9 +54,7 @@ class Index:
         relations, pairs = Lookup(table.relation_keys()), Lookup(mix(client, server))
         servers, services, hosts = Lookup(server), Lookup(table.service_keys()), Lookup(client)
 
-        busy = hosts.total(row["connections"] * (row["ours"] & row["answered"]))
-        self.active_hosts = int(np.sum(busy >= ACTIVE))
-        share = math.ceil(CROWD_SHARE * self.active_hosts)
+        share = math.ceil(CROWD_SHARE * active_hosts(table.rows, hosts))
         self.crowd = min(max(share, SMALLEST_CROWD), LARGEST_CROWD)
 
         own = ("known_from", "used", "trained", "excused", *LEVELS)

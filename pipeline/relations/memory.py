@@ -12,8 +12,9 @@ from pipeline.arrays import Floats
 from pipeline.keys import Keys
 from pipeline.relations import naming
 from pipeline.relations.habits import HOST, PEER
-from pipeline.relations.index import Index
+from pipeline.relations.index import Index, active_hosts
 from pipeline.relations.keyed import KeyedRows
+from pipeline.relations.lookup import Lookup
 from pipeline.relations.merging import with_contacts
 from pipeline.relations.schema import KEPT, no_relations
 
@@ -38,6 +39,11 @@ class Relations:
     @cached_property
     def index(self) -> Index:
         return Index(self._keyed)
+
+    @cached_property
+    def active_hosts(self) -> int:
+        """The network's clients. The grouper needs no more of the index than this."""
+        return active_hosts(self.table, Lookup(self.table["client"].hash().to_numpy()))
 
     @cached_property
     def _keyed(self) -> KeyedRows:

@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 from aiokafka import AIOKafkaProducer
 
+from pipeline.bus.redis.connection import redis_client
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.detector.settings import DetectorSettings
@@ -31,10 +32,15 @@ class Rig:
         self.folder, self.services = folder, Services(folder / "services")
         self.model = folder / "model.npz"
 
+    @contextmanager
     def cluster(self, *options):
-        cluster = Cluster(self.services, self.folder)
-        cluster.call("init", "--model", self.model, *options)
-        return cluster
+        """It starts on an empty Redis, which would otherwise keep rewriting earlier runs' data."""
+        with Cluster(self.services, self.folder) as cluster:
+            with redis_client(cluster.settings) as redis:
+                redis.flushall()
+                redis.bgrewriteaof()
+            cluster.call("init", "--model", self.model, *options)
+            yield cluster
 
     def server_seconds(self):
         return {server: cpu_seconds(pid) for server, pid in self.services.pids().items()}

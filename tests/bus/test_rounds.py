@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import polars as pl
+import pytest
 from aiokafka.errors import NodeNotReadyError
 
 from pipeline.bus.delivery import blocks
@@ -46,6 +47,15 @@ def test_silent_partitions_leave_the_room_of_a_round_to_the_others(store):
     asyncio.run(runner.handle(Fetch(frozenset(parts), parts)))
     sizes = {partition: want.size for partition, want in runner.request().wants.items()}
     assert sizes == {0: MESSAGES.size, 1: MESSAGES.size // 2}
+
+
+@pytest.mark.parametrize(("took", "pause"), [(0.02, 0.08), (0.045, 0.105), (0.15, 0.05), (1, 0)])
+def test_dear_live_rounds_come_up_to_half_as_often(store, monkeypatch, took, pause):
+    runner = InputRunner(Agent(INPUT, lambda *_: None), store, APP, None)
+    runner._fetched = 100.0
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "monotonic", lambda: 100 + took)
+        assert runner.request().pause == pytest.approx(pause)
 
 
 def test_in_a_backlog_of_blocks_the_partition_that_is_ahead_waits(store):

@@ -42,6 +42,9 @@ class FetchPolicy:
 MESSAGES = FetchPolicy(16 << 20, len, 0.1)
 BLOCKS = FetchPolicy(4 << 20, size_in_memory, 0.05)
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
+# Live rounds that take more of the time than this come up to half as often. Their fixed costs
+# would leave no room to catch up after a pause.
+BUSY_SHARE = 0.3
 # In seconds.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5  # for a first message
 LEAST_GATHER, MOST_GATHER = 0.6, 2.5  # for a fuller round, when no alert waits
@@ -86,7 +89,9 @@ class Runner(ABC, Generic[Owned]):
             share = each.fetch_weight / busy if each.behind else even
             wants[each.partition] = Want(each.position, int(share * self._size) - each.size)
         idle = owned and not any(each.behind or each.is_holding() for each in owned)
-        pause = 0.0 if busy else max(self._fetched + policy.period - time.monotonic(), 0)
+        passed = time.monotonic() - self._fetched  # in the last round
+        period = min(max(policy.period, passed / BUSY_SHARE), 2 * policy.period)
+        pause = 0.0 if busy else max(period - passed, 0)
         gather, age = 0.0, max((each.backlog_age() for each in owned), default=0.0)
         if age or not self.agent.latency_sensitive:
             gather = min(max(age * GATHER_SHARE, LEAST_GATHER), MOST_GATHER)

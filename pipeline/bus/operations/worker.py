@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -29,6 +30,7 @@ from pipeline.errors import RarepathError
 WATCH_SECONDS = 1.0
 STUCK_SECONDS = 60.0
 STOP_SECONDS = 8.0
+SWITCH_SECONDS = 0.001  # a step waits this long for the GIL, hundreds of times, beside the learner
 SHARED_ROUND = 0.45  # of a round's size, where other roles hold theirs in the same memory
 
 log = logging.getLogger(__name__)
@@ -61,6 +63,7 @@ class Worker:
             limits = message_limits(admin, (topic_name(self._store.settings, t) for t in written))
         self._limit = min(self._limit, min(limits.values()) - blocks.FRAMING)
         load_compiler()
+        sys.setswitchinterval(SWITCH_SECONDS)
         gc.freeze()  # or a full collection would hold up a round
         asyncio.run(self._serve())
         if isinstance(self._error, RarepathError):
