@@ -1,20 +1,14 @@
 """The values of decoded JSON records, as columns of cells."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from types import NoneType
 from typing import Any
 
 import polars as pl
 
 from pipeline.records import limits
 from pipeline.records.formats.format import Format
-
-_TYPES: dict[type[pl.DataType], set[type]] = {
-    pl.Float64: {float, int, NoneType},
-    pl.Boolean: {bool, NoneType},
-    pl.String: {str, NoneType},
-}
 
 
 @dataclass(slots=True)
@@ -58,8 +52,10 @@ def _picked(cells: list[Any], key: str | None) -> list[Any]:
 
 
 def _column(name: str, cells: list[Any], dtype: type[pl.DataType]) -> pl.Series:
-    if set(map(type, cells)) <= _TYPES[dtype]:
-        return pl.Series(name, cells, dtype)
+    # Polars refuses a cell of another type, except that it would take a boolean for a number.
+    if dtype != pl.Float64 or bool not in set(map(type, cells)):
+        with suppress(TypeError):
+            return pl.Series(name, cells, dtype)
     return pl.Series(name, list(map(_text, cells)), pl.String)
 
 

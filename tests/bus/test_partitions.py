@@ -99,11 +99,11 @@ def test_time_goes_on_for_a_producer_whose_clock_is_ahead(stamps, behind, expect
     assert (owned.take(NOW, NOW).times - NOW).tolist() == expected
 
 
-def test_a_journal_is_compacted_once_it_outweighs_its_dump():
-    state = SimpleNamespace(dump=lambda: b"d" * 25, changes=lambda: b"c" * 10, apply=len)
-    journal = Journal("key", state, [b"d" * 25, b"c" * 10])
+def test_a_journal_is_compacted_once_its_changes_are_twice_its_dump():
+    state = SimpleNamespace(dump=lambda: b"d" * 13, changes=lambda: b"c" * 10, apply=len)
+    journal = Journal("key", state, [b"d" * 13, b"c" * 10])
     written = [[write.argument for write in journal.writes()] for _ in range(4)]
-    assert written == [[b"c" * 10], [None, b"d" * 25], [b"c" * 10], [b"c" * 10]]
+    assert written == [[b"c" * 10], [None, b"d" * 13], [b"c" * 10], [b"c" * 10]]
 
 
 def test_a_damaged_journal_is_named():

@@ -20,13 +20,14 @@ from pipeline.errors import RarepathError
 
 LEAST_FETCH_WEIGHT = 100  # messages
 RECENT = 4.0  # seconds after its last block for which a backlog is taken to go on
+CHANGES_A_DUMP = 2  # times its size; with less, dumps would be half of all that Redis logs
 DUMP_BYTES = 2 << 20  # in one round, after which the other dumps wait
 
 log = logging.getLogger(__name__)
 
 
 class Journal:
-    """A state as Redis holds it: a dump, then changes until they outweigh it."""
+    """A state as Redis holds it: a dump, then changes until they far outweigh it."""
 
     def __init__(self, key: str, state: State, entries: list[bytes]) -> None:
         self._key, self._state = key, state
@@ -40,7 +41,7 @@ class Journal:
                 f"the namespace's key {key} in Redis is damaged ({error!r:.200}). Put it back, or "
                 "delete it to go on without what it held"
             ) from error
-        self.room = len(entries[0]) - sum(map(len, entries[1:])) if entries else 0
+        self.room = CHANGES_A_DUMP * len(entries[0]) - sum(map(len, entries[1:])) if entries else 0
 
     def writes(self, may_dump: bool = True) -> list[Write]:
         changes = self._state.changes()
@@ -50,7 +51,7 @@ class Journal:
             self.room -= len(changes)
             return [Write("RPUSH", self._key, changes)]
         dump = self._state.dump()
-        self.room = len(dump)
+        self.room = CHANGES_A_DUMP * len(dump)
         return [Write("DEL", self._key), Write("RPUSH", self._key, dump)]
 
 
@@ -60,7 +61,7 @@ def journal_writes(journals: Iterable[Journal]) -> list[Write]:
     dumped = 0
     for journal in sorted(journals, key=lambda journal: journal.room):
         own = journal.writes(may_dump=dumped < DUMP_BYTES)
-        dumped += journal.room if len(own) > 1 else 0
+        dumped += journal.room // CHANGES_A_DUMP if len(own) > 1 else 0
         writes += own
     return writes
 

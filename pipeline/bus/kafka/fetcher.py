@@ -26,7 +26,7 @@ SPARE = 0.25  # room that is not worth filling, as a share of what was fetched
 # In seconds.
 GRACE = 0.005  # for the other brokers, once one has answered
 PARTIAL_WAIT = 0.02  # at a broker, for a request that would keep other partitions waiting
-GATHER_POLL, LULL = 0.06, 0.2  # between the requests of a gathering; the silence that ends it
+GATHER_POLL, LULL = 0.1, 0.2  # between the requests of a gathering; the silence that ends it
 SLOW_ANSWER = 0.3  # to a request that does not wait; it then serves a later round
 RETRY = 0.1
 FATAL = (

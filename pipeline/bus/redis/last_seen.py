@@ -21,7 +21,7 @@ def note_last_seen(
     store: Store, records: pl.DataFrame, observers: Mapping[str, float], output: Output
 ) -> None:
     """`records` are in the order of their times."""
-    latest = dict(zip(records["partition"].to_list(), records[MESSAGE_TIME].to_list(), strict=True))
+    latest = dict(records.group_by("partition").agg(pl.last(MESSAGE_TIME)).iter_rows())
     output.put(LAST_SEEN, {str(partition): str(at) for partition, at in latest.items()})
     if observers:
         field = str(min(latest))
