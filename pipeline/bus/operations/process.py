@@ -2,8 +2,12 @@
 
 import ctypes
 import os
+import threading
+import time
+from collections.abc import Callable
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+TRIM_SECONDS = 0.5
 
 
 def tune_process(*, frugal: bool) -> None:
@@ -18,8 +22,18 @@ def tune_process(*, frugal: bool) -> None:
     # So does Polars's allocator, jemalloc. Its one heap keeps freed pages for the next round.
     kept = f"dirty_decay_ms:{150 if frugal else 4000},muzzy_decay_ms:0"
     os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:1,{kept}")
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    libc = ctypes.CDLL(None)
+    if mallopt := getattr(libc, "mallopt", None):
         mallopt(M_ARENA_MAX, 1)
         # The buffers of a model or a dump would leave holes in the heap that are never given back.
         mallopt(M_MMAP_THRESHOLD, 768 << 10 if frugal else 6 << 20)
         mallopt(M_TRIM_THRESHOLD, 16 << 20 if frugal else 64 << 20)
+    if frugal and (trim := getattr(libc, "malloc_trim", None)):
+        threading.Thread(target=_keep_trimming, args=[trim], daemon=True).start()
+
+
+def _keep_trimming(trim: Callable[[int], int]) -> None:
+    """By itself, glibc gives back only the end of its heap, and not the holes that rounds leave."""
+    while True:
+        time.sleep(TRIM_SECONDS)
+        trim(0)
