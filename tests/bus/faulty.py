@@ -11,7 +11,7 @@ import time
 from contextvars import ContextVar
 from pkgutil import resolve_name
 
-from pipeline.bus.operations.process import tune_process
+from pipeline.bus.operations import process
 from pipeline.cli.main import main
 
 POINTS = ("stepped", "committed", "half-sent", "sent", "cleared")
@@ -85,7 +85,8 @@ def tampered(arguments):
     parser.add_argument("--on")
     parser.add_argument("--set", action="append", default=[])
     options, others = parser.parse_known_args(arguments)
-    tune_process(frugal=sum(word.startswith("--role") for word in others) != 1)
+    process.tune_process(frugal=sum(word.startswith("--role") for word in others) != 1)
+    process.tune_process = lambda frugal: None  # or `run` would start a second trimming thread
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as `main` would, but these options import numpy
     for change in options.set:
         name, value = change.split("=")

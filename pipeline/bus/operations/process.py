@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
-TRIM_SECONDS = 2.0  # at 0.5, taking the pages again costs another tenth of the speed
+TRIM_SECONDS = 2.0  # much more often, taking the pages again would slow the worker
 
 
 def tune_process(*, frugal: bool) -> None:
