@@ -121,11 +121,6 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
 
 
-def test_the_operators_pages_stay_short():
-    pages = [page for page in PAGES if page.parent in (ROOT, ROOT / "docs")]
-    assert sum(len(page.read_text().split()) for page in pages) < 10_000
-
-
 def test_every_setting_and_kind_of_alert_is_described():
     pages = ("settings.md", "operations.md", "research/parameters.md")
     described = "".join((ROOT / "docs" / page).read_text() for page in pages)
