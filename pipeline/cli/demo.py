@@ -19,7 +19,6 @@ def command(
     import polars as pl
 
     from pipeline.alerts.ecs import Alert
-    from pipeline.alerts.report import check_replaceable
     from pipeline.alerts.settings import AlertSettings
     from pipeline.alerts.terminal import AlertPrinter
     from pipeline.cli.demo_story import Story
@@ -31,6 +30,7 @@ def command(
     from pipeline.local.results import Results
     from pipeline.records.simulator import ATTACKS, CAMPAIGN, DAY, Office, simulate, spread, truth
     from pipeline.records.simulator.names import with_names
+    from pipeline.web.report import check_replaceable
 
     if report:
         check_replaceable(report)

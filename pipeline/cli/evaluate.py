@@ -16,7 +16,7 @@ from pipeline.errors import RarepathError
 if TYPE_CHECKING:
     import polars as pl
 
-    from pipeline.alerts.report import Table
+    from pipeline.web.report import Table
 
 
 class Study(StrEnum):
@@ -75,12 +75,12 @@ def command(
 
     import orjson
 
-    from pipeline.alerts.report import check_replaceable
     from pipeline.detector.settings import DetectorSettings
     from pipeline.study.evaluation import evaluate
     from pipeline.study.page import Page
     from pipeline.study.split import Split
     from pipeline.study.tables import tables
+    from pipeline.web.report import check_replaceable
 
     settings = DetectorSettings.load(home_net=home_net, hops=hops, budget=budget)
     if report:

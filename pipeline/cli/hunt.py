@@ -31,12 +31,12 @@ def command(
     """Rank the leads in logs, with no model: which host should be looked at first?"""
     from rich.console import Console
 
-    from pipeline.alerts.report import Report
     from pipeline.detector.learning.spooling import spooled
     from pipeline.detector.settings import DetectorSettings
     from pipeline.hunt.search import leads_in
     from pipeline.local.run_files import RunFiles
     from pipeline.records import Names
+    from pipeline.web.report import Report
     from pipeline.words import visible
 
     settings, named = DetectorSettings.load(home_net=home_net), RunFiles(files, report=report)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from pipeline.alerts.report import Report, Table
-from pipeline.alerts.report.graph import Graph, draw
 from pipeline.detector.embedded import Scored
 from pipeline.detector.explain import describe_state
 from pipeline.detector.model.version import Model
+from pipeline.web.graph import Graph, draw
+from pipeline.web.report import Report, Table
 from pipeline.words import counted, span
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline.alerts import report
 from pipeline.detector import model_file
 from pipeline.errors import RarepathError
 from pipeline.outputs import begins_with, check_output
+from pipeline.web import report
 
 NAMED = 3  # files, in a report
 

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from pipeline.alerts.report import Table
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
 from pipeline.local.report import RunReport
 from pipeline.local.results import Results
 from pipeline.study.evaluation import Evaluation
 from pipeline.study.tables import tables
+from pipeline.web.report import Table
 
 
 class Page(Results):

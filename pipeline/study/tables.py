@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from pipeline.alerts.report import Table
 from pipeline.study.evaluation import DEFAULT, Evaluation, Flagged, Verdicts
 from pipeline.study.ranking import RATES, Ranking
+from pipeline.web.report import Table
 
 FAMILY_ROWS, FAMILY_COLUMNS = 20, 6  # the largest families
 RECALLS = tuple(f"Recall at {rate}" for rate in RATES)

@@ -7,7 +7,7 @@ import rich.table
 from rich.console import RenderableType
 from rich.text import Text
 
-from pipeline.alerts.report import Table
+from pipeline.web.report import Table
 from pipeline.words import visible
 
 HEADER_WIDTH = 9  # a longer header is broken between its words

@@ -1,7 +1,7 @@
 from pipeline.cli.demo_story import Story
 from pipeline.records.simulator.attacks import Stage
 from tests.alerts import scenes
-from tests.alerts.leads import lead
+from tests.web.leads import lead
 
 
 def test_the_demo_says_that_it_is_simulated_and_alerts_on_its_attacks(rarepath, tmp_path):

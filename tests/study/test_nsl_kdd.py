@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pipeline.alerts.report import Table
 from pipeline.cli import evaluate
 from pipeline.errors import RarepathError
 from pipeline.records import Tally, read_files
@@ -14,6 +13,7 @@ from pipeline.records.schema import BENIGN, KDD_FEATURES
 from pipeline.study.families import family_of
 from pipeline.study.nsl_kdd import Study, run_study, tables
 from pipeline.study.nsl_kdd.experiment import Trial
+from pipeline.web.report import Table
 
 MARKS = {
     "normal": "dst_bytes",

@@ -1,7 +1,7 @@
 from rich.console import Console
 
-from pipeline.alerts.report import Table
 from pipeline.study.terminal import rendered
+from pipeline.web.report import Table
 
 
 def test_a_long_header_is_broken_and_a_long_number_is_not():

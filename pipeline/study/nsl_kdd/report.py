@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.alerts.report import Table
 from pipeline.arrays import Integers
 from pipeline.study.nsl_kdd.experiment import CLASSES, NORMAL, Study
+from pipeline.web.report import Table
 
 # From the predicted classes to one verdict per record that counts.
 Measure = Callable[[Integers], NDArray[np.bool_]]

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from pipeline.alerts.report import Table
 from pipeline.study.path_search.experiment import HOPS, Study
 from pipeline.study.path_search.searches import SEARCHES
 from pipeline.study.tables import FAMILY_COLUMNS
+from pipeline.web.report import Table
 
 MEASURES = {
     "expanded": "Nodes expanded",

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from pipeline.alerts.report.leads import Lead
-from pipeline.alerts.report.plots import Plot
-from pipeline.alerts.report.traffic import Traffic, weight
+from pipeline.web.leads import Lead
+from pipeline.web.plots import Plot
+from pipeline.web.traffic import Traffic, weight
 
 HOSTS = 500  # those of the strongest leads
 ROWS = 8  # of each of a host's tables: what its leads name, then the busiest

@@ -9,13 +9,12 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from pipeline.alerts.report import Report, Table
-from pipeline.alerts.report.page import LEADS
 from pipeline.detector.embedded import Detector
 from pipeline.detector.settings import DetectorSettings
 from pipeline.local.report import RunReport
+from pipeline.web.report import LEADS, Report, Table
 from tests.alerts import scenes
-from tests.alerts.leads import lead
+from tests.web.leads import lead
 
 PHONE = {"viewport": {"width": 360, "height": 740}}
 LONG_NAME = "a" * 63 + ".b" * 90 + ".example"

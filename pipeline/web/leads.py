@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import Any
 
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.report import pictures, wording
-from pipeline.alerts.report.plots import Plot
-from pipeline.alerts.report.traffic import Traffic
+from pipeline.web import pictures, wording
+from pipeline.web.plots import Plot
+from pipeline.web.traffic import Traffic
 
 SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 

@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pipeline.alerts.report import pictures, timeline, traffic
-from pipeline.alerts.report.hosts import hosts_concerned
-from pipeline.alerts.report.leads import Lead
-from pipeline.alerts.report.plots import Axis
-from pipeline.alerts.report.traffic import BEATS, Traffic
+from pipeline.web import pictures, timeline, traffic
+from pipeline.web.hosts import hosts_concerned
+from pipeline.web.leads import Lead
+from pipeline.web.plots import Axis
+from pipeline.web.traffic import BEATS, Traffic
 from pipeline.words import timestamp
-from tests.alerts.leads import START, lead
+from tests.web.leads import START, lead
 
 
 def flows(times, **columns):

@@ -5,9 +5,9 @@ Which hosts will have leads is not known while the traffic passes, so it keeps a
 
 import polars as pl
 
-from pipeline.alerts.report.timeline import Timeline
 from pipeline.columns import compacted
 from pipeline.records.kinds import kind_of_batch
+from pipeline.web.timeline import Timeline
 
 PENDING_ROWS, PENDING_BATCHES = 200_000, 500  # summed together, since a query has a fixed cost
 RELATIONS = 100_000  # the busiest are kept

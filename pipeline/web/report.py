@@ -18,12 +18,12 @@ from markupsafe import Markup
 
 from pipeline import words
 from pipeline.alerts.ecs import SEVERITIES, Alert
-from pipeline.alerts.report import wording
-from pipeline.alerts.report.graph import Graph
-from pipeline.alerts.report.hosts import hosts_concerned, neighbours
-from pipeline.alerts.report.leads import Lead
-from pipeline.alerts.report.traffic import Traffic
 from pipeline.outputs import check_output, replace_file
+from pipeline.web import wording
+from pipeline.web.graph import Graph
+from pipeline.web.hosts import hosts_concerned, neighbours
+from pipeline.web.leads import Lead
+from pipeline.web.traffic import Traffic
 
 LEADS = 500  # the strongest are kept
 WARNING = "warning: "

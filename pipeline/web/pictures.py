@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pipeline.alerts.report import wording
-from pipeline.alerts.report.plots import Axis, Plot, Scale
-from pipeline.alerts.report.traffic import BEATS, Traffic
+from pipeline.web import wording
+from pipeline.web.plots import Axis, Plot, Scale
+from pipeline.web.traffic import BEATS, Traffic
 from pipeline.words import counted, size, span
 
 Json = dict[str, Any]

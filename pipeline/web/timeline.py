@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import polars as pl
 
-from pipeline.alerts.report.plots import DAY, HOUR, Axis, Plot, Scale
+from pipeline.web.plots import DAY, HOUR, Axis, Plot, Scale
 from pipeline.words import counted, span
 
 BUCKETS = 200  # across a plot
