@@ -31,12 +31,12 @@ def command(
     ] = False,
 ) -> None:
     """Deliver the alerts topic to a search index, chat, mail, webhooks or syslog."""
-    from pipeline.alerts.destinations.index_template import index_template
-    from pipeline.alerts.destinations.routes import routes
-    from pipeline.alerts.destinations.settings import ForwardSettings
     from pipeline.bus.forwarding.service import forward
     from pipeline.bus.operations.logs import start_log
     from pipeline.bus.settings import BusSettings
+    from pipeline.destinations.index_template import index_template
+    from pipeline.destinations.routes import routes
+    from pipeline.destinations.settings import ForwardSettings
 
     if print_template:
         typer.echo(json.dumps(index_template(), indent=2))

@@ -57,11 +57,11 @@ def sending(
             raise RarepathError("--min-level chooses what --to delivers: give --to as well")
         yield outlet
         return
-    from pipeline.alerts.destinations.background import BackgroundDelivery
-    from pipeline.alerts.destinations.history import load_histories, save_histories
-    from pipeline.alerts.destinations.revision import Revision
-    from pipeline.alerts.destinations.routes import routes
-    from pipeline.alerts.destinations.settings import ForwardSettings
+    from pipeline.alerts.published import Revision
+    from pipeline.destinations.background import BackgroundDelivery
+    from pipeline.destinations.history import load_histories, save_histories
+    from pipeline.destinations.routes import routes
+    from pipeline.destinations.settings import ForwardSettings
 
     settings = ForwardSettings.load(to=to, min_level=min_level and min_level.value)
     noted = model and model.with_name(f".{model.name}.delivered")

@@ -14,7 +14,7 @@ from pipeline.errors import RarepathError
 from pipeline.words import parse_time
 
 if TYPE_CHECKING:
-    from pipeline.alerts.destinations.revision import Revision
+    from pipeline.alerts.published import Revision
 
 ModelFile = Annotated[
     Path | None, typer.Option("--model", help="A model file. Default: the live model.")

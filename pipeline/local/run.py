@@ -11,8 +11,8 @@ from typing import Self
 
 import polars as pl
 
-from pipeline.alerts.destinations.revision import Revision
 from pipeline.alerts.ecs import Alert
+from pipeline.alerts.published import Revision
 from pipeline.alerts.settings import AlertSettings
 from pipeline.alerts.terminal import json_line
 from pipeline.alerts.triage.history import History

@@ -10,11 +10,11 @@ from pipeline.bus.kafka.metadata import leaders, patiently
 from pipeline.bus.operations.namespace import lag
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.settings import DetectorSettings
-from tests.alerts.listeners import posted, web_server
 from tests.bus.rig import Cluster, assert_same_scores, embedded, eventually, free_port
 from tests.bus.servers import Servers
 from tests.bus.test_faults import NOISY, records_in_alerts, under_load
 from tests.bus.test_operation import get
+from tests.destinations.listeners import posted, web_server
 from tests.marks import long
 
 pytestmark = long

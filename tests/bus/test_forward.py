@@ -11,15 +11,15 @@ import pytest
 import requests
 from kafka import KafkaProducer, TopicPartition
 
-from pipeline.alerts.destinations import delivery
-from pipeline.alerts.destinations.routes import routes
-from pipeline.alerts.destinations.settings import ForwardSettings
 from pipeline.bus.forwarding.service import forward
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.topics import topic_name
+from pipeline.destinations import delivery
+from pipeline.destinations.routes import routes
+from pipeline.destinations.settings import ForwardSettings
 from pipeline.errors import RarepathError
-from tests.alerts.listeners import guide_commands, posted, revision, syslog_server, web_server
 from tests.bus.rig import ROOT, Process, eventually, free_port
+from tests.destinations.listeners import guide_commands, posted, revision, syslog_server, web_server
 
 SECRET = "s3cretT0ken"
 

@@ -24,9 +24,9 @@ from pipeline.bus.redis.store import Progress, Store, Write
 from pipeline.bus.settings import BusSettings
 from pipeline.errors import RarepathError
 from pipeline.records.simulator import conn_log
-from tests.alerts.listeners import web_server
 from tests.bus.rig import ROOT, Cluster, Services, eventually, zeek_messages
 from tests.bus.servers import Servers
+from tests.destinations.listeners import web_server
 from tests.marks import long
 
 LIFE = 15  # seconds, of the issuer's tokens

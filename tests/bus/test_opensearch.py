@@ -14,9 +14,9 @@ import orjson
 import requests
 from kafka import KafkaProducer
 
-from pipeline.alerts.destinations.index_template import index_template
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.topics import topic_name
+from pipeline.destinations.index_template import index_template
 from pipeline.words import timestamp
 from tests.bus.rig import Process, eventually, free_port
 from tests.marks import long

@@ -5,14 +5,14 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from pipeline.alerts.destinations import background
 from pipeline.cli.main import app
+from pipeline.destinations import background
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.records.simulator import HOUR, Attack, conn_log
-from tests.alerts.listeners import guide_commands, posted, syslog_server, web_server
 from tests.alerts.scenes import MONDAY, OFFICE, TWO_SCANS, checkpoint, on_disk, parsed, traffic
 from tests.bus.rig import eventually
 from tests.cli.commands import attempt, call
+from tests.destinations.listeners import guide_commands, posted, syslog_server, web_server
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from pipeline.cli.main import app
 from pipeline.hunt import hunt
 from pipeline.hunt.terminal import print_leads
 from pipeline.records import native_lines
-from tests.alerts.listeners import posted, web_server
+from tests.destinations.listeners import posted, web_server
 from tests.hunt.test_hunt import beats, ends, together
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import orjson
 
-from pipeline.alerts.destinations.revision import Revision
 from pipeline.alerts.ecs import Alert
+from pipeline.alerts.published import Revision
 from pipeline.errors import RarepathError
 from pipeline.records import limits
 from pipeline.records.parsing import open_input, origin_of

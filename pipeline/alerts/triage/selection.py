@@ -9,8 +9,8 @@ from ipaddress import IPv4Network, IPv6Network, ip_address
 import orjson
 from pydantic import AliasPath, AwareDatetime, BaseModel, Field, ValidationError
 
-from pipeline.alerts.destinations.revision import LEVELS, Revision
 from pipeline.alerts.ecs import Alert
+from pipeline.alerts.published import LEVELS, Revision
 from pipeline.errors import RarepathError
 
 NO_VERDICT = "none"

@@ -16,15 +16,15 @@ from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
 from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
 from redis import RedisError
 
-from pipeline.alerts.destinations.delivery import Delivery, back_off
-from pipeline.alerts.destinations.destination import Unavailable
-from pipeline.alerts.destinations.revision import Revision
+from pipeline.alerts.published import Revision
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.kafka.metadata import required
 from pipeline.bus.outage import Outage
 from pipeline.bus.redis.connection import can_pass
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import group_name, topic_name
+from pipeline.destinations.delivery import Delivery, back_off
+from pipeline.destinations.destination import Unavailable
 
 SESSION_MS = 10_000  # until Kafka gives a killed forwarder's partitions away
 ANSWER_MS = 5000

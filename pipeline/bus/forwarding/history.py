@@ -5,7 +5,7 @@ from typing import Any
 
 from redis import Redis
 
-from pipeline.alerts.destinations.delivery import Seen
+from pipeline.destinations.delivery import Seen
 
 KEPT = 30 * 86_400  # seconds after an alert's last revision: longer than the topic usually holds it
 

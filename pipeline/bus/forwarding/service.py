@@ -7,13 +7,13 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from pipeline.alerts.destinations.delivery import Delivery
-from pipeline.alerts.destinations.routes import Route
 from pipeline.bus.forwarding.forwarder import Forwarder
 from pipeline.bus.forwarding.history import RedisHistory
 from pipeline.bus.operations.endpoints import endpoints
 from pipeline.bus.redis.connection import redis_client
 from pipeline.bus.settings import BusSettings
+from pipeline.destinations.delivery import Delivery
+from pipeline.destinations.routes import Route
 
 COUNTS = {
     "delivered": "Revisions that the destination took",

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-from pipeline.alerts.destinations.revision import Revision
+from pipeline.alerts.published import Revision
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.kafka.metadata import message_limits, required
 from pipeline.bus.settings import BusSettings

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from pipeline.alerts.destinations.revision import Revision
-from pipeline.alerts.destinations.routes import Route
+from pipeline.alerts.published import Revision
+from pipeline.destinations.routes import Route
 
 # Revisions in one round. A chat takes about one message a second.
 INDEX_BATCH, PEOPLE_BATCH = 500, 10

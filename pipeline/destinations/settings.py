@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import SecretStr, field_validator
 from pydantic_settings import NoDecode
 
-from pipeline.alerts.destinations.revision import Level
+from pipeline.alerts.published import Level
 from pipeline.settings import Settings
 
 

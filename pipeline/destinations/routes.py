@@ -4,11 +4,11 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from pipeline.alerts.destinations.destination import Destination
-from pipeline.alerts.destinations.notifier import Notifier
-from pipeline.alerts.destinations.revision import LEVELS
-from pipeline.alerts.destinations.search_index import PRODUCTS, SearchIndex
-from pipeline.alerts.destinations.settings import ForwardSettings
+from pipeline.alerts.published import LEVELS
+from pipeline.destinations.destination import Destination
+from pipeline.destinations.notifier import Notifier
+from pipeline.destinations.search_index import PRODUCTS, SearchIndex
+from pipeline.destinations.settings import ForwardSettings
 from pipeline.errors import RarepathError
 
 NAMED_URL = re.compile(

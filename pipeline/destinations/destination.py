@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import Protocol
 
-from pipeline.alerts.destinations.revision import Revision
+from pipeline.alerts.published import Revision
 
 # Their log lines quote URLs, which hold passwords and tokens.
 for library in ("apprise", "urllib3"):

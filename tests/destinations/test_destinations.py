@@ -13,18 +13,18 @@ import time
 import pytest
 from markdown_it import MarkdownIt
 
-from pipeline.alerts.destinations import background, delivery
-from pipeline.alerts.destinations.delivery import Delivery, back_off
-from pipeline.alerts.destinations.destination import Unavailable
-from pipeline.alerts.destinations.history import RecentHistory
-from pipeline.alerts.destinations.index_template import index_template
-from pipeline.alerts.destinations.notifier import inert
-from pipeline.alerts.destinations.revision import Revision
-from pipeline.alerts.destinations.routes import routes
-from pipeline.alerts.destinations.settings import ForwardSettings
+from pipeline.alerts.published import Revision
 from pipeline.cli.sending import sending
+from pipeline.destinations import background, delivery
+from pipeline.destinations.delivery import Delivery, back_off
+from pipeline.destinations.destination import Unavailable
+from pipeline.destinations.history import RecentHistory
+from pipeline.destinations.index_template import index_template
+from pipeline.destinations.notifier import inert
+from pipeline.destinations.routes import routes
+from pipeline.destinations.settings import ForwardSettings
 from pipeline.errors import RarepathError
-from tests.alerts.listeners import mail_server, posted, revision, syslog_server, web_server
+from tests.destinations.listeners import mail_server, posted, revision, syslog_server, web_server
 
 SECRET = "s3cretT0ken"
 HOSTILE = (

@@ -1,4 +1,4 @@
-"""What delivery needs to know of an alert's revision: whose it is, how late, and how severe."""
+"""A published revision of an alert, read back: whose it is, how late, and how severe."""
 
 from dataclasses import dataclass
 from typing import Literal, Self, get_args

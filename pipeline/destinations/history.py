@@ -6,8 +6,8 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from pipeline.alerts.destinations.delivery import Seen
-from pipeline.alerts.destinations.revision import Revision
+from pipeline.alerts.published import Revision
+from pipeline.destinations.delivery import Seen
 from pipeline.errors import RarepathError
 from pipeline.outputs import replace_file
 

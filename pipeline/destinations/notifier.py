@@ -7,8 +7,8 @@ import orjson
 from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
 from apprise.plugins.custom_json import NotifyJSON
 
-from pipeline.alerts.destinations.destination import Unavailable
-from pipeline.alerts.destinations.revision import Revision
+from pipeline.alerts.published import Revision
+from pipeline.destinations.destination import Unavailable
 from pipeline.errors import RarepathError
 
 TYPES = {"low": NotifyType.INFO, "medium": NotifyType.WARNING, "high": NotifyType.FAILURE}

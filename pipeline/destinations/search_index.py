@@ -12,9 +12,9 @@ import orjson
 import requests
 from requests.auth import HTTPBasicAuth
 
-from pipeline.alerts.destinations.destination import Unavailable
-from pipeline.alerts.destinations.index_template import DEFAULT_INDEX, index_template
-from pipeline.alerts.destinations.revision import Revision
+from pipeline.alerts.published import Revision
+from pipeline.destinations.destination import Unavailable
+from pipeline.destinations.index_template import DEFAULT_INDEX, index_template
 from pipeline.errors import RarepathError
 from pipeline.words import visible
 

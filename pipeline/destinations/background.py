@@ -7,10 +7,10 @@ from collections import deque
 from collections.abc import Iterable
 from itertools import islice
 
-from pipeline.alerts.destinations.delivery import Delivery, History, back_off
-from pipeline.alerts.destinations.destination import Unavailable
-from pipeline.alerts.destinations.revision import Revision
-from pipeline.alerts.destinations.routes import Route
+from pipeline.alerts.published import Revision
+from pipeline.destinations.delivery import Delivery, History, back_off
+from pipeline.destinations.destination import Unavailable
+from pipeline.destinations.routes import Route
 
 QUEUED = 10_000  # revisions, of about 5 kB each
 PATIENCE = 40.0  # seconds for which a run waits out an outage; longer than any wait between tries
