@@ -22,9 +22,9 @@ from pydantic import (
 from pipeline.alerts.feedback import Feedback, Verdict
 from pipeline.alerts.kinds import KIND_NAMES, record_kinds
 from pipeline.errors import RarepathError
+from pipeline.identity.domains import checked_domain
 from pipeline.records.fields import PROTOCOL_NUMBERS, protocol
 from pipeline.records.kinds import kind_of_batch
-from pipeline.records.names.domains import checked_domain
 from pipeline.records.networks import Networks
 from pipeline.words import visible
 

@@ -131,8 +131,10 @@ def _read(
 ) -> "pl.DataFrame":
     import polars as pl
 
+    from pipeline.records.schema import without_lookups
+
     with reading(files, format, sensor) as batches:
-        return pl.concat(batches)
+        return without_lookups(pl.concat(batches))
 
 
 def _read_kdd(files: list[Path]) -> "pl.DataFrame":

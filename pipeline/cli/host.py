@@ -37,7 +37,7 @@ def command(
     from pipeline.alerts.triage.history import History
     from pipeline.alerts.triage.hosts import Profile
     from pipeline.alerts.triage.selection import Selection
-    from pipeline.records import Names
+    from pipeline.identity.names import Names
 
     host = address(host)
     checkpoint, relations, habits = known(model, host)

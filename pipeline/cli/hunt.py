@@ -34,8 +34,8 @@ def command(
     from pipeline.detector.learning.spooling import spooled
     from pipeline.detector.settings import DetectorSettings
     from pipeline.hunt.search import leads_in
+    from pipeline.identity.names import Names
     from pipeline.local.run_files import RunFiles
-    from pipeline.records import Names
     from pipeline.web.report import Report
     from pipeline.words import visible
 

@@ -14,7 +14,7 @@ def command(
     from pipeline.bus.kafka.public import produce
     from pipeline.bus.redis.models import Models
     from pipeline.detector.settings import DetectorSettings
-    from pipeline.records import Names
+    from pipeline.identity.names import Names
 
     settings = DetectorSettings.load(home_net=home_net)
     with connected() as store:

@@ -15,7 +15,7 @@ from pipeline.errors import RarepathError
 if TYPE_CHECKING:
     import polars as pl
 
-    from pipeline.records import Names
+    from pipeline.identity.names import Names
     from pipeline.records.bookmarks import Bookmarks
 
 SHOWN_REJECTIONS = 10

@@ -40,7 +40,7 @@ def command(
     from pipeline.detector.training import train_on
     from pipeline.hunt.search import leads_in
     from pipeline.hunt.terminal import print_leads
-    from pipeline.records import Names
+    from pipeline.identity.names import Names
     from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
     from pipeline.records.schema import BENIGN
 

@@ -18,6 +18,7 @@ from pipeline.detector.stages.update import Allow, update
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
 from pipeline.records.files import Records, as_batch
+from pipeline.records.schema import without_lookups
 
 # A small network would take weeks over `refresh` records, so this much time will do as well.
 ROUND_SECONDS = 12 * 3600.0
@@ -70,7 +71,7 @@ class Detector:
 
     def process(self, records: Records) -> Iterator[Scored]:
         """Yield the records in order, apart from those that warm-up takes."""
-        records = as_batch(records)
+        records = without_lookups(as_batch(records))
         if self._warm_up is not None:
             taken, checkpoint = self._warm_up.take(records)
             self.counts["warming"] += taken

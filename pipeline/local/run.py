@@ -20,6 +20,7 @@ from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector, Scored
 from pipeline.detector.model_file import load_checkpoint, locked, save_checkpoint
 from pipeline.detector.settings import DetectorSettings
+from pipeline.identity.names import Names
 from pipeline.local.allowing import WatchedAllowList, say
 from pipeline.local.report import RunReport
 from pipeline.local.results import Outlet, Results
@@ -28,7 +29,6 @@ from pipeline.local.score_file import ScoreFile
 from pipeline.local.stopping import Stop
 from pipeline.local.summary import RunSummary
 from pipeline.outputs import LineFile, writing
-from pipeline.records import Names
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
 
 KEPT_ALERTS = 1000  # in the model, for `rarepath host`

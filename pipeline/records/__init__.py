@@ -3,11 +3,9 @@
 from pipeline.records.files import as_batch, read_files
 from pipeline.records.formats.native import native_lines
 from pipeline.records.messages import Parsed, Rejection, parse_messages
-from pipeline.records.names import Names
 from pipeline.records.tally import Tally
 
 __all__ = [
-    "Names",
     "Parsed",
     "Rejection",
     "Tally",

@@ -78,12 +78,13 @@ _AS_REQUEST = {
 def oriented(flows: pl.DataFrame) -> pl.DataFrame:
     """Make the client the source of every row, and add `turned` for the rows that changed."""
     flows = without(flows, "turned")
-    one_way = bool((flows["dst_bytes"].is_null() & flows["dst_packets"].is_null()).any())
+    uncounted = flows["dst_bytes"].is_null() & flows["dst_packets"].is_null()
+    one_way = bool((uncounted & ~flows["lookup"]).any())
     if not (one_way or flows["midstream"].any()):
         return extended(flows, turned=np.zeros(len(flows), bool))
     ranks = {f"{end}_rank": server_ranks(flows[f"{end}_port"]) for end in ("src", "dst")}
     rule = _REPLY if one_way else _GUESSED_WRONGLY
-    turned = extended(flows, **ranks).select(rule.fill_null(False)).to_series()
+    turned = extended(flows, **ranks).select(rule.fill_null(False) & ~pl.col("lookup")).to_series()
     swapped = extended(flows, turned=turned)
     if turned.any():
         for end, other in (("src", "dst"), ("dst", "src")):

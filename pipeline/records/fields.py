@@ -117,12 +117,11 @@ FLOW_FIELDS = {
     **dict.fromkeys(("src_bytes", "dst_bytes", "src_packets", "dst_packets"), COUNT),
     **dict.fromkeys(("all_bytes", "all_packets", "flag_bits"), COUNT),
     **dict.fromkeys(("src_ip_bytes", "dst_ip_bytes", "missed_bytes", "syn_packets"), COUNT),
-    **dict.fromkeys(("queries", "query_bytes"), COUNT),
     "sampling_rate": NUMBER,  # one packet in so many was counted
     **dict.fromkeys(("src_local", "dst_local", "open", "midstream"), TRUTH),
-    **dict.fromkeys(("proxied", "unconfirmed"), TRUTH),
+    **dict.fromkeys(("proxied", "unconfirmed", "lookup", "nxdomain"), TRUTH),
     **dict.fromkeys(("server_name", "domain", "host_name", "query", "query_domain"), NAME),
-    **dict.fromkeys(("history", "log"), ANY),
+    **dict.fromkeys(("history", "log", "answers"), ANY),
     **dict.fromkeys(("inner_src_ip", "inner_dst_ip"), ADDRESS),
     "ip_proto": Field("protocol", TEXT.wanted),
     "observer": Field("note", "anything"),  # the sensor's own name, not worth losing a record for

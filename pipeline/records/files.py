@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, groupby, repeat
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -16,10 +16,12 @@ from pipeline.records.convert import ParseResult
 from pipeline.records.envelopes import UNKNOWN
 from pipeline.records.formats import Recogniser
 from pipeline.records.frames import from_frame
-from pipeline.records.names import Names
-from pipeline.records.names.feed import NameFeed
 from pipeline.records.parsing import origin_of, parse_file
+from pipeline.records.schema import count_lookups
 from pipeline.records.tally import Tally
+
+if TYPE_CHECKING:
+    from pipeline.identity.names import Names
 
 Paths = Sequence[str | Path] | str | Path
 Records = Any  # a frame of pandas, Polars or Arrow, or `Paths`
@@ -34,7 +36,7 @@ def read_files(
     sensor: str | None = None,
     on_bytes: Callable[[int], object] | None = None,
     bookmarks: Bookmarks | None = None,
-    names: Names | None = None,
+    names: "Names | None" = None,
 ) -> Iterator[pl.DataFrame]:
     """Yield the records of `sensor`, or else of the first kind seen. `-` is standard input.
 
@@ -45,11 +47,14 @@ def read_files(
     """
     given = [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
     recognise = Recogniser(format, columns)
-    run = _Run(tally or Tally(), recognise, sensor, on_bytes, bookmarks, names or Names())
-    read_before = run.tally.read
-    yield from run.batches(given)
+    run = _Run(tally or Tally(), recognise, sensor, on_bytes, bookmarks, names)
+    read_before, found = run.tally.read, False
+    for batch in run.batches(given):
+        found = True
+        yield batch
     run.recognise.check_columns()
-    if run.tally.read == read_before and not (bookmarks and bookmarks.unchanged_files):
+    seen_before = bookmarks and (bookmarks.unchanged_files or run.known_sightings)
+    if not (found or seen_before or run.tally.read > read_before):
         raise RarepathError(f"no usable record: {_why_none(run.tally, sensor)}")
 
 
@@ -86,14 +91,20 @@ class _Run:
         sensor: str | None,
         on_bytes: Callable[[int], object] | None,
         bookmarks: Bookmarks | None,
-        names: Names,
+        names: "Names | None",
     ) -> None:
+        # That package is built on this one, so it cannot be imported with it.
+        from pipeline.identity.names import Names
+        from pipeline.identity.names.feed import NameFeed
+
         self.tally, self.recognise, self._bookmarks = tally, recognise, bookmarks
         self._sensor, self._on_bytes = sensor, on_bytes
         self._several = False
         self._opened = 0
+        self.known_sightings = 0  # that an earlier run took
         self._name_logs: dict[Path, folders.Log] = {}
-        self._names, self._feed = names, NameFeed(names, sensor, self._sightings())
+        self._names = names or Names()
+        self._feed = NameFeed(self._names, sensor, self._sightings())
 
     def batches(self, paths: list[Path]) -> Iterator[pl.DataFrame]:
         self._several = len(paths) > 1 or any(map(Path.is_dir, paths))
@@ -114,7 +125,7 @@ class _Run:
         return log
 
     def _has_only_names(self, path: Path) -> bool:
-        if not self._several or not path.is_file():
+        if not path.is_file():
             return False
         return not self._survey(path).may_hold_flows and path in self._name_logs
 
@@ -164,6 +175,7 @@ class _Run:
                 log = log or str(sightings.select("ts", "src_ip", "id", "server_name").row(0))
                 count += len(sightings)
                 new = self._names.newly_read(log, count)
+                self.known_sightings += len(sightings) - new
                 sightings = sightings.tail(new) if new else None
             yield out, sightings
 
@@ -194,7 +206,9 @@ class _Run:
                 if "src_ip" not in batch and self._several:
                     # These rows name no host, so each file is a sequence of its own.
                     batch = batch.with_columns(entity=pl.lit(f"file {number}"))
-                self.tally.read += batch.height
+                lookups = count_lookups(batch)
+                self.tally.read += batch.height - lookups
+                self.tally.names += lookups
                 yield batch
 
 

@@ -18,10 +18,17 @@ NAME_COLUMNS = {
     "proxied": pl.Boolean(),  # `dst_ip` is a web proxy, which was asked for `server_name`
     "unconfirmed": pl.Boolean(),  # only the client says so, and its own DNS answers do not
     "host_name": pl.String(),  # the DHCP name of the end that is inside
-    "query": pl.String(),  # of a DNS flow: the longest name asked for under `query_domain`
-    "query_domain": pl.String(),
-    "queries": pl.Int64(),  # the distinct names under it
-    "query_bytes": pl.Int64(),  # their summed length, without the domain
+    "host_mac": pl.String(),  # the MAC address of that end
+    # The id of the device at each end that is inside, where it is not simply the address.
+    "src_device": pl.String(),
+    "dst_device": pl.String(),
+}
+# A DNS lookup is a row of its own, with the resolver as its `dst_ip`, and with no counts.
+LOOKUP_COLUMNS = {
+    "query": pl.String(),
+    "query_domain": pl.String(),  # null under no public suffix, and in a reverse lookup
+    "nxdomain": pl.Boolean(),  # the resolver said that there is no such name
+    "answers": pl.String(),  # addresses, aliases and texts, parted by commas
 }
 
 FLOW_SCHEMA = pl.Schema(
@@ -45,22 +52,28 @@ FLOW_SCHEMA = pl.Schema(
         "open": pl.Boolean(),  # the totals so far of a connection that goes on, under its `id`
         "midstream": pl.Boolean(),  # the sensor missed the handshake, and guessed the client
         **NAME_COLUMNS,
+        "lookup": pl.Boolean(),  # the row is a DNS lookup, and no connection
+        **LOOKUP_COLUMNS,
         **COMMON_SCHEMA,
     }
 )
 # The columns that a flow may do without, and what they then hold.
-FLOW_DEFAULTS = {"open": False, "midstream": False, **dict.fromkeys(NAME_COLUMNS)}
+FLOW_DEFAULTS = {
+    **dict.fromkeys(("open", "midstream", "lookup"), False),
+    **dict.fromkeys((*NAME_COLUMNS, *LOOKUP_COLUMNS)),
+}
 ONE_WAY = pl.col("dst_bytes").is_null() & pl.col("dst_packets").is_null()
 
 # A sighting is a record of a log of names. It is one of these:
 LOOKUP = "lookup"  # a DNS query for `server_name`, perhaps with its answers
+QUESTION = "question"  # a DNS query whose response, if there is one, is a LOOKUP of its own
 CLAIM = "claim"  # the SNI or the Host header of a connection
 REQUEST = "request"  # the host that a web proxy was asked for
 LEASE = "lease"  # by DHCP, of `src_ip`, to the machine with the MAC address `id` and this name
 _SIGHTED = ("ts", "src_ip", "src_port", "dst_ip", "dst_port", "proto", "id", "server_name", "line")
 SIGHTING_SCHEMA = pl.Schema(
-    {"sighting": pl.String(), "answers": pl.String()}  # answers are parted by commas
-    | {name: FLOW_SCHEMA[name] for name in _SIGHTED}
+    {"sighting": pl.String()}
+    | {name: FLOW_SCHEMA[name] for name in (*_SIGHTED, "answers", "nxdomain", "sensor")}
 )
 
 KDD_CATEGORIES = ("protocol_type", "service", "flag")
@@ -79,6 +92,14 @@ KDD_SCHEMA = pl.Schema(
     {name: pl.String() if name in KDD_CATEGORIES else pl.Float64() for name in KDD_FEATURES}
     | COMMON_SCHEMA
 )
+
+
+def count_lookups(records: pl.DataFrame) -> int:
+    return int(records["lookup"].sum()) if "lookup" in records else 0
+
+
+def without_lookups(records: pl.DataFrame) -> pl.DataFrame:
+    return records.filter(~records["lookup"]) if count_lookups(records) else records
 
 
 def completed(flows: pl.DataFrame) -> pl.DataFrame:

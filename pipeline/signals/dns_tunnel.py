@@ -71,7 +71,7 @@ class DnsTunnel(Signal[Measures]):
     def measure(self, seen: Observations) -> Measures:
         records, count = seen.records, len(seen.key)
         measured = Measures(np.zeros(count), np.zeros(count), np.zeros(count, np.uint64))
-        if records["queries"].null_count() == count:
+        if "queries" not in records:
             return measured
         asks = records["queries"].is_not_null() & records["query_domain"].is_not_null()
         rows = np.flatnonzero(asks.to_numpy() & ~seen.inbound & ~_is_resolver(seen))

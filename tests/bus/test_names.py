@@ -9,7 +9,8 @@ from pipeline.detector.embedded import Detector
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
-from pipeline.records import Names, parse_messages
+from pipeline.identity.names import Names
+from pipeline.records import parse_messages
 from tests import named_office as m57
 from tests.alerts.scenes import latest, revisions
 from tests.records.name_logs import PROXY, conn, connect

@@ -18,8 +18,9 @@ from pipeline.bus.step import MESSAGE_TIME, Batch, Message, Output
 from pipeline.columns import without
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
-from pipeline.records import Names, Rejection, parse_messages
-from pipeline.records.schema import KDD
+from pipeline.identity.names import Names
+from pipeline.records import Rejection, parse_messages
+from pipeline.records.schema import KDD, count_lookups, without_lookups
 
 SENSOR = "sensor"  # the kind of record that warm-up has begun with
 WARM_UP = "warm_up"  # a hash: records `offered` to the learner, `settled` by it, and `held`
@@ -101,7 +102,8 @@ class AssignAgent:
         records = without(parsed.frame, "label").hstack(origins[parsed.frame["message"]])
         records = records.sort(MESSAGE_TIME, maintain_order=True)  # once, not for each block
         places = records.drop_in_place("message").to_list()
-        output.count(read=len(records))
+        lookups = count_lookups(records)
+        output.count(read=len(records) - lookups, names=lookups)
         observers = {name: float(times[own].max()) for name, own in parsed.observers.items()}
         note_last_seen(self._store, records, observers, output)
         if model:
@@ -112,14 +114,14 @@ class AssignAgent:
             return
         output.expect(SENSOR, sensor.encode())
         output.set(SENSOR, kind.encode())
-        output.increment(WARM_UP, {"offered": len(records)})
+        output.increment(WARM_UP, {"offered": len(records) - lookups})
         output.send("warm_up", self._named_early(records, sightings))
 
     def _named_early(self, records: pl.DataFrame, sightings: pl.DataFrame | None) -> pl.DataFrame:
         if "ts" not in records:
             return records
         rows = in_order(records if sightings is None else _mixed(records, sightings))
-        return joined(self._early_names, rows).drop_nulls("sensor")  # without rows of lookups
+        return without_lookups(joined(self._early_names, rows))
 
 
 def _with_origins(rows: pl.DataFrame | None, origins: pl.DataFrame) -> pl.DataFrame | None:

@@ -22,9 +22,9 @@ from pipeline.signals.registry import QUOTED, SIGNALS
 
 ARRIVAL = (MESSAGE_TIME, "backlog")
 VERDICTS = ("opens", "watched", "settled")  # of `update`, by which the grouper correlates hosts
-SIGHTING = ("sighting", "answers")  # null in the flows of a block that has sightings too
+SIGHTING = ("sighting",)  # null in the flows of a block that has sightings too
 SUMMED = "summed"  # in a block of format 1: all its evidence, yet to be divided by the threshold
-SPENT = ("src_local", "dst_local", "host")  # columns that no stage after `assign` reads
+SPENT = ("src_local", "dst_local")  # columns that no stage after `assign` reads
 
 
 def _signal_columns(searches: bool) -> dict[str, pl.Expr]:

@@ -14,7 +14,7 @@ from pipeline.columns import without
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
 from pipeline.detector.tracking.entities import keyed, with_peers
-from pipeline.records import Names
+from pipeline.identity.names import Names
 from pipeline.records.schema import FLOW_SCHEMA, LEASE
 
 
@@ -22,7 +22,7 @@ def routed(sightings: pl.DataFrame) -> pl.DataFrame:
     """Add the `key` and `shard` of each one's client. A lease also names what a host receives."""
     ways = ((sightings, " out"), (sightings.filter(sighting=LEASE), " in"))
     both = pl.concat(rows.with_columns(entity=pl.col("src_ip") + way) for rows, way in ways)
-    return keyed(both).drop("entity").with_columns(duration=pl.lit(None, pl.Float64))
+    return keyed(both).drop("entity", "sensor").with_columns(duration=pl.lit(None, pl.Float64))
 
 
 def joined(names: Names, rows: pl.DataFrame) -> pl.DataFrame:

@@ -26,8 +26,9 @@ from pipeline.detector.stages.update import update
 from pipeline.detector.tracking.entities import SHARDS
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
+from pipeline.identity.names import Names
 from pipeline.markov import PADDING
-from pipeline.records import Names
+from pipeline.records.schema import without_lookups
 
 LOADED = struct.Struct("<q")
 # Names, if there are any, come first: a version that none has, then their size.
@@ -148,6 +149,8 @@ class UpdateAgent:
                 yield assigned_anew(model, flows, self._store.layout.epoch)
 
     def _update(self, assigned: pl.DataFrame, batches: list[Batch], output: Output) -> None:
+        if (assigned := without_lookups(assigned)).is_empty():
+            return
         epoch, catalogue = self._store.layout.epoch, self._models.catalogue()
         if _spans_partitions(assigned):
             assigned = in_order(assigned)

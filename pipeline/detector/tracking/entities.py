@@ -17,8 +17,9 @@ SHARDS = 48  # entities are divided into this many groups, which partitions then
 
 _INBOUND = pl.col("direction") == "inbound"
 _DOMAIN = pl.when(pl.col("direction").is_in(["outbound", "external"])).then("domain")
+_SOURCE, _DESTINATION = (pl.coalesce(f"{end}_device", f"{end}_ip") for end in ("src", "dst"))
 _PEER = {
-    "peer": pl.when(_INBOUND).then("src_ip").otherwise(pl.coalesce(_DOMAIN, "dst_ip")),
+    "peer": pl.when(_INBOUND).then(_SOURCE).otherwise(pl.coalesce(_DOMAIN, _DESTINATION)),
     "domain": _DOMAIN,
 }
 _ADDED = ("direction", "peer", "host", "entity")
@@ -77,12 +78,21 @@ def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame
     places[marks["group"] | (marks["subnet"] & destination)] = _MULTICAST
     inbound = pl.Series(places == _TO_HOME)
     flows = extended(without(flows, *_ADDED), direction=_DIRECTIONS.gather(places))
+    sender, receiver = _device_at(flows, "src"), _device_at(flows, "dst")
     if flows["proxied"].any() or flows["domain"].null_count() < len(flows):
         flows = with_peers(flows)
     else:
-        flows = extended(flows, peer=flows["src_ip"].zip_with(inbound, flows["dst_ip"]))
-    host = flows["dst_ip"].zip_with(inbound, flows["src_ip"])
+        flows = extended(flows, peer=sender.zip_with(inbound, receiver))
+    host = receiver.zip_with(inbound, sender)
     return extended(flows, host=host, entity=host + _SIDES.gather(inbound.cast(pl.UInt32)))
+
+
+def _device_at(flows: pl.DataFrame, end: str) -> pl.Series:
+    """The address is the device where no log tells otherwise."""
+    devices, addresses = flows[f"{end}_device"], flows[f"{end}_ip"]
+    if devices.null_count() == len(devices):
+        return addresses
+    return devices.zip_with(devices.is_not_null(), addresses)
 
 
 @lru_cache(maxsize=4)

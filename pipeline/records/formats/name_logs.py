@@ -1,6 +1,6 @@
 """The logs that give names: Zeek's dns, ssl, http and dhcp, and Suricata's events of those types.
 
-Each record becomes a sighting, which `records.names` joins to the flows.
+Each record becomes a sighting, which `identity.names` joins to the flows.
 """
 
 from dataclasses import replace
@@ -12,14 +12,14 @@ from pipeline.records.fields import ANY, FLOW_FIELDS, NAME, host_name
 from pipeline.records.formats.format import Format, same
 from pipeline.records.formats.suricata import from_filebeat
 from pipeline.records.ports import DNS_PORT
-from pipeline.records.schema import CLAIM, LEASE, LOOKUP, REQUEST, SIGHTING_SCHEMA
+from pipeline.records.schema import CLAIM, LEASE, LOOKUP, QUESTION, REQUEST, SIGHTING_SCHEMA
 
 NAMELESS = "records of name logs that name nothing"
 
 _KINDS = {
     **FLOW_FIELDS,
     **dict.fromkeys(("sni", "lessee"), NAME),
-    **dict.fromkeys(("answers", "host", "method", "uri"), ANY),
+    **dict.fromkeys(("answers", "host", "method", "uri", "rcode", "dns_type"), ANY),
     **dict.fromkeys(("assigned", "held"), FLOW_FIELDS["src_ip"]),
 }
 
@@ -40,10 +40,13 @@ _ENDS = {
 }
 _HOST = host_name(coalesce(_REQUESTED, col("host").str.extract(f"^{_AUTHORITY}")))
 _CONNECTED = col("src_ip").is_not_null() & col("dst_ip").is_not_null()
+_ASKED = (
+    when(col("dns_type").is_in(["query", "request"])).then(lit(QUESTION)).otherwise(lit(LOOKUP))
+)
 _SIGHTING = coalesce(
     when(_LEASED.is_not_null()).then(lit(LEASE)),
     # Multicast DNS and NetBIOS, on other ports, name only neighbours, and anyone may answer.
-    when(_CONNECTED, col("query").is_not_null(), _ENDS["dst_port"] == DNS_PORT).then(lit(LOOKUP)),
+    when(_CONNECTED, col("query").is_not_null(), _ENDS["dst_port"] == DNS_PORT).then(_ASKED),
     when(_CONNECTED, host_name(_REQUESTED).is_not_null()).then(lit(REQUEST)),
     when(_CONNECTED, coalesce("sni", _HOST).is_not_null()).then(lit(CLAIM)),
 )
@@ -54,6 +57,7 @@ _DERIVED = {
     "id": when(_LEASED.is_null()).then("id").otherwise("mac"),
     "server_name": coalesce("query", "sni", _HOST, "lessee"),
     "answers": col("answers").str.head(limits.ANSWERS_LENGTH),
+    "nxdomain": col("rcode").str.to_uppercase().is_in(["NXDOMAIN", "3", "3.0"]),
 }
 
 ZEEK_NAMES = Format(
@@ -69,6 +73,8 @@ ZEEK_NAMES = Format(
         "src_port": "id.orig_p",
         "dst_ip": "id.resp_h",
         "dst_port": "id.resp_p",
+        "rcode": "rcode_name|rcode",
+        "dns_type": "dns.type",
         "sni": "server_name",
         "assigned": "assigned_addr|assigned_ip",
         "held": "client_addr",
@@ -94,6 +100,8 @@ _ZEEK_ECS_NAMES = replace(
         "proto": "network.transport",
         "query": "zeek.dns.query",
         "answers": "zeek.dns.answers",
+        "rcode": "zeek.dns.rcode_name|dns.response_code",
+        "dns_type": "zeek.dns.type",
         "sni": "zeek.ssl.server.name",
         "host": "url.domain",
         "method": "http.request.method",
@@ -120,6 +128,8 @@ _SURICATA_NAMES = replace(
         "dst_port": "dest_port",
         "query": "dns.rrname|dns.queries",
         "answers": "dns.answers|dns.grouped.A|dns.grouped.AAAA|dns.rdata",
+        "rcode": "dns.rcode",
+        "dns_type": "dns.type",
         "sni": "tls.sni",
         "host": "http.hostname",
         "method": "http.http_method",

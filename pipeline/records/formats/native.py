@@ -6,8 +6,28 @@ from dataclasses import replace
 import polars as pl
 
 from pipeline.errors import RarepathError
+from pipeline.records import limits
 from pipeline.records.formats.format import ELAPSED, Format, plain
-from pipeline.records.schema import FLOW_DEFAULTS, FLOW_SCHEMA, KDD_FEATURES, completed
+from pipeline.records.schema import (
+    FLOW_DEFAULTS,
+    FLOW_SCHEMA,
+    KDD_FEATURES,
+    LOOKUP_COLUMNS,
+    completed,
+)
+
+# Version 0.2.0 had no `lookup`. It wrote a lookup as an open row with no counts, and also noted on
+# a DNS flow one of the names that it had asked for.
+_LOOKUP = pl.col("lookup").fill_null(
+    pl.col("query").is_not_null() & pl.col("open") & pl.col("src_packets").is_null()
+)
+_LOOKUP_FIELDS = {
+    "lookup": _LOOKUP,
+    **{name: pl.when(_LOOKUP).then(name) for name in LOOKUP_COLUMNS},
+    "answers": pl.when(_LOOKUP).then(pl.col("answers").str.head(limits.ANSWERS_LENGTH)),
+}
+# Alone, a column of this name may hold anything, such as the Windows domain of the user.
+_DOMAIN = {"domain": pl.when(pl.col("server_name").is_not_null()).then("domain")}
 
 NATIVE = Format(
     "native",
@@ -16,8 +36,7 @@ NATIVE = Format(
     names={name: name for name in FLOW_SCHEMA if name != "line"}
     | {"conn_state": "state|conn_state", "attack": "detailed-label"}
     | {"sampling_rate": "sampling_rate"},
-    # Alone, a column of this name may hold anything, such as the Windows domain of the user.
-    derived={"domain": pl.when(pl.col("server_name").is_not_null()).then("domain")},
+    derived=_DOMAIN | _LOOKUP_FIELDS,
 )
 _TS = (pl.col("ts") * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
 _FLOW = [
@@ -55,7 +74,7 @@ def own_format(columns: Mapping[str, str]) -> Format:
     names = {field: field for field in NATIVE.required} | names | given
     derived = {"duration": ELAPSED} if "end" in given and "duration" not in given else {}
     if {"domain", "server_name"} <= names.keys() and "domain" not in given:
-        derived |= NATIVE.derived
+        derived |= _DOMAIN
     return replace(
         NATIVE, marks=f"{names['src_ip']}|{names['dst_ip']}", names=names, derived=derived, own=True
     )

@@ -8,11 +8,11 @@ import polars as pl
 import pytest
 
 from pipeline.errors import RarepathError
-from pipeline.records import Names, Tally, native_lines, parse_messages, read_files, stream
+from pipeline.identity.domains import registered
+from pipeline.identity.names import Names, feed
+from pipeline.records import Tally, native_lines, parse_messages, read_files, stream
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
-from pipeline.records.names import feed
-from pipeline.records.names.domains import registered
-from pipeline.records.schema import NAME_COLUMNS
+from pipeline.records.schema import NAME_COLUMNS, without_lookups
 from tests.records import samples as s
 from tests.records.name_logs import (
     CLIENT,
@@ -37,6 +37,7 @@ LONG = "a" * 40
 
 
 def names_of(flows, row=-1):
+    flows = without_lookups(flows)
     return {n: v for n, v in flows.select(*NAME_COLUMNS).row(row, named=True).items() if v}
 
 
@@ -107,24 +108,6 @@ CASES = {
         [dhcp(0, "jo"), dhcp(60, "pat", mac="other"), conn(10, duration=99)],
         {"host_name": "jo"},
     ),
-    "distinct lookups": (
-        [*(dns(n, f"{label}.t.example") for n, label in enumerate(["ab", "AB", "c.de"])),
-         conn(0, "D1", RESOLVER, 53)],
-        {"query": "c.de.t.example", "query_domain": "t.example", "queries": 2, "query_bytes": 6},
-    ),
-    "lookups in a block list": (
-        [*(dns(0, f"{n}.2.0.192.zen.bl.example") for n in range(99)), conn(0, "D1", RESOLVER, 53)],
-        {"query": "zen.bl.example", "query_domain": "bl.example", "queries": 1, "query_bytes": 3},
-    ),
-    "reverse lookups": (
-        [dns(0, "7.2.0.192.in-addr.arpa"), dns(0, "1." * 32 + "ip6.arpa"),
-         conn(0, "D1", RESOLVER, 53)],
-        {},
-    ),
-    "lookups of a CDN's servers": (
-        [ssl(0, WWW), conn(0), dns(20, "r3.example.co.uk"), conn(20, "D1", RESOLVER, 53)],
-        {},
-    ),
 }  # fmt: skip
 
 
@@ -132,7 +115,7 @@ CASES = {
 def test_names_from_a_folder_and_from_a_mixed_log(records, expected, tmp_path):
     flows = read(write_logs(tmp_path, records)).frame
     assert names_of(flows) == expected
-    assert len(flows) == sum("conn_state" in record for record in records)
+    assert len(without_lookups(flows)) == sum("conn_state" in record for record in records)
     assert read(jsonl(*records)).records == read(tmp_path).records
 
 
@@ -257,11 +240,34 @@ def test_a_json_log_of_names_is_found_whatever_it_is_called(name, tmp_path):
     assert str(tally) == "1 read, 0 skipped, 0 rejected; 1 more gave names"
 
 
-def test_lookups_that_no_flow_carries_get_rows_of_their_own(tmp_path):
-    lookups = [dns(60 * n, f"{n:050}.t.example") for n in range(35)]
-    flows = read(write_logs(tmp_path, [conn(0), *lookups])).frame
-    rows = flows.select("src_ip", "dst_port", "queries", "query_bytes", "open", "sensor").rows()
-    assert rows[1:] == [(CLIENT, 53, 10, 500, True, "zeek")] * 3
+def test_each_lookup_is_a_row_of_its_own_in_order_of_time(tmp_path):
+    lookups = [dns(20, WWW, SERVER), dns(40, "gone.example.com") | {"rcode_name": "NXDOMAIN"}]
+    records = [conn(0), lookups[0] | {"rcode_name": "NOERROR"}, conn(30, "C2"), lookups[1]]
+    rows = read(write_logs(tmp_path, records)).frame
+    assert rows["lookup", "dst_ip", "query", "query_domain", "nxdomain", "answers"].rows() == [
+        (False, SERVER, None, None, None, None),
+        (True, RESOLVER, WWW, "example.co.uk", False, SERVER),
+        (False, SERVER, None, None, None, None),
+        (True, RESOLVER, "gone.example.com", "example.com", True, None),
+    ]
+    assert len(read(tmp_path / "dns.log").frame) == 2
+    assert (
+        parse_messages(native_lines(rows)).frame.drop("line", "message").equals(rows.drop("line"))
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["wpad", "printer.local", "nas.lan", "x.0a1bff", "7.2.0.192.in-addr.arpa"]
+)
+def test_a_name_under_no_public_suffix_has_no_domain(name):
+    assert read(jsonl(dns(0, name))).frame["query", "query_domain"].rows() == [(name, None)]
+
+
+def test_native_records_of_0_2_0_keep_their_rows_of_lookups():
+    asked = {"query": "x.t.example", "query_domain": "t.example", "queries": 9, "query_bytes": 500}
+    alone = {name: s.NATIVE[name] for name in ("ts", "src_ip", "dst_ip")} | {"open": True}
+    rows = read(jsonl(s.NATIVE | asked, alone | asked)).frame
+    assert rows["lookup", "query"].rows() == [(False, None), (True, "x.t.example")]
 
 
 def test_dumped_or_followed_by_its_changes_it_goes_on_as_it_would_have():
@@ -283,7 +289,6 @@ def test_dumped_or_followed_by_its_changes_it_goes_on_as_it_would_have():
         first.apply(dump)
     assert pl.concat(parts).equals(expected)
     assert (first.dump(), first.changes()) == (whole.dump(), b"")
-    assert len(orjson.loads(whole.dump())["asked"]) == 25
 
 
 def test_a_rolling_run_keeps_names_and_counts_no_lookup_twice(tmp_path):
@@ -298,7 +303,7 @@ def test_a_rolling_run_keeps_names_and_counts_no_lookup_twice(tmp_path):
         batches = read_files(write_logs(tmp_path, records), bookmarks=marks, names=names)
         found.append(pl.concat(map(marks.take, batches)))
         saved, dump = marks.saved(all_taken=True), names.dump()
-    assert [flows["queries"].sum() for flows in found] == [20, 10]
+    assert [flows["lookup"].sum() for flows in found] == [21, 10]
     assert names_of(found[1]) == NAMED
 
 
@@ -312,4 +317,6 @@ def test_one_wrong_time_does_not_spoil_the_names_of_later_flows(tmp_path):
     moves = [dns(100 * n, f"www.site{n}.example", SERVER, uid=f"D{n}") for n in range(10)]
     flows = [conn(3e8, "C"), *(conn(100 * n + 10, f"C{n}") for n in range(10))]
     (write_logs(tmp_path, moves) / "conn.log").write_text(s.zeek_log(*flows))
-    assert read(tmp_path).frame["domain"][1:].to_list() == [f"site{n}.example" for n in range(10)]
+    assert without_lookups(read(tmp_path).frame)["domain"][1:].to_list() == [
+        f"site{n}.example" for n in range(10)
+    ]

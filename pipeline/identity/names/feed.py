@@ -6,8 +6,8 @@ from math import inf
 import numpy as np
 import polars as pl
 
-from pipeline.records.names.joining import Names
-from pipeline.records.names.servers import SKEW
+from pipeline.identity.names.joining import Names
+from pipeline.identity.names.servers import SKEW
 from pipeline.records.schema import FLOW_SCHEMA, KDD, SIGHTING_SCHEMA
 from pipeline.records.times import latest_so_far
 
@@ -42,16 +42,15 @@ class NameFeed:
         for batch in held:
             yield from self._join(batch)
         while self._pull():
-            pass
-        self._take_early(len(self._waiting))
-        if self._sensor not in (None, KDD):
             yield from self._lookup_rows()
+        self._take_early(len(self._waiting))
+        yield from self._lookup_rows()
 
     def _join(self, flows: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        self._sensor = flows["sensor"][0]
         if "ts" not in flows:
             yield flows
             return
-        self._sensor = flows["sensor"][0]
         starts, lasted = flows["ts"].to_numpy(), np.nan_to_num(flows["duration"].to_numpy())
         named_by = starts + np.fmin(lasted, FIRST_REQUEST) + SKEW
         clocks = latest_so_far(named_by, starts + lasted).clip(self._clock)
@@ -90,7 +89,10 @@ class NameFeed:
 
     def _lookup_rows(self) -> Iterator[pl.DataFrame]:
         while self._early:
-            yield self._of_this_sensor(self._early.pop(0))
+            rows = self._early.pop(0)
+            self._sensor = self._sensor or rows["sensor"][0]
+            if self._sensor != KDD:
+                yield self._of_this_sensor(rows)
 
     def _of_this_sensor(self, rows: pl.DataFrame) -> pl.DataFrame:
         return rows.with_columns(sensor=pl.lit(self._sensor))

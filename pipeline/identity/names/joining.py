@@ -11,14 +11,14 @@ import orjson
 import polars as pl
 from numpy.typing import ArrayLike
 
+from pipeline.identity.domains import queried_domain
+from pipeline.identity.names.recent import Recent
+from pipeline.identity.names.servers import DAY, SKEW, Server, Servers
 from pipeline.records.connections import oriented
-from pipeline.records.names.lookups import Asked, Lookups
-from pipeline.records.names.recent import Recent
-from pipeline.records.names.servers import DAY, SKEW, Server, Servers
 from pipeline.records.networks import PRIVATE_NETWORKS, Networks
-from pipeline.records.ports import DNS_PORT
 from pipeline.records.schema import (
     CLAIM,
+    LEASE,
     LOOKUP,
     NAME_COLUMNS,
     ONE_WAY,
@@ -49,7 +49,7 @@ class Names:
             self._tables[name] = Recent(int(most * share), seconds, journal)
             return self._tables[name]
 
-        self._servers, self._lookups = Servers(table), Lookups(table)
+        self._servers = Servers(table)
         self._leases = table("leases", 30_000, 7 * DAY)  # by address
         self._logs = table("logs", 20_000, inf)  # by their first sighting: how many were read
 
@@ -72,8 +72,7 @@ class Names:
         """The flows with their names. Each sighting is taken in just `before` the flow at that
         place, which must not fall. A flow keeps the names that it came with.
 
-        Lookups that no flow carries become rows of their own, as of an open connection with no
-        counts. They have the columns of their sighting, and null in the others.
+        Each lookup becomes a row of its own, with the columns of its sighting.
         """
         if sightings is None or sightings.is_empty():
             if self.is_empty():
@@ -82,27 +81,22 @@ class Names:
         places = np.broadcast_to(before, len(sightings))
         due = np.bincount(places.astype(np.int64), minlength=len(flows) + 1).tolist()
         waiting = enumerate(sightings.select(_SIGHTED).iter_rows())
-        servers, hosts, carried = [], [], []
-        uncarried: dict[int, Asked] = {}
+        servers, hosts = [], []
         for count, (time, client, server, port, id, inside, last, host) in zip(
             due, self._ends(flows).iter_rows(), strict=False
         ):
             if count:
-                self._take(islice(waiting, count), uncarried)
+                self._take(islice(waiting, count))
             named = None
             if host == client:
                 named = self._servers.of(time, client, server, port, id, inside, last)
-            if named:
-                self._lookups.visit(time, client, named.domain)
             servers.append(named)
             hosts.append(self._lessee(time, host))
-            carried.append(self._lookups.carried(time, client, id) if port == DNS_PORT else None)
-        self._take(waiting, uncarried)
-        flows = self._filled(flows, servers, hosts, carried)
-        if not uncarried:
+        self._take(waiting)
+        flows = self._filled(flows, servers, hosts)
+        if not len(rows := (sightings["sighting"] == LOOKUP).arg_true().to_numpy()):
             return flows
-        rows = list(uncarried)
-        added = self._lookup_rows(sightings[rows], list(uncarried.values()))
+        added = self._lookup_rows(sightings[rows])
         order = np.argsort(np.append(places[rows], np.arange(len(flows))), kind="stable")
         added = added.select(name for name in added.columns if name in flows)
         return pl.concat([flows.clear(), added, flows], how="diagonal")[order]
@@ -124,18 +118,16 @@ class Names:
         parts = {name: rows for name, table in self._tables.items() if (rows := part(table))}
         return orjson.dumps(parts) if parts else b""
 
-    def _take(self, sightings: Iterable[tuple[int, Any]], uncarried: dict[int, Asked]) -> None:
-        for row, (kind, time, client, server, port, id, name, answers) in sightings:
+    def _take(self, sightings: Iterable[tuple[int, Any]]) -> None:
+        for _, (kind, time, client, server, port, id, name, answers) in sightings:
             if kind == LOOKUP:
                 if answers:
                     self._servers.answer(time, client, name, answers)
-                if asked := self._lookups.ask(time, client, id, name):
-                    uncarried[row] = asked
             elif kind == CLAIM:
                 self._servers.claim(time, client, server, port, id, name)
             elif kind == REQUEST:
                 self._servers.request(time, client, server, port, id, name)
-            else:
+            elif kind == LEASE:
                 self._lease(time, client, id, name)
 
     def _lease(self, time: float, address: str, mac: str | None, name: str | None) -> None:
@@ -189,7 +181,6 @@ class Names:
         flows: pl.DataFrame,
         servers: list[Server | None],
         hosts: list[str | None],
-        carried: list[Asked | None],
     ) -> pl.DataFrame:
         found = _columns(servers, _SERVER)
         # A proxy that is asked for an inside address is only a hop on the way there.
@@ -198,17 +189,23 @@ class Names:
         found = found.select(pl.when(pl.lit(pl.Series(~inward))).then(pl.all()))
         columns = [
             *found,
-            *_columns(carried, Asked._fields),
             pl.Series("host_name", hosts, pl.String),
         ]
         return flows.with_columns(pl.coalesce(column.name, column) for column in columns)
 
-    def _lookup_rows(self, sightings: pl.DataFrame, asked: list[Asked]) -> pl.DataFrame:
+    def _lookup_rows(self, sightings: pl.DataFrame) -> pl.DataFrame:
         hosts = [self._lessee(*row) for row in sightings.select("ts", "src_ip").iter_rows()]
         return completed(
-            sightings.drop("server_name", *NAME_COLUMNS, "open", "midstream", strict=False)
-            .hstack([*_columns(asked, Asked._fields), pl.Series("host_name", hosts, pl.String)])
-            .with_columns(service=pl.lit("dns"), open=True)
+            sightings.with_columns(
+                query="server_name",
+                query_domain=pl.Series(
+                    map(queried_domain, sightings["server_name"]), dtype=pl.String
+                ),
+                server_name=pl.lit(None, pl.String),
+                host_name=pl.Series(hosts, dtype=pl.String),
+                service=pl.lit("dns"),
+                lookup=True,
+            )
         )
 
 

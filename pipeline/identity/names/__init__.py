@@ -1,5 +1,5 @@
 """Names for the ends of flows, from the sensor's own logs. Nothing is resolved over the network."""
 
-from pipeline.records.names.joining import Names
+from pipeline.identity.names.joining import Names
 
 __all__ = ["Names"]

@@ -14,9 +14,9 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
+from pipeline.identity.domains import IPV4, registered
+from pipeline.identity.names.recent import RENEWED, Recent
 from pipeline.records.addresses import ipv6
-from pipeline.records.names.domains import IPV4, registered
-from pipeline.records.names.recent import RENEWED, Recent
 from pipeline.records.ports import ADMINISTRATION
 
 DAY = 86_400.0

@@ -9,6 +9,7 @@ from pipeline.records import limits
 
 IPV4 = re.compile(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}")
 _NAME = re.compile(r"[a-z0-9_.-]+")
+_FOR_EXAMPLES = ("example", "test")  # reserved endings that stand in for public ones
 
 _suffixes = cache(PublicSuffixList)
 
@@ -22,6 +23,17 @@ def registered(name: str) -> str | None:
     if "." not in name or ".." in name or name.rpartition(".")[2].isdigit():
         return None
     return _suffixes().privatesuffix(name) or name
+
+
+@lru_cache(maxsize=16_384)
+def queried_domain(name: str) -> str | None:
+    """The peer that a name in a DNS query belongs to.
+
+    A name under no public suffix, such as `printer.local`, has none, and nor has a reverse lookup.
+    """
+    ending = name.rpartition(".")[2]
+    is_public = ending in _FOR_EXAMPLES or _suffixes().publicsuffix(ending, accept_unknown=False)
+    return registered(name) if is_public and ending != "arpa" else None
 
 
 def checked_domain(text: str) -> str:
