@@ -29,7 +29,7 @@ RECENT = 1000  # records; their median is the event time, so a few wrong times c
 def alert_columns(sensor: str) -> list[str]:
     """The columns that `Alerter.push` reads."""
     kind = kind_of(sensor)
-    flows = ("turned", "settled", "hop") if kind.has_hosts else ()
+    flows = ("turned", "half_seen", "settled", "hop") if kind.has_hosts else ()
     stamped = ("window", "cause", "episode", "episode_end", "flagged", "watched")
     evidence = (f"evidence_{name}" for name in EVIDENCE)
     return [*dict.fromkeys((*record_columns(kind), *kind.amounts, *flows, *stamped, *evidence))]

@@ -13,6 +13,7 @@ _ASSEMBLY = {
     "turned": "turned round",
     "joined": "joined to an earlier one",
     "duplicates": "dropped as duplicates",
+    "incidental": "notices or strays that contact nobody",
 }
 
 

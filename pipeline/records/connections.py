@@ -8,13 +8,24 @@ import numpy as np
 import polars as pl
 
 from pipeline.columns import extended, without
-from pipeline.records.conn_state import RESET_ALONE, SYN_ALONE, UNANSWERED
-from pipeline.records.ports import CLIENT_RANK, server_ranks
+from pipeline.records.conn_state import (
+    EMPTY_DATAGRAMS,
+    ICMP,
+    ICMP_NOTICE,
+    RESET_ALONE,
+    SYN_ALONE,
+    SYN_BYTES,
+    TCP,
+    UNANSWERED,
+)
+from pipeline.records.ports import CLIENT_RANK, DNS_PORT, SYSTEM_PORTS, server_ranks
 from pipeline.records.schema import ONE_WAY
 
 _SIDES = ("ip", "port", "bytes", "packets", "local")
 # ICMP's replies, with the type of their request: echo, timestamp, mask, and IPv6's echo.
 _ICMP_REQUESTS = {0: 8, 14: 13, 18: 17, 129: 128}
+# ICMP notices that carry more than this in one row are a tunnel or a flood.
+_MAX_NOTICE_BYTES = 1_000_000
 _MULTICAST = r"^(22[4-9]\.|23\d\.|ff[0-9a-f]{2}:|255\.255\.255\.255$)"
 
 # Over a batch: sent to a group. A subnet's mask is unknown, so its broadcast address is taken to
@@ -31,6 +42,25 @@ FAILED = (
     .then(pl.col("conn_state").is_in(RESET_ALONE).fill_null(False))
     .otherwise(UNANSWERED)
 )
+_ONLY_HEADERS = pl.coalesce("src_bytes", "dst_bytes") <= SYN_BYTES * pl.coalesce(
+    "src_packets", "dst_packets"
+)
+# A one-way flow of a server's SYN-ACKs or a client's resets. Any request is in another row.
+# A server's refusal still counts as an attempt, since exporters often lack its SYN.
+_BACKSCATTER = (
+    TCP
+    & _ONLY_HEADERS
+    & pl.when("turned")
+    .then(pl.col("conn_state") == "SA")
+    .otherwise(pl.col("conn_state").is_in(RESET_ALONE))
+)
+# Over oriented rows: the row does not show that its source contacted anybody of its own accord.
+# These are ICMP errors, neighbour discovery, resets of unsolicited packets, and backscatter.
+INCIDENTAL = (
+    (ICMP_NOTICE & (pl.col("src_bytes").fill_null(0) <= _MAX_NOTICE_BYTES))
+    | pl.col("stray")
+    | _BACKSCATTER
+).fill_null(False)
 
 
 def _from_server() -> pl.Expr:
@@ -41,11 +71,18 @@ def _from_server() -> pl.Expr:
     lower = (source < destination) | ((source == destination) & _answers_from_outside())
     by_ports = (pl.col("src_rank") < pl.col("dst_rank")) | (alike & lower)
     flags, lone = pl.col("conn_state"), pl.col("src_packets") == 1
+    # Scanners send from a service's port, mostly DNS's, to pass firewalls as replies.
+    udp, low = pl.col("proto") == "udp", (source < SYSTEM_PORTS) & (destination < SYSTEM_PORTS)
     return (
-        pl.when(pl.col("proto") == "icmp")
+        pl.when(ICMP)
         .then(source.is_in(list(_ICMP_REQUESTS)))
         .when(flags.is_in(SYN_ALONE))
         .then(False)
+        .when(EMPTY_DATAGRAMS & (pl.col("src_rank") == 0) & (source < SYSTEM_PORTS))
+        .then(False)
+        # No DNS client asks from another service's port, so here port 53 is the scanner's.
+        .when(udp & low & ((source == DNS_PORT) != (destination == DNS_PORT)))
+        .then(destination == DNS_PORT)
         # Clients reset idle connections too, so a lone reset is a refusal only between like ports.
         .when(lone & ((flags == "SA") | ((flags == "RA") & alike)))
         .then(True)
@@ -68,7 +105,7 @@ _GUESSED_WRONGLY = (
 )
 _REPLY = pl.when(ONE_WAY).then(_from_server()).otherwise(_GUESSED_WRONGLY)
 # ICMP has a type and a code in place of ports.
-_ICMP_REPLY = pl.when(pl.col("turned") & (pl.col("proto") == "icmp"))
+_ICMP_REPLY = pl.when(pl.col("turned") & ICMP)
 _AS_REQUEST = {
     "src_port": _ICMP_REPLY.then(pl.col("dst_port").replace(_ICMP_REQUESTS)).otherwise("src_port"),
     "dst_port": _ICMP_REPLY.then("src_port").otherwise("dst_port"),

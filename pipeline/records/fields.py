@@ -10,7 +10,7 @@ from typing import Literal
 import polars as pl
 
 from pipeline.records import limits, times
-from pipeline.records.schema import KDD_CATEGORIES, KDD_FEATURES
+from pipeline.records.schema import FLOW_FLAGS, KDD_CATEGORIES, KDD_FEATURES
 
 UNSET = ("", "-", "(empty)", "null", "NULL", "None", "NA", "N/A", "n/a", "?")
 
@@ -118,8 +118,8 @@ FLOW_FIELDS = {
     **dict.fromkeys(("all_bytes", "all_packets", "flag_bits"), COUNT),
     **dict.fromkeys(("src_ip_bytes", "dst_ip_bytes", "missed_bytes", "syn_packets"), COUNT),
     "sampling_rate": NUMBER,  # one packet in so many was counted
-    **dict.fromkeys(("src_local", "dst_local", "open", "midstream"), TRUTH),
-    **dict.fromkeys(("proxied", "unconfirmed", "lookup", "nxdomain"), TRUTH),
+    **dict.fromkeys(("src_local", "dst_local", *FLOW_FLAGS), TRUTH),
+    **dict.fromkeys(("proxied", "unconfirmed", "nxdomain"), TRUTH),
     **dict.fromkeys(("server_name", "domain", "host_name", "query", "query_domain"), NAME),
     **dict.fromkeys(("history", "log", "answers"), ANY),
     **dict.fromkeys(("inner_src_ip", "inner_dst_ip"), ADDRESS),

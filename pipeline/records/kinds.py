@@ -13,7 +13,7 @@ import polars as pl
 
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.connections import FAILED
-from pipeline.records.ports import ADMINISTRATION, HOUSEKEEPING, LOGINS, TO_SERVICE
+from pipeline.records.ports import ADMINISTRATION, HOUSEKEEPING, LOGINS, PORT, TO_SERVICE
 from pipeline.records.schema import KDD, KDD_CATEGORIES, KDD_FEATURES
 
 Usual = Callable[[str], str | None]  # the usual value of a category in some state, if it has one
@@ -44,7 +44,7 @@ def _text(column: str) -> pl.Expr:
 
 
 def _flow_ports(flows: pl.DataFrame) -> Keys:
-    ports = np.fmax(flows["dst_port"].to_numpy(), -1)  # for none
+    ports = flows.select(PORT.fill_null(-1)).to_series().to_numpy()
     return mix(text_keys(flows["proto"]), ports.astype(np.int64))
 
 

@@ -28,13 +28,15 @@ _SERVICES = sorted({
     6443, 6667, 8000, 8008, 8080, 8443, 8530, 8883, 8888, 9092, 9100, 9200, 9443, 11211, 27017,
     51820,
 })  # fmt: skip
-_SYSTEM_PORTS = 1024  # below this, a port takes privileges to open
+SYSTEM_PORTS = 1024  # below this, a port takes privileges to open
 CLIENT_RANK = 2
-_RANKS = np.where(np.arange(2**16) < _SYSTEM_PORTS, 1, CLIENT_RANK).astype(np.int8)
+_RANKS = np.where(np.arange(2**16) < SYSTEM_PORTS, 1, CLIENT_RANK).astype(np.int8)
 _RANKS[_SERVICES] = 0
 
+# Over a batch: the server's port. ICMP has none, and its type and code are never taken for one.
+PORT = pl.when(pl.col("proto") == "icmp").then(0).otherwise("dst_port").alias("dst_port")
 # Over a batch: its destination is a port that services use, and not one that was negotiated.
-TO_SERVICE = (pl.col("dst_port").fill_null(0) < _SYSTEM_PORTS) | pl.col("dst_port").is_in(_SERVICES)
+TO_SERVICE = (PORT.fill_null(0) < SYSTEM_PORTS) | PORT.is_in(_SERVICES)
 
 
 def server_ranks(ports: pl.Series) -> NDArray[np.int8]:

@@ -51,15 +51,18 @@ FLOW_SCHEMA = pl.Schema(
         "dst_local": pl.Boolean(),
         "open": pl.Boolean(),  # the totals so far of a connection that goes on, under its `id`
         "midstream": pl.Boolean(),  # the sensor missed the handshake, and guessed the client
+        "half_seen": pl.Boolean(),  # both ends spoke, but the sensor saw only one direction
+        "stray": pl.Boolean(),  # the source sent no request: at most resets or SYN-ACKs
         **NAME_COLUMNS,
         "lookup": pl.Boolean(),  # the row is a DNS lookup, and no connection
         **LOOKUP_COLUMNS,
         **COMMON_SCHEMA,
     }
 )
+FLOW_FLAGS = ("open", "midstream", "half_seen", "stray", "lookup")
 # The columns that a flow may do without, and what they then hold.
 FLOW_DEFAULTS = {
-    **dict.fromkeys(("open", "midstream", "lookup"), False),
+    **dict.fromkeys(FLOW_FLAGS, False),
     **dict.fromkeys((*NAME_COLUMNS, *LOOKUP_COLUMNS)),
 }
 ONE_WAY = pl.col("dst_bytes").is_null() & pl.col("dst_packets").is_null()

@@ -24,6 +24,8 @@ COUNTS = {
     "turned": "Replies that were turned round",
     "joined": "Records that continued a connection",
     "duplicates": "Records that repeated an earlier one",
+    "incidental": "ICMP notices, stray resets and backscatter, which contact nobody",
+    "half_seen": "Connections of which the sensor saw only one direction",
     "warming": "Records that warm-up took",
     "scored": "Records scored",
     "flagged": "Records over the threshold",

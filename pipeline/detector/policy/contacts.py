@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
+from pipeline.records.ports import PORT
 from pipeline.relations.schema import CONTACT, LEVELS
 from pipeline.signals.observations import CHANNELS, Column, Observations, Rows, State
 
@@ -58,7 +59,7 @@ def contacts_of(records: pl.DataFrame) -> pl.DataFrame:
         server=pl.coalesce(name, "dst_ip"),
         address=pl.when(name.is_not_null()).then("dst_ip"),
         proxied=pl.col("proxied").fill_null(False),
-        port="dst_port",
+        port=PORT,
         first=clock,
         last=clock,
         hours=2 ** (clock // 3600 % 24).cast(pl.UInt32),

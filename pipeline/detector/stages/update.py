@@ -15,6 +15,7 @@ from pipeline.detector.policy.contacts import reported
 from pipeline.detector.policy.verdicts import decide
 from pipeline.detector.policy.withholding import lessons
 from pipeline.detector.stages.score import selected_score
+from pipeline.detector.tracking.assembly import row_counts
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.markov import TransitionCounts
 from pipeline.signals.registry import PUBLISHED, QUOTED
@@ -87,12 +88,7 @@ def update(
         settled=told.settled,
         watched=watched & ~allowed & (chosen is None),
     )
-    counts = {
-        "turned": int(assigned["turned"].sum()) if has_hosts else 0,
-        "joined": int(np.sum(~seen.opens & ~seen.duplicate)),
-        "duplicates": int(seen.duplicate.sum()),
-        "evicted": seen.evicted,
-    }
+    counts = row_counts(assigned, seen.opens, seen.duplicate) | {"evicted": seen.evicted}
     if not learning:
         return Updated(records, TransitionCounts.empty(), 0, None, counts)
     learned = lessons(seen, weighed, verdicts, told.contact, withhold=settings.withhold)

@@ -6,7 +6,7 @@ and is judged at once. Later rows only add their bytes and time, so nothing wait
 
 One row at most is modelled: it stands for the connection in its entity's sequence of states.
 That is the first row from the client that is not a fragment, whose state would say more about
-the sensor than about the host.
+the sensor than about the host. An incidental row, such as an ICMP error, opens nothing.
 """
 
 from collections.abc import Iterable
@@ -20,6 +20,7 @@ from pipeline.compiled import compiled
 from pipeline.detector.tracking.table import HashTable
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.conn_state import SYN_BYTES
+from pipeline.records.connections import INCIDENTAL
 from pipeline.records.kinds import FLOWS
 from pipeline.records.schema import ONE_WAY
 from pipeline.signals.observations import Claimed, Column, Rows, State
@@ -31,6 +32,7 @@ CONNECTIONS = State(
         Column("ended", "f8"),
         Column("totals", "f8", (2,)),  # bytes, from the client and from the server
         *(Column(name, "u1") for name in ("closed", "modelled", "copies")),
+        Column("unopened", "u1"),  # all its rows so far were incidental
         # For the client and for the server: the latest row's start and bytes, and the span of
         # time that the latest rows cover without a gap.
         *(Column(name, "f8", (2,)) for name in ("row_start", "row_bytes", "since", "until")),
@@ -73,6 +75,7 @@ _FLAGS = {
     # Some sensors write a row for each piece of a transfer, and the pieces are of one size.
     "transfer": _TCP & _PAYLOAD & ~_ONLY_HEADERS.fill_null(False),
     "whole": ~_FRAGMENT & (pl.col("direction") != "multicast"),
+    "incidental": INCIDENTAL,
 }
 
 
@@ -105,6 +108,16 @@ def assemble(flows: pl.DataFrame, claimed: Claimed, start: Floats, end: Floats) 
     return Assembled(*_join(*claimed, start, end, counts, *flags))
 
 
+def row_counts(records: pl.DataFrame, opens: Flags, duplicate: Flags) -> dict[str, int]:
+    """How many rows of an assembled batch were no plain connection, by the reason."""
+    if "turned" not in records:
+        return {}
+    kinds = records.select("turned", "half_seen", incidental=INCIDENTAL)
+    joined = ~(opens | duplicate | kinds["incidental"].to_numpy())
+    counts = {column.name: int(column.sum()) for column in kinds}
+    return counts | {"joined": int(joined.sum()), "duplicates": int(duplicate.sum())}
+
+
 def modelled_rows(identified: Iterable[pl.DataFrame]) -> Flags:
     """What a tracker will find, for training, which needs it before there is a model."""
     table, found = HashTable(*CONNECTIONS), []
@@ -131,6 +144,7 @@ def _join(
     strays: Flags,
     transfers: Flags,
     whole: Flags,
+    incidental: Flags,
 ) -> tuple[Flags, Flags, Flags, Floats, Floats, Floats, Floats, Floats]:
     """`counts` is (records, 2): the bytes of each side, or NaN where a row does not give them."""
     size = len(slots)
@@ -158,7 +172,7 @@ def _join(
             opens[record] = gap > min(pause, IDLE_DATAGRAMS[1])
         if opens[record]:
             known["began"], known["ended"] = start, end
-            known["closed"] = known["modelled"] = 0
+            known["closed"], known["modelled"], known["unopened"] = 0, 0, 1
             for side in range(2):
                 known["totals"][side] = 0
                 known["row_start"][side] = known["since"][side] = known["until"][side] = -np.inf
@@ -171,7 +185,10 @@ def _join(
                 repeated &= again
                 known["totals"][side] += added[side, record]
             totals[side, record] = known["totals"][side]
-        duplicates[record], modelled[record] = repeated, whole[record] and not known["modelled"]
+        opens[record] = known["unopened"] and not incidental[record]
+        known["unopened"] &= incidental[record]
+        duplicates[record] = repeated and not opens[record]
+        modelled[record] = whole[record] and not (known["modelled"] or incidental[record])
         if not flooded:
             known["copies"] = min(known["copies"] + 1, MOST_COPIES) if repeated else 0
         known["began"], known["ended"] = min(known["began"], start), max(known["ended"], end)

@@ -4,8 +4,9 @@ import polars as pl
 from polars import coalesce, col, lit, when
 
 from pipeline.records import conn_state
+from pipeline.records.conn_state import ICMP
 from pipeline.records.fields import protocol
-from pipeline.records.formats.format import DATED, ELAPSED, ICMP, NOT_IP, Format
+from pipeline.records.formats.format import DATED, ELAPSED, NOT_IP, Format
 from pipeline.records.schema import BENIGN
 
 _SIDES = col("conn_state").str.extract_groups("^([A-Z0-9]*)_([A-Z0-9]*)$").struct
@@ -14,6 +15,7 @@ _ICMP4 = ICMP & ~col("src_ip").str.contains(":")
 _PORTED = protocol(col("proto")).is_in(["tcp", "udp", "sctp", "icmp"]).fill_null(True)
 _SILENT = col("conn_state").is_in(["REQ", "INT"])
 _SRC_FLAGS, _DST_FLAGS = (conn_state.from_letters(_SIDES[side]) for side in (0, 1))
+_HANDSHAKE = conn_state.handshake(_SRC_FLAGS, _DST_FLAGS)
 _MAC = "^(?:[0-9a-fA-F]{1,2}:){5}[0-9a-fA-F]{1,2}$"
 
 
@@ -68,8 +70,9 @@ ARGUS = Format(
         "dst_port": when(_ICMP4).then(col("src_port") // 256).when(_PORTED).then("dst_port"),
         "src_bytes": _sent("bytes"),
         "src_packets": _sent("packets"),
+        **_HANDSHAKE,
         "midstream": (conn_state.TCP & col("direction").str.contains("?", literal=True))
-        | conn_state.midstream(_SRC_FLAGS),
+        | _HANDSHAKE["midstream"],
         "dst_bytes": _received("bytes"),
         "dst_packets": _received("packets"),
         "conn_state": conn_state.by_protocol(

@@ -4,7 +4,7 @@ import polars as pl
 from polars import coalesce, col, lit, when
 
 from pipeline.records import conn_state
-from pipeline.records.formats.format import ELAPSED, ICMP, Format, same
+from pipeline.records.formats.format import ELAPSED, Format, same
 
 _FLAGS = col("flag_bits").cast(pl.Int64, strict=False)
 _PACKETS, _BYTES = col("src_packets"), col("src_bytes")
@@ -14,7 +14,7 @@ _ONLY_SYNS = (_BYTES <= _PACKETS * conn_state.SYN_BYTES) & (_BYTES % _PACKETS ==
 _OPENED = (conn_state.FLAGS["S"] == _FLAGS) & ~_ONLY_SYNS
 _ALL_FLAGS = when(_OPENED).then(_FLAGS | conn_state.FLAGS["A"]).otherwise(_FLAGS)
 # ICMP has the ports `0 0`, whatever its type and code.
-_UNTYPED = (ICMP & (col("src_port") == 0) & (col("dst_port") == 0)).fill_null(False)
+_UNTYPED = (conn_state.ICMP & (col("src_port") == 0) & (col("dst_port") == 0)).fill_null(False)
 
 AWS_VPC = Format(
     "aws-vpc",

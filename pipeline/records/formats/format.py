@@ -9,12 +9,12 @@ import polars as pl
 from polars import coalesce, col, lit, when
 
 from pipeline.records import times
+from pipeline.records.conn_state import ICMP
 from pipeline.records.fields import FLOW_FIELDS, TEXT, Field
 from pipeline.records.schema import FLOW_SCHEMA
 
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
-ICMP = col("proto") == "icmp"
 ICMP_PORTS = {
     "src_port": when(ICMP).then(coalesce("icmp_type", "src_port")).otherwise("src_port"),
     "dst_port": when(ICMP).then(coalesce("icmp_code", "dst_port")).otherwise("dst_port"),

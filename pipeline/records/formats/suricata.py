@@ -66,7 +66,7 @@ SURICATA = Format(
             ),
             conn_state.ANSWERED,
         ),
-        "midstream": conn_state.midstream(_hexadecimal("src_flags")),
+        **conn_state.handshake(_hexadecimal("src_flags"), _hexadecimal("dst_flags")),
         **_EVE_DERIVED,
     },
     # An alert carries the counters of its flow too.

@@ -31,15 +31,26 @@ def _payload(side: str, other: str) -> pl.Expr:
     return when(impossible).then((seen - packets * _HEADERS).clip(0)).otherwise(counted)
 
 
+def _history(pattern: str) -> pl.Expr:
+    """Capitals stand for the client: SYN, SYN-ACK (H), pure ACK, data, FIN and reset."""
+    return col("history").str.contains(pattern)
+
+
+# Nobody acknowledges a handshake or data unless the other side is there.
+_REPLIES_UNSEEN = (col("dst_packets") == 0) & coalesce(
+    _history("[SD].*A|A.*D"), (col("conn_state") == "SH") & (col("src_bytes") > 0)
+)
+_REQUESTS_UNSEEN = (col("src_packets") == 0) & _history("h.*[ad]|d.*a|a.*d")
+
 _DERIVED = {
     "proto": when(col("proto") == "unknown_transport", col("ip_proto") != "65535")
     .then("ip_proto")
     .otherwise("proto"),
-    # In a history, `S` is the client's SYN and `h` the server's answer to it.
     "midstream": TCP
-    & coalesce(
-        ~col("history").str.contains("[Sh]"), col("conn_state").is_in(["OTH", "RSTRH", "SHR"])
-    ),
+    & coalesce(~_history("[Sh]"), col("conn_state").is_in(["OTH", "RSTRH", "SHR"])),
+    "half_seen": TCP & (_REPLIES_UNSEEN | _REQUESTS_UNSEEN),
+    # `C` is a packet with a bad checksum, of which nothing is known.
+    "stray": TCP & _history("[HRhrfa]") & ~_history("[SADFIQCd]") & ~_REQUESTS_UNSEEN,
 }
 
 ZEEK = Format(
