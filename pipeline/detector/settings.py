@@ -7,6 +7,7 @@ from pydantic_settings import NoDecode
 
 from pipeline.detector.exclusion import Exclusion
 from pipeline.errors import RarepathError
+from pipeline.identity.zones import Zone, Zones
 from pipeline.records.networks import Networks
 from pipeline.settings import Settings
 from pipeline.signals.hop import PATH_SEARCH
@@ -39,6 +40,7 @@ ADJUSTABLE = {
     "half_life_days",
     "search_memory_mb",
     "table_memory_mb",
+    "zones",
 }
 
 
@@ -46,6 +48,7 @@ class DetectorSettings(Settings):
     table = "detector"
 
     home_net: Annotated[tuple[str, ...], NoDecode] = ()
+    zones: tuple[Zone, ...] = ()
     hops: int = Field(10, ge=1, le=200)
     ignore: Annotated[tuple[Evidence, ...], NoDecode] = ()
     exclude: Annotated[tuple[str, ...], NoDecode] = ()
@@ -80,6 +83,12 @@ class DetectorSettings(Settings):
     def _check_networks(cls, networks: tuple[str, ...]) -> tuple[str, ...]:
         Networks(networks)
         return networks
+
+    @field_validator("zones")
+    @classmethod
+    def _check_zones(cls, zones: tuple[Zone, ...]) -> tuple[Zone, ...]:
+        Zones(zones)
+        return zones
 
     @field_validator("exclude")
     @classmethod

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from pipeline.errors import RarepathError
-from pipeline.identity.domains import registered
+from pipeline.identity.domains import domain_of
 from pipeline.identity.names import Names, feed
 from pipeline.records import Tally, native_lines, parse_messages, read_files, stream
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
@@ -131,7 +131,7 @@ def test_names_from_a_folder_and_from_a_mixed_log(records, expected, tmp_path):
     ],
 )
 def test_registered_domains(name, domain):
-    assert registered(name) == domain
+    assert domain_of(name) == domain
 
 
 def test_a_name_is_made_short_and_harmless():

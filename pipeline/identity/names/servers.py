@@ -14,7 +14,7 @@ from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
-from pipeline.identity.domains import IPV4, registered
+from pipeline.identity.domains import IPV4, domain_of
 from pipeline.identity.names.recent import RENEWED, Recent
 from pipeline.records.addresses import ipv6
 from pipeline.records.ports import ADMINISTRATION
@@ -45,7 +45,7 @@ class Servers:
         self._proxies = table("proxies", 10_000, 7 * DAY)  # by client
 
     def answer(self, time: float, client: str, name: str, answers: str) -> None:
-        if not (domain := registered(name)):
+        if not (domain := domain_of(name)):
             return
         answer, addresses = (time, name, domain), _addresses(answers)
         for address in addresses:
@@ -63,7 +63,7 @@ class Servers:
 
     def claim(self, time: float, client: str, server: str, port: int, id: str, name: str) -> None:
         """A connection's first claim counts, and a request to a proxy outranks it."""
-        if domain := registered(name):
+        if domain := domain_of(name):
             if id and not self._connections.get(key := f"{client} {id}", time):
                 self._connections.put(key, time, name, domain, False)
             if not self._answered.get(f"{client} {server}", time):
@@ -71,7 +71,7 @@ class Servers:
 
     def request(self, time: float, client: str, server: str, port: int, id: str, name: str) -> None:
         """The client asked `server` for `name`, which may be an address, as one asks a proxy."""
-        domain = registered(name) or (IPV4.fullmatch(name) and name)
+        domain = domain_of(name) or (IPV4.fullmatch(name) and name)
         known = self._proxies.get(client, time)
         proxies = {p: last for p, last in known[1].items() if time - last < DAY} if known else {}
         if port in ADMINISTRATION or (server not in proxies and len(proxies) >= PROXIES):

@@ -1,0 +1,146 @@
+"""What is known of an outside peer. It comes from lists on disk, and never from the network."""
+
+import socket
+import tomllib
+from bisect import bisect_right
+from collections.abc import Iterable
+from enum import StrEnum
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+import maxminddb
+
+from pipeline.errors import RarepathError
+from pipeline.identity.domains import is_dynamic, is_rented
+from pipeline.identity.lists import listed
+from pipeline.settings import Settings
+
+# Where the databases of MaxMind, DB-IP and IPinfo keep an owner's name and its number.
+_OWNER_FIELDS = ("autonomous_system_organization", "as_name", "organization", "isp", "name")
+_NUMBER_FIELDS = ("autonomous_system_number", "asn")
+
+
+class Standing(StrEnum):
+    UNKNOWN = "unknown"
+    POPULAR = "popular"  # a domain that much of the world uses
+    PROVIDER = "provider"  # a large provider's own range, which cannot be rented
+    CLOUD = "cloud"  # a range of a cloud or a CDN, which anyone can rent
+    RENTABLE = "rentable"  # a name that anyone can rent: a tenant, a tunnel, a page, dynamic DNS
+    SCANNER = "scanner"  # a research scanner
+
+
+class PeerSettings(Settings):
+    table = "peers"
+
+    mmdb: Path | None = None
+
+
+def standing_of(name: str | None, address: str | None) -> Standing:
+    """`name` is the `domain` of a flow. A name decides, whatever address it is served from."""
+    return _known(name, address).standing
+
+
+def describe_peer(name: str | None, address: str | None) -> str | None:
+    """A few words that can follow "which is", such as "in Microsoft's own range"."""
+    return _known(name, address).description
+
+
+def owner_of(address: str | None) -> str | None:
+    """The owner by the user's MMDB file, such as "Example Hosting (AS64500)"."""
+    try:
+        record = database.get(address) if address and (database := owners()) else None
+    except (ValueError, maxminddb.InvalidDatabaseError):  # such as IPv6, in a file for IPv4
+        return None
+    if not isinstance(record, dict):
+        return None
+    owner, number = (
+        next((str(record[field]) for field in fields if record.get(field)), None)
+        for fields in (_OWNER_FIELDS, _NUMBER_FIELDS)
+    )
+    system = number and f"AS{number.removeprefix('AS')}"
+    return f"{owner} ({system})" if owner and system else owner or system
+
+
+@cache
+def owners() -> maxminddb.Reader | None:
+    """The MMDB file that the settings name. Call it early, so that a wrong path ends no run."""
+    if (path := PeerSettings.load().mmdb) is None:
+        return None
+    try:
+        # A copy in memory is safe from an update that overwrites the file.
+        return maxminddb.open_database(path, maxminddb.MODE_MEMORY)
+    except (OSError, ValueError, maxminddb.InvalidDatabaseError) as error:
+        raise RarepathError(f"cannot read the setting mmdb, {path}: {error}") from None
+
+
+class _Known(NamedTuple):
+    standing: Standing
+    description: str | None = None
+
+
+@lru_cache(maxsize=65_536)
+def _known(name: str | None, address: str | None) -> _Known:
+    # A web proxy may have been asked for an address, which then stands in the name's place.
+    if name and _number(name) is None:
+        return _by_name(name)
+    number = _number(name or address or "")
+    holders = (known for ranges, known in _ranges() if number is not None and number in ranges)
+    return next(holders, _Known(Standing.UNKNOWN))
+
+
+def _by_name(name: str) -> _Known:
+    if is_dynamic(name):  # malware alone can make such a name popular
+        return _Known(Standing.RENTABLE, "a dynamic DNS name, which anyone can get")
+    if name in _popular():
+        return _Known(Standing.POPULAR, "a popular domain")
+    if is_rented(name):
+        return _Known(Standing.RENTABLE, "a name that anyone can rent")
+    return _Known(Standing.UNKNOWN)
+
+
+@cache
+def _popular() -> frozenset[str]:
+    """Tranco ranks sites. Cisco ranks lookups, so it also has what software calls by itself."""
+    return frozenset((*listed("tranco10k"), *listed("cisco_top20k")))
+
+
+class _Ranges:
+    """Networks, quick to load in their thousands and to ask about one address."""
+
+    def __init__(self, cidrs: Iterable[str]) -> None:
+        spans = []
+        for cidr in cidrs:
+            address, _, prefix = cidr.partition("/")
+            if (number := _number(address)) is not None:
+                spare = (128 if ":" in address else 32) - int(prefix) if prefix else 0
+                spans.append((number >> spare << spare, number | (1 << spare) - 1))
+        spans.sort()
+        self._firsts = [first for first, _ in spans]
+        self._reaches = list(accumulate((last for _, last in spans), max))
+
+    def __contains__(self, number: int) -> bool:
+        place = bisect_right(self._firsts, number)
+        return place > 0 and number <= self._reaches[place - 1]
+
+
+@cache
+def _ranges() -> list[tuple[_Ranges, _Known]]:
+    table = tomllib.loads(files(__package__).joinpath("ranges.toml").read_text("utf-8"))
+    found = []
+    for entry in table["ranges"]:
+        cidrs = [cidr for name in entry.get("lists", ()) for cidr in listed(name)]
+        known = _Known(Standing(entry["standing"]), entry["description"])
+        found.append((_Ranges(cidrs + entry.get("networks", [])), known))
+    return found
+
+
+def _number(address: str) -> int | None:
+    """An address as an integer. IPv4 is mapped into IPv6."""
+    try:
+        mapped = address if ":" in address else f"::ffff:{address}"
+        return int.from_bytes(socket.inet_pton(socket.AF_INET6, mapped))
+    except (OSError, ValueError):
+        return None
