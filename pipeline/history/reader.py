@@ -1,0 +1,71 @@
+"""Reading a history: its tables within a period, and what it says about itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+import polars as pl
+
+from pipeline.alerts.ecs import Alert
+from pipeline.history import retention
+from pipeline.history.folder import Folder, State
+from pipeline.history.tables import ALERTS, CONNECTIONS, FINDINGS, Table
+from pipeline.history.terms import ALL_TIME, Period
+
+# Over a group of rows of CONNECTIONS. Of an open connection, the latest running total counts.
+TOTALS = (
+    pl.max_horizontal(pl.sum("connections"), 1).alias("connections"),
+    pl.sum("failed"),
+    pl.max_horizontal(pl.sum("sent"), pl.max("open_sent")),
+    pl.max_horizontal(pl.sum("received"), pl.max("open_received")),
+    pl.min("first"),
+    pl.max("last"),
+)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A history that does not change while it is looked at. `opened` gives one."""
+
+    folder: Folder
+    state: State
+
+    @property
+    def span(self) -> Period:
+        """The times of the first and the last record. Both are None in an empty history."""
+        days = [day for _, day in sorted(self.state.days.items()) if day.records]
+        return Period(days[0].first, days[-1].last) if days else ALL_TIME
+
+    @property
+    def losses(self) -> list[str]:
+        """Sentences on what has been summarised or dropped."""
+        return retention.losses(self.state)
+
+    def rows(self, table: Table, period: Period = ALL_TIME) -> pl.LazyFrame:
+        """Several rows may share their keys, until `table.merged` is applied."""
+        rows = self.folder.scan(table)
+        last = pl.col("last") + pl.col("longest") if table is CONNECTIONS else None
+        return rows if period == ALL_TIME else rows.filter(period.holds(last))
+
+    def alert_rows(self, period: Period = ALL_TIME) -> pl.DataFrame:
+        latest = ALERTS.merged(self.rows(ALERTS)).filter(period.holds())
+        return latest.sort("first", "id").collect()
+
+    def alerts(self, period: Period = ALL_TIME) -> list[Alert]:
+        """The last revision of each alert, in the order in which they began."""
+        return list(map(orjson.loads, self.alert_rows(period)["json"]))
+
+    def findings(self, chosen: pl.Expr, period: Period = ALL_TIME) -> pl.DataFrame:
+        """The latest state of each finding whose host or peer is `chosen`, the strongest first."""
+        latest = FINDINGS.merged(self.rows(FINDINGS).filter(chosen)).filter(period.holds())
+        return latest.sort("score", "id", descending=True).collect()
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Snapshot]:
+    """Writers wait meanwhile, so open it for each question and not for a server's lifetime."""
+    folder = Folder(path)
+    with folder.reading() as state:
+        yield Snapshot(folder, state)

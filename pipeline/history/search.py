@@ -1,0 +1,129 @@
+"""Who talked to this address, or looked up this name, and since when?"""
+
+from dataclasses import dataclass
+
+import orjson
+import polars as pl
+
+from pipeline.alerts.ecs import Alert
+from pipeline.history.matching import ValueSet
+from pipeline.history.reader import TOTALS, Snapshot
+from pipeline.history.tables import CONNECTIONS, DEVICES, LOOKUPS
+from pipeline.history.terms import ALL_TIME, Period, Terms
+
+_RELATION = ("client", "client_ip", "server", "server_ip", "server_name", "port", "direction")
+# The columns in which each sort of term can stand. A row is said to match by the first of them.
+_BY_ADDRESS = {CONNECTIONS: ("server_ip", "client_ip"), LOOKUPS: ("client_ip", "answers")}
+_BY_NAME = {CONNECTIONS: ("server_name", "server"), LOOKUPS: ("query", "domain", "answers")}
+_BY_DEVICE = {CONNECTIONS: ("server", "client"), LOOKUPS: ("client",)}
+_ADDRESS = r"^[0-9./]+$|:"
+
+
+@dataclass(frozen=True)
+class Found:
+    """In both frames, `term` is what was searched for, and `matched` the column that holds it.
+
+    A null in place of a client, a server, a port or a query stands for many that were summarised.
+    """
+
+    # client, client_ip, server, server_ip, server_name, port, direction, connections, failed,
+    # sent (by the client), received, first and last; the earliest first
+    connections: pl.DataFrame
+    # client, client_ip, query, domain, answers (a list), lookups, nxdomain, first and last
+    lookups: pl.DataFrame
+    names: dict[str, str]  # of devices, by their id
+    alerts: list[Alert]
+
+
+def search(history: Snapshot, terms: Terms, period: Period = ALL_TIME) -> Found:
+    texts = pl.Series(terms.names, dtype=pl.String)
+    is_address = texts.str.contains(_ADDRESS)
+    devices = devices_of(history)
+    called = pl.concat(
+        devices.select(value="device", entry=pl.col(column).str.to_lowercase())
+        for column in ("name", "mac", "device")
+    ).filter(
+        pl.col("entry").is_in(texts.implode()), ~pl.col("entry").is_in(devices["address"].implode())
+    )
+    sets = (
+        (ValueSet(texts.filter(is_address)), _BY_ADDRESS),
+        (ValueSet(texts.filter(~is_address)), _BY_NAME),
+    )
+    found = {}
+    for table in (CONNECTIONS, LOOKUPS):
+        rows = history.rows(table, period)
+        if terms.ports:
+            rows = (
+                rows.filter(pl.col("port").is_in(terms.ports))
+                if table is CONNECTIONS
+                else rows.clear()
+            )
+        covered = [
+            (column, _covered(rows, column, values))
+            for values, columns in sets
+            for column in columns[table]
+            if len(values)
+        ]
+        covered += [(column, called) for column in _BY_DEVICE[table]]
+        found[table] = _matching(rows, covered) if terms.names else _on_ports(rows)
+    connections = found[CONNECTIONS].group_by("term", "matched", *_RELATION).agg(TOTALS)
+    lookups = found[LOOKUPS].group_by("term", "matched", "client", "client_ip", "query", "domain")
+    alerts = history.alert_rows(period)
+    if terms.names:
+        named = alerts["names"].explode()
+        concerned = pl.concat([called, *(values.find(named) for values, _ in sets)])["value"]
+        alerts = alerts.filter(
+            pl.col("names").list.eval(pl.element().is_in(concerned.implode())).list.any()
+        )
+    return Found(
+        connections.sort("first", *_RELATION).collect(),
+        lookups.agg(
+            pl.col("answers").str.split(",").explode().drop_nulls().unique().sort(),
+            pl.sum("lookups", "nxdomain"),
+            pl.min("first"),
+            pl.max("last"),
+        )
+        .sort("first", "client", "query")
+        .collect(),
+        dict(devices.drop_nulls("name").select("device", "name").iter_rows()),
+        [alert for alert in map(orjson.loads, alerts["json"]) if _on_any(alert, terms.ports)],
+    )
+
+
+def devices_of(history: Snapshot, period: Period = ALL_TIME) -> pl.DataFrame:
+    """Each device, address, name and mac that were seen together, in the order of their `last`."""
+    together = history.rows(DEVICES, period).group_by("device", "address", "name", "mac")
+    return together.agg(pl.min("first"), pl.max("last")).sort("last", "device").collect()
+
+
+def _covered(rows: pl.LazyFrame, column: str, values: ValueSet) -> pl.DataFrame:
+    """The column's distinct values that an entry covers, each with that entry."""
+    distinct = rows.select(pl.col(column).unique()).collect()
+    if column != "answers":
+        return values.find(distinct[column])
+    parts = distinct.select("answers", value=pl.col("answers").str.split(",")).explode("value")
+    return parts.join(values.find(parts["value"]), "value").select(value="answers", entry="entry")
+
+
+def _matching(rows: pl.LazyFrame, covered: list[tuple[str, pl.DataFrame]]) -> pl.LazyFrame:
+    """Each row once, under the first column that holds a covered value."""
+    found, unmatched = [_on_ports(rows.clear())], pl.lit(True)
+    for column, pairs in covered:
+        if len(pairs):
+            pairs = pairs.sort("entry").unique("value", keep="first")
+            holds = pl.col(column).is_in(pairs["value"].implode())
+            term = pl.col(column).replace_strict(pairs["value"], pairs["entry"], default=None)
+            own = rows.filter(holds).filter(unmatched)
+            found.append(own.with_columns(term=term, matched=pl.lit(column)))
+            unmatched &= ~holds.fill_null(False)
+    return pl.concat(found)
+
+
+def _on_ports(rows: pl.LazyFrame) -> pl.LazyFrame:
+    term = pl.col("port") if "port" in rows.collect_schema() else pl.lit(None, pl.String)
+    return rows.with_columns(term=term, matched=pl.lit("port"))
+
+
+def _on_any(alert: Alert, ports: tuple[str, ...]) -> bool:
+    activities = alert["rarepath"].get("activities", ())
+    return not ports or any(port in ports for each in activities for port in each.get("ports", ()))

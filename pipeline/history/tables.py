@@ -1,0 +1,138 @@
+"""The tables of the history, and how flows, findings and alerts become their rows.
+
+Times are whole seconds since the epoch. `first` and `last` are when connections began.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from pipeline.alerts.published import Revision
+from pipeline.history.alert_rows import alert_row
+from pipeline.records.connections import FAILED
+from pipeline.records.kinds import FLOWS
+
+HOUR, DAY = 3600, 86_400
+
+# What the history reads of identified flows and lookups.
+RECORD_COLUMNS = [
+    "ts", "duration", "src_ip", "src_port", "dst_ip", "dst_port", "proto", "conn_state",
+    "src_bytes", "dst_bytes", "src_packets", "dst_packets", "open", "turned", "direction", "host",
+    "peer", "server_name", "host_name", "host_mac", "lookup", "query", "query_domain", "nxdomain",
+    "answers", "half_seen",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows with equal keys are merged: by `totals`, or else the one that is `latest_by` wins."""
+
+    name: str
+    schema: pl.Schema
+    keys: tuple[str, ...]  # also the order of a file's rows
+    totals: tuple[pl.Expr, ...] = ()
+    latest_by: str = "last"
+
+    def merged(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        if self.totals:
+            return rows.group_by(self.keys).agg(self.totals).select(self.schema.names())
+        return rows.sort(self.latest_by, maintain_order=True).unique(self.keys, keep="last")
+
+
+def _schema(texts: Iterable[str], numbers: Iterable[str], **others: pl.DataType) -> pl.Schema:
+    return pl.Schema(dict.fromkeys(texts, pl.String) | dict.fromkeys(numbers, pl.Int64) | others)
+
+
+_SPAN = (pl.min("first"), pl.max("last"))
+_ENDS = ("client", "server", "port", "client_ip", "server_ip", "server_name", "direction")
+_COUNTS = ("connections", "failed", "sent", "received")
+# A connection that is still open is logged with running totals, which must not be summed.
+_PEAKS = ("longest", "open_sent", "open_received")
+_QUESTION = ("client", "domain", "query", "client_ip", "answers")
+_DEVICE = ("device", "address", "name", "mac")
+
+CONNECTIONS = Table(
+    "connections",
+    _schema(_ENDS, ("hour", "first", "last", *_COUNTS, *_PEAKS)),
+    (*_ENDS, "hour"),
+    (*_SPAN, pl.sum(*_COUNTS), pl.max(*_PEAKS)),
+)
+LOOKUPS = Table(
+    "lookups",
+    _schema(_QUESTION, ("hour", "first", "last", "lookups", "nxdomain")),
+    (*_QUESTION, "hour"),
+    (*_SPAN, pl.sum("lookups", "nxdomain")),
+)
+DEVICES = Table("devices", _schema(_DEVICE, ("hour", "first", "last")), (*_DEVICE, "hour"), _SPAN)
+FINDINGS = Table(
+    "findings",
+    _schema(
+        ("id", "kind", "host", "address", "peer", "port", "direction"),
+        ("first", "last", "connections"),
+        score=pl.Float64(),
+        allowed=pl.Boolean(),
+        terms=pl.List(pl.Struct({"name": pl.String, "value": pl.Float64})),
+    ),
+    ("host", "id", "kind"),
+)
+ALERTS = Table(
+    "alerts",
+    _schema(("id", "json"), ("first", "last", "version"), names=pl.List(pl.String)),
+    ("id",),
+    latest_by="version",
+)
+# One number for each record, by which a later run knows the records that it brings again.
+FINGERPRINTS = Table("fingerprints", _schema((), ("fingerprint", "run")), ("run", "fingerprint"))
+
+_INBOUND = pl.col("direction") == "inbound"
+_SECOND = pl.col("ts").floor().cast(pl.Int64)
+_COMMON = {
+    "client": pl.when(_INBOUND).then("peer").otherwise("host"),
+    "client_ip": pl.col("src_ip"),
+    "hour": _SECOND // HOUR * HOUR,
+    "first": _SECOND,
+    "last": _SECOND,
+}
+
+
+def traffic_rows(records: pl.DataFrame) -> dict[Table, pl.DataFrame]:
+    """Sum up identified flows and lookups for each hour."""
+    rows = records.lazy().with_columns(**_COMMON)
+    begins = ~pl.col("turned") & ~pl.col("open")  # a reply or a running total adds no connection
+    sent, received = (pl.col(name).fill_null(0) for name in ("src_bytes", "dst_bytes"))
+    flows = rows.filter(~pl.col("lookup")).with_columns(
+        server=pl.when(_INBOUND).then("host").otherwise("peer"),
+        server_ip="dst_ip",
+        port=FLOWS.port_name,
+        connections=begins.cast(pl.Int64),
+        failed=(begins & FAILED).cast(pl.Int64),
+        sent=sent * ~pl.col("open"),
+        received=received * ~pl.col("open"),
+        longest=pl.col("duration").fill_null(0).cast(pl.Int64, strict=False),
+        open_sent=sent * pl.col("open"),
+        open_received=received * pl.col("open"),
+    )
+    lookups = rows.filter("lookup").with_columns(
+        domain="query_domain",
+        lookups=pl.lit(1, pl.Int64),
+        nxdomain=pl.col("nxdomain").fill_null(False).cast(pl.Int64),
+    )
+    # A probe from outside that nothing answered does not show that a device has the address.
+    present = (pl.col("direction") != "external") & ~(_INBOUND & FAILED)
+    devices = rows.filter(present).with_columns(
+        device="host",
+        address=pl.when(_INBOUND).then("dst_ip").otherwise("src_ip"),
+        name="host_name",
+        mac="host_mac",
+    )
+    unmerged = {CONNECTIONS: flows, LOOKUPS: lookups, DEVICES: devices}
+    return {table: table.merged(each).collect() for table, each in unmerged.items()}
+
+
+def finding_rows(findings: pl.DataFrame) -> pl.DataFrame:
+    return findings.select(FINDINGS.schema.names()).cast(FINDINGS.schema)
+
+
+def alert_rows(revisions: Iterable[Revision]) -> pl.DataFrame:
+    return pl.DataFrame(list(filter(None, map(alert_row, revisions))), ALERTS.schema)
