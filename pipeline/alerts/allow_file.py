@@ -13,7 +13,7 @@ from pipeline.alerts.allow_list import AllowList
 from pipeline.errors import RarepathError
 from pipeline.outputs import replace_file
 
-MAX_BYTES = 8 << 20
+MAX_BYTES = 32 << 20
 
 _HITS = TypeAdapter(dict[str, int])
 
@@ -29,9 +29,15 @@ class AllowFile:
         text = _read(self.path)
         return AllowList.from_json(text, str(self.path)) if text.strip() else AllowList()
 
-    def change(self, edit: Callable[[AllowList], AllowList]) -> None:
+    def change(self, edit: Callable[[AllowList], AllowList]) -> AllowList:
         with self._locked():
-            replace_file(self.path, edit(self.load()).to_json().encode())
+            edited = edit(self.load())
+            if len(content := edited.to_json().encode()) > MAX_BYTES:
+                raise RarepathError(
+                    f"{self.path} would grow past {MAX_BYTES >> 20} MB; remove old entries from it"
+                )
+            replace_file(self.path, content)
+        return edited
 
     def hits(self) -> Mapping[str, int]:
         try:

@@ -1,55 +1,58 @@
 """Feedback: a user's verdict on what one alert showed, which holds whatever the model."""
 
-from collections.abc import Set
+import operator
+from collections.abc import Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, Literal, Self
+from ipaddress import ip_network
+from typing import Literal, Self, get_args
 
-import polars as pl
-from pydantic import AwareDatetime, BaseModel
+from pydantic import AwareDatetime, BaseModel, Field, IPvAnyNetwork
 
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.kinds import KIND_NAMES, KINDS, SPECIFIC
+from pipeline.alerts.matching.conditions import Pattern
+from pipeline.alerts.shown import Shown, devices, directions, is_address
 from pipeline.errors import RarepathError
 
-if TYPE_CHECKING:
-    KindName = str
-else:
-    KindName = Literal[*KIND_NAMES]
-
-Verdict = Literal["benign", "acknowledged", "malicious"]
+Verdict = Literal["acknowledged", "benign", "malicious"]
+WEAKEST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
+NAMED_IN_TEXT = 10  # peers, ports or hosts
 
 
 class Behaviour(BaseModel, frozen=True, extra="forbid"):
-    kind: KindName
-    peers: tuple[str, ...] = ()  # none means any
+    """One kind of activity. With no peers or networks it means any peer, and so on."""
+
+    kind: str
+    peers: tuple[str, ...] = ()
+    networks: tuple[IPvAnyNetwork, ...] = Field((), exclude_if=operator.not_)
     ports: tuple[str, ...] = ()
+    directions: tuple[str, ...] = Field((), exclude_if=operator.not_)
 
-    def shown(self, flows: bool) -> pl.Expr:
-        """Over records with their `kind` and `port`."""
-        kind = pl.col("kind")
-        shown = kind == self.kind
-        # Until the evidence for its own kind has built up, a behaviour is merely odd.
-        if flows and (early := KINDS[self.kind].early) is not None:
-            shown |= ~kind.is_in(list(SPECIFIC)) & early
-        elif self.kind in SPECIFIC or self.ports:
-            shown |= ~kind.is_in(list(SPECIFIC))
-        return shown & self._placed(flows)
+    @classmethod
+    def as_shown(cls, shown: Shown) -> Self:
+        """A scan with too many targets to list is known by the subnets of those that are listed."""
+        peers, ports = shown.peers.values, shown.ports.values
+        if shown.kind != "scan" or shown.peers.complete:
+            return cls(kind=shown.kind, peers=peers, ports=ports)
+        addresses = filter(is_address, peers)
+        subnets = {ip_network((ip, 64 if ":" in ip else 24), strict=False) for ip in addresses}
+        names = tuple(peer for peer in peers if not is_address(peer))
+        networks = tuple(sorted(subnets, key=str))
+        return cls(kind=shown.kind, peers=names, networks=networks, ports=ports)
 
-    def involved(self, flows: bool) -> pl.Expr:
-        """All traffic with its peers, which need not look as it did, if they are known."""
-        return self._placed(flows) if self.peers and flows else self.shown(flows)
-
-    def _placed(self, flows: bool) -> pl.Expr:
-        placed = pl.col("port").is_in(self.ports) if self.ports else pl.lit(True)
-        if self.peers and flows:
-            # Feedback on an address holds when the logs begin to give it a name.
-            address = pl.when(pl.col("domain").is_not_null()).then("dst_ip").otherwise("peer")
-            placed &= pl.col("peer").is_in(self.peers) | address.is_in(self.peers)
-        return placed
+    @classmethod
+    def widened(cls, shown: Shown, directions: tuple[str, ...]) -> Self:
+        """Any peer or port where the alert lists only some."""
+        return cls(
+            kind=shown.kind,
+            peers=shown.peers.values if shown.peers.complete else (),
+            ports=shown.ports.values if shown.ports.complete else (),
+            directions=() if shown.peers.complete else directions,
+        )
 
     def __str__(self) -> str:
-        peers, ports = ", ".join(self.peers) or "any peer", ", ".join(self.ports) or "any port"
-        return f"{self.kind} with {peers} on {ports}"
+        peers = _named((*map(str, self.networks), *self.peers)) or "any peer"
+        way = f" ({', '.join(self.directions)})" if self.directions else ""
+        return f"{self.kind} with {peers}{way} on {_named(self.ports) or 'any port'}"
 
 
 class Feedback(BaseModel, frozen=True, extra="forbid"):
@@ -60,62 +63,90 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
     others: tuple[str, ...] | Literal["any"] = ()
     behaviours: tuple[Behaviour, ...]
     reason: str = ""
+    author: str | None = None
     given: AwareDatetime
 
     @classmethod
     def on(
-        cls, alert: Alert, given: datetime, reason: str = "", verdict: Verdict = "benign"
+        cls,
+        alert: Alert,
+        given: datetime,
+        reason: str = "",
+        verdict: Verdict = "benign",
+        *,
+        author: str | None = None,
+        wide: bool = False,
     ) -> Self:
-        """About the alert's activities, on their own peers and ports where it lists them all."""
+        """About what the alert lists. If `wide`, also about what the alert only counts."""
         ours = alert["rarepath"]
-        activities, crowd = ours["activities"], ours.get("crowd", {})
-        if crowd.get("common") == "kind" and verdict != "acknowledged":
+        common = ours.get("crowd", {}).get("common")
+        if common == "kind" and verdict != "acknowledged":
             raise RarepathError(
                 "this alert stands for many unrelated ones, so it can only be acknowledged; "
                 "use `rarepath allow` for what is harmless among them"
             )
-        hosts, side = alert.get("host", {}).get("ip", []), ours["entity"].rpartition(" ")[2]
-        # A rollout reaches more hosts than it has yet, and a sweep is about its source.
-        open_ended = alert["rule"]["name"] == "change" or crowd.get("hosts", 0) > len(hosts)
-        others = {f"{host} {side}" for host in hosts} - {ours["entity"]}
-        if activities[0]["kind"] in SPECIFIC:  # then the vague ones are its side effects
-            activities = [each for each in activities if each["kind"] in SPECIFIC]
-        behaviours = [
-            Behaviour(
-                kind=each["kind"],
-                **{n: each[n] for n in ("peers", "ports") if len(each[n]) == each[f"distinct_{n}"]},
-            )
-            for each in activities
-        ]
+        wide |= verdict == "malicious"  # which excuses nothing, and should miss none of the attack
+        hosts, side = devices(alert), ours["entity"].rpartition(" ")[2]
+        # A rollout is about its service and a sweep about its source, whichever hosts they reach.
+        about_peer = alert["rule"]["name"] == "change" or common == "source"
+        others = {f"{host} {side}" for host in hosts.values} - {ours["entity"]}
         return cls(
             id=ours["alert_id"],
             verdict=verdict,
             entity=ours["entity"],
-            others="any" if open_ended else tuple(sorted(others)),
-            behaviours=tuple(behaviours),
+            others="any" if about_peer or (wide and not hosts.complete) else tuple(sorted(others)),
+            behaviours=tuple(
+                Behaviour.widened(each, directions(alert)) if wide else Behaviour.as_shown(each)
+                for each in Shown.of(alert)
+            ),
             reason=reason,
+            author=author,
             given=given,
         )
 
-    def matches(self, flows: bool) -> pl.Expr:
-        test = Behaviour.involved if self.verdict == "malicious" else Behaviour.shown
-        own = pl.col("entity") == self.entity
-        shared = own | (self.others == "any" or pl.col("entity").is_in(self.others))
-        tests = ((shared if each.peers else own) & test(each, flows) for each in self.behaviours)
-        return pl.any_horizontal(False, *tests)
+    def patterns(self) -> Iterator[Pattern]:
+        shared = () if self.others == "any" else (self.entity, *self.others)
+        for each in self.behaviours:
+            common = {"port_name": each.ports, "direction": each.directions, "kind": (each.kind,)}
+            placed = {"peer": each.peers, "peer_network": tuple(map(str, each.networks))}
+            if not any(placed.values()):
+                yield self._pattern(entity=(self.entity,), **common)
+            elif self.verdict == "malicious":  # later traffic with its peers need not look the same
+                del common["kind"]
+            for name, peers in placed.items():
+                if peers:
+                    yield self._pattern(entity=shared, **common, **{name: peers})
 
-    @property
-    def named(self) -> tuple[str, ...]:
-        return () if self.others == "any" else self.others
-
-    @property
-    def common_peers(self) -> list[str]:
-        """Those with which it covers any host."""
-        return [peer for each in self.behaviours for peer in each.peers if self.others == "any"]
-
-    def concerns(self, entities: Set[str]) -> bool:
-        return self.others == "any" or not entities.isdisjoint((self.entity, *self.others))
+    def _pattern(self, **values: tuple[str, ...]) -> Pattern:
+        return Pattern(self.id, {name: named for name, named in values.items() if named})
 
     def __str__(self) -> str:
-        who = "any host" if self.others == "any" else ", ".join((self.entity, *self.others))
+        who = "any host" if self.others == "any" else _named((self.entity, *self.others))
         return f"{who}: {'; '.join(map(str, self.behaviours))}"
+
+
+class Decision(BaseModel, frozen=True, extra="forbid"):
+    """One step in the history of an alert's verdicts."""
+
+    id: str  # the alert's
+    action: Verdict | Literal["undone"]
+    author: str | None = None
+    time: AwareDatetime
+    note: str = ""
+    overruled: bool = False  # a stronger verdict stood, and stayed
+
+    @classmethod
+    def of(cls, given: Feedback, *, overruled: bool = False) -> Self:
+        return cls(
+            id=given.id,
+            action=given.verdict,
+            author=given.author,
+            time=given.given,
+            note=given.reason,
+            overruled=overruled,
+        )
+
+
+def _named(values: tuple[str, ...]) -> str:
+    more = len(values) - NAMED_IN_TEXT
+    return ", ".join(values[:NAMED_IN_TEXT]) + (f" and {more} more" if more > 0 else "")

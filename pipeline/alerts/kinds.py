@@ -30,6 +30,16 @@ def record_kinds(records: pl.DataFrame) -> NDArray[np.uint8]:
     return kinds.take(causes.to_physical().to_numpy())
 
 
+def with_kinds(records: pl.DataFrame) -> pl.DataFrame:
+    """Add each record's `kind` by name, as the allow-list reads it."""
+    records = records.with_columns(kind=pl.Series(KIND_NAMES).gather(record_kinds(records)))
+    if "direction" not in records:
+        return records
+    # Until the evidence for a scan or a sweep has built up, its probes are merely odd.
+    probe = ~pl.col("kind").is_in(SPECIFIC) & cast(pl.Expr, KINDS["scan"].early)
+    return records.with_columns(kind=pl.when(probe).then(pl.lit("scan")).otherwise("kind"))
+
+
 def with_own_peers(flows: pl.DataFrame) -> pl.DataFrame:
     """Change the `peer` of flows whose `cause` has its own, as a DNS tunnel has its domain."""
     for name, signal in SIGNALS.items():

@@ -56,16 +56,3 @@ def allow_store(file: Path | None) -> Iterator["AllowStore"]:
         except RarepathError as error:
             raise RarepathError(f"{error}. For a file instead, give --allow-list FILE") from None
         yield RedisAllowStore(store)
-
-
-def remove_entry(file: Path | None, id: str, what: str) -> None:
-    from pipeline.alerts.allow_list import AllowList
-
-    def remove(before: AllowList) -> AllowList:
-        if (after := before.without(id)) == before:
-            raise RarepathError(f"there is no {what} {id!a} in the allow-list")
-        return after
-
-    with allow_store(file) as store:
-        store.change(remove)
-    typer.echo(f"removed {id}", err=True)

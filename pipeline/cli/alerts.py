@@ -17,7 +17,7 @@ from pipeline.errors import RarepathError
 if TYPE_CHECKING:
     from pipeline.alerts.triage.selection import Selection
 
-Verdict = StrEnum("Verdict", ("none", "acknowledged", "benign", "malicious"))
+Verdict = StrEnum("Verdict", ("none", "acknowledged", "benign", "malicious", "allowed"))
 _TIME = "Such as 12h or 7d (ago), or 2031-06-01T18:00 (UTC unless it has an offset)."
 
 
@@ -38,10 +38,14 @@ def command(
         str | None, typer.Option(help="An address or a network, as the host or a peer.")
     ] = None,
     kind: Annotated[list[str] | None, typer.Option(help="Such as beacon. Repeatable.")] = None,
+    zone: Annotated[list[str] | None, typer.Option(help="At either end. Repeatable.")] = None,
     min_level: Annotated[Level | None, typer.Option(help="No alert below this level.")] = None,
     since: Annotated[str | None, typer.Option(metavar="TIME", help=_TIME)] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="The same.")] = None,
-    verdict: Annotated[Verdict | None, typer.Option(help="As given with `feedback`.")] = None,
+    verdict: Annotated[
+        Verdict | None,
+        typer.Option(help="As given with `feedback`, or `allowed` where rules cover the alert."),
+    ] = None,
     allow_list: AllowListFile = None,
     old: Annotated[
         bool,
@@ -59,7 +63,7 @@ def command(
         raise RarepathError("--new follows the topic, so it goes with neither a file nor --latest")
     if files and verdict and not AlertSettings.load(allow_list=allow_list).allow_list:
         raise RarepathError("--verdict needs the file that `feedback` wrote: give --allow-list")
-    selection = _selection(host, kind or [], min_level, since, until, verdict)
+    selection = _selection(host, kind or [], zone or [], min_level, since, until, verdict)
     printer = AlertPrinter(live=True, table=False if json else None)
     # Plainly following the topic takes no Redis.
     given = verdicts(allow_list, live=not files and bool(verdict or latest))
@@ -84,16 +88,17 @@ def command(
 def _selection(
     host: str | None,
     kinds: list[str],
+    zones: list[str],
     min_level: Level | None,
     since: str | None,
     until: str | None,
     verdict: Verdict | None,
 ) -> "Selection":
-    from pipeline.alerts.kinds import KIND_NAMES
+    from pipeline.alerts.rules import KINDS
     from pipeline.alerts.triage.selection import Selection
 
-    if unknown := sorted(set(kinds) - set(KIND_NAMES)):
-        raise RarepathError(f"there is no kind {unknown[0]!a}; choose from {', '.join(KIND_NAMES)}")
+    if unknown := sorted(set(kinds) - set(KINDS)):
+        raise RarepathError(f"there is no kind {unknown[0]!a}; choose from {', '.join(KINDS)}")
     try:
         network = None if host is None else ip_network(host.strip(), strict=False)
     except ValueError:
@@ -105,4 +110,5 @@ def _selection(
         time_from_now(since, "--since", ago=True) if since else None,
         time_from_now(until, "--until", ago=True) if until else None,
         verdict,
+        zones=zones,
     )

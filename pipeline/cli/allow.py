@@ -5,61 +5,61 @@ from typing import Annotated
 
 import typer
 
-from pipeline.cli.alert_options import AllowListFile, allow_store, remove_entry
-from pipeline.cli.triage_options import time_from_now
-from pipeline.errors import RarepathError
+from pipeline.cli.alert_options import AllowListFile, allow_store
+from pipeline.cli.triage_options import Author, author_or_login, time_from_now
 
 command = typer.Typer(no_args_is_help=True, help="Keep known traffic out of alerts and learning.")
+
+
+Values = list[str] | None
 
 
 @command.command()
 def add(
     reason: Annotated[str, typer.Option(help="Why this traffic is allowed.")],
-    network: Annotated[
-        str | None, typer.Option(help="An address or a network, at either end.")
-    ] = None,
-    source: Annotated[str | None, typer.Option(help="The same, at the source.")] = None,
-    destination: Annotated[str | None, typer.Option(help="The same, at the destination.")] = None,
+    network: Annotated[Values, typer.Option(help="An address or a network, at either end.")] = None,
+    source: Annotated[Values, typer.Option(help="The same, at the source.")] = None,
+    destination: Annotated[Values, typer.Option(help="The same, at the destination.")] = None,
+    host: Annotated[Values, typer.Option(help="A device's name or MAC, at any address.")] = None,
+    zone: Annotated[Values, typer.Option(help="A zone of the settings, at either end.")] = None,
     domain: Annotated[
-        str | None, typer.Option(help="A server's name, which covers all names under it.")
+        Values, typer.Option(help="A server's name, which covers all names under it.")
     ] = None,
-    port: Annotated[int | None, typer.Option(help="The destination's port.")] = None,
-    protocol: Annotated[str | None, typer.Option(help="tcp, udp, icmp, ...")] = None,
+    port: Annotated[Values, typer.Option(help="The destination's: 443, or 8801-8810.")] = None,
+    protocol: Annotated[Values, typer.Option(help="tcp, udp, icmp, ...")] = None,
     direction: Annotated[
-        str | None, typer.Option(help="inbound, outbound, internal, external or multicast.")
+        Values, typer.Option(help="inbound, outbound, internal, external or multicast.")
     ] = None,
+    kind: Annotated[Values, typer.Option(help="Excuse only this kind, such as scan.")] = None,
     expires: Annotated[
         str | None,
         typer.Option(help="Such as 12h, 30d or 2031-06-01T18:00 (UTC unless it has an offset)."),
     ] = None,
+    author: Author = None,
     allow_list: AllowListFile = None,
 ) -> None:
-    """Allow the connections that meet all the conditions given, and print the rule's id."""
-    from pydantic import ValidationError
+    """Allow the connections that meet all the conditions given, and print the rule's id.
 
-    from pipeline.alerts.allow_list import Rule, faults
+    Repeat a condition, or separate its values with commas, and any of the values meets it.
+    """
+    from pipeline.alerts.triage.actions import add_rule
 
-    try:
-        rule = Rule.model_validate(
-            {
-                "network": network,
-                "source": source,
-                "destination": destination,
-                "domain": domain,
-                "port": port,
-                "protocol": protocol,
-                "direction": direction,
-                "reason": reason,
-                "expires": None
-                if expires is None
-                else time_from_now(expires, "--expires", ago=False),
-            }
-        )
-    except ValidationError as error:
-        raise RarepathError(f"wrong rule, {faults(error)}") from None
+    fields = {
+        "network": network,
+        "source": source,
+        "destination": destination,
+        "host": host,
+        "zone": zone,
+        "domain": domain,
+        "port": port,
+        "protocol": protocol,
+        "direction": direction,
+        "kind": kind,
+        "reason": reason,
+        "expires": None if expires is None else time_from_now(expires, "--expires", ago=False),
+    }
     with allow_store(allow_list) as store:
-        store.change(lambda before: before.adding(rule))
-    typer.echo(rule.id)
+        typer.echo(add_rule(store, fields, author=author_or_login(author)).id)
 
 
 @command.command("list")
@@ -75,6 +75,7 @@ def list_rules(allow_list: AllowListFile = None) -> None:
             "id": rule.id,
             "allows": str(rule),
             "reason": rule.reason,
+            "author": rule.author,
             "expires": rule.expires and iso_minute(rule.expires.timestamp()),
             "expired": bool(rule.expires and rule.expires <= now),
             "hits": hits.get(rule.id, 0),
@@ -90,4 +91,8 @@ def remove(
     allow_list: AllowListFile = None,
 ) -> None:
     """Remove a rule."""
-    remove_entry(allow_list, id, "rule")
+    from pipeline.alerts.triage.actions import remove_rule
+
+    with allow_store(allow_list) as store:
+        remove_rule(store, id)
+    typer.echo(f"removed {id}", err=True)

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from pipeline.cli.repeats import StrictGroup
 from pipeline.errors import RarepathError
 
 VERBS = {
@@ -18,7 +19,9 @@ VERBS = {
     "Research": ("paths", "evaluate"),
 }
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=StrictGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -42,7 +45,7 @@ for panel, verbs in VERBS.items():
     for verb in verbs:
         command = import_module(f"pipeline.cli.{verb}").command
         if isinstance(command, typer.Typer):
-            app.add_typer(command, name=verb, rich_help_panel=panel)
+            app.add_typer(command, name=verb, cls=StrictGroup, rich_help_panel=panel)
         else:
             app.command(verb, rich_help_panel=panel)(command)
 

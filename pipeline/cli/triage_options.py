@@ -1,5 +1,7 @@
 """What the verbs of triage look at: files where they are named, else the live namespace."""
 
+import getpass
+import os
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
@@ -14,10 +16,15 @@ from pipeline.errors import RarepathError
 from pipeline.words import parse_time
 
 if TYPE_CHECKING:
+    from pipeline.alerts.allow_list import AllowList
     from pipeline.alerts.published import Revision
 
 ModelFile = Annotated[
     Path | None, typer.Option("--model", help="A model file. Default: the live model.")
+]
+
+Author = Annotated[
+    str | None, typer.Option(envvar="RAREPATH_AUTHOR", help="Your name. Default: your login.")
 ]
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -37,14 +44,22 @@ def sent_revisions(files: Sequence[Path]) -> Iterator["Revision"]:
             yield from revisions
 
 
-def verdicts(allow_list: Path | None, *, live: bool) -> dict[str, str]:
-    """By alert id. Redis is asked only about `live` alerts."""
+def verdicts(allow_list: Path | None, *, live: bool) -> "AllowList":
+    """The verdicts and rules. Redis is asked only about `live` alerts."""
+    from pipeline.alerts.allow_list import AllowList
     from pipeline.alerts.settings import AlertSettings
 
     if not live and not AlertSettings.load(allow_list=allow_list).allow_list:
-        return {}
+        return AllowList()
     with allow_store(allow_list) as store:
-        return {each.id: each.verdict for each in store.load().feedback}
+        return store.load()
+
+
+def author_or_login(author: str | None) -> str:
+    try:
+        return author or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"user {os.getuid()}"
 
 
 def address(text: str) -> str:

@@ -9,6 +9,7 @@ import polars as pl
 
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.ecs import Alert
+from pipeline.alerts.kinds import with_kinds
 from pipeline.arrays import Flags, Floats
 from pipeline.detector.learning.census import census
 from pipeline.detector.learning.spooling import spooled
@@ -92,4 +93,4 @@ def _unless_allowed(
     evidence: Iterable[pl.DataFrame], allow_list: AllowList, hits: Counter[str]
 ) -> Iterator[pl.DataFrame]:
     allowed = allow_list.counting(hits)
-    return (rows.filter(~allowed(rows)) for rows in evidence)
+    return (rows.filter(~allowed(with_kinds(rows))) for rows in evidence)

@@ -1,13 +1,13 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from ipaddress import ip_address, ip_network
 
 import pytest
 
 from pipeline.alerts.allow_file import MAX_BYTES, AllowFile
-from pipeline.alerts.allow_list import AllowList, Rule
+from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.feedback import Feedback
+from pipeline.alerts.rules import Rule
 from pipeline.detector.embedded import Detector
 from pipeline.errors import RarepathError
 from pipeline.records.simulator import DAY, HOUR, Attack
@@ -15,44 +15,6 @@ from tests.alerts import scenes
 from tests.alerts.scenes import ATTACKS, MONDAY, OFFICE, about, alerts_on, traffic
 
 NOON = datetime.fromtimestamp(OFFICE.start + MONDAY + 12 * HOUR, UTC)
-
-
-def inside(address, network):
-    return ip_address(address) in ip_network(network)
-
-
-CASES = [
-    (
-        {"network": "10.0.0.12/31"},
-        lambda r: any(inside(r[e], "10.0.0.12/31") for e in ("src_ip", "dst_ip")),
-    ),
-    ({"source": "10.0.0.0/24"}, lambda r: inside(r["src_ip"], "10.0.0.0/24")),
-    ({"destination": "2001:DB8::/32"}, lambda r: inside(r["dst_ip"], "2001:db8::/32")),
-    (
-        {"port": 53, "direction": "outbound"},
-        lambda r: (r["dst_port"], r["direction"]) == (53, "outbound"),
-    ),
-    ({"protocol": "17"}, lambda r: r["proto"] == "udp"),
-    (
-        {"protocol": "TCP", "expires": NOON},
-        lambda r: r["proto"] == "tcp" and r["ts"] < NOON.timestamp(),
-    ),
-]
-
-
-def test_rules_match_what_a_plain_loop_does():
-    records = scenes.scored().records
-    rules = [Rule(**conditions, reason="test") for conditions, _ in CASES]
-    expected = [[test(record) for record in records.iter_rows(named=True)] for _, test in CASES]
-    allowed, hits = AllowList(rules=rules).match(records)
-    assert hits == {rule.id: sum(found) for rule, found in zip(rules, expected, strict=True)}
-    assert allowed.tolist() == list(map(any, zip(*expected, strict=True)))
-
-
-def test_an_icmp_code_is_no_port():
-    records = scenes.scored().records.filter(proto="icmp")
-    rule = Rule(port=records["dst_port"][0], reason="test")
-    assert not AllowList(rules=[rule]).match(records).hits
 
 
 def test_allowed_traffic_neither_alerts_nor_is_learned():
@@ -68,7 +30,7 @@ def test_allowed_traffic_neither_alerts_nor_is_learned():
 
 def excusing(attack):
     (alert,) = about(alerts_on(traffic((attack,))), attack)
-    allow_list = AllowList().adding(Feedback.on(alert, NOON))
+    allow_list = AllowList().adding(Feedback.on(alert, NOON, wide=True))
     return AllowList.from_json(allow_list.to_json(), "test").counting(Counter())
 
 
@@ -118,7 +80,7 @@ def test_writers_do_not_lose_each_others_changes(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(add, range(20)))
     file = AllowFile(tmp_path / "allow.json")
-    assert sorted(rule.port for rule in file.load().rules) == list(range(20))
+    assert sorted(int(*rule.port) for rule in file.load().rules) == list(range(20))
     assert file.hits() == {"rule": 20}
 
 

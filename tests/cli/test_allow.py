@@ -13,6 +13,7 @@ from pipeline.local.allowing import WatchedAllowList
 from pipeline.records.connections import oriented
 from pipeline.records.simulator import conn_log
 from tests.alerts import scenes
+from tests.alerts.evidence import evidence
 from tests.alerts.scenes import OFFICE, TWO_SCANS, about, parsed
 from tests.cli.commands import call, refusal
 
@@ -41,6 +42,9 @@ def test_a_rule_is_added_applied_counted_and_removed(tmp_path):
         ([], "needs a network"),
         (["--network", "example.org"], "network"),
         (["--port", "70000"], "port"),
+        (["--port", "90-80"], "a range such as"),
+        (["--port", "22", "--source", ""], "empty"),
+        (["--kind", "scans"], "choose from"),
         (["--protocol", "https"], "udp"),
         (["--direction", "up"], "inbound"),
         (["--port", "22", "--expires", "soon"], "30d"),
@@ -50,6 +54,16 @@ def test_a_wrong_rule_is_refused(tmp_path, flags, cause):
     file = tmp_path / "allow.json"
     assert cause in refusal("allow", "add", "--reason", "x", "--allow-list", file, *flags)
     assert not file.exists()
+
+
+def test_a_repeated_condition_keeps_every_value(tmp_path):
+    file = ("--allow-list", tmp_path / "allow.json")
+    ports = ("--port", 8801, "--port", "8802,9000-9010")
+    sources = ("--source", "10.0.0.9", "--source", "10.0.1.0/24")
+    call("allow", "add", *ports, *sources, "--reason", "x", "--author", "ana", *file)
+    (rule,) = parsed(call("allow", "list", *file).stdout)
+    assert rule["allows"] == "source 10.0.0.9/32 or 10.0.1.0/24, port 8801 or 8802 or 9000-9010"
+    assert rule["author"] == "ana"
 
 
 @contextmanager
@@ -102,7 +116,7 @@ def test_ctrl_c_closes_the_alerts_and_writes_the_report(tmp_path):
 
 
 def test_a_list_that_breaks_stays_as_it_was(tmp_path, capsys):
-    file, records = tmp_path / "allow.json", scenes.scored().records
+    file, records = tmp_path / "allow.json", evidence(3, proto=["udp", "tcp", "udp"])
     file.write_text('{"rules": [{"protocol": "udp", "reason": "x"}]}')
     allow = WatchedAllowList(file)
     file.write_text('{"rules": [')

@@ -112,7 +112,7 @@ def test_an_alert_that_another_absorbed_is_shown_only_for_its_host():
 
 def test_a_verdict_is_remembered_replaced_and_undone():
     scan, every = id_of("scan"), ids(listed())
-    flags = {"--acknowledge": "acknowledged", "--malicious": "malicious", "--benign": "benign"}
+    flags = {"--acknowledge": "acknowledged", "--benign": "benign", "--malicious": "malicious"}
     for flag, verdict in flags.items():
         call("feedback", scan, flag, "--reason", "ticket 7", *ALERTS, *ALLOW)
         (alert,) = listed("--verdict", verdict, *ALLOW)
@@ -131,22 +131,44 @@ def scanners(alerts):
 
 def test_only_benign_quiets_a_scanner_and_malicious_overrules_a_rule():
     scan, records = id_of("scan"), scans(3)
-    excused = call("feedback", scan, "--benign", *ALERTS, *ALLOW).stdout
-    assert "scan with any peer" in excused and scanners(detect(records)) == {OTHER}
-    assert parsed(call("feedback", "--list", *ALLOW).stdout)[0]["hits"] > 100
     call("feedback", scan, "--acknowledge", *ALERTS, *ALLOW)
     assert scanners(detect(records)) == {SCANNER, OTHER}
+    narrow = call("feedback", scan, "--benign", *ALERTS, *ALLOW)
+    assert "any peer" not in narrow.stdout and "--wide would excuse" in narrow.stderr
+    excused = call("feedback", scan, "--benign", "--wide", *ALERTS, *ALLOW).stdout
+    assert "scan with any peer" in excused and scanners(detect(records)) == {OTHER}
+    assert parsed(call("feedback", "--list", *ALLOW).stdout)[0]["hits"] > 100
     call("feedback", scan, "--malicious", *ALERTS, *ALLOW)
     call("allow", "add", "--network", "10.0.0.0/8", "--reason", "too wide", *ALLOW)
     assert scanners(detect(records)) == {SCANNER}
 
 
-def test_feedback_that_has_no_verdict_is_benign():
-    call("feedback", id_of("scan"), "--malicious", *ALERTS, *ALLOW)
-    stored = json.loads(Path("allow.json").read_text())
-    del stored["feedback"][0]["verdict"]  # as 0.1.0 wrote it
-    Path("allow.json").write_text(json.dumps(stored))
-    assert scanners(detect(scans(3))) == {OTHER}
+def test_a_colleagues_stronger_verdict_stays_and_the_history_shows_both():
+    scan, files = id_of("scan"), (*ALERTS, *ALLOW)
+    call("feedback", scan, "--malicious", "--author", "ana", "--reason", "ticket 7", *files)
+    assert "ana marked" in call("feedback", scan, "--acknowledge", "--author", "bo", *files).stdout
+    assert "nothing was excused" in refusal("feedback", scan, "--benign", "--author", "cy", *files)
+    (given,) = parsed(call("feedback", "--list", *ALLOW).stdout)
+    assert (given["verdict"], given["author"], given["reason"]) == ("malicious", "ana", "ticket 7")
+    history = parsed(call("feedback", scan, "--history", *ALLOW).stdout)
+    assert [each["author"] for each in history] == ["ana", "bo", "cy"]
+
+
+def test_an_alert_that_a_new_rule_covers_leaves_the_queue():
+    scan, every = id_of("scan"), ids(listed())
+    call("allow", "add", "--source", SCANNER, "--reason", "ours", *ALLOW)
+    assert ids(listed("--verdict", "none", *ALLOW)) == [id for id in every if id != scan]
+    (allowed,) = listed("--verdict", "allowed", *ALLOW)
+    VALIDATOR.validate(allowed)
+    assert ids([allowed]) == [scan]
+
+
+def test_alerts_are_chosen_by_the_zone_of_either_end():
+    scan = alert_of("scan")
+    scan["rarepath"]["zones"] = {"source": "guests", "destination": "servers"}
+    Path("zoned").write_text("\n".join(map(json.dumps, [scan, alert_of("upload")])))
+    for zone, expected in {"guests": [scan], "servers": [scan], "office": []}.items():
+        assert listed("--zone", zone, file="zoned") == expected
 
 
 def oddities_flagged(days):

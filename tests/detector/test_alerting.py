@@ -13,6 +13,7 @@ import pytest
 from pipeline.alerts import storage
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.feedback import Feedback
+from pipeline.alerts.kinds import with_kinds
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter, alert_columns
 from pipeline.detector.embedded import Detector
@@ -259,7 +260,9 @@ def test_kdd_rows_alert_and_take_feedback(data, tmp_path):
     smurf = max(alerts, key=lambda alert: alert["rarepath"]["count"])
     scenes.VALIDATOR.validate(smurf)
     assert "icmp/ecr_i" in smurf["message"]
-    allowed, _ = AllowList().adding(Feedback.on(smurf, smurf["@timestamp"])).match(flagged)
+    allowed, _ = (
+        AllowList().adding(Feedback.on(smurf, smurf["@timestamp"])).match(with_kinds(flagged))
+    )
     assert allowed[flagged["service"] == "ecr_i"].all()
     report = RunReport()
     report.add(batch)

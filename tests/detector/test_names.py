@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 from pydantic import ValidationError
 
-from pipeline.alerts.allow_list import AllowList, Rule
-from pipeline.alerts.feedback import Behaviour
+from pipeline.alerts.allow_list import AllowList
+from pipeline.alerts.rules import Rule
 from pipeline.detector.embedded import Detector
 from pipeline.detector.policy.contacts import FACTS, contacts_of
 from pipeline.detector.settings import DetectorSettings
@@ -119,15 +119,6 @@ def test_a_rule_refuses_what_is_no_domain(domain):
 def test_a_rule_takes_unicode_and_multicast():
     rule = Rule(domain="bücher.example", direction="multicast", reason="known")
     assert str(rule) == "domain xn--bcher-kva.example, direction multicast"
-
-
-def test_feedback_on_an_address_holds_when_it_gains_a_name():
-    rows = identify(flows(2, dst_ip=["192.0.2.7", "192.0.2.8"], **NAME), ())
-    shown = Behaviour(kind="beacon", peers=("192.0.2.7",)).shown(flows=True)
-    assert rows.with_columns(kind=pl.lit("beacon")).select(shown).to_series().to_list() == [
-        True,
-        False,
-    ]
 
 
 def test_behind_a_proxy_the_real_destinations_show(data):

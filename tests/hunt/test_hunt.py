@@ -8,8 +8,9 @@ import polars as pl
 import pytest
 
 from pipeline import spool
-from pipeline.alerts.allow_list import AllowList, Rule
+from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.feedback import Feedback
+from pipeline.alerts.rules import Rule
 from pipeline.detector.learning import spooling
 from pipeline.errors import RarepathError
 from pipeline.hunt import hunt

@@ -1,19 +1,23 @@
-"""Choosing alerts by host, kind, level, time and verdict."""
+"""Choosing alerts by host, zone, kind, level, time and verdict."""
 
 import sys
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from ipaddress import IPv4Network, IPv6Network, ip_address
+from itertools import islice
 
 import orjson
 from pydantic import AliasPath, AwareDatetime, BaseModel, Field, ValidationError
 
+from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.published import LEVELS, Revision
+from pipeline.alerts.triage.coverage import covering_rules
 from pipeline.errors import RarepathError
 
-NO_VERDICT = "none"
+NO_VERDICT, ALLOWED = "none", "allowed"
+ALERTS_AT_ONCE = 200  # compared with the rules in one batch
 
 
 class _Activity(BaseModel):
@@ -27,6 +31,7 @@ class _Ours(BaseModel):
     young: bool
     backlog: bool
     merged_into: str | None = None
+    zones: dict[str, str] = {}
 
 
 class _Facts(BaseModel):
@@ -47,19 +52,28 @@ class Selection:
     until: datetime | None = None
     verdict: str | None = None
     merged: bool = True  # whether to choose alerts that have become part of another
+    zones: Collection[str] = ()  # one of them holds its source or its destination
 
-    def chosen(self, revisions: Iterable[Revision], verdicts: Mapping[str, str]) -> Iterator[Alert]:
-        """Those with one of the `verdicts`, which are by id, get it as `rarepath.verdict`."""
+    def chosen(self, revisions: Iterable[Revision], allow_list: AllowList) -> Iterator[Alert]:
+        """Each gets its `rarepath.verdict`: the one given, else `allowed` if rules cover it."""
+        wanted = self._wanted(revisions)
+        while alerts := list(islice(wanted, ALERTS_AT_ONCE)):
+            for alert, rules in zip(alerts, covering_rules(allow_list, alerts), strict=True):
+                given = allow_list.verdicts.get(alert["rarepath"]["alert_id"])
+                if verdict := given.verdict if given else ALLOWED if rules else None:
+                    alert["rarepath"]["verdict"] = verdict
+                if self.verdict in (None, verdict or NO_VERDICT):
+                    yield alert
+
+    def _wanted(self, revisions: Iterable[Revision]) -> Iterator[Alert]:
         for revision in revisions:
-            alert, verdict = orjson.loads(revision.json), verdicts.get(revision.id)
+            alert = orjson.loads(revision.json)
             try:
                 facts = _Facts.model_validate(alert)
             except ValidationError:
                 print(f"warning: {not_ours(revision.id)}", file=sys.stderr)
                 continue
-            if self.verdict in (None, verdict or NO_VERDICT) and self._holds(revision, facts):
-                if verdict:
-                    alert["rarepath"]["verdict"] = verdict
+            if self._holds(revision, facts):
                 yield alert
 
     def _holds(self, revision: Revision, facts: _Facts) -> bool:
@@ -68,6 +82,7 @@ class Selection:
         return (
             (not self.kinds or revision.heading.kind in self.kinds)
             and (not self.min_level or revision.heading.level in _from(self.min_level))
+            and (not self.zones or any(z in self.zones for z in facts.rarepath.zones.values()))
             and (self.merged or not facts.rarepath.merged_into)
             and (not self.since or facts.last >= self.since)
             and (not self.until or (facts.first or facts.last) < self.until)

@@ -1,7 +1,7 @@
 """The allow-list in Redis. `update` reads it in every round, so a change needs no restart."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from pipeline.alerts.allow_list import AllowList
 from pipeline.bus.redis.store import Store
@@ -20,16 +20,20 @@ class RedisAllowStore:
             self._list, self._text = AllowList.from_json(text or b"{}", origin), text
         return self._list
 
-    def change(self, edit: Callable[[AllowList], AllowList]) -> None:
-        def attempt(both: Any) -> None:
+    def change(self, edit: Callable[[AllowList], AllowList]) -> AllowList:
+        def attempt(both: Any) -> AllowList:
             edited = edit(self.load())
             listed = {entry.id for entry in edited.rules} | {entry.id for entry in edited.feedback}
             both.multi()
             both.set(self._store.key(ALLOW_LIST), edited.to_json())
             for removed in self.hits().keys() - listed:
                 both.hdel(self._store.key(HITS), removed)
+            return edited
 
-        self._store.redis.transaction(attempt, self._store.key(ALLOW_LIST))
+        key = self._store.key(ALLOW_LIST)
+        return cast(
+            AllowList, self._store.redis.transaction(attempt, key, value_from_callable=True)
+        )
 
     def hits(self) -> dict[str, int]:
         return self._store.counters(HITS)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from pipeline.alerts.kinds import with_own_peers
+from pipeline.alerts.kinds import with_kinds, with_own_peers
 from pipeline.arrays import Flags
 from pipeline.columns import extended
 from pipeline.detector.evidence import measure, weigh
@@ -20,7 +20,7 @@ from pipeline.detector.tracking.tracker import Tracker
 from pipeline.markov import TransitionCounts
 from pipeline.signals.registry import PUBLISHED, QUOTED
 
-# Given records with their `cause`, which has the user allowed, or confirmed as malicious?
+# Given records with their `kind`, which has the user allowed, or confirmed as malicious?
 Allow = Callable[[pl.DataFrame], Flags]
 
 
@@ -66,7 +66,8 @@ def update(
     if has_hosts:
         records = with_own_peers(records)
     allowed, malicious = (
-        ask(records) if ask else np.zeros(len(records), bool) for ask in (allow, confirmed)
+        ask(with_kinds(records)) if ask else np.zeros(len(records), bool)
+        for ask in (allow, confirmed)
     )
     allowed &= ~malicious
     # An episode must know which records are flagged, so another score is computed here as well.

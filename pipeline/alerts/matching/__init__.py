@@ -1,0 +1,1 @@
+"""Finding the records that rules and verdicts match, however many of those there are."""
