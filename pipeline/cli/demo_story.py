@@ -11,8 +11,7 @@ from rich.text import Text
 from pipeline.alerts.ecs import SEVERITIES, Alert
 from pipeline.alerts.terminal import COLOURS, LONGEST_LINE
 from pipeline.records.schema import BENIGN
-from pipeline.records.simulator import ATTACKS
-from pipeline.records.simulator.attacks import Stage
+from pipeline.records.simulator import ATTACKS, Stage
 from pipeline.words import counted, moment
 
 DEEDS = {

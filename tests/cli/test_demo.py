@@ -1,5 +1,5 @@
 from pipeline.cli.demo_story import Story
-from pipeline.records.simulator.attacks import Stage
+from pipeline.records.simulator import Stage
 from tests.alerts import scenes
 from tests.web.leads import lead
 

@@ -18,7 +18,6 @@ from pipeline.records.simulator import (
     CHANGES,
     DAY,
     HOUR,
-    KINDS,
     NEW_APP,
     NEW_APP_PORT,
     QUIET_ATTACKS,
@@ -60,7 +59,8 @@ def attacked():
     ids=str,
 )
 def test_batches_follow_the_schema_in_order_of_end_time(office):
-    batches = list(simulate(office, spread(office, 0, office.days * DAY, KINDS)))
+    kinds = (*ATTACKS, *QUIET_ATTACKS, NEW_APP)
+    batches = list(simulate(office, spread(office, 0, office.days * DAY, kinds)))
     assert all(batch.schema == FLOW_SCHEMA and batch.height for batch in batches)
     records = pl.concat(batches)
     ends = records.select(END).to_series()

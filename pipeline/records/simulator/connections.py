@@ -155,9 +155,17 @@ def connect(
     name: str, rng: np.random.Generator, ts: Times, src: Addresses, dst: Addresses | None = None
 ) -> Rows:
     """Draw a connection of one profile for each start, to its usual peer unless `dst` is given."""
-    profile, count = PROFILES[name], len(ts)
+    profile = PROFILES[name]
     if dst is None:
-        dst = sites(rng, src) if profile.peer is None else np.full(count, profile.peer)
+        dst = sites(rng, src) if profile.peer is None else np.full(len(ts), profile.peer)
+    rows = unaddressed(profile, rng, ts)
+    rows["src"], rows["dst"], rows["profile"] = src, dst + src // IPV6 * IPV6, NUMBERS[name]
+    return rows
+
+
+def unaddressed(profile: Profile, rng: np.random.Generator, ts: Times) -> Rows:
+    """Draw the outcome, sizes and ports of a connection for each start."""
+    count = len(ts)
     state = np.searchsorted(np.cumsum(profile.outcomes[:-1]), rng.random(count), side="right")
     opened, unanswered = state < REJECTED, state == UNANSWERED
 
@@ -176,16 +184,15 @@ def connect(
     elif profile.proto == "icmp":
         out, back = sent // 56, received // 56
 
-    rows = np.empty(count, ROW)
+    rows = np.zeros(count, ROW)
     rows["ts"] = ts.round(6)  # as logged, so that a log sorts exactly as the batches do
     rows["duration"] = np.where(opened, seconds, refusal * ~unanswered).round(6)
-    rows["src"], rows["dst"] = src, dst + src // IPV6 * IPV6
     rows["src_port"] = 8 if profile.proto == "icmp" else client_ports(rng, count)
     rows["dst_port"] = profile.port
     rows["src_bytes"], rows["dst_bytes"] = sent, received
     rows["src_packets"] = np.where(opened, out, 1)
     rows["dst_packets"] = np.where(opened, back, ~unanswered)
-    rows["profile"], rows["state"] = NUMBERS[name], state
+    rows["state"] = state
     return rows
 
 

@@ -6,11 +6,13 @@ import polars as pl
 from polars import col, lit, when
 
 from pipeline.records import conn_state
+from pipeline.records.schema import without_lookups
 from pipeline.records.simulator.attacks import Attack
 from pipeline.records.simulator.changes import Change
+from pipeline.records.simulator.frames import as_records
 from pipeline.records.simulator.log import LABELS, ip_bytes, json_lines
 from pipeline.records.simulator.office import Office
-from pipeline.records.simulator.stream import as_records, connections, in_order
+from pipeline.records.simulator.stream import connections, in_order
 
 ACTIVE_TIMEOUT = 60.0  # seconds after which a flow is exported, unless FIN or RST ends it sooner
 ROUND_TRIP = 0.02  # seconds by which a reply starts later, at most
@@ -28,9 +30,8 @@ def simulate_flows(
 
     They are the records that reading `flow_log` gives, with their labels.
     """
-    state = conn_state.one_way(col("flags"))
     return (
-        as_records(flows.with_columns(conn_state=state, sensor=lit("goflow2")))
+        as_records(flows.with_columns(sensor=lit("goflow2")))
         for flows in _exported(office, attacks, changes)
     )
 
@@ -42,11 +43,18 @@ def flow_log(
     return (json_lines(_goflow2(flows)) for flows in _exported(office, attacks, changes))
 
 
+def one_way(connections: pl.DataFrame, until: float) -> pl.DataFrame:
+    """The flows that an exporter would make of these connections, and the `end` of each."""
+    connections = without_lookups(connections)
+    flows = _cut(pl.concat([_requests(connections), _replies(connections)]), until)
+    return flows.with_columns(conn_state=conn_state.one_way(col("flags")))
+
+
 def _exported(
     office: Office, attacks: Sequence[Attack], changes: Sequence[Change]
 ) -> Iterator[pl.DataFrame]:
     pieces = (
-        (begin, _cut(pl.concat([_requests(frame), _replies(frame)]), office.end))
+        (begin, one_way(frame, office.end))
         for begin, frame in connections(office, attacks, changes)
     )
     return in_order(pieces, office.end)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from pipeline.records.schema import BENIGN
+from pipeline.records.schema import BENIGN, without_lookups
 
 TCP_HISTORY = {
     "SF": "ShADadFf",
@@ -87,7 +87,7 @@ def conn_log(batches: Iterable[pl.DataFrame], *, json: bool = False) -> Iterator
     """Yield the text of the log in whole lines: tab-separated, or one JSON object a line."""
     if not json:
         yield HEADER
-    for batch in batches:
+    for batch in map(without_lookups, batches):
         fields = batch.select(value.alias(name) for name, (_, value) in FIELDS.items())
         yield json_lines(fields) if json else _tsv(fields)
 

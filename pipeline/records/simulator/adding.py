@@ -1,0 +1,88 @@
+"""Adding attacks to the logs of any network, as its own sensor would have written them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from pipeline.errors import RarepathError
+from pipeline.records.folders import END
+from pipeline.records.simulator.exporter import one_way
+from pipeline.records.simulator.frames import as_records, uids
+from pipeline.records.simulator.network import IDENTITY, Network
+from pipeline.records.simulator.scene import Scene, Stage
+from pipeline.records.simulator.techniques import TECHNIQUES
+
+
+class Drawn(NamedTuple):
+    """One attack. Each of its rows has an `id` of its own, and its stage as its `label`."""
+
+    technique: str
+    size: float  # as measured on the rows, which is less than was asked if time ran out
+    stages: list[Stage]
+    rows: pl.DataFrame
+
+
+def draw(
+    network: Network,
+    technique: str,
+    begin: float,
+    *,
+    size: float | None = None,
+    seconds: float | None = None,
+    host: str | None = None,
+    seed: int = 0,
+) -> Drawn:
+    """Draw an attack that starts at `begin`, in seconds since the epoch, and has `seconds` to run.
+
+    The seed chooses the variant and the host, whatever the size. Raises NoPlaceError if the network
+    lacks what the technique needs.
+    """
+    if not (known := TECHNIQUES.get(technique)):
+        raise RarepathError(
+            f"no attack is named {technique!r}; choose from {', '.join(TECHNIQUES)}"
+        )
+    rng, ids = np.random.default_rng([seed % 2**64, *technique.encode()]).spawn(2)
+    anyone = network.workstations[rng.integers(len(network.workstations))]
+    scene = Scene(network, rng, host or anyone, begin, seconds or known.seconds, size)
+    stages = known.stages(technique, scene)
+    labelled = [
+        frame.with_columns(label=pl.lit(stage.name)) for stage, frames in stages for frame in frames
+    ]
+    rows = pl.concat(labelled, how="diagonal_relaxed")
+    measured = known.unit.of(rows)
+    rows = _as_logged(network, rows)
+    rows = as_records(rows.with_columns(id=uids(ids, len(rows))))
+    return Drawn(technique, measured, [stage for stage, _ in stages], rows.sort(END))
+
+
+def with_attacks(records: pl.DataFrame, attacks: Iterable[Drawn]) -> pl.DataFrame:
+    """The records and the attacks' rows in the order in which they end, as a sensor writes them."""
+    parts = [records, *(attack.rows for attack in attacks)]
+    return pl.concat(parts, how="diagonal_relaxed").sort(END, maintain_order=True)
+
+
+def _as_logged(network: Network, rows: pl.DataFrame) -> pl.DataFrame:
+    if network.one_way:
+        rows = one_way(rows, until=np.inf)
+    elif not network.leases.is_empty():
+        rows = _with_devices(rows.sort("ts"), network.leases)
+    blank = (pl.lit(None).alias(name) for name in network.blank_columns)
+    return rows.with_columns(*blank, sensor=pl.lit(network.sensor))
+
+
+def _with_devices(rows: pl.DataFrame, leases: pl.DataFrame) -> pl.DataFrame:
+    """Give each inside address the device that had it at the time."""
+    source, target = (
+        rows.select("ts", src_ip=end)
+        .join_asof(leases, on="ts", by="src_ip", check_sortedness=False)
+        .select(IDENTITY)
+        for end in ("src_ip", "dst_ip")
+    )
+    outgoing = rows["src_local"]
+    return rows.with_columns(
+        *(source[name].zip_with(outgoing, target[name]) for name in ("host_name", "host_mac")),
+        src_device=source["src_device"],
+        dst_device=target["src_device"],
+    )
