@@ -13,7 +13,7 @@ from pipeline.cli.repeats import StrictGroup
 from pipeline.errors import RarepathError
 
 VERBS = {
-    "On files": ("demo", "hunt", "train", "detect", "read", "simulate"),
+    "On files": ("demo", "hunt", "train", "detect", "drill", "read", "simulate"),
     "On Kafka": ("init", "run", "produce", "forward", "status", "model"),
     "Triage, on either": ("alerts", "host", "feedback", "allow", "habits"),
     "Research": ("paths", "evaluate"),
