@@ -13,9 +13,10 @@ IN_MEMORY = 32 << 20  # bytes
 
 
 class Spool:
-    """What exceeds IN_MEMORY goes to a temporary file with no name, which closing removes."""
+    """What exceeds `in_memory` bytes goes to a nameless temporary file, which closing removes."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_memory: int | None = None) -> None:
+        self._in_memory = IN_MEMORY if in_memory is None else in_memory
         self._file = tempfile.SpooledTemporaryFile(1)  # noqa: SIM115  # made by the first write
         self._batches: list[pl.DataFrame | range] = []  # itself, or its bytes in the file
         self._records, self._size = 0, 0.0
@@ -37,7 +38,7 @@ class Spool:
         batch = batch.rechunk()
         self._records += len(batch)
         self._size += batch.estimated_size()
-        if self._size <= IN_MEMORY:
+        if self._size <= self._in_memory:
             self._batches.append(batch)
             return
         with writing("a temporary file (TMPDIR names their folder)"):

@@ -49,7 +49,7 @@ def command(
         leads = leads_in(flows, settings, top, rules, hits)
         home, page = HomeCheck(), Report(ranked=True)
         page.add_alerts(leads)  # first, so that it knows whose traffic matters most
-        for batch in flows.batches(None if report else ["direction"]):
+        for batch in flows.batches(None if report else [*home.COLUMNS]):
             home.count(batch)
             if report:
                 page.add_traffic(batch)

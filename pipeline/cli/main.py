@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from pipeline.cli.reading import failing_on_unread_files
 from pipeline.cli.repeats import StrictGroup
 from pipeline.errors import RarepathError
 
@@ -34,11 +35,13 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def rarepath(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
     """Learn how the hosts of a network behave, and alert when one takes an improbable path."""
+    context.with_resource(failing_on_unread_files())
 
 
 for panel, verbs in VERBS.items():

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pipeline.records.bookmarks import Bookmarks
 
 SHOWN_REJECTIONS = 10
+_unread_files: list[str] = []  # why each file of this command could not be read to its end
 
 Files = Annotated[
     list[Path],
@@ -59,6 +60,8 @@ def reading(
     from rich.progress import DownloadColumn, Progress
 
     from pipeline.records import Tally, read_files
+    from pipeline.records.health import HealthCheck
+    from pipeline.records.schema import without_lookups
 
     # Polars has blocked reads resume after a signal, so a quiet pipe would ignore Ctrl-C.
     signal.siginterrupt(signal.SIGINT, True)
@@ -68,7 +71,20 @@ def reading(
         if tally.rejected <= SHOWN_REJECTIONS:
             console.print(_harmless(f"{origin}, line {line}: {reason}"))
 
-    tally = Tally(report)
+    def checked(batches: Iterator["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:
+        health = HealthCheck()
+        for batch in batches:
+            health.count(without_lookups(batch))
+            for notice in health.new_notices():  # at once, since a pipe may never end
+                console.print(f"warning: {notice}")
+            yield batch
+
+    def report_failure(reason: str) -> None:
+        _unread_files.append(reason)
+        if len(files) > 1 or Path(files[0]).is_dir():
+            console.print(_harmless(f"{reason}; going on with the other files"))
+
+    tally = Tally(report, on_failure=report_failure)
     # A missing file is reported now, not after hours of work on the files before it.
     sizes = [_size(Path(file)) for file in files]
     progress = Progress(
@@ -83,7 +99,7 @@ def reading(
     task = progress.add_task("Reading", total=sum(sizes) if all(sizes) else None)
     try:
         with progress:
-            yield read_files(
+            batches = read_files(
                 files,
                 tally,
                 format=format,
@@ -93,6 +109,7 @@ def reading(
                 on_bytes=lambda size: progress.advance(task, size),
                 bookmarks=bookmarks,
             )
+            yield checked(batches)
     except RarepathError as error:
         error.args = (_harmless(str(error)),)
         raise
@@ -101,6 +118,17 @@ def reading(
             console.print(f"... and {tally.rejected - SHOWN_REJECTIONS:,} more rejected")
         if tally.read or tally.names or tally.skipped or tally.rejected:
             console.print(_harmless(f"records: {tally}"))
+
+
+@contextmanager
+def failing_on_unread_files() -> Iterator[None]:
+    """Around a verb, which does all its work on the other files before it exits with an error."""
+    _unread_files.clear()
+    yield
+    if _unread_files:
+        first, *others = _unread_files
+        more = f"; {len(others):,} more could not be read" if others else ""
+        raise RarepathError(_harmless(f"the results are incomplete: {first}{more}"))
 
 
 def _pairs(columns: str) -> dict[str, str]:
@@ -118,7 +146,7 @@ def _size(file: Path) -> int:
     from pipeline.records.folders import files_in
 
     if file.is_dir():
-        return sum(map(_size, files_in(file)))
+        return sum(files_in(file, on_error=lambda _: None).values())  # reading reports those
     try:
         return 0 if str(file) == "-" else file.stat().st_size
     except OSError as error:

@@ -1,6 +1,8 @@
 """A model, and what its training found, in words."""
 
+from collections import Counter
 from datetime import UTC, datetime
+from ipaddress import IPv6Network, ip_address
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,6 +11,10 @@ if TYPE_CHECKING:
     from pipeline.detector.model.version import Finding, Model
 
 SHOWN_FINDINGS = 15  # of beacons, and of what was trimmed
+MIN_IPV6_FLOWS = 10  # of a prefix, before it is suggested as a home network
+MAX_IPV6_PAIRS = 5000  # of addresses, after which no more batches are counted
+SITE_BITS = (64, 56, 48)  # the lengths of the prefixes that sites are given
+_GLOBAL_IPV6 = "^[23][0-9a-f]{3}:"
 
 
 def overview(model: "Model") -> list[str]:
@@ -52,21 +58,56 @@ def threshold(model: "Model") -> str:
 class HomeCheck:
     """Counts the flows with neither end at home, since a wrong home network spoils the entities."""
 
+    COLUMNS = ("direction", "src_ip", "dst_ip")  # that it reads
+
     def __init__(self) -> None:
         self._flows = self._external = 0
+        self._ipv6: Counter[tuple[str, str]] = Counter()  # external flows, by their two addresses
 
     def count(self, identified: "pl.DataFrame") -> None:
-        if "direction" in identified:
-            self._flows += len(identified)
-            self._external += int((identified["direction"] == "external").sum())
+        if "direction" not in identified:
+            return
+        external = identified["direction"] == "external"
+        self._flows += len(identified)
+        self._external += int(external.sum())
+        if external.any() and len(self._ipv6) < MAX_IPV6_PAIRS:
+            ends = identified[["src_ip", "dst_ip"]].filter(external)
+            ends = ends.filter(ends["src_ip"].str.contains(_GLOBAL_IPV6))
+            self._ipv6.update(ends.head(MAX_IPV6_PAIRS).iter_rows())
 
     def warnings(self) -> list[str]:
-        if 2 * self._external <= self._flows:
-            return []
-        return [
-            f"warning: {self._external / self._flows:.0%} of the records match no home network, "
-            "so each is charged to its source; name your networks with --home-net"
-        ]
+        said = []
+        if 2 * self._external > self._flows:
+            said.append(
+                f"warning: {self._external / self._flows:.0%} of the records match no home "
+                "network, so each is charged to its source; name your networks with --home-net"
+            )
+        if prefix := self._own_prefix():
+            said.append(
+                f"warning: {prefix} looks like your own network but is not marked local, so its "
+                f"hosts count as outsiders and lateral movement is missed. Give --home-net {prefix}"
+                ", and also each of your other networks, private ones too."
+            )
+        return said
+
+    def _own_prefix(self) -> str | None:
+        """A sensor's own site is at one end of most flows, and is more often their source."""
+        flows: Counter[IPv6Network] = Counter()
+        sent: Counter[IPv6Network] = Counter()
+        for pair, count in self._ipv6.items():
+            sites = [_prefix(address, SITE_BITS[-1]) for address in pair if ":" in address]
+            flows.update(dict.fromkeys(sites, count))
+            sent[sites[0]] += count
+        site = max(flows, key=lambda each: (flows[each], sent[each]), default=None)
+        if site is None or flows[site] < max(MIN_IPV6_FLOWS, self._ipv6.total() / 3):
+            return None
+        own = {end for pair in self._ipv6 for end in pair if ip_address(end) in site}
+        covering = ({_prefix(address, bits) for address in own} for bits in SITE_BITS)
+        return str(next(prefixes for prefixes in covering if len(prefixes) == 1).pop())
+
+
+def _prefix(address: str, bits: int) -> IPv6Network:
+    return IPv6Network((address, bits), strict=False)
 
 
 def _finding(finding: "Finding") -> str:

@@ -34,9 +34,11 @@ class RunSummary:
 
     @property
     def nothing_new(self) -> bool:
-        """Whether earlier runs had taken all of the input."""
+        """Whether earlier runs had taken all that the input holds, if it holds anything."""
         marks, counts = self._bookmarks, self._counts
-        seen = marks is not None and bool(marks.read_before or marks.unchanged_files)
+        seen = marks is not None and bool(
+            marks.read_before or marks.unchanged_files or marks.found_empty
+        )
         return seen and not (counts["scored"] or counts["warming"] or self._stop.failures)
 
     @property

@@ -11,18 +11,19 @@ Only `take` marks records, so those that were read ahead of a run's early end ar
 """
 
 import hashlib
+import os
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import compress, count
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
 
-from pipeline.arrays import Flags, Floats
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.kinds import kind_of_batch
 from pipeline.records.rotation import rotated_since
@@ -33,6 +34,7 @@ RECENT_RECORDS = 250_000  # 8 bytes each
 MAX_FILES = 100_000
 MAX_NAMED = 1000
 SETTLED = 3600.0  # seconds without a change, after which nobody is taken to be writing a file
+FUTURE = 86_400.0  # seconds ahead of this machine's clock, from which a record's time is wrong
 SAMPLED_BYTES = 4096  # at each end of a file, to tell it from another of the same size and time
 
 KEY, STRETCH = "bookmark_key", "bookmark_stretch"  # columns, from `unread` to `take`
@@ -62,15 +64,16 @@ class SavedBookmarks:
 
 
 class Bookmarks:
-    """Pass each log through `unread`, and each batch through `take` as it is about to be used.
+    """Pass each log through `unread` and `read_through`, and each batch through `take` on use.
 
     A `patient` run leaves an unfinished last line for the next one.
     """
 
     def __init__(self, saved: SavedBookmarks, *, patient: bool = True) -> None:
-        self._patient = patient
+        self.patient = patient
         self.read_before = 0  # records that were left out
         self.unchanged_files = 0
+        self.found_empty = False  # the logs hold no record yet
         self.too_old = 0  # records that were left out, since their blocks may have been forgotten
         self._forgotten_until = saved.forgotten_until
         self._blocks: dict[int, list[Block]] = {}  # by first key
@@ -80,6 +83,7 @@ class Bookmarks:
         self._recent = _Recent(np.frombuffer(saved.recent, "<u8"))
         self._files = dict.fromkeys(saved.files)
         self._ended: list[str] = []
+        self._failed: set[Path] = set()
         self._stretches = count(1)
         self._named_before, self._named = saved.named, dict(saved.named)
 
@@ -99,7 +103,7 @@ class Bookmarks:
 
     def waits_for(self, path: Path) -> bool:
         """Whether to leave this file's last line, if that has no end."""
-        return self._patient and _is_growing(path)
+        return self.patient and _is_growing(path)
 
     def has_read(self, path: Path) -> bool:
         mark = _file_mark(path)
@@ -109,9 +113,13 @@ class Bookmarks:
         self.unchanged_files += 1
         return True
 
-    def unread(self, path: Path, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    def failed(self, path: Path) -> None:
+        """The file broke off, so the next run must look at it again."""
+        self._failed.add(path)
+
+    def unread(self, batches: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         """One log's records, less the known blocks. What lies between two of those is a stretch."""
-        mark, stretch = _file_mark(path), next(self._stretches)
+        stretch = next(self._stretches)
         held: pl.DataFrame | None = None
         while True:
             batch = next(batches, None)
@@ -134,15 +142,23 @@ class Bookmarks:
             held = held[done:]
             if batch is None:
                 break
-        if mark and mark == _file_mark(path):
-            self._ended.append(mark)
 
-    def read_through(self, path: Path, parts: Iterator[Part]) -> Iterator[Part]:
-        """For a log with no connections: once these have run out, the file counts as read."""
-        mark = _file_mark(path)
+    def unread_together(self, batch: pl.DataFrame, logs: Iterable[slice]) -> pl.DataFrame:
+        """As `unread`, for whole logs that lie in one batch."""
+        keys, stretches = _record_keys(batch), np.zeros(len(batch), np.int64)
+        for log in logs:
+            for start, end, known in self._spans(keys[log], ended=True):
+                stretches[log][start:end] = 0 if known else next(self._stretches)
+        self.read_before += int(np.sum(stretches == 0))
+        return batch.with_columns(**{KEY: keys, STRETCH: stretches}).filter(stretches > 0)
+
+    def read_through(self, paths: Sequence[Path], parts: Iterator[Part]) -> Iterator[Part]:
+        """Once these parts have run out, the files count as read."""
+        marks = {path: _file_mark(path) for path in paths}
         yield from parts
-        if mark and mark == _file_mark(path):
-            self._ended.append(mark)
+        for path, mark in marks.items():
+            if mark and path not in self._failed and mark == _file_mark(path):
+                self._ended.append(mark)
 
     def take(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Mark these records as read, and return those that were not already."""
@@ -150,10 +166,13 @@ class Bookmarks:
             return batch
         keys, stretches, times = (batch[n].fill_null(0).to_numpy() for n in (KEY, STRETCH, "ts"))
         known = np.zeros(len(batch), bool)
-        for stretch in np.unique(stretches[stretches > 0]).tolist():  # rows of lookups have none
-            own = stretches == stretch
-            known[own] = self._recent.add(stretch, keys[own])
-            self._extend(stretch, keys[own], times[own])
+        marked = np.flatnonzero(stretches)  # rows of lookups have none
+        known[marked] = self._recent.add(stretches[marked], keys[marked])
+        # A row dated in the future would keep its block for ever, or put all others out of memory.
+        past = np.where(times <= time.time() + FUTURE, times, -np.inf)
+        marked = marked[np.argsort(stretches[marked], kind="stable")]
+        for own in np.split(marked, np.flatnonzero(np.diff(stretches[marked], prepend=0)))[1:]:
+            self._extend(int(stretches[own[0]]), keys[own], past[own])
         self.read_before += int(known.sum())
         if self._forgotten_until is not None:
             old = ~known & (times <= self._forgotten_until)
@@ -219,31 +238,32 @@ class _Recent:
     """The keys of the latest records. A row that one log holds twice is no repeat of itself."""
 
     def __init__(self, earlier: Keys) -> None:
-        self._earlier, self._earlier_sorted = earlier, np.sort(earlier)
-        self._parts: deque[tuple[int, Keys]] = deque()  # of this run: a stretch, and its keys
-        self._sorted: dict[int, deque[Keys]] = {}  # the same, by stretch
-        self._count = 0
+        self._earlier = earlier
+        self._earlier_sorted = np.sort(earlier), np.zeros(len(earlier), np.int64)
+        self._parts: deque[Keys] = deque()  # of this run
+        self._sorted: deque[tuple[Keys, Integers]] = deque()  # the same, with their stretches
+        self._stretches: deque[set[int]] = deque()  # of each part
 
-    def add(self, stretch: int, keys: Keys) -> Flags:
+    def add(self, stretches: Integers, keys: Keys) -> Flags:
         """Returns which of them an earlier run or another stretch has had."""
-        order = np.argsort(keys)
-        ordered, known = keys[order], np.zeros(len(keys), bool)
-        others = (part for other in self._sorted.keys() - {stretch} for part in self._sorted[other])
-        for part in (self._earlier_sorted, *others):
+        order = np.argsort(keys, kind="stable")
+        ordered, own, known = keys[order], stretches[order], np.zeros(len(keys), bool)
+        self._parts.append(keys)
+        self._sorted.append((ordered, own))
+        self._stretches.append(set(np.unique(own).tolist()))
+        latest = self._stretches[-1]
+        others = compress(self._sorted, (len(each | latest) > 1 for each in self._stretches))
+        for part, theirs in (self._earlier_sorted, *others):
             if len(part):
-                known[order] |= part.take(np.searchsorted(part, ordered), mode="clip") == ordered
-        self._parts.append((stretch, keys))
-        self._sorted.setdefault(stretch, deque()).append(ordered)
-        self._count += len(keys)
-        while self._count - len(self._parts[0][1]) >= RECENT_RECORDS:
-            oldest, _ = self._parts.popleft()
-            self._count -= len(self._sorted[oldest].popleft())
-            if not self._sorted[oldest]:
-                del self._sorted[oldest]
+                first = np.searchsorted(part, ordered).clip(max=len(part) - 1)
+                known[order] |= (part[first] == ordered) & (theirs[first] != own)
+        while sum(map(len, self._parts)) - len(self._parts[0]) >= RECENT_RECORDS:
+            for parts in (self._parts, self._sorted, self._stretches):
+                parts.popleft()
         return known
 
     def latest(self) -> Keys:
-        return np.concatenate([self._earlier, *(keys for _, keys in self._parts)])[-RECENT_RECORDS:]
+        return np.concatenate([self._earlier, *self._parts])[-RECENT_RECORDS:]
 
 
 def _is_growing(path: Path) -> bool:
@@ -257,7 +277,7 @@ def _is_file(path: Path) -> bool:
 
 def _file_mark(path: Path) -> str | None:
     """It survives a change of name. A pipe or a growing file has none."""
-    if not _is_file(path) or _is_growing(path):
+    if not _is_file(path) or _is_growing(path) or not os.access(path, os.R_OK):
         return None
     with path.open("rb") as file:
         status, head = path.stat(), file.read(SAMPLED_BYTES)

@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -37,6 +38,16 @@ class ParseResult:
 
     def reject(self, places: Iterable[int], reason: str) -> None:
         self.rejections += ((place, reason) for place in places)
+
+    def moved(self, by: int) -> Self:
+        """The same, with every place so much later."""
+        later = pl.col("line") + by
+        return replace(
+            self,
+            frames=[frame.with_columns(later) for frame in self.frames],
+            sightings=[frame.with_columns(later) for frame in self.sightings],
+            rejections=[(place + by, reason) for place, reason in self.rejections],
+        )
 
     def sighted(self) -> pl.DataFrame | None:
         """The sightings, in the order of the input."""

@@ -1,133 +1,192 @@
-"""The logs in a folder, and their records in order of time."""
+"""The files in a folder, and what a first look at each shows."""
 
-import os
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from errno import ELOOP, ENOENT
 from math import inf
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 
-import numpy as np
 import polars as pl
 
 from pipeline.arrays import Floats
 from pipeline.errors import RarepathError
-from pipeline.records import limits
+from pipeline.records import limits, stream
 from pipeline.records.envelopes import TOO_DEEP, UNKNOWN
-from pipeline.records.formats import Recogniser
+from pipeline.records.formats import AZURE, Recogniser
+from pipeline.records.formats.cicflowmeter import CICFLOWMETER
 from pipeline.records.formats.name_logs import NAMELESS
-from pipeline.records.parsing import parse_file
-from pipeline.records.stream import NoText
-from pipeline.records.times import latest_so_far
+from pipeline.records.formats.suricata import SURICATA
+from pipeline.records.headers import Headers
+from pipeline.records.order import is_disordered, times_of
+from pipeline.records.parsing import HEADER_LINES, parse_file
+from pipeline.records.small_files import parse_together, small_text, spans
 
 HEAD_BYTES = 64 << 10  # of a file, to tell what it holds
 HEAD_STRETCHES = 20  # more than the longest line
-MERGED_FILES = 32  # read side by side, each with a batch in memory
+SAMPLED_LINES = 12  # of a small file, to tell what it holds and when it begins
+SURVEYED_AT_ONCE = 500  # files
+_FIRST_DAY = 86_400.0  # a time before this may be a spreadsheet's count of days
 _FOREIGN = (UNKNOWN, "not valid JSON", TOO_DEEP, limits.TOO_LONG)  # as any file may be rejected
 _NAME_LOG = re.compile("(?<![a-z])(?:dns|ssl|tls|http|dhcp)(?![a-z])")  # where no header tells
-
-END = pl.col("ts") + pl.col("duration").fill_null(0)  # when a sensor writes a record
 
 
 @dataclass(frozen=True)
 class Log:
-    """What the head of a file shows."""
+    """What a sample of a file shows."""
 
     path: Path
-    start: float  # about when its first records were written; infinite if it has none with a time
-    may_hold_flows: bool
-    # When its first sighting was made, if it has those and no flow: it is read beside the flows.
-    names_start: float | None = None
+    may_hold_flows: bool = False
+    has_names: bool = False  # its sightings are read on their own, beside the flows
+    start: float = inf  # about when its first records were written, if they have a time
+    disordered: bool = False
+    small_size: int = 0  # characters, if it can be parsed together with other small files
+    empty: bool = False
+    refusal: str | None = None  # what it is, if it is of a known kind that cannot be read
+
+    def timed(self, starts: Floats, ends: Floats) -> "Log":
+        """The first record of a log in no order may lie well before those of a sample."""
+        disordered = is_disordered(starts, ends)
+        start = ends.min() - disordered * (ends.max() - ends.min())
+        return replace(self, start=start, disordered=disordered)
 
 
-def files_in(folder: Path) -> list[Path]:
-    """The regular files at any depth. One that several links lead to is listed once."""
+def files_in(folder: Path, on_error: Callable[[str], object]) -> dict[Path, int]:
+    """The regular files at any depth, with their sizes. Links to one file list it once."""
+    files, seen = {}, set()
 
-    def refuse(error: OSError) -> None:
-        raise RarepathError(f"cannot read {error.filename}: {error.strerror}")
+    def visit(path: Path) -> None:
+        try:
+            status = path.stat()
+            if (identity := (status.st_dev, status.st_ino or path)) in seen:
+                return
+            seen.add(identity)
+            if S_ISREG(status.st_mode):
+                files[path] = status.st_size
+            elif S_ISDIR(status.st_mode):
+                for inner in sorted(path.iterdir(), key=str):
+                    visit(inner)
+        except OSError as error:
+            if error.errno not in (ENOENT, ELOOP):  # a broken link, or a log that was just rotated
+                on_error(f"cannot read {path}: {error.strerror}")
 
-    files, seen = [], {folder.resolve()}
-
-    def is_new(path: Path) -> bool:
-        known = len(seen)
-        seen.add(path.resolve())
-        return len(seen) > known
-
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        folders[:] = [name for name in sorted(folders) if is_new(Path(parent, name))]
-        paths = (Path(parent, name) for name in sorted(names))
-        files += [path for path in paths if path.is_file() and is_new(path)]
+    visit(folder)
     return files
 
 
-def survey(path: Path, recognise: Recogniser) -> Log:
-    names_start, mixed = None, False
+def survey(
+    paths: Sequence[Path], recognise: Recogniser, is_growing: Callable[[Path], bool]
+) -> Iterator[Log]:
+    for first in range(0, len(paths), SURVEYED_AT_ONCE):
+        some = paths[first : first + SURVEYED_AT_ONCE]
+        small = _survey_small(some, recognise, is_growing)
+        yield from (small.get(path) or _survey_one(path, recognise) for path in some)
+
+
+def bundled(logs: Sequence[Log]) -> Iterator[list[Log]]:
+    """The logs in their order, with neighbours that are small in lists of about a batch."""
+    bundle: list[Log] = []
+    size = 0
+    for log in logs:
+        if bundle and not (log.small_size and 0 < size < stream.PIECE_BYTES):
+            yield bundle
+            bundle, size = [], 0
+        bundle.append(log)
+        size += log.small_size
+    if bundle:
+        yield bundle
+
+
+def _survey_small(
+    paths: Sequence[Path], recognise: Recogniser, is_growing: Callable[[Path], bool]
+) -> dict[Path, Log]:
+    """The small files that a few of their lines show to be plain logs, all in one parse."""
+    logs, samples, sizes = {}, {}, {}
+    for number, path in enumerate(paths):
+        if text := small_text(path, is_growing(path)):
+            lines = text.split("\n")
+            if _is_other_zeek_log(lines[:HEADER_LINES], recognise):
+                logs[path] = Log(path)
+                continue
+            rest = lines[HEADER_LINES :: 1 + len(lines) // SAMPLED_LINES]
+            samples[number] = "\n".join([*lines[:HEADER_LINES], *rest, ""])
+            sizes[number] = len(text)
+    if not samples:
+        return logs
+    out = parse_together(samples, recognise)
+    # The times of these are settled by the other rows of their own file.
+    flows = [
+        f.filter(f["sensor"] != CICFLOWMETER.sensor)[["line", "ts", "duration"]]
+        for f in out.frames
+        if "ts" in f
+    ]
+    # Suricata's events of names may stand among flows that the sample missed.
+    sightings = [f.filter(f["sensor"] != SURICATA.sensor) for f in out.sightings]
+    for frames, are_flows in ((sightings, False), (flows, True)):
+        if frames:
+            rows = pl.concat(frames).sort("line")
+            starts, ends = times_of(rows)
+            for number, span in spans(rows):
+                path = paths[number]
+                if (are_flows or _NAME_LOG.search(path.name)) and starts[span][0] > _FIRST_DAY:
+                    log = Log(path, are_flows, not are_flows, small_size=sizes[number])
+                    logs[path] = log.timed(starts[span], ends[span])
+    return logs
+
+
+def _is_other_zeek_log(head: list[str], recognise: Recogniser) -> bool:
+    if not head[0].startswith("#separator"):
+        return False
+    headers = Headers(recognise)
+    for line in head:
+        if line.startswith("#fields"):
+            headers.read(line)
+    return isinstance(headers.current, str)
+
+
+def _survey_one(path: Path, recognise: Recogniser) -> Log:
+    """Its head tells what it holds. Only a sample of all of it can tell whether it is in order."""
     try:
-        for number, out in enumerate(parse_file(path, recognise, size=HEAD_BYTES), 1):
-            if out.frames:
-                timed = [frame.select(END) for frame in out.frames if "ts" in frame]
-                return Log(path, pl.concat(timed).min().item() if timed else inf, True)
-            if names_start is None and (sighted := out.sighted()) is not None:
-                names_start = sighted["ts"].to_numpy().min()
-            of_names = names_start is not None or NAMELESS in out.skipped
-            if of_names or out.skipped:
-                mixed = out.may_be_mixed and not (of_names and _NAME_LOG.search(path.name))
-            if not of_names and any(not why.startswith(_FOREIGN) for _, why in out.rejections):
-                return Log(path, inf, True)
-            if of_names and names_start is None and not mixed:
-                continue  # to its first name
-            told = of_names or out.skipped or out.rejections
-            if (told and not mixed) or number >= HEAD_STRETCHES:
-                break
-    except NoText:
-        pass
-    return Log(path, inf, mixed, names_start)
+        log, has_times = _survey_head(path, recognise)
+    except stream.NoText as refusal:
+        return Log(path, refusal=str(refusal))
+    except RarepathError:
+        return Log(path, may_hold_flows=True)  # reading it will name the fault
+    flows, sightings = [], []
+    with suppress(RarepathError):
+        for out in parse_file(path, recognise, sampled=True) if has_times else ():
+            frames = [f[["line", "ts", "duration"]] for f in out.frames if "ts" in f]
+            flows += [pl.concat(frames).sort("line")] if frames else []
+            sightings += [sighted[["ts"]]] if (sighted := out.sighted()) is not None else []
+    if not (flows or sightings):
+        return log
+    timed = log.timed(*times_of(pl.concat(flows or sightings)))
+    has_names = log.has_names or (timed.disordered and bool(sightings))
+    return replace(timed, start=min(log.start, timed.start), has_names=has_names)
 
 
-def in_order(
-    logs: Sequence[Log], read: Callable[[Path], Iterator[pl.DataFrame]]
-) -> Iterator[pl.DataFrame]:
-    """Merge the records of logs by the time of their writing, keeping the order within each."""
-    waiting = deque(sorted(logs, key=lambda log: log.start))
-    reading: list[_Reader] = []
-    while waiting or reading:
-        reached = min((reader.times[-1] for reader in reading), default=inf)
-        has_room = len(reading) < MERGED_FILES
-        if waiting and has_room and waiting[0].start <= reached:
-            reading.append(_Reader(read(waiting.popleft().path)))
-        else:
-            parts = [part for reader in reading if len((part := reader.take(reached))[0])]
-            batch = pl.concat(rows for rows, _ in parts)
-            if len(parts) > 1:
-                batch = batch[np.argsort(np.concatenate([t for _, t in parts]), kind="stable")]
-            yield batch
-        reading = [reader for reader in reading if reader.refill()]
-
-
-def _written(batch: pl.DataFrame) -> Floats:
-    if "ts" not in batch:
-        return np.zeros(len(batch))
-    return batch.select(END if "duration" in batch else "ts").to_numpy()[:, 0]
-
-
-class _Reader:
-    def __init__(self, batches: Iterator[pl.DataFrame]) -> None:
-        self._batches = batches
-        self._rows = pl.DataFrame()
-        self._latest = -inf
-        self.times = np.empty(0)  # for each row that is held, the latest time up to it
-
-    def refill(self) -> bool:
-        """Hold some rows, unless the file has ended."""
-        if not len(self.times) and (batch := next(self._batches, None)) is not None:
-            ends = _written(batch)
-            self.times = latest_so_far(ends, ends).clip(self._latest)
-            self._rows, self._latest = batch, self.times[-1]
-        return bool(len(self.times))
-
-    def take(self, until: float) -> tuple[pl.DataFrame, Floats]:
-        count = int(np.searchsorted(self.times, until, "right"))
-        taken = self._rows[:count], self.times[:count]
-        self._rows, self.times = self._rows[count:], self.times[count:]
-        return taken
+def _survey_head(path: Path, recognise: Recogniser) -> tuple[Log, bool]:
+    """Also returns whether it may have records with times."""
+    start, mixed, empty = inf, False, True
+    for number, out in enumerate(parse_file(path, recognise, size=HEAD_BYTES), 1):
+        if out.frames:
+            timed = [times_of(frame)[1].min() for frame in out.frames if "ts" in frame]
+            return Log(path, may_hold_flows=True, start=min(timed, default=inf)), bool(timed)
+        if AZURE in out.skipped:
+            return Log(path, refusal=f"{path} holds {AZURE}"), False
+        if start == inf and (sighted := out.sighted()) is not None:
+            start = sighted["ts"].to_numpy().min()
+        of_names = start < inf or NAMELESS in out.skipped
+        if of_names or out.skipped:
+            mixed = out.may_be_mixed and not (of_names and _NAME_LOG.search(path.name))
+        if not of_names and any(not why.startswith(_FOREIGN) for _, why in out.rejections):
+            return Log(path, may_hold_flows=True), True
+        told = of_names or out.skipped or out.rejections
+        empty &= not told
+        if of_names and start == inf and not mixed:
+            continue  # to its first name
+        if (told and not mixed) or number >= HEAD_STRETCHES:
+            break
+    return Log(path, mixed, start < inf, start, empty=empty), mixed or start < inf

@@ -17,6 +17,7 @@ from pipeline.records.rows import RowLayout, read_rows
 from pipeline.records.schema import KDD_FEATURES
 
 SEPARATORS = ",\t;| "
+NEXT_FILE = "#\x1c"  # a line between files that are parsed together, which ends any header
 # The plain names under which shippers and exports keep a record's text, the most faithful first.
 TEXT_KEYS = ("eventoriginal", "original", "raw", "message", "log", "msg")
 EXPORT = Format("export", "export", marks="", names={"text": "message"})
@@ -28,6 +29,7 @@ _ZEEK_REMARK = re.compile(
 _ONLY_NAMES = re.compile(r'[-\w.@",;|\s]*', re.ASCII)
 _ARFF_ATTRIBUTE = re.compile(r"""@attribute\s+('[^']*'|"[^"]*"|\S+)""", re.IGNORECASE)
 _REMARKS = ("#", "%", "@relation", "@RELATION", "sep=", "Summary", "No matching flows")
+_REMARKS += ("--START (", "--END")  # as pmacct marks each purge
 
 
 class Headers:
@@ -42,6 +44,9 @@ class Headers:
     def read(self, line: str) -> bool:
         """Take in a line. Return whether it was a header, a comment or blank, and so no record."""
         line = line.strip(" ")
+        if line == NEXT_FILE:
+            self.current, self._log, self._attributes = None, "", []
+            return True
         if line.startswith("#path"):
             self._log = line
         if not line or _ZEEK_REMARK.match(line):

@@ -11,6 +11,9 @@ from pipeline.records.headers import EXPORT, Headers, read_headerless
 from pipeline.records.objects import Objects
 from pipeline.records.rows import RowLayout, read_rows, split_rows
 
+FILE_PLACES = 1 << 40  # where files are parsed together, each has this many places for its lines
+FILLED = pl.col("text").str.contains(r'[^\s,;|"]')  # spreadsheets save rows of empty cells
+
 _JSON = r"^\s*[{\[]"
 _BRACKETED = r'^\[[^\]{"]*\] *\S'  # a prefix, such as a time
 # Every row has a number with a point, or two numbers side by side, and no header has.
@@ -52,7 +55,8 @@ def read_lines(
             out.may_be_mixed = False
         else:
             if headers.current:
-                title = (pl.col("line") <= _TITLE_LINES) & ~pl.col("text").str.contains(_CELLS)
+                title = pl.col("line") % FILE_PLACES <= _TITLE_LINES
+                title &= ~pl.col("text").str.contains(_CELLS)
                 out.skipped += Counter({"title lines": rows.filter(title).height})
                 rows = rows.filter(~title)
             _read_bare(rows, objects, out)

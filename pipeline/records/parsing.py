@@ -17,17 +17,18 @@ from pipeline.records.formats import Recogniser
 from pipeline.records.formats.zeek import OPEN_LOGS
 from pipeline.records.frames import read_frame
 from pipeline.records.headers import Headers
-from pipeline.records.lines import read_lines
+from pipeline.records.lines import FILLED, read_lines
 from pipeline.records.objects import Objects
 from pipeline.records.stream import PARQUET, read_text
 from pipeline.records.times import Clock
 
 BATCH_LINES = 50_000
 STANDARD_INPUT = "-"
+HEADER_LINES = 12  # a file's header and its first row are expected among so many lines
+SAMPLED_RECORDS = 400  # of each stretch, at least
 
-_FILLED = r'[^\s,;|"]'  # a spreadsheet may save a million rows of empty cells
 _ROW_BYTES = 128  # about what a record takes as text
-_UNFINISHED = "unfinished last line, left for the next run"
+UNFINISHED = "unfinished last line, left for the next run"
 _CUT_SHORT = "the compressed data ends early; the rest of the file is missing"
 
 
@@ -42,16 +43,19 @@ def parse_file(
     size: int | None = None,
     *,
     growing: bool = False,
+    sampled: bool = False,
 ) -> Iterator[ParseResult]:
     """Yield what each stretch of about `size` bytes holds. Places are lines, or Parquet's rows.
 
-    In a file that is `growing`, a last line with no end is skipped.
+    In a file that is `growing`, a last line with no end is skipped. If it is `sampled`, only
+    evenly spaced records are parsed.
     """
     with open_input(path) as file:
         if _is_parquet(file):
-            results = _of_parquet(path, recognise, on_bytes, size)
+            results = _of_parquet(path, recognise, on_bytes, size, sampled)
         else:
-            results = _of_text(read_text(file, origin_of(path), on_bytes, size), recognise, growing)
+            pieces = read_text(file, origin_of(path), on_bytes, size)
+            results = _of_text(pieces, recognise, growing, sampled)
         for out in results:
             if re.search(OPEN_LOGS, path.name):  # in JSON, nothing else may tell
                 out.frames = [_opened(frame) for frame in out.frames]
@@ -82,7 +86,11 @@ def _is_parquet(file: io.FileIO) -> bool:
 
 
 def _of_parquet(
-    path: Path, recognise: Recogniser, on_bytes: Callable[[int], object] | None, size: int | None
+    path: Path,
+    recognise: Recogniser,
+    on_bytes: Callable[[int], object] | None,
+    size: int | None,
+    sampled: bool,
 ) -> Iterator[ParseResult]:
     clock = Clock()
     try:
@@ -92,7 +100,7 @@ def _of_parquet(
         for offset in range(0, rows, step):
             frame = table.slice(offset, step).collect()
             out = ParseResult(clock=clock)
-            read_frame(frame, offset + 1, recognise, out)
+            read_frame(frame.gather_every(_step(len(frame), sampled)), offset + 1, recognise, out)
             if on_bytes:
                 on_bytes(path.stat().st_size * frame.height // rows)
             yield out
@@ -101,7 +109,13 @@ def _of_parquet(
         raise RarepathError(f"{path}: the Parquet data is damaged ({reason})") from None
 
 
-def _of_text(pieces: Iterator[str], recognise: Recogniser, growing: bool) -> Iterator[ParseResult]:
+def _step(records: int, sampled: bool) -> int:
+    return max(records // SAMPLED_RECORDS, 1) if sampled else 1
+
+
+def _of_text(
+    pieces: Iterator[str], recognise: Recogniser, growing: bool, sampled: bool
+) -> Iterator[ParseResult]:
     head = ""
     try:
         for piece in pieces:
@@ -112,17 +126,19 @@ def _of_text(pieces: Iterator[str], recognise: Recogniser, growing: bool) -> Ite
         yield ParseResult(rejections=[(1, _CUT_SHORT)])
         return
     if documents.START.match(head):
-        yield from _of_documents(chain([head], pieces), recognise)
+        yield from _of_documents(chain([head], pieces), recognise, sampled)
     else:
-        yield from _of_lines(chain([head], pieces), recognise, growing)
+        yield from _of_lines(chain([head], pieces), recognise, growing, sampled)
 
 
-def _of_lines(pieces: Iterator[str], recognise: Recogniser, growing: bool) -> Iterator[ParseResult]:
+def _of_lines(
+    pieces: Iterator[str], recognise: Recogniser, growing: bool, sampled: bool
+) -> Iterator[ParseResult]:
     headers, clock, number, held = Headers(recognise), Clock(), 1, ""
     try:
         for piece in chain(pieces, [None]):
             if piece is None and growing and held.strip() and not held.rstrip().endswith("}"):
-                yield ParseResult(skipped=Counter([_UNFINISHED]))
+                yield ParseResult(skipped=Counter([UNFINISHED]))
                 return
             piece = "\n" if piece is None else piece
             if not held and piece.endswith("\n") and piece.isspace():
@@ -134,9 +150,11 @@ def _of_lines(pieces: Iterator[str], recognise: Recogniser, growing: bool) -> It
             texts = pl.read_lines(text.encode(), name="text")[1 : -1 if held else None]
             texts = texts.with_columns(line=pl.int_range(number, number + texts.height))
             number += texts.height
-            for lines in texts.filter(pl.col("text").str.contains(_FILLED)).iter_slices(
-                BATCH_LINES
-            ):
+            if sampled:
+                line, step = pl.col("line"), _step(len(texts), sampled)
+                header = (line <= HEADER_LINES) | pl.col("text").str.starts_with("#")
+                texts = texts.filter(header | (line % step == 0))
+            for lines in texts.filter(FILLED).iter_slices(BATCH_LINES):
                 out = ParseResult(clock=clock)
                 objects = Objects(recognise, out)
                 read_lines(lines, headers, objects, out)
@@ -146,13 +164,15 @@ def _of_lines(pieces: Iterator[str], recognise: Recogniser, growing: bool) -> It
         yield ParseResult(rejections=[(number, _CUT_SHORT)])
 
 
-def _of_documents(pieces: Iterator[str], recognise: Recogniser) -> Iterator[ParseResult]:
+def _of_documents(
+    pieces: Iterator[str], recognise: Recogniser, sampled: bool
+) -> Iterator[ParseResult]:
     cutter, clock = documents.Documents(), Clock()
     try:
         for piece in pieces:
             found = cutter.feed(piece)
             while some := list(islice(found, BATCH_LINES)):
-                yield _read_documents(some, recognise, clock)
+                yield _read_documents(some[:: _step(len(some), sampled)], recognise, clock)
         yield _read_documents(list(cutter.close()), recognise, clock)
     except EOFError:
         yield ParseResult(rejections=[(cutter.line, _CUT_SHORT)])

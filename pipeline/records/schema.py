@@ -66,6 +66,7 @@ FLOW_DEFAULTS = {
     **dict.fromkeys((*NAME_COLUMNS, *LOOKUP_COLUMNS)),
 }
 ONE_WAY = pl.col("dst_bytes").is_null() & pl.col("dst_packets").is_null()
+END = pl.col("ts") + pl.col("duration").fill_null(0)  # when a sensor writes a record
 
 # A sighting is a record of a log of names. It is one of these:
 LOOKUP = "lookup"  # a DNS query for `server_name`, perhaps with its answers

@@ -117,6 +117,8 @@ def _pieces(
         yield b"".join(parts)
         raise
     except Exception as error:  # each decompressor has errors of its own
+        if parts:
+            yield b"".join(parts)
         if isinstance(error, OSError) and error.errno:
             raise RarepathError(f"cannot read {origin}: {error.strerror}") from None
         raise RarepathError(f"{origin}: the compressed data is damaged ({error})") from None

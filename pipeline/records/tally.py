@@ -18,6 +18,9 @@ class Tally:
     skipped_kinds: Counter[str] = field(default_factory=Counter)
     first_rejection: str | None = None
     skipped_files: int = 0  # in folders
+    # With this, a file that cannot be read to its end is reported here, and is no error.
+    on_failure: Callable[[str], object] | None = None
+    failures: list[str] = field(default_factory=list)
 
     @property
     def skipped(self) -> int:
@@ -28,6 +31,11 @@ class Tally:
         self.first_rejection = self.first_rejection or f"{origin}, line {line}: {reason}"
         if self.on_rejection:
             self.on_rejection(origin, line, reason)
+
+    def fail(self, reason: str) -> None:
+        self.failures.append(reason)
+        if self.on_failure:
+            self.on_failure(reason)
 
     def skip(self, kinds: Counter[str]) -> None:
         for kind, count in kinds.items():

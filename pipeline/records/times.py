@@ -21,18 +21,27 @@ _SERIAL_DAYS = r"^[0-9]{5}(?:\.[0-9]*)?$"
 AMBIGUOUS = re.compile(r"^[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{2}")
 _UNMARKED = r"^[0-9]{1,2}/[0-9]{1,2}/[0-9]{4} [0-9:.]+$"  # with neither AM nor PM
 _HOUR = 3600e6
-_HALF_DAY, _DAY = 12 * _HOUR, 24 * _HOUR
+_HALF_DAY, _DAY, _YEAR = 12 * _HOUR, 24 * _HOUR, 365 * 24 * _HOUR
+_NEIGHBOURS = 33  # rows, with which a time is compared
 _DISORDER = 4 * _HOUR  # a row that seems further back than this is in the next half of the day
 
 
 def latest_so_far(seconds: Floats, written: Floats) -> Floats:
     """The running maximum of a log's times, given when each row was `written`.
 
-    A time over a day ahead of the next three rows is wrong, and does not count.
+    A time is wrong, and does not count, if it is over a day ahead of most of the next rows. The
+    last rows have none to be compared with, so there it must be a year ahead of those before.
     """
-    following = np.fmax.reduce([np.append(written, [np.nan] * n)[n:] for n in (1, 2, 3)])
-    wrong = seconds > following + _DAY / 1e6
-    return np.maximum.accumulate(np.where(wrong, following, seconds))
+    if not len(seconds) or seconds.max() - written.min() <= _DAY / 1e6:
+        return np.maximum.accumulate(seconds)
+    rows = pl.Series(written)
+    before = rows.rolling_quantile(0.5, "lower", _NEIGHBOURS, min_samples=1).to_numpy()
+    after = rows.reverse().rolling_quantile(0.5, "higher", _NEIGHBOURS, min_samples=1).to_numpy()
+    usual = after[::-1].copy()
+    last = slice(-_NEIGHBOURS // 2, None)
+    usual[last] = np.where(usual[last] > before[last] + _YEAR / 1e6, before[last], usual[last])
+    wrong = seconds > usual + _DAY / 1e6
+    return np.maximum.accumulate(np.where(wrong, written.min(), seconds))
 
 
 def from_number(epoch: pl.Expr) -> pl.Expr:

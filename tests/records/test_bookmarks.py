@@ -8,14 +8,17 @@ from itertools import islice
 
 import pytest
 
-from pipeline.records import Tally, bookmarks, read_files, stream
+from pipeline.records import Tally, bookmarks, logs, read_files, small_files, stream
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
 
 HEADER = "ts,src_ip,dst_ip,dst_port,proto,src_bytes\n"
 
 
-@pytest.fixture(autouse=True)
-def small(monkeypatch):
+@pytest.fixture(autouse=True, params=[0, small_files.SMALL_BYTES], ids=["apart", "together"])
+def small(request, monkeypatch):
+    """Files are parsed apart, as large ones are, or together."""
+    monkeypatch.setattr(small_files, "SMALL_BYTES", request.param)
+    monkeypatch.setattr(logs, "MIN_BATCH", 1)
     monkeypatch.setattr(bookmarks, "BLOCK_RECORDS", 8)
     monkeypatch.setattr(bookmarks, "RECENT_RECORDS", 200)
     monkeypatch.setattr(stream, "PIECE_BYTES", 1500)
@@ -36,8 +39,8 @@ class Runs:
 
     def run(self, *paths, batches=None):
         self.marks, self.tally, before = Bookmarks(self.saved), Tally(), len(self.taken)
-        logs = self.marks.with_rotated(paths)
-        for batch in islice(read_files(logs, self.tally, bookmarks=self.marks), batches):
+        paths = self.marks.with_rotated(paths)
+        for batch in islice(read_files(paths, self.tally, bookmarks=self.marks), batches):
             self.taken += self.marks.take(batch)["src_bytes"].to_list()
         self.saved = self.marks.saved(all_taken=batches is None)
         return self.taken[before:]
@@ -173,3 +176,21 @@ def test_memory_is_bounded_and_what_is_older_is_counted(tmp_path, monkeypatch):
     log.write_text(HEADER + rows(range(810)))
     assert runs.run(log) == [*range(800, 810)]
     assert (runs.marks.too_old, runs.marks.read_before) == (600, 200)
+
+
+def test_rows_dated_2089_make_no_later_record_too_old(tmp_path, monkeypatch):
+    monkeypatch.setattr(bookmarks, "MAX_BLOCKS", 2)
+    wrong = "3755000000,10.0.0.9,192.0.2.1,443,tcp,0\n"
+    (tmp_path / "1").write_text(HEADER + "".join(rows(range(n, n + 7)) + wrong for n in (1, 8, 15)))
+    (tmp_path / "2").write_text(HEADER + rows(range(22, 30)))
+    runs = Runs()
+    runs.run(tmp_path / "1")
+    assert runs.run(tmp_path / "2") == list(range(22, 30))
+
+
+def test_a_log_with_the_newest_first_is_taken_once_as_it_grows(tmp_path):
+    log, runs = tmp_path / "export.csv", Runs()
+    for count in (300, 500):
+        log.write_text(HEADER + rows(reversed(range(count))))
+        runs.run(log)
+    assert runs.taken == list(range(500))

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from pipeline.errors import RarepathError
-from pipeline.records import folders, stream
+from pipeline.records import order, stream
 from tests.records import samples as s
 from tests.records.samples import jsonl, read, zeek_log
 
@@ -45,8 +45,8 @@ def test_logs_of_the_same_period_are_merged(seed, tmp_path, monkeypatch):
         seconds[rng.randrange(2) + second // 70].append(second)
     fill(tmp_path, {f"{-n}.log": zeek_log(*at(*own)) for n, own in enumerate(seconds)})
     assert (read(tmp_path).frame["ts"] - s.START).to_list() == list(range(200))
-    monkeypatch.setattr(folders, "MERGED_FILES", 1)
-    assert sorted(read(tmp_path).frame["ts"] - s.START) == list(range(200))
+    monkeypatch.setattr(order, "MERGED_AT_ONCE", 2)
+    assert (read(tmp_path).frame["ts"] - s.START).to_list() == list(range(200))
 
 
 def test_flows_far_down_a_file_of_other_events_are_found(tmp_path):

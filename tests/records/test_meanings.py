@@ -121,6 +121,18 @@ CASES = {
         table(s.NFDUMP_CSV | {"ipkt": 0, "obyt": 9000}),
         {"dst_bytes": 9000, "src_packets": None, "unanswered": False},
     ),
+    "nfdump counts a SYN again as it leaves": (
+        table(s.NFDUMP_CSV | {"flg": "......S.", "ipkt": 1, "ibyt": 60, "opkt": 1, "obyt": 60}),
+        {"dst_bytes": None, "dst_packets": None, "unanswered": True},
+    ),
+    "pmacct's flags as a list": (
+        jsonl(s.PMACCT | {"tcp_flags": ["ACK", "PSH", "RST"]}),
+        {"conn_state": "RA"},
+    ),
+    "pmacct's markers": (
+        jsonl({"event_type": "purge_init", "writer_id": "k/1"}, s.PMACCT | {"writer_id": "k/1"}),
+        {"conn_state": "FSA"},
+    ),
     "nfdump unset clock": (
         table(s.NFDUMP_CSV | {"ts": "1970-01-02 03:00:00", "tr": "2024-03-05 14:00:00.25"}),
         {"ts": s.START},
@@ -140,6 +152,26 @@ def test_the_name_of_a_file_tells_open_connections(tmp_path):
     path = tmp_path / "open_conn.09:00:00-10:00:00.log"
     path.write_text(jsonl(s.ZEEK | {"conn_state": "S1"}, s.ZEEK))
     assert read(path).frame["open"].to_list() == [True, False]
+
+
+def test_pmaccts_markers_are_not_rejected():
+    marker = {"event_type": "purge_close", "writer_id": "k/1", "purged_entries": 1, "duration": 0}
+    for text in (jsonl(s.PMACCT, marker), f"--START (7)--\n{table(s.PMACCT)}--END (7)--\n"):
+        tally = read(text).tally
+        assert (tally.read, tally.rejected) == (1, 0)
+
+
+def test_each_exporters_out_counters_are_replies_or_the_same_direction_again():
+    def flow(exporter, sent, out, **fields):
+        counts = {"in_packets": 1, "out_packets": 1, "in_bytes": sent, "out_bytes": out}
+        return s.NFDUMP | {"ip4_router": exporter} | counts | fields
+
+    ntp, dns = {"proto": 17, "dst_port": 123}, {"proto": 17, "dst_port": 53}
+    repeating = [flow("10.0.0.1", 76, 76, **ntp), flow("10.0.0.1", 70, 70, **dns)]
+    two_way = [flow("10.0.0.2", 76, 76, **ntp), flow("10.0.0.2", 70, 150, **dns)]
+    only_ntp = [flow("10.0.0.3", 76, 76, **ntp)]
+    found = read(jsonl(*repeating, *two_way, *only_ntp)).frame["dst_bytes"].to_list()
+    assert found == [None, None, 76, 150, 76]
 
 
 def test_a_sample_of_arp_is_skipped():
@@ -171,7 +203,7 @@ def cic(*times):
 def test_a_clock_without_am_or_pm_is_settled_by_the_order(written, hours, piece_bytes, monkeypatch):
     monkeypatch.setattr(stream, "PIECE_BYTES", piece_bytes)
     midnight = 1709596800
-    assert [(ts - midnight) / HOUR for ts in read(cic(*written)).frame["ts"]] == hours
+    assert [(ts - midnight) / HOUR for ts in read(cic(*written)).frame.sort("line")["ts"]] == hours
 
 
 def test_a_clock_that_the_order_cannot_settle_is_refused():

@@ -1,5 +1,6 @@
 """The agent on the input topic: it reads messages, and gives each record its state."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
@@ -20,6 +21,7 @@ from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
 from pipeline.identity.names import Names
 from pipeline.records import Rejection, parse_messages
+from pipeline.records.health import HealthCheck
 from pipeline.records.schema import KDD, count_lookups, without_lookups
 
 SENSOR = "sensor"  # the kind of record that warm-up has begun with
@@ -27,6 +29,9 @@ WARM_UP = "warm_up"  # a hash: records `offered` to the learner, `settled` by it
 PUBLISHED_REJECTIONS = 100  # of one message; all are counted
 EXCERPT = 1000  # bytes of a rejected message
 KEY_LENGTH = 256  # bytes of a message key that name an entity
+CHECKED = ("partition", "ts", "duration", "half_seen")  # the columns that the health check reads
+
+log = logging.getLogger(__name__)
 
 
 def send_assigned(
@@ -51,6 +56,7 @@ class AssignAgent:
     ) -> None:
         self._store, self._models, self._started = store, models, started
         self._warm = False
+        self._health = HealthCheck()
         # Warm-up's records never reach `update`, so they get what names this worker has seen.
         self._early_names = Names(home_net)
 
@@ -104,6 +110,7 @@ class AssignAgent:
         places = records.drop_in_place("message").to_list()
         lookups = count_lookups(records)
         output.count(read=len(records) - lookups, names=lookups)
+        self._check_health(without_lookups(records), output)
         observers = {name: float(times[own].max()) for name, own in parsed.observers.items()}
         note_last_seen(self._store, records, observers, output)
         if model:
@@ -116,6 +123,12 @@ class AssignAgent:
         output.set(SENSOR, kind.encode())
         output.increment(WARM_UP, {"offered": len(records) - lookups})
         output.send("warm_up", self._named_early(records, sightings))
+
+    def _check_health(self, flows: pl.DataFrame, output: Output) -> None:
+        for (partition,), own in flows[[c for c in CHECKED if c in flows]].group_by("partition"):
+            output.count(out_of_order=self._health.count(own, partition).get("out_of_order", 0))
+        for notice in self._health.new_notices():
+            log.warning(notice)
 
     def _named_early(self, records: pl.DataFrame, sightings: pl.DataFrame | None) -> pl.DataFrame:
         if "ts" not in records:

@@ -14,6 +14,7 @@ from pipeline.bus.redis.worker_registry import members
 from pipeline.bus.topics import INPUT, ROLES
 from pipeline.detector.caveats import caveats
 from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
+from pipeline.records.health import notices
 
 CATCHING_UP = 20_000  # records that wait
 COUNTS = {
@@ -26,6 +27,7 @@ COUNTS = {
     "duplicates": "Records that repeated an earlier one",
     "incidental": "ICMP notices, stray resets and backscatter, which contact nobody",
     "half_seen": "Connections of which the sensor saw only one direction",
+    "out_of_order": "Records that came far out of order",
     "warming": "Records that warm-up took",
     "scored": "Records scored",
     "flagged": "Records over the threshold",
@@ -103,6 +105,7 @@ def warnings(found: dict[str, Any]) -> list[str]:
         for topic, count in found["leaderless"].items()
     )
     said += found["problems"]
+    said += notices(found, found["read"]).values()
     if idle := [role for role, count in found["workers"].items() if not count]:
         said.append(f"no worker has the role {', '.join(idle)}: start one with `rarepath run`")
     if 2 * found["external"] > found["read"]:

@@ -31,6 +31,7 @@ FORMAT_NAMES = tuple(sorted({format.name for format in FORMATS}))
 OTHER_ZEEK_LOGS = "records of other Zeek logs"
 # These quote connections, and may lie in the folder of logs.
 OWN_OUTPUT = "alerts or scores of rarepath"
+AZURE = "records of Azure's flow logs, which rarepath cannot read"
 
 # Names that give away a record that is no connection.
 _OTHER_MARKS = {
@@ -39,6 +40,8 @@ _OTHER_MARKS = {
     "|ts+host+port_num|ts+node+filter|ts+machine|ts+certStatus|ts+mem|ts+mac",
     "other Filebeat events": "event.dataset",
     "summaries": "avg_bpp",
+    "pmacct markers": "event_type+writer_id",
+    AZURE: "flowLogVersion|flowTuples",
     OWN_OUTPUT: "rarepath.alert_id|row+score+flagged+isolation",
 }
 _OTHERS = {what: marks_of(marks) for what, marks in _OTHER_MARKS.items()}

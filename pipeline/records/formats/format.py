@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import polars as pl
 from polars import coalesce, col, lit, when
@@ -36,6 +36,7 @@ def same(fields: str) -> dict[str, str]:
     return {name: name for name in fields.split()}
 
 
+@lru_cache(maxsize=1024)
 def plain(name: str) -> str:
     """A name without case or punctuation, so that `id.orig_h` is `ID_ORIG_H`."""
     if name == "host_name":  # a DHCP name, unlike the `host.name` or `hostname` of a log shipper

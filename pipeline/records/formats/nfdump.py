@@ -16,7 +16,18 @@ _UNDOTTED = when(protocol(col("proto")) == "icmp").then(
 )
 _YEAR = 365 * 86400e6
 # The CSV has zeros where the exporter did not count: in the other direction, or packets at all.
-_REPLIED = conn_state.ANSWERED | (col("dst_bytes") > 0)
+_COUNTED_OUT = conn_state.ANSWERED | (col("dst_bytes") > 0)
+# The `out` counters hold the reply for some exporters. For others, such as some FortiGates, they
+# hold the same direction again, as it left. Pings and NTP are even by nature, and prove neither.
+_EVEN = (col("dst_bytes") == col("src_bytes")) & col("dst_packets").eq_missing(col("src_packets"))
+_EVEN_BY_NATURE = conn_state.ICMP | (col("src_port") == 123) | (col("dst_port") == 123)
+_EXPORTER_REPEATS = (
+    (_COUNTED_OUT & _EVEN & ~_EVEN_BY_NATURE).any() & ~(_COUNTED_OUT & ~_EVEN).any()
+).over("observer")
+# No TCP conversation with a payload is even to the byte, whatever else its exporter sends.
+_NEVER_EVEN = conn_state.TCP & (col("src_bytes") > conn_state.SYN_BYTES * col("src_packets"))
+_REPEATED = _EVEN & (_EXPORTER_REPEATS | _NEVER_EVEN)
+_REPLIED = _COUNTED_OUT & ~_REPEATED.fill_null(False)
 
 NFDUMP = Format(
     "nfdump",
@@ -50,7 +61,7 @@ NFDUMP = Format(
             "src_packets"
         ),
         "dst_bytes": when(_REPLIED).then("dst_bytes"),
-        "dst_packets": when(conn_state.ANSWERED).then("dst_packets"),
+        "dst_packets": when(_REPLIED, conn_state.ANSWERED).then("dst_packets"),
         **NETFLOW_ICMP,
     },
 )

@@ -1,9 +1,13 @@
 """NetFlow, IPFIX and sFlow, as pmacct prints or publishes them."""
 
-from polars import col, when
+from polars import String, col, when
 
 from pipeline.records import conn_state
 from pipeline.records.formats.format import DATED, ELAPSED, NETFLOW_ICMP, Format, same
+
+# With `tcpflags_encode_as_array`, the flags are a list of their names.
+_FLAG_LIST = col("flag_bits").str.contains("^(?:(?:URG|ACK|PSH|RST|SYN|FIN|ECE|CWR),?)+$")
+_LISTED_BITS = conn_state.from_letters(col("flag_bits").str.replace_all("([A-Z])[A-Z]{2}", "$1"))
 
 PMACCT = Format(
     "pmacct",
@@ -24,8 +28,12 @@ PMACCT = Format(
         "src_packets": "packets",
         "observer": "peer_ip_src|peer_src_ip",
     },
-    # An end that the exporter did not send is the epoch in local time, or all zeros.
-    rewritten={**DATED, "end": col("end").str.replace("^(?:0000|1969|1970)-.*", "0")},
+    rewritten={
+        **DATED,
+        # An end that the exporter did not send is the epoch in local time, or all zeros.
+        "end": col("end").str.replace("^(?:0000|1969|1970)-.*", "0"),
+        "flag_bits": when(_FLAG_LIST).then(_LISTED_BITS.cast(String)).otherwise("flag_bits"),
+    },
     derived={
         "duration": when(col("end") > 0).then(ELAPSED),
         "conn_state": conn_state.one_way(col("flag_bits")),

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.errors import RarepathError
-from pipeline.records.folders import END
+from pipeline.records.schema import END
 from pipeline.records.simulator.exporter import one_way
 from pipeline.records.simulator.frames import as_records, uids
 from pipeline.records.simulator.network import IDENTITY, Network
