@@ -1,5 +1,7 @@
 # Each role scales on the lag of the topic that it reads, as the workers report it to Prometheus.
 # KEDA aims at one worker for each `threshold` of lag. Workers beyond the 12 partitions would idle.
+# The queries name Kubernetes' namespace, so that another installation's lag does not count. An
+# overlay for another namespace must replace it, as docs/kubernetes.md shows.
 ---
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
@@ -22,7 +24,7 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: http://prometheus.monitoring.svc:9090
-        query: max(rarepath_lag{job="rarepath", topic="connections"})
+        query: max(rarepath_lag{namespace="default", job="rarepath", topic="connections"})
         threshold: "200000" # messages
         ignoreNullValues: "false" # a missing figure must not pass for no lag
 ---
@@ -47,7 +49,7 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: http://prometheus.monitoring.svc:9090
-        query: max(rarepath_lag{job="rarepath", topic="states"})
+        query: max(rarepath_lag{namespace="default", job="rarepath", topic="states"})
         threshold: "500" # blocks
         ignoreNullValues: "false" # a missing figure must not pass for no lag
 ---
@@ -72,6 +74,6 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: http://prometheus.monitoring.svc:9090
-        query: max(rarepath_lag{job="rarepath", topic="trajectories"})
+        query: max(rarepath_lag{namespace="default", job="rarepath", topic="trajectories"})
         threshold: "500" # blocks
         ignoreNullValues: "false" # a missing figure must not pass for no lag

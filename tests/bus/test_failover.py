@@ -1,13 +1,21 @@
 """Redis's primary moves to another server."""
 
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
 import pytest
 from redis import Redis, RedisError
 
 from pipeline.bus.operations.namespace import initialise
+from pipeline.bus.redis import store as stores
 from pipeline.bus.redis.connection import can_pass, redis_client
-from pipeline.bus.redis.store import Progress, Write
+from pipeline.bus.redis.store import NamespaceLayout, Progress, Store, Write
+from pipeline.bus.settings import BusSettings
 from tests.bus.conftest import Toy
-from tests.bus.rig import eventually
+from tests.bus.rig import ROOT, eventually
 from tests.bus.servers import Servers
 from tests.marks import long
 
@@ -49,6 +57,48 @@ def test_a_connection_to_a_primary_that_was_demoted_is_given_up(services, admin,
             assert can_pass(caught.value)
             store.commit(move, add)
             assert store.counters() == {"read": 2}
+
+
+@pytest.fixture(params=[None, pytest.param("6.2", marks=long), pytest.param("7.4", marks=long)])
+def redis_version(request, monkeypatch):
+    """The installed Redis, and others from conda-forge. WAIT differs between them."""
+    if request.param:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        folder = cache / f"rarepath/redis-{request.param}"
+        if not folder.exists():
+            create = ["micromamba", "create", "-q", "-y", "-p", folder, "-c", "conda-forge"]
+            subprocess.run([*create, f"redis-server={request.param}"], check=True)
+        monkeypatch.setenv("PATH", f"{folder}/bin", prepend=os.pathsep)
+
+
+def test_nothing_counts_as_confirmed_while_the_replica_lacks_it(
+    redis_version, tmp_path, monkeypatch
+):
+    manual = (ROOT / "docs/operations.md").read_text()
+    (permissions,) = re.findall(r"^\| `run` \|.*`(\+@connection.*)`", manual, re.M)
+    with Servers(tmp_path) as servers:
+        primary, replica = pair(servers, [f"user worker on >secret ~rarepath:* {permissions}"])
+        settings = BusSettings(redis=f"redis://worker:secret@{primary.address}", redis_replicas=1)
+        with redis_client(settings) as redis, Redis(port=primary.port, password="secret") as owner:
+            store = Store(redis, settings, NamespaceLayout(1, "input", {"states": 2}))
+            store.begin_epoch({})
+            eventually(lambda: owner.wait(1, 100))
+            move = [(store.claim("states", 0)[0], Progress(1))]
+            add = [Write("HINCRBY", "counters", {"read": "1"})]
+            with monkeypatch.context() as hurried:
+                hurried.setattr(stores, "REPLICA_MILLISECONDS", 50)
+                replica.process.send_signal(signal.SIGSTOP)
+                for _ in range(2):
+                    redis.connection_pool.disconnect()
+                    before = owner.info()["master_repl_offset"]
+                    with pytest.raises(RedisError, match="0 of 1 replicas"):
+                        store.commit(move, add)
+                    assert owner.info()["master_repl_offset"] > before
+                with pytest.raises(RedisError, match="0 of 1 replicas"):
+                    store.claim("states", 1)
+            replica.process.send_signal(signal.SIGCONT)
+            store.commit(move, add)
+            assert store.counters() == {"read": 1}
 
 
 @long

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from aiokafka import errors
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from aiokafka.record.util import calc_crc32c
 
 from pipeline.bus.kafka import fetcher
 from pipeline.bus.kafka.fetches import MESSAGE_OVERHEAD, Request, Want
@@ -163,3 +164,17 @@ def test_a_gathering_takes_what_follows_and_does_not_sit_out_a_silence_twice(mon
         assert (last.value, brokers.requests - before) == (b"beyond the room", 1)
 
     asyncio.run(read())
+
+
+def test_a_marker_that_compaction_has_emptied_is_passed_over():
+    brokers = Brokers({0: 0})
+    brokers.append(0, [b"before"])
+    # A batch's header: attributes (transactional, control), last offset delta, two times,
+    # the producer's id, epoch and sequence, and the number of records.
+    body = struct.pack(">hiqqqhii", 0x30, 0, 0, 0, 7, 0, -1, 0)
+    empty = struct.pack(">qiibI", 1, len(body) + 9, 0, 2, calc_crc32c(body)) + body
+    brokers.values[0].append(None)
+    brokers.batches[0].append((2, empty))
+    brokers.append(0, [b"after"])
+    part = asyncio.run(reader(brokers)({0: 0}))[0]
+    assert ([each.value for each in part.messages], part.end) == ([b"before", b"after"], 3)

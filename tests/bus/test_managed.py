@@ -26,7 +26,7 @@ from pipeline.errors import RarepathError
 from pipeline.records.simulator import conn_log
 from tests.bus.rig import ROOT, Cluster, Services, eventually, zeek_messages
 from tests.bus.servers import Servers
-from tests.destinations.listeners import web_server
+from tests.destinations.listeners import web_server, with_tls
 from tests.marks import long
 
 LIFE = 15  # seconds, of the issuer's tokens
@@ -102,6 +102,23 @@ def test_a_token_is_asked_for_as_oauth_says_and_used_for_half_its_life():
         first, second, third = (tokens.token() for _ in range(3))
     assert first != second == third
     assert issuer.got[0].headers["Authorization"] == f"Basic {b64encode(b'id:se%3Acret').decode()}"
+
+
+def test_clients_share_one_token_from_an_issuer_under_kafka_ca(tmp_path):
+    with web_server() as issuer:
+        authority = with_tls(issuer, tmp_path)
+        issuer.answer = lambda _: (200, {"access_token": "granted", "expires_in": 3600})
+        given = {
+            "kafka_mechanism": "OAUTHBEARER",
+            "kafka_token_url": f"https://{issuer.address}/token",
+            "kafka_username": "id",
+            "kafka_password": "secret",
+        }
+        with pytest.raises(RarepathError, match="add that to kafka_ca"):
+            Tokens(BusSettings(**given)).token()
+        for _ in range(3):  # as for each scrape of /metrics
+            assert Tokens(BusSettings(**given, kafka_ca=authority)).token() == "granted"
+    assert len(issuer.got) == 1
 
 
 @pytest.fixture(scope="module")

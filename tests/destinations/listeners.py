@@ -4,6 +4,8 @@ import email
 import email.policy
 import json
 import re
+import ssl
+import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -38,7 +40,7 @@ def _serving(kind, handler):
 
 @contextmanager
 def web_server():
-    """`answer` gives a request's status and JSON. `got` holds those that were answered with 200."""
+    """`answer` gives a request's status, JSON and any headers. `got` holds those that got 200."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -46,11 +48,13 @@ def web_server():
             request = SimpleNamespace(
                 method=self.command, path=self.path, headers=self.headers, body=body
             )
-            status, content = self.server.answer(request)
+            status, content, *headers = self.server.answer(request)
             if status == 200:
                 self.server.got.append(request)
             self.send_response(status)
             self.send_header("Location", "/moved")
+            for header in headers:
+                self.send_header(*header)
             self.end_headers()
             self.wfile.write(json.dumps(content).encode())
 
@@ -62,6 +66,18 @@ def web_server():
     with _serving(HTTPServer, Handler) as server:
         server.answer = lambda request: (200, {})
         yield server
+
+
+def with_tls(server, folder):
+    """Put a web server behind TLS, and return the file of its own authority."""
+    key, certificate = folder / "key", folder / "certificate"
+    make = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=test"
+    make += " -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    return certificate
 
 
 def guide_commands(**hosts):
@@ -87,11 +103,17 @@ def syslog_server():
     return _serving(UDPServer, Handler)
 
 
-def mail_server():
+def mail_server(codes=None):
+    """`codes` has the answer to some recipients, and may be changed while the server runs."""
+
     class Handler(StreamRequestHandler):
         def handle(self):
             self.wfile.write(b"220 ready\r\n")
             for line in self.rfile:
+                recipient = re.match(r"RCPT TO:<(.*)>", line.decode(), re.IGNORECASE)
+                if recipient and (code := (codes or {}).get(recipient[1])):
+                    self.wfile.write(b"%d no\r\n" % code)
+                    continue
                 if line.upper().startswith(b"DATA"):
                     self.wfile.write(b"354 go on\r\n")
                     data = b"".join(iter(self.rfile.readline, b".\r\n"))

@@ -158,5 +158,6 @@ def test_the_manual_s_overlay(applied, kubectl, tmp_path):
     built = kubectl(f"kustomize {tmp_path}/overlay")
     assert built.count("image: registry.example/rarepath") == 5
     assert built.count("prometheus.ops") == 3
-    kubectl("create namespace other")
-    kubectl("apply --namespace=other --dry-run=server -f -", input=built)
+    assert built.count('rarepath_lag{namespace="security",') == 3
+    kubectl("create namespace security")
+    kubectl("apply --dry-run=server -f -", input=built)

@@ -15,6 +15,7 @@ from typing import Any
 from aiokafka import TopicPartition, errors
 from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
 
 from pipeline.bus.kafka.connections import denied
@@ -40,6 +41,11 @@ Bounds = Callable[[int], Awaitable[tuple[int, int] | None]]  # a partition's fir
 class _Records(PartitionRecords):  # type: ignore[misc]
     def _consumer_record(self, tp: TopicPartition, record: Any) -> Any:
         return record  # wrapping it would cost more than decoding it
+
+    def _contains_abort_marker(self, batch: Any) -> bool:
+        """Compaction may leave a marker's batch empty, which aiokafka takes for an error."""
+        marker = next(batch, None)
+        return marker is not None and ControlRecord.parse(marker.key) == ABORT_MARKER
 
 
 @dataclass

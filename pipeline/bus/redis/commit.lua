@@ -20,6 +20,12 @@ for _, fence in ipairs(plan.fences) do
     verdict = verdict or 'done'  -- an earlier try went through, and its answer was lost
   end
 end
+if verdict == 'done' and #plan.writes > 0 then
+  -- From Redis 7.2 on, WAIT only waits for what its own connection wrote. This write changes
+  -- nothing, but a replica that confirms it has the earlier try too.
+  local fence = plan.fences[1]
+  redis.call('HSET', KEYS[fence[1]], 'owner', fence[2])
+end
 if verdict then return verdict end
 
 for _, expected in ipairs(plan.expects) do

@@ -17,7 +17,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple, Self
 
 import orjson
-from redis import Redis
+from redis import Redis, RedisError
 from redis import TimeoutError as RedisTimeoutError
 
 from pipeline.bus.redis.migrations import STEPS
@@ -170,11 +170,17 @@ class Store:
         """Fence off the partition's last owner. Returns the journal of its state too."""
         self.check([])  # a claim must not write to a Redis that was emptied
         name, owner = f"{topic}:{partition}", secrets.token_hex(8)
-        with self.redis.pipeline() as both:
+        with self.redis.pipeline(transaction=False) as both:
+            both.execute_command("MULTI")
             both.hset(self.key(f"progress:{name}"), "owner", owner)
             both.hmget(self.key(f"progress:{name}"), "commits", "at")
             both.lrange(self.key(f"state:{name}"), 0, -1)
-            _, (commits, progress), journal = both.execute()
+            both.execute_command("EXEC")
+            # The new owner sends the last commit's outbox, so the replicas must have that commit.
+            answers = self._confirmed(both)
+        if error := next((each for each in answers if isinstance(each, RedisError)), None):
+            raise error
+        _, (commits, progress), journal = answers
         return Claim(name, owner, int(commits or 0), Progress.parse(progress)), journal
 
     def replace_outbox(self, name: str, packed: bytes, oversized: int) -> None:
@@ -242,11 +248,19 @@ class Store:
             raise RarepathError(f"{where} has gone back to an older copy. {HOW_TO_RECOVER}")
 
     def _replicated(self, keys: list[str], arguments: list[bytes]) -> Any:
-        """Commit, and fail as a lost connection does until enough replicas have it."""
-        wanted = self.settings.redis_replicas
-        with self.redis.pipeline(transaction=False) as both:  # WAIT covers its own connection
+        with self.redis.pipeline(transaction=False) as both:
             self._commit(keys, arguments, both)
-            verdict, replicas = both.wait(wanted, REPLICA_MILLISECONDS).execute()
+            return self._confirmed(both)
+
+    def _confirmed(self, commands: Any) -> Any:
+        """Run a pipeline that writes, and return its last answer.
+
+        Until enough replicas have the writes, this fails as a lost connection does.
+        """
+        if not (wanted := self.settings.redis_replicas):
+            return commands.execute()[-1]
+        # WAIT covers only its own connection.
+        *_, answer, replicas = commands.wait(wanted, REPLICA_MILLISECONDS).execute()
         if replicas < wanted:
             raise RedisTimeoutError(f"{replicas} of {wanted} replicas have confirmed a commit")
-        return verdict
+        return answer
