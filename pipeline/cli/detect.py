@@ -81,7 +81,7 @@ def command(
     live = alert_settings.openings_only or not all(f.is_file() or f.is_dir() for f in files)
     # In this order, the model's lock also covers the note of what was delivered.
     run = context.with_resource(FileRun.opened(named, settings, alert_settings, frozen=frozen))
-    outlet = context.with_resource(sending(to, min_level, AlertPrinter(live=live).print, save))
+    outlet = context.with_resource(sending(to, min_level, AlertPrinter(live=live).print, run))
     home = HomeCheck()
 
     def watch(scored: Scored) -> None:

@@ -1,6 +1,7 @@
 """`--to` and `--min-level`, for the verbs that find alerts in files."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
@@ -13,6 +14,7 @@ from pipeline.errors import RarepathError
 
 if TYPE_CHECKING:
     from pipeline.alerts.ecs import Alert
+    from pipeline.local.run import FileRun
 
 Outlet = Callable[[list["Alert"]], None]
 Level = StrEnum("Level", ("low", "medium", "high"))
@@ -43,51 +45,42 @@ def no_urls(paths: list[Path]) -> list[Path]:
 
 @contextmanager
 def sending(
-    to: list[str] | None, min_level: Level | None, outlet: Outlet, model: Path | None = None
+    to: list[str] | None, min_level: Level | None, outlet: Outlet, run: "FileRun | None" = None
 ) -> Iterator[Outlet]:
     """Yield `outlet`, made to deliver too. The block's end waits for that, and fails on a loss.
 
-    What was delivered is noted beside the `model` that the run saves, so that the next run does
-    not tell people again of an alert that goes on. That run also sends what an outage held up.
+    If the `run` saves a model, what was delivered and what still waits is noted beside it.
 
     The setting `to` is not read: a look at old logs should not wake those whom `forward` tells.
     """
-    if not to:
-        if min_level:
-            raise RarepathError("--min-level chooses what --to delivers: give --to as well")
+    if min_level and not to:
+        raise RarepathError("--min-level chooses what --to delivers: give --to as well")
+    model = run.saves_to if run else None
+    note = model.with_name(f".{model.name}.delivered") if model else None
+    if not to and not (note and note.exists()):
         yield outlet
         return
-    from pipeline.alerts.published import Revision
-    from pipeline.destinations.background import BackgroundDelivery
-    from pipeline.destinations.history import load_histories, save_histories
     from pipeline.destinations.routes import routes
     from pipeline.destinations.settings import ForwardSettings
+    from pipeline.local.sending import Sender
 
-    settings = ForwardSettings.load(to=to, min_level=min_level and min_level.value)
-    noted = model and model.with_name(f".{model.name}.delivered")
-    histories = load_histories(noted)
-    queues = [BackgroundDelivery(route, histories[route.name]) for route in routes(settings)]
-    for queue in queues:
-        queue.add(histories[queue.delivery.route.name].waiting)
+    settings = ForwardSettings.load(to=to or [], min_level=min_level and min_level.value)
+    sender = Sender(routes(settings), note, run.stop if run else None)
+    if run:
+        run.before_saving.append(sender.keep)
 
     def send(alerts: list["Alert"]) -> None:
-        revisions = [Revision.of(alert) for alert in alerts]
-        for queue in queues:
-            queue.add(revisions)
+        sender.send(alerts)
         outlet(alerts)
 
-    losses = []
     try:
         yield send
     finally:
-        for queue in queues:
-            left, route, counts = queue.close(), queue.delivery.route, queue.delivery.counts
-            histories[route.name].waiting = left
-            typer.echo(f"delivered to {route}: {counts['delivered']:,}", err=True)
-            if lost := len(left) + queue.dropped + counts["refused"]:
-                kept = f" ({len(left):,} of them wait for the next run)" if left and noted else ""
-                losses.append(f"{lost:,} to {route}{kept}")
-        if noted:
-            save_histories(histories, noted)
+        losses = sender.close()
+        # Another error, or a signal, decides the exit status. The losses must still be told.
+        if losses and (sys.exception() or sender.stop.signal):
+            typer.echo(f"warning: {losses}", err=True)
+    if sender.stop.signal:
+        raise typer.Exit(128 + sender.stop.signal)
     if losses:
-        raise RarepathError(f"revisions of alerts were not delivered: {', '.join(losses)}")
+        raise RarepathError(losses)

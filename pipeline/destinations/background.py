@@ -4,16 +4,18 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 from pipeline.alerts.published import Revision
-from pipeline.destinations.delivery import Delivery, History, back_off
+from pipeline.destinations.delivery import Delivery
 from pipeline.destinations.destination import Unavailable
+from pipeline.destinations.history import RecentHistory
 from pipeline.destinations.routes import Route
 
 QUEUED = 10_000  # revisions, of about 5 kB each
 PATIENCE = 40.0  # seconds for which a run waits out an outage; longer than any wait between tries
+LAST_NOTICE = 5.0  # seconds for which a run that is told to stop waits for the notice under way
 
 log = logging.getLogger(__name__)
 
@@ -21,12 +23,13 @@ log = logging.getLogger(__name__)
 class BackgroundDelivery:
     """A thread and a queue for one destination, so that a slow one holds up nothing else."""
 
-    def __init__(self, route: Route, history: History) -> None:
-        self.delivery = Delivery(route, history)
-        self._queue: deque[Revision] = deque()
+    def __init__(self, route: Route, history: RecentHistory, hurried: Callable[[], bool]) -> None:
+        """Nobody waits for the destination once `hurried` says so."""
+        self.delivery, self._hurried = Delivery(route, history), hurried
+        self._queue = deque(history.waiting)
         self._changed = threading.Condition()
         self._away_since: float | None = None
-        self.dropped, self._closed = 0, False
+        self.dropped, self._closed = 0, threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
 
@@ -35,7 +38,7 @@ class BackgroundDelivery:
         with self._changed:
             for revision in revisions:
                 self._wait_until_below(QUEUED)
-                if len(self._queue) < QUEUED:
+                if len(self._queue) < QUEUED or self._hurried():
                     self._queue.append(revision)
                     self._changed.notify_all()
                     continue
@@ -43,40 +46,44 @@ class BackgroundDelivery:
                     log.error("%s is away and its queue is full: dropping", self.delivery.route)
                 self.dropped += 1
 
-    def close(self) -> list[Revision]:
-        """Deliver what is queued, and return what an outage has left of that."""
+    def waiting(self) -> list[Revision]:
+        with self._changed:
+            return list(self._queue)
+
+    def close(self) -> None:
+        """Deliver what is queued. An outage or a hurry leaves the rest waiting."""
         with self._changed:
             if self._away_since:  # it may have come back since the last try
                 self._away_since = time.monotonic()
             self._wait_until_below(1)
-            self._closed = True
+            self._closed.set()
             self._changed.notify_all()
-            return list(self._queue)
+        self._thread.join(LAST_NOTICE)
 
     def _wait_until_below(self, length: int) -> None:
-        while len(self._queue) >= length and self._thread.is_alive():
+        while len(self._queue) >= length and self._thread.is_alive() and not self._hurried():
             if self._away_since and time.monotonic() - self._away_since >= PATIENCE:
                 return
             self._changed.wait(0.1)
 
     def _work(self) -> None:
-        waits = back_off()
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._queue or self._closed)
-                if self._closed:
+                self._changed.wait_for(lambda: self._queue or self._closed.is_set())
+                if self._closed.is_set():
                     return
                 batch = list(islice(self._queue, self.delivery.batch))
             try:
-                self.delivery.deliver(batch)
+                if not self.delivery.deliver(batch, self._closed):
+                    return
             except Unavailable as reason:
                 if not self._away_since:
                     log.warning("waiting for %s: %s", self.delivery.route, reason)
                     self._away_since = time.monotonic()
-                time.sleep(next(waits))
+                self._closed.wait(self.delivery.pause())
                 continue
             with self._changed:
                 for _ in batch:
                     self._queue.popleft()
-                self._away_since, waits = None, back_off()
+                self._away_since = None
                 self._changed.notify_all()

@@ -2,15 +2,21 @@
 
 import logging
 import random
-from collections import Counter
+import time
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, islice
+from threading import Event
 from typing import NamedTuple, Protocol
 
 from pipeline.alerts.published import Revision
+from pipeline.destinations.destination import Refused, Unavailable
+from pipeline.destinations.notifier import Notifier
 from pipeline.destinations.routes import Route
+from pipeline.destinations.search_index import SearchIndex
 
 # Revisions in one round. A chat takes about one message a second.
-INDEX_BATCH, PEOPLE_BATCH = 500, 10
+LARGE_BATCH, SMALL_BATCH = 500, 10
 FIRST_WAIT, LONGEST_WAIT = 0.5, 30.0  # seconds
 
 log = logging.getLogger(__name__)
@@ -30,42 +36,119 @@ class History(Protocol):
 
 
 class Delivery:
-    """Delivers to one destination. After Unavailable, give it the same revisions again."""
+    """Delivers to one destination. After Unavailable, `pause` and give the same revisions again."""
 
     def __init__(self, route: Route, history: History) -> None:
         self.route, self._history = route, history
-        self.batch = PEOPLE_BATCH if route.destination.for_people else INDEX_BATCH
         self.counts = Counter(delivered=0, refused=0)
+        self._waits = back_off()
+        self._outage: Unavailable | None = None
+        self._next_try = 0.0  # on the monotonic clock, as the destination asked
+        self._doubted: dict[str, int] = {}  # by a refused alert: how many were delivered till then
+        self._probes = count()
 
-    def deliver(self, revisions: Sequence[Revision]) -> None:
-        seen = self._history.get({revision.id for revision in revisions})
-        # An alert that has reached the level once is followed to its end.
-        followed = seen.keys() | {r.id for r in revisions if r.rank >= self.route.lowest_rank}
-        revisions = [revision for revision in revisions if revision.id in followed]
-        if not self.route.destination.for_people:
-            # An index sorts out repeats itself, and so can be filled again from the topic.
-            self._send(revisions)
-            self._history.update({each.id: Seen(each.rank, each.version) for each in revisions})
+    @property
+    def batch(self) -> int:
+        """How many revisions to give at once. After a refusal it needs others to try."""
+        for_people = isinstance(self.route.destination, Notifier)
+        return SMALL_BATCH if for_people and not self._doubted else LARGE_BATCH
+
+    def deliver(self, revisions: Sequence[Revision], stopping: Event | None = None) -> bool:
+        """Return whether all are done with, which they are unless `stopping` is set meanwhile."""
+        if self._outage and time.monotonic() < self._next_try:
+            raise self._outage.with_traceback(None)
+        try:
+            if isinstance(destination := self.route.destination, Notifier):
+                for revision in self._news(revisions):
+                    if stopping and stopping.is_set():
+                        return False
+                    self._notify(destination, revision, revisions)
+            else:
+                self._index(destination, revisions)
+        except Unavailable as outage:
+            self._outage, self._next_try = outage, time.monotonic() + outage.retry_after
+            raise
+        self._waits = back_off()
+        return True
+
+    def pause(self) -> float:
+        """The seconds to wait after a failure."""
+        asked = self._next_try - time.monotonic()
+        return max(next(self._waits), min(asked, LONGEST_WAIT))
+
+    def _index(self, index: SearchIndex, revisions: Sequence[Revision]) -> None:
+        """An index sorts out repeats itself, and so can be filled again from the topic."""
+        if not (revisions := self._followed(revisions)):
             return
-        for revision in revisions:
-            before = seen.get(revision.id)
+        refused = index.send(revisions)
+        for place, reason in refused.items():
+            self._report(revisions[place], reason)
+        self.counts["delivered"] += len(revisions) - len(refused)
+        self._history.update({each.id: Seen(each.rank, each.version) for each in revisions})
+
+    def _followed(self, revisions: Sequence[Revision]) -> list[Revision]:
+        """An alert that has reached the level once is followed to its end."""
+        followed = {each.id for each in revisions if each.rank >= self.route.lowest_rank}
+        followed.update(self._history.get({each.id for each in revisions}))
+        return [each for each in revisions if each.id in followed]
+
+    def _news(self, revisions: Sequence[Revision]) -> Iterator[Revision]:
+        """Those that people should hear of. Each is judged after the one before it is noted."""
+        for revision in self._followed(revisions):
+            before = self._history.get([revision.id]).get(revision.id)
             if before and revision.version <= before.version:
                 continue
-            opens = revision.heading.status == "open"
-            told = before.rank if before and not opens else -1
+            told = before.rank if before and revision.heading.status != "open" else -1
             if revision.rank > told and revision.rank >= self.route.lowest_rank:
-                self._send([revision])
-            seen[revision.id] = Seen(max(told, revision.rank), revision.version)
-            self._history.update({revision.id: seen[revision.id]})
+                yield revision
+            else:
+                self._note(revision, max(told, revision.rank))
 
-    def _send(self, revisions: Sequence[Revision]) -> None:
-        refused = self.route.destination.send(revisions) if revisions else {}
-        for place, reason in refused.items():
-            alert = revisions[place].heading
-            log.error(
-                "%s refused revision %d of alert %s: %s", self.route, alert.number, alert.id, reason
-            )
-        self.counts.update(delivered=len(revisions) - len(refused), refused=len(refused))
+    def _notify(self, notifier: Notifier, revision: Revision, batch: Sequence[Revision]) -> None:
+        """Some services refuse a bad token as they do a bad notice.
+
+        So a refused notice is given up only once the service has taken a later one.
+        """
+        try:
+            self._tell(notifier, revision)
+        except Refused as refusal:
+            delivered_then = self._doubted.setdefault(revision.id, self.counts["delivered"])
+            if self.counts["delivered"] == delivered_then:
+                self._try_another(notifier, revision, batch)
+            if self.counts["delivered"] == delivered_then:
+                raise Unavailable(f"{refusal}, and it has taken no notice since") from None
+            self._report(revision, str(refusal))
+            self._note(revision, revision.rank)
+
+    def _try_another(
+        self, notifier: Notifier, refused: Revision, batch: Sequence[Revision]
+    ) -> None:
+        """Each time it is the turn of another alert, since several may be at fault."""
+        by_alert: dict[str, list[Revision]] = defaultdict(list)
+        for each in batch:
+            if each.id != refused.id:
+                by_alert[each.id].append(each)
+        if others := [news for own in by_alert.values() for news in islice(self._news(own), 1)]:
+            other = others[next(self._probes) % len(others)]
+            try:
+                self._tell(notifier, other)
+            except Refused:
+                self._doubted.setdefault(other.id, self.counts["delivered"])
+
+    def _tell(self, notifier: Notifier, revision: Revision) -> None:
+        if refusals := notifier.tell(revision):
+            self._report(revision, f"{', '.join(refusals)}, and the others have it")
+        self.counts["delivered"] += 1
+        self._note(revision, revision.rank)
+
+    def _note(self, revision: Revision, rank: int) -> None:
+        self._doubted.pop(revision.id, None)
+        self._history.update({revision.id: Seen(rank, revision.version)})
+
+    def _report(self, revision: Revision, reason: str) -> None:
+        self.counts["refused"] += 1
+        number = revision.heading.number
+        log.error("%s refused revision %d of alert %s: %s", self.route, number, revision.id, reason)
 
 
 def back_off() -> Iterator[float]:

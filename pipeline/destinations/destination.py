@@ -1,10 +1,13 @@
-"""What every destination offers."""
+"""How a destination fails. No reason holds a secret."""
 
 import logging
-from collections.abc import Sequence
-from typing import Protocol
+from contextlib import suppress
 
-from pipeline.alerts.published import Revision
+import requests
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
+
+LONGEST_RETRY_AFTER = 3600.0  # seconds
 
 # Their log lines quote URLs, which hold passwords and tokens.
 for library in ("apprise", "urllib3"):
@@ -13,12 +16,16 @@ for library in ("apprise", "urllib3"):
 
 
 class Unavailable(Exception):
-    """The destination takes nothing now. The reason holds no secret."""
+    """The destination takes nothing now. Its `answer` may say when to try again."""
+
+    def __init__(self, reason: str, answer: requests.Response | None = None) -> None:
+        super().__init__(reason)
+        self.retry_after = 0.0  # seconds
+        if answer is not None:
+            with suppress(InvalidHeader, OverflowError, ValueError):
+                asked = Retry().parse_retry_after(answer.headers.get("Retry-After", "0"))
+                self.retry_after = min(asked, LONGEST_RETRY_AFTER)
 
 
-class Destination(Protocol):
-    title: str  # what it is, without any secret
-    for_people: bool  # then it gets one revision at a time, and only those that are news
-
-    def send(self, revisions: Sequence[Revision]) -> dict[int, str]:
-        """Return why any were refused for good, by their place. Raise Unavailable to retry all."""
+class Refused(Exception):
+    """Nobody took a notice. The fault may lie with the notice, or with a token or an address."""

@@ -1,29 +1,38 @@
 """Chat, mail, webhooks and syslog, through Apprise."""
 
+import logging
 import re
-from collections.abc import Sequence
+from typing import Any
 
 import orjson
-from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
+from apprise import Apprise, AppriseAsset, AppriseResult, NotifyFormat, NotifyType
 from apprise.plugins.custom_json import NotifyJSON
+from apprise.plugins.email import NotifyEmail
+from apprise.plugins.jira import NotifyJira
+from apprise.plugins.opsgenie import NotifyOpsgenie
+from apprise.plugins.rsyslog import NotifyRSyslog
 
 from pipeline.alerts.published import Revision
-from pipeline.destinations.destination import Unavailable
+from pipeline.destinations.answers import (
+    NO_ANSWER,
+    Failure,
+    http_failures,
+    http_responses,
+    mail_failures,
+)
+from pipeline.destinations.destination import Refused, Unavailable
+from pipeline.destinations.syslog import StandardSyslog
 from pipeline.errors import RarepathError
 
 TYPES = {"low": NotifyType.INFO, "medium": NotifyType.WARNING, "high": NotifyType.FAILURE}
-TIMEOUT = 20  # seconds for one message
+ANSWER_SECONDS = 30.0
 LONGEST_TITLE, LONGEST_SENTENCE = 120, 800  # characters: together they fit a syslog datagram
-# These statuses fault the message. Any other, such as a revoked token's, would befall every one.
-REFUSALS = ("400", "413", "422")
 # All but plain words and punctuation; "_" around a word; and the ":" that begins an emoji's name.
 MARKUP = re.compile(r"""[^\w ,.:;/()'"%=+?→-]|(?<![^\W_])_|_(?![^\W_])|(?<![\w:]):(?=[\w+-]+:)""")
 LINK = re.compile(r"\.(?=[^\W\d_])|:(?=//)")
 
 
 class Notifier:
-    for_people = True
-
     def __init__(self, url: str) -> None:
         asset = AppriseAsset(
             app_id="rarepath",
@@ -31,39 +40,93 @@ class Notifier:
             image_url_mask="",
             image_url_logo="",
             http_redirects=False,  # a redirected POST becomes a GET, and seems to succeed
+            service_timeout=0,  # or Apprise would give up on a notice that is still being sent
         )
-        if (service := Apprise.instantiate(url, asset)) is None:
-            raise RarepathError(
-                "it is neither opensearch:// nor elasticsearch://, and Apprise cannot use it. "
-                "A webhook is jsons://HOST/PATH, and syslog is rsyslog://HOST:PORT"
-            )
-        self._service, self._apprise = service, Apprise(service, asset)
-        self.title = str(service.service_name)
+        self._service = _service(url, asset)
+        self._apprise = Apprise(self._service, asset)
+        self.title = str(self._service.service_name)
+        self._notice: tuple[str, int] | None = None  # the last one that was tried
+        self._recipients = _Recipients(self._service)
 
-    def send(self, revisions: Sequence[Revision]) -> dict[int, str]:
-        (revision,) = revisions
+    def tell(self, revision: Revision) -> list[str]:
+        """Send a notice, and return which recipients refused what others took.
+
+        After Unavailable, give the same revision again. Those who have it will not get it twice.
+        """
+        notice = revision.id, revision.version
+        self._recipients.begin(again=notice == self._notice)
+        self._notice, is_mail = notice, isinstance(self._service, NotifyEmail)
+        with http_responses() as responses, self._notify(revision, is_mail) as result:
+            if result:
+                return []
+            logged = [entry.message for entry in result.logs()]
+        found = mail_failures(logged) if is_mail else http_failures(responses)
+        failures = list(found) or [Failure(NO_ANSWER)]
+        if passing := next((each for each in failures if not each.final), None):
+            raise Unavailable(passing.status, passing.response)
+        if not (self._recipients.reached or any(each.partial for each in failures)):
+            raise Refused(failures[0].status)
+        return [f"{each.status} for {each.recipient}" for each in failures]
+
+    def _notify(self, revision: Revision, is_mail: bool) -> AppriseResult:
         alert = revision.heading
         on, since = alert.host and f" on {alert.host}", alert.start and f", since {alert.start}"
         title = inert(f"{alert.level} {alert.kind}{on or ''}", LONGEST_TITLE)
         reference = inert(f"Alert {alert.id}{since or ''}.", LONGEST_TITLE)
         if isinstance(self._service, NotifyJSON):  # a program listens, and can use all fields
             self._service.payload_extras["alert"] = orjson.loads(revision.json)
-        with self._apprise.notify(
+        return self._apprise.notify(
             f"{inert(alert.message, LONGEST_SENTENCE)} {reference}",
             f"rarepath: {title}",
             TYPES[alert.level],
             NotifyFormat.TEXT,
-            timeout=TIMEOUT,
-        ) as result:
-            if result:
-                return {}
-            # Apprise tells the status in its log alone, whose other words may hold a secret.
-            logged = " ".join(entry.message for entry in result.logs())
-        if not (status := re.search(r"\berror=([1-5]\d\d)\b", logged)):
-            raise Unavailable("no answer, or a failed login")
-        if status[1] not in REFUSALS:
-            raise Unavailable(f"HTTP {status[1]}")
-        return {0: f"HTTP {status[1]}"}
+            log_level=logging.DEBUG if is_mail else None,
+        )
+
+
+class _Recipients:
+    """Who has a notice. A plugin asks before it sends to a recipient, and marks it afterwards."""
+
+    def __init__(self, service: Any) -> None:
+        self.reached: set[tuple[int, str]] = set()  # by the piece, if a long notice is split
+        self._piece = 0
+        service.is_delivered, service.mark_delivered = self._has_it, self._mark
+
+    def begin(self, *, again: bool) -> None:
+        self._piece = 0
+        if not again:
+            self.reached.clear()
+
+    def _has_it(self, recipient: object, per_message: bool = False) -> bool:
+        # Before each piece, Apprise asks about the piece as a whole, with a bare object as the key.
+        self._piece += type(recipient) is object
+        return (0 if per_message else self._piece, repr(recipient)) in self.reached
+
+    def _mark(self, recipient: object, per_message: bool = False) -> None:
+        self.reached.add((0 if per_message else self._piece, repr(recipient)))
+
+
+def _service(url: str, asset: AppriseAsset) -> Any:
+    service: Any = Apprise.instantiate(url, asset)
+    if service is None:
+        raise RarepathError(
+            "it is neither opensearch:// nor elasticsearch://, and Apprise cannot use it. "
+            "A webhook is jsons://HOST/PATH, and syslog is rsyslog://HOST:PORT"
+        )
+    if isinstance(service, NotifyRSyslog):
+        service.__class__ = StandardSyslog
+    # By default these take a low alert for a note on an earlier one, and with none send nothing.
+    if isinstance(service, NotifyOpsgenie | NotifyJira) and ":info=" not in url:
+        service.mapping[NotifyType.INFO] = service.mapping[NotifyType.WARNING]
+    if isinstance(service, NotifyEmail):
+        # Only its debug lines have the server's codes. They reach no log of ours.
+        service.logger.setLevel(logging.DEBUG)
+    # Apprise waits 4 s, and a slower service would get the same notice again and again.
+    if not re.search("[?&]rto=", url):
+        service.socket_read_timeout = ANSWER_SECONDS
+    if isinstance(service, NotifyEmail) and not re.search("[?&]cto=", url):
+        service.socket_connect_timeout = ANSWER_SECONDS  # which for mail covers each answer too
+    return service
 
 
 def inert(text: str, longest: int) -> str:

@@ -5,7 +5,6 @@ import re
 from dataclasses import dataclass
 
 from pipeline.alerts.published import LEVELS
-from pipeline.destinations.destination import Destination
 from pipeline.destinations.notifier import Notifier
 from pipeline.destinations.search_index import PRODUCTS, SearchIndex
 from pipeline.destinations.settings import ForwardSettings
@@ -22,7 +21,7 @@ PASSWORD = re.compile(r"(?<=://)([^/:@]*):[^/]*(?=@)|(?<=[?&])pass(word)?=[^&]*"
 @dataclass(frozen=True)
 class Route:
     name: str  # its position is kept under this
-    destination: Destination
+    destination: Notifier | SearchIndex
     lowest_rank: int
 
     def __str__(self) -> str:
@@ -49,7 +48,7 @@ def _route(text: str, settings: ForwardSettings) -> Route:
         url, level = LEVEL_OPTION.sub("", url).rstrip("?&"), option[1]
     if level not in LEVELS:
         raise RarepathError(f"min_level is one of {', '.join(LEVELS)}")
-    destination: Destination
+    destination: Notifier | SearchIndex
     if scheme in PRODUCTS:
         destination = SearchIndex(url, settings.allow_plaintext_credentials)
         identity = destination.title

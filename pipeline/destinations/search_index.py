@@ -32,8 +32,6 @@ REFUSAL = re.compile(
 
 
 class SearchIndex:
-    for_people = False
-
     def __init__(self, url: str, allow_plaintext_credentials: bool) -> None:
         parts = _split(url)
         product, _, transport = parts.scheme.partition("+")
@@ -65,6 +63,7 @@ class SearchIndex:
             self._session.headers["Authorization"] = f"ApiKey {key}"
 
     def send(self, revisions: Sequence[Revision]) -> dict[int, str]:
+        """Return why any were refused for good, by their place. Unavailable means retry all."""
         # Every time, or a server that was rebuilt meanwhile would guess the types of the fields.
         if self._needs_template:
             self._ensure_template()
@@ -79,7 +78,7 @@ class SearchIndex:
         if answer.status_code != HTTPStatus.OK:
             forbidden = answer.status_code == HTTPStatus.FORBIDDEN
             hint = "; allow it, or install the template and add ?template=no" * forbidden
-            raise Unavailable(f"the index template got {_failure(answer)}{hint}")
+            raise Unavailable(f"the index template got {_failure(answer)}{hint}", answer)
 
     def _write(self, revisions: Sequence[Revision]) -> dict[int, str]:
         body = b"".join(b"%b\n%b\n" % (_action(each), each.json) for each in revisions)
@@ -90,7 +89,7 @@ class SearchIndex:
             first, second = self._write(revisions[:half]), self._write(revisions[half:])
             return first | {half + place: reason for place, reason in second.items()}
         if answer.status_code != HTTPStatus.OK:
-            raise Unavailable(_failure(answer))
+            raise Unavailable(_failure(answer), answer)
         try:
             items = zip(revisions, orjson.loads(answer.content)["items"], strict=True)
             errors = [_error(item["index"]) for _, item in items]

@@ -58,7 +58,8 @@ class FileRun:
         self.detector = Detector(
             start, frozen=frozen, metrics=bool(files.scores), allow=self._allow, confirmed=confirmed
         )
-        self.stop = Stop()
+        self.stop, self.saves_to = Stop(), files.save
+        self.before_saving: list[Callable[[], None]] = []  # if one fails, the model is not saved
         self._files, self._alerter = files, Alerter(alerts)
         self._page = RunReport() if files.report else None
         # What was set for this run alone is not saved.
@@ -134,6 +135,8 @@ class FileRun:
 
     def _save(self) -> None:
         if self._files.save and self.bookmarks and self.detector.model:
+            for prepare in self.before_saving:
+                prepare()
             checkpoint = self.detector.checkpoint.kept(self._kept, self._alerter.dump())
             assert checkpoint.position
             unsent = "".join(map(json_line, self._unsent))

@@ -1,6 +1,10 @@
 """`detect --to`, with a webhook on loopback."""
 
 import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -35,7 +39,8 @@ def test_each_alert_of_the_level_is_delivered_and_all_are_printed(detect):
     assert f"(JSON): {len(high)}\n" in done.stderr
 
 
-def test_the_model_is_saved_before_a_failed_delivery_ends_the_run(detect, tmp_path):
+def test_the_model_is_saved_before_a_failed_delivery_ends_the_run(detect, tmp_path, monkeypatch):
+    monkeypatch.setattr(background, "PATIENCE", 0.01)
     with web_server() as server:
         server.answer = lambda request: (400, {})
         done = detect("--to", f"json://{server.address}", "--save", tmp_path / "saved")
@@ -103,3 +108,46 @@ def test_the_next_rolling_run_delivers_what_an_outage_held_up(tmp_path, monkeypa
     assert "wait for the next run" in str(failed.exception)
     raised = {alert["rarepath"]["alert_id"] for alert in parsed(failed.stdout)}
     assert sorted(id for id, _ in posted(server)) == sorted(raised) != []
+
+
+@pytest.fixture
+def rolling(tmp_path):
+    """The arguments of a daily run on a log with two scans."""
+    log, model = on_disk(tmp_path, traffic(TWO_SCANS))
+    return ["detect", log, "--model", model, "--save", model, "--alerts", tmp_path / "alerts"]
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+def test_a_run_that_is_ended_while_it_delivers_leaves_the_rest_to_the_next(rolling, sent, status):
+    with web_server() as server:
+        given = [*rolling, "--to", f"json://{server.address}"]
+        answer, server.answer = server.answer, lambda request: (503, {})
+        command = [Path(sys.executable).with_name("rarepath"), *given]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as run:
+            next(line for line in run.stderr if b" scored" in line or b"scored " in line)
+            if sent == signal.SIGTERM:
+                eventually(lambda: handles(run.pid, sent))
+            run.send_signal(sent)
+            assert run.wait(30) == status
+        server.answer = answer
+        call(*given)
+    raised = {alert["rarepath"]["alert_id"] for alert in parsed(rolling[-1].read_text())}
+    assert sorted(id for id, _ in posted(server)) == sorted(raised) != []
+
+
+def handles(pid, number):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("SigCgt:")[1].split()[0], 16) >> (number - 1) & 1
+
+
+def test_what_waits_under_a_revoked_token_is_named_until_it_is_sent(rolling, monkeypatch):
+    monkeypatch.setattr(background, "PATIENCE", 0.01)
+    with web_server() as server:
+        server.answer = lambda request: (401 if request.path == "/old" else 200, {})
+        attempt(*rolling, "--to", f"json://{server.address}/old")
+        assert "has not had" in call(*rolling).stderr
+        warning = call(*rolling, "--to", f"json://{server.address}/new").stderr
+        advised = warning.split("give --to ")[1].split()[0]
+        assert not server.got
+        done = call(*rolling, "--to", advised.replace("URL", f"json://{server.address}/new"))
+    assert len(server.got) >= 2 and "has not had" not in done.stderr

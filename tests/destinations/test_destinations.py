@@ -5,9 +5,7 @@ import json
 import logging
 import random
 import re
-import ssl
 import string
-import subprocess
 import time
 
 import pytest
@@ -24,7 +22,14 @@ from pipeline.destinations.notifier import inert
 from pipeline.destinations.routes import routes
 from pipeline.destinations.settings import ForwardSettings
 from pipeline.errors import RarepathError
-from tests.destinations.listeners import mail_server, posted, revision, syslog_server, web_server
+from tests.destinations.listeners import (
+    mail_server,
+    posted,
+    revision,
+    syslog_server,
+    web_server,
+    with_tls,
+)
 
 SECRET = "s3cretT0ken"
 HOSTILE = (
@@ -252,13 +257,7 @@ def test_a_missing_template_is_installed_first(server, url, header):
 
 
 def test_a_server_is_trusted_only_under_its_authority(server, tmp_path):
-    key, certificate = tmp_path / "key", tmp_path / "certificate"
-    make = "openssl req -x509 -nodes -newkey ed25519 -subj /CN=test"
-    make += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate, key)
-    server.socket, server.answer = context.wrap_socket(server.socket, server_side=True), bulk()
+    certificate, server.answer = with_tls(server, tmp_path), bulk()
     url, revisions = f"opensearch://{server.address}", [Revision.of(revision("a"))]
     with pytest.raises(Unavailable, match="TLS failed"):
         route(url).destination.send(revisions)

@@ -23,7 +23,7 @@ from pipeline.bus.outage import Outage
 from pipeline.bus.redis.connection import can_pass
 from pipeline.bus.settings import BusSettings
 from pipeline.bus.topics import group_name, topic_name
-from pipeline.destinations.delivery import Delivery, back_off
+from pipeline.destinations.delivery import Delivery
 from pipeline.destinations.destination import Unavailable
 
 SESSION_MS = 10_000  # until Kafka gives a killed forwarder's partitions away
@@ -63,7 +63,6 @@ class Forwarder:
             enable_auto_commit=False,
             allow_auto_create_topics=False,
             auto_offset_reset="earliest",
-            max_poll_records=self.delivery.batch,
             session_timeout_ms=SESSION_MS,
             request_timeout_ms=SESSION_MS + ANSWER_MS,
             reconnect_backoff_max_ms=ANSWER_MS,
@@ -83,15 +82,13 @@ class Forwarder:
                 consumer.commit({place: OffsetAndMetadata(at) for place, at in starts.items()})
 
     def _follow(self, consumer: Any, stopping: threading.Event) -> None:
-        waits, looked = back_off(), 0.0
+        looked = 0.0
         while not stopping.is_set():
             try:
-                if polled := consumer.poll(POLL_MS):
-                    if self._deliver_or_rewind(consumer, polled):
-                        waits = back_off()
-                    else:
-                        self.counts["retries"] += 1
-                        stopping.wait(next(waits))
+                polled = consumer.poll(POLL_MS, max_records=self.delivery.batch)
+                if polled and not self._deliver_or_rewind(consumer, polled, stopping):
+                    self.counts["retries"] += 1
+                    stopping.wait(self.delivery.pause())
                 self.joined |= consumer.group_metadata().generation_id > 0
                 self._commit(consumer)
                 if time.monotonic() - looked >= LAG_SECONDS:
@@ -104,13 +101,15 @@ class Forwarder:
                 self._kafka.begin(type(error).__name__)
                 stopping.wait(POLL_MS / 1000)
 
-    def _deliver_or_rewind(self, consumer: Any, polled: Messages) -> bool:
+    def _deliver_or_rewind(
+        self, consumer: Any, polled: Messages, stopping: threading.Event
+    ) -> bool:
         """Whether the messages are done with. If not, the next poll has them again."""
         done = False
         try:
             for place, messages in polled.items():
                 self._note_loss(consumer, place, messages[0].offset)
-            done = self._deliver([message for part in polled.values() for message in part])
+            done = self._deliver([each for part in polled.values() for each in part], stopping)
         finally:
             for place, messages in polled.items():
                 if done:
@@ -120,7 +119,7 @@ class Forwarder:
                     consumer.seek(place, messages[0].offset)
         return done
 
-    def _deliver(self, messages: list[Any]) -> bool:
+    def _deliver(self, messages: list[Any], stopping: threading.Event) -> bool:
         revisions, unreadable = [], []
         for message in messages:
             try:
@@ -128,7 +127,8 @@ class Forwarder:
             except ValueError:
                 unreadable.append(message)
         try:
-            self.delivery.deliver(revisions)
+            if not self.delivery.deliver(revisions, stopping):
+                return False
         except Unavailable as reason:
             if not str(self._destination.problem).endswith(str(reason)):
                 self._destination.problem = None  # so that a new reason is said too
