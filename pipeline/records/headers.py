@@ -28,8 +28,10 @@ _ZEEK_REMARK = re.compile(
 )
 _ONLY_NAMES = re.compile(r'[-\w.@",;|\s]*', re.ASCII)
 _ARFF_ATTRIBUTE = re.compile(r"""@attribute\s+('[^']*'|"[^"]*"|\S+)""", re.IGNORECASE)
-_REMARKS = ("#", "%", "@relation", "@RELATION", "sep=", "Summary", "No matching flows")
-_REMARKS += ("--START (", "--END")  # as pmacct marks each purge
+_REMARKS = (
+    "#", "%", "@relation", "@RELATION", "sep=", "Summary", "No matching flows",
+    "--START (", "--END",  # as pmacct marks each purge
+)  # fmt: skip
 
 
 class Headers:

@@ -15,6 +15,7 @@ USUAL_DELAY = 900.0
 MAX_LATE_SHARE = 0.03  # of a log's records; real logs of each sensor stay below it
 MERGED_AT_ONCE = 32  # logs that are read side by side, each with a batch in memory
 SPOOLED_ROWS = 4096  # in each batch of a sorted run that waits on disk
+_FALLING_SHARE = 0.9  # of the steps between neighbours, in a log with the newest first
 _MIN_FALLING_STEPS = 8  # fewer may fall by chance
 _TIE_BREAKS = ("ts", "src_ip", "src_port", "dst_ip", "dst_port", "id")
 
@@ -43,8 +44,9 @@ def count_late(times: Floats, latest: float = -inf) -> int:
 
 def mostly_falls(times: Floats) -> bool:
     """Whether the newest come first, which need not span a long time to do harm."""
-    falling = np.count_nonzero(times[1:] < times[:-1])
-    return bool(falling >= max(_MIN_FALLING_STEPS, 9 * np.count_nonzero(times[1:] > times[:-1])))
+    falling = int(np.count_nonzero(times[1:] < times[:-1]))
+    rising = int(np.count_nonzero(times[1:] > times[:-1]))
+    return falling >= max(_MIN_FALLING_STEPS, _FALLING_SHARE * (falling + rising))
 
 
 def _rises(times: Floats) -> bool:

@@ -32,7 +32,7 @@ def seconds(*arguments):
 
 
 def main(folder):
-    records = pl.concat(simulate(Office(hosts=60, days=5)))
+    records = pl.concat(simulate(Office(hosts=200, days=8)))
     past, later = records[:-RECORDS], records[-RECORDS:]
     assert len(past)
     write(folder / "past.gz", past)
