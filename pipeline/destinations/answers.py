@@ -1,9 +1,13 @@
-"""What a service answered to Apprise, which itself only tells whether all went well."""
+"""What a service answered to Apprise, which itself only tells whether all went well.
 
-import re
+Each plugin opens its own connections, so there is nowhere to set a hook. Instead this wraps the two
+methods through which all of them send. The wrappers only watch, and only within `failures`.
+"""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from smtplib import SMTP, SMTPRecipientsRefused, SMTPResponseException
 from typing import Any, NamedTuple
 
 from requests import Response
@@ -12,67 +16,61 @@ from requests.adapters import HTTPAdapter
 NO_ANSWER = "no answer, or a failed login"
 # Any other status, such as 401 or 429, says nothing about this notice or this recipient.
 HTTP_REFUSALS = (400, 403, 404, 410, 413, 422)
-# Lines of Apprise's log. The first comes just before the second.
-MAIL_CODE = re.compile(r"Socket Exception: .*?\(([45]\d\d), b['\"]")
-MAIL_FAILED = re.compile(r'Sending email to "(.*)" failed')
-COPY_REFUSED = re.compile(r"SMTP recipient (\S+) was refused: (\d{3})")
-
-Responses = list[Response | None]  # None for a request that got none
-
-_responses: ContextVar[Responses | None] = ContextVar("responses", default=None)
-_send = HTTPAdapter.send
 
 
 class Failure(NamedTuple):
     status: str
     final: bool = False  # trying again would not mend it
-    recipient: str = ""
+    recipient: str = "one recipient"  # over HTTP its name may be a token, which is a secret
     partial: bool = False  # others have the same message
     response: Response | None = None
 
 
+_failures: ContextVar[list[Failure]] = ContextVar("failures")
+_send_request, _send_mail = HTTPAdapter.send, SMTP.sendmail
+
+
 @contextmanager
-def http_responses() -> Iterator[Responses]:
-    """Collect the responses that this thread gets."""
-    seen: Responses = []
-    token = _responses.set(seen)
+def failures() -> Iterator[list[Failure]]:
+    """Collect the requests and mails of this thread that fail."""
+    found: list[Failure] = []
+    token = _failures.set(found)
     try:
-        yield seen
+        yield found
     finally:
-        _responses.reset(token)
+        _failures.reset(token)
 
 
-def http_failures(responses: Responses) -> Iterator[Failure]:
-    """A recipient is known by the number of its request, since its name may be a token."""
-    for number, each in enumerate(responses, 1):
-        if each is None:
-            yield Failure(NO_ANSWER)
-        elif (code := each.status_code) >= 300:
-            request = f"request {number} of {len(responses)}"
-            yield Failure(f"HTTP {code}", code in HTTP_REFUSALS, request, response=each)
-
-
-def mail_failures(logged: list[str]) -> Iterator[Failure]:
-    for before, line in zip(["", *logged], logged, strict=False):
-        if line.startswith("Connection error"):
-            yield Failure(NO_ANSWER)
-        elif copy := COPY_REFUSED.match(line):  # a cc or a bcc, which cannot be tried again alone
-            yield Failure(f"SMTP {copy[2]}", True, copy[1], partial=True)
-        elif (failed := MAIL_FAILED.match(line)) and not COPY_REFUSED.match(before):
-            code = MAIL_CODE.match(before)
-            status = f"SMTP {code[1]}" if code else NO_ANSWER
-            yield Failure(status, status.startswith("SMTP 5"), failed[1])
-
-
-def _send_and_note(adapter: HTTPAdapter, *arguments: Any, **options: Any) -> Response:
-    response = None
+def _watched_request(adapter: HTTPAdapter, *arguments: Any, **options: Any) -> Response:
+    found = _failures.get([])
     try:
-        response = _send(adapter, *arguments, **options)
-        return response
-    finally:
-        if (seen := _responses.get()) is not None:
-            seen.append(response)
+        response = _send_request(adapter, *arguments, **options)
+    except OSError:
+        found.append(Failure(NO_ANSWER))
+        raise
+    if (code := response.status_code) >= 300:
+        found.append(Failure(f"HTTP {code}", code in HTTP_REFUSALS, response=response))
+    return response
 
 
-# Each plugin calls `requests` by itself, so there is no session on which to set a hook.
-HTTPAdapter.send = _send_and_note  # type: ignore[assignment, method-assign]
+def _watched_mail(smtp: SMTP, *arguments: Any, **options: Any) -> Any:
+    found = _failures.get([])
+    try:
+        refused = _send_mail(smtp, *arguments, **options)
+    except SMTPRecipientsRefused as error:
+        for recipient, (code, _) in error.recipients.items():
+            found.append(Failure(f"SMTP {code}", code >= 500, recipient))
+        raise
+    except SMTPResponseException as error:
+        found.append(Failure(f"SMTP {error.smtp_code}", error.smtp_code >= 500))
+        raise
+    except OSError:
+        found.append(Failure(NO_ANSWER))
+        raise
+    # Among the cc and bcc of one mail, a recipient cannot be tried again alone.
+    found += (Failure(f"SMTP {code}", True, to, partial=True) for to, (code, _) in refused.items())
+    return refused
+
+
+HTTPAdapter.send = _watched_request  # type: ignore[assignment, method-assign]
+SMTP.sendmail = _watched_mail  # type: ignore[assignment, method-assign]

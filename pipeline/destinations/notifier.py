@@ -1,6 +1,5 @@
 """Chat, mail, webhooks and syslog, through Apprise."""
 
-import logging
 import re
 from typing import Any
 
@@ -13,13 +12,7 @@ from apprise.plugins.opsgenie import NotifyOpsgenie
 from apprise.plugins.rsyslog import NotifyRSyslog
 
 from pipeline.alerts.published import Revision
-from pipeline.destinations.answers import (
-    NO_ANSWER,
-    Failure,
-    http_failures,
-    http_responses,
-    mail_failures,
-)
+from pipeline.destinations.answers import NO_ANSWER, failures
 from pipeline.destinations.destination import Refused, Unavailable
 from pipeline.destinations.syslog import StandardSyslog
 from pipeline.errors import RarepathError
@@ -55,20 +48,19 @@ class Notifier:
         """
         notice = revision.id, revision.version
         self._recipients.begin(again=notice == self._notice)
-        self._notice, is_mail = notice, isinstance(self._service, NotifyEmail)
-        with http_responses() as responses, self._notify(revision, is_mail) as result:
+        self._notice = notice
+        with failures() as failed, self._notify(revision) as result:
             if result:
                 return []
-            logged = [entry.message for entry in result.logs()]
-        found = mail_failures(logged) if is_mail else http_failures(responses)
-        failures = list(found) or [Failure(NO_ANSWER)]
-        if passing := next((each for each in failures if not each.final), None):
+        if passing := next((each for each in failed if not each.final), None):
             raise Unavailable(passing.status, passing.response)
-        if not (self._recipients.reached or any(each.partial for each in failures)):
-            raise Refused(failures[0].status)
-        return [f"{each.status} for {each.recipient}" for each in failures]
+        if not failed:
+            raise Unavailable(NO_ANSWER)
+        if not (self._recipients.reached or any(each.partial for each in failed)):
+            raise Refused(failed[0].status)
+        return [f"{each.status} for {each.recipient}" for each in failed]
 
-    def _notify(self, revision: Revision, is_mail: bool) -> AppriseResult:
+    def _notify(self, revision: Revision) -> AppriseResult:
         alert = revision.heading
         on, since = alert.host and f" on {alert.host}", alert.start and f", since {alert.start}"
         title = inert(f"{alert.level} {alert.kind}{on or ''}", LONGEST_TITLE)
@@ -80,7 +72,6 @@ class Notifier:
             f"rarepath: {title}",
             TYPES[alert.level],
             NotifyFormat.TEXT,
-            log_level=logging.DEBUG if is_mail else None,
         )
 
 
@@ -118,9 +109,6 @@ def _service(url: str, asset: AppriseAsset) -> Any:
     # By default these take a low alert for a note on an earlier one, and with none send nothing.
     if isinstance(service, NotifyOpsgenie | NotifyJira) and ":info=" not in url:
         service.mapping[NotifyType.INFO] = service.mapping[NotifyType.WARNING]
-    if isinstance(service, NotifyEmail):
-        # Only its debug lines have the server's codes. They reach no log of ours.
-        service.logger.setLevel(logging.DEBUG)
     # Apprise waits 4 s, and a slower service would get the same notice again and again.
     if not re.search("[?&]rto=", url):
         service.socket_read_timeout = ANSWER_SECONDS

@@ -88,7 +88,7 @@ def test_a_chat_that_is_gone_does_not_hold_up_the_other(server, caplog):
     server.answer = lambda request: (400 if b"2222" in request.body else 200, {"ok": True})
     delivery_to(f"{TELEGRAM}1111/2222").deliver(notices("ab"))
     assert alerts_in(each.body for each in server.got) == list("ab")
-    assert "HTTP 400 for request 2 of 2" in caplog.text
+    assert "HTTP 400 for one recipient" in caplog.text
 
 
 @pytest.mark.parametrize("url", [PUSHOVER, f"{TELEGRAM}1111"])
