@@ -21,7 +21,7 @@ from pipeline.records.formats.name_logs import NAMELESS
 from pipeline.records.formats.suricata import SURICATA
 from pipeline.records.headers import Headers
 from pipeline.records.order import is_disordered, times_of
-from pipeline.records.parsing import HEADER_LINES, parse_file
+from pipeline.records.parsing import parse_file, sampled_lines
 from pipeline.records.small_files import parse_together, small_text, spans
 
 HEAD_BYTES = 64 << 10  # of a file, to tell what it holds
@@ -30,6 +30,7 @@ SAMPLED_LINES = 12  # of a small file, to tell what it holds and when it begins
 SURVEYED_AT_ONCE = 500  # files
 _FIRST_DAY = 86_400.0  # a time before this may be a spreadsheet's count of days
 _FOREIGN = (UNKNOWN, "not valid JSON", TOO_DEEP, limits.TOO_LONG)  # as any file may be rejected
+_ZEEK_FIELDS = re.compile("^#fields.*", re.MULTILINE)
 _NAME_LOG = re.compile("(?<![a-z])(?:dns|ssl|tls|http|dhcp)(?![a-z])")  # where no header tells
 
 
@@ -106,13 +107,11 @@ def _survey_small(
     logs, samples, sizes = {}, {}, {}
     for number, path in enumerate(paths):
         if text := small_text(path, is_growing(path)):
-            lines = text.split("\n")
-            if _is_other_zeek_log(lines[:HEADER_LINES], recognise):
+            sample = sampled_lines(text, SAMPLED_LINES)
+            if _is_other_zeek_log(sample, recognise):
                 logs[path] = Log(path)
-                continue
-            rest = lines[HEADER_LINES :: 1 + len(lines) // SAMPLED_LINES]
-            samples[number] = "\n".join([*lines[:HEADER_LINES], *rest, ""])
-            sizes[number] = len(text)
+            else:
+                samples[number], sizes[number] = sample, len(text)
     if not samples:
         return logs
     out = parse_together(samples, recognise)
@@ -136,13 +135,11 @@ def _survey_small(
     return logs
 
 
-def _is_other_zeek_log(head: list[str], recognise: Recogniser) -> bool:
-    if not head[0].startswith("#separator"):
+def _is_other_zeek_log(text: str, recognise: Recogniser) -> bool:
+    if not text.startswith("#separator") or len(found := _ZEEK_FIELDS.findall(text)) != 1:
         return False
     headers = Headers(recognise)
-    for line in head:
-        if line.startswith("#fields"):
-            headers.read(line)
+    headers.read(found[0])
     return isinstance(headers.current, str)
 
 

@@ -27,6 +27,7 @@ STANDARD_INPUT = "-"
 HEADER_LINES = 12  # a file's header and its first row are expected among so many lines
 SAMPLED_RECORDS = 400  # of each stretch, at least
 
+_TOP_LINES = re.compile(f"(?:.*\n){{1,{HEADER_LINES}}}")
 _ROW_BYTES = 128  # about what a record takes as text
 UNFINISHED = "unfinished last line, left for the next run"
 _CUT_SHORT = "the compressed data ends early; the rest of the file is missing"
@@ -109,6 +110,18 @@ def _of_parquet(
         raise RarepathError(f"{path}: the Parquet data is damaged ({reason})") from None
 
 
+def sampled_lines(text: str, count: int) -> str:
+    """About so many evenly spaced whole lines of a text, and those that may be headers."""
+    top = _TOP_LINES.match(text)
+    begin = top.end() - 1 if top else -1
+    # Each line is given by the place of the line end before it.
+    ends = {text.find("\n", at) for at in range(max(begin, 0), len(text), len(text) // count + 1)}
+    if text.find("#", begin + 1) >= 0:
+        ends.update(header.start() for header in re.finditer("\n#fields", text))
+    lines = (text[end + 1 : text.find("\n", end + 1) + 1] for end in sorted(ends) if end >= begin)
+    return text[: begin + 1] + "".join(lines)
+
+
 def _step(records: int, sampled: bool) -> int:
     return max(records // SAMPLED_RECORDS, 1) if sampled else 1
 
@@ -127,13 +140,14 @@ def _of_text(
         return
     if documents.START.match(head):
         yield from _of_documents(chain([head], pieces), recognise, sampled)
+    elif sampled:
+        later = (sampled_lines(piece.partition("\n")[2], SAMPLED_RECORDS) for piece in pieces)
+        yield from _of_lines(chain([sampled_lines(head, SAMPLED_RECORDS)], later), recognise, False)
     else:
-        yield from _of_lines(chain([head], pieces), recognise, growing, sampled)
+        yield from _of_lines(chain([head], pieces), recognise, growing)
 
 
-def _of_lines(
-    pieces: Iterator[str], recognise: Recogniser, growing: bool, sampled: bool
-) -> Iterator[ParseResult]:
+def _of_lines(pieces: Iterator[str], recognise: Recogniser, growing: bool) -> Iterator[ParseResult]:
     headers, clock, number, held = Headers(recognise), Clock(), 1, ""
     try:
         for piece in chain(pieces, [None]):
@@ -150,10 +164,6 @@ def _of_lines(
             texts = pl.read_lines(text.encode(), name="text")[1 : -1 if held else None]
             texts = texts.with_columns(line=pl.int_range(number, number + texts.height))
             number += texts.height
-            if sampled:
-                line, step = pl.col("line"), _step(len(texts), sampled)
-                header = (line <= HEADER_LINES) | pl.col("text").str.starts_with("#")
-                texts = texts.filter(header | (line % step == 0))
             for lines in texts.filter(FILLED).iter_slices(BATCH_LINES):
                 out = ParseResult(clock=clock)
                 objects = Objects(recognise, out)

@@ -57,7 +57,8 @@ _PAYLOAD = pl.col("src_bytes").fill_null(0) + pl.col("dst_bytes").fill_null(0) >
 # Exporters count headers, so a download's acknowledgements alone would look like an upload.
 _ONLY_HEADERS = _TCP & ONE_WAY & (pl.col("src_bytes") <= SYN_BYTES * pl.col("src_packets"))
 # A midstream row that nobody answered is whole: it is a stray packet, or a crafted one.
-_FRAGMENT = _TURNED | _OPEN | (_MIDSTREAM & (pl.col("dst_packets").fill_null(1) > 0))
+_UNDER_WAY = _MIDSTREAM & (pl.col("dst_packets").fill_null(1) > 0)
+_FRAGMENT = _TURNED | _OPEN | _UNDER_WAY | pl.col("half_seen").fill_null(False)
 _COUNTS = {
     "sent": pl.when(_ONLY_HEADERS).then(0).otherwise("src_bytes").cast(pl.Float64),
     "received": pl.col("dst_bytes").cast(pl.Float64),
