@@ -51,10 +51,8 @@ def draw(
         frame.with_columns(label=pl.lit(stage.name)) for stage, frames in stages for frame in frames
     ]
     rows = pl.concat(labelled, how="diagonal_relaxed")
-    measured = known.unit.of(rows)
-    rows = _as_logged(network, rows)
-    rows = as_records(rows.with_columns(id=uids(ids, len(rows))))
-    return Drawn(technique, measured, [stage for stage, _ in stages], rows.sort(END))
+    told = [stage for stage, _ in stages]
+    return Drawn(technique, known.unit.of(rows), told, as_logged(network, rows, ids))
 
 
 def with_attacks(records: pl.DataFrame, attacks: Iterable[Drawn]) -> pl.DataFrame:
@@ -63,13 +61,15 @@ def with_attacks(records: pl.DataFrame, attacks: Iterable[Drawn]) -> pl.DataFram
     return pl.concat(parts, how="diagonal_relaxed").sort(END, maintain_order=True)
 
 
-def _as_logged(network: Network, rows: pl.DataFrame) -> pl.DataFrame:
+def as_logged(network: Network, rows: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+    """Connections as the network's sensor would have written them, each with a new id."""
     if network.one_way:
         rows = one_way(rows, until=np.inf)
     elif not network.leases.is_empty():
         rows = _with_devices(rows.sort("ts"), network.leases)
     blank = (pl.lit(None).alias(name) for name in network.blank_columns)
-    return rows.with_columns(*blank, sensor=pl.lit(network.sensor))
+    rows = rows.with_columns(*blank, id=uids(rng, len(rows)), sensor=pl.lit(network.sensor))
+    return as_records(rows).sort(END, maintain_order=True)
 
 
 def _with_devices(rows: pl.DataFrame, leases: pl.DataFrame) -> pl.DataFrame:

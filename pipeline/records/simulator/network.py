@@ -53,6 +53,7 @@ class Network:
     popular_site: Site | None  # the web site that the most hosts use
     web_bytes: tuple[float, float]  # the medians that a web connection sends and receives
     sees_inside: bool = True
+    sees_outside: bool = True
     proxy: tuple[str, int] | None = None  # if most of the web is reached through one
     # How its sensor writes.
     sensor: str = "zeek"
@@ -104,6 +105,7 @@ class Network:
             popular_site=Site((sites[0][0],), *sites[0][1:]) if sites else None,
             web_bytes=(sent or PROFILES["tls"].sent[1], received or PROFILES["tls"].received[1]),
             sees_inside=not inside.is_empty(),
+            sees_outside=len(outside) >= MIN_WORKSTATION_CONNECTIONS,
             proxy=_most_used(proxied, "dst_ip", "dst_port")[0] if len(proxied) > len(web) else None,
             sensor=flows["sensor"][0],
             one_way=flows.select((ONE_WAY | col("turned")).mean()).item() > MOSTLY,

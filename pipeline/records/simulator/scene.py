@@ -131,10 +131,12 @@ class Scene:
 
     def visit(self, profile: Profile, times: Times, sources: ArrayLike) -> pl.DataFrame:
         """Connections from outside to the host."""
+        self._need_outside()
         return self._rows(profile, times, sources, self.host).with_columns(src_local=False)
 
     def call(self, profile: Profile, times: Times, site: Site | None = None) -> pl.DataFrame:
         """Connections from the host to a site, by default the attacker's, with their lookups."""
+        self._need_outside()
         site, proxy = site or self.attacker, self.network.proxy
         turn = np.arange(len(times)) % len(site.addresses)
         rows = self._rows(profile, times, self.host, np.array(site.addresses)[turn])
@@ -170,6 +172,8 @@ class Scene:
 
         They go to the network's own resolver, unless an outside one is given.
         """
+        if resolver:
+            self._need_outside()
         inside = self.network.resolver_is_inside and not resolver
         if not (resolver := resolver or self.network.resolver):
             raise NoPlaceError("the logs show no DNS traffic")
@@ -189,6 +193,10 @@ class Scene:
         datagrams = datagrams.drop("query", "query_domain", "answers")
         parts = [datagrams, lookups] if self.network.logs_lookups else [datagrams]
         return pl.concat(parts, how="diagonal")
+
+    def _need_outside(self) -> None:
+        if not self.network.sees_outside:
+            raise NoPlaceError("the logs show no traffic with the outside")
 
     def _rows(
         self, profile: Profile, times: Times, sources: ArrayLike, targets: ArrayLike
