@@ -18,8 +18,7 @@ from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.tracking.entities import identify
 from pipeline.detector.training import train
 from pipeline.errors import RarepathError
-from pipeline.records.folders import END
-from pipeline.records.schema import BENIGN
+from pipeline.records.schema import BENIGN, END
 from pipeline.records.simulator import DAY, HOUR, Drawn, Network, with_attacks
 from pipeline.words import parse_time, span
 

@@ -21,8 +21,7 @@ from pipeline.detector.training import train
 from pipeline.hunt import hunt
 from pipeline.identity.names import Names
 from pipeline.records import read_files
-from pipeline.records.folders import END
-from pipeline.records.schema import BENIGN
+from pipeline.records.schema import BENIGN, END
 from pipeline.records.simulator import DAY, HOUR
 
 MIDNIGHT = 1_772_409_600  # of a Monday

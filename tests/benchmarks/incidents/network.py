@@ -6,8 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from pipeline.records import as_batch
-from pipeline.records.folders import END
-from pipeline.records.schema import BENIGN
+from pipeline.records.schema import BENIGN, END
 
 
 class Recording(NamedTuple):

@@ -3,7 +3,7 @@
 import polars as pl
 
 from pipeline.records import as_batch
-from pipeline.records.folders import END
+from pipeline.records.schema import END
 from pipeline.records.simulator import Drawn
 from pipeline.records.simulator.adding import as_logged
 
