@@ -11,7 +11,7 @@ from apprise.plugins.rsyslog import SYSLOG_PUBLISH_MAP, NotifyRSyslog
 DEFAULT_PORT = 514
 
 
-class StandardSyslog(NotifyRSyslog):
+class StandardSyslog(NotifyRSyslog):  # type: ignore[no-untyped-call]
     def send(
         self, body: str, title: str = "", notify_type: NotifyType = NotifyType.INFO, **_: Any
     ) -> bool:

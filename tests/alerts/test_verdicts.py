@@ -70,14 +70,19 @@ def test_malicious_holds_for_all_traffic_with_its_peers():
     assert judged(BEACON, "malicious").confirmed(records).tolist() == [True, True, False]
 
 
-def test_a_verdict_follows_the_device_and_not_its_address():
-    laptop = alert(activity("beacon", ["192.0.2.7"]), entity="laptop out")
-    laptop["host"]["id"] = ["laptop"]
-    records = evidence(2, kind="beacon", src_ip=["10.0.0.77", HOST])
-    records = records.with_columns(entity=pl.Series(["laptop out", "phone out"]))
-    assert judged(laptop).match(records).allowed.tolist() == [True, False]
-    # A verdict from before the logs told the device is known by the address alone.
-    assert judged(BEACON).match(records).allowed.tolist() == [False, True]
+def test_a_verdict_follows_the_devices_and_not_their_addresses():
+    hop = alert(activity("lateral", ["10.0.5.1"]), direction="internal")
+    hop["host"] = {"ip": [HOST, "10.0.0.77"], "id": [HOST]}
+    records = evidence(
+        4,
+        kind="lateral",
+        src_ip=["10.0.0.78", HOST, "10.0.0.77", HOST],
+        dst_ip=["10.0.5.2", *["10.0.5.1"] * 3],
+    ).with_columns(
+        entity=pl.Series([f"{HOST} out", "heir out", "10.0.0.77 out", f"{HOST} out"]),
+        peer=pl.Series([*["10.0.5.1"] * 3, "the server's heir"]),
+    )
+    assert judged(hop).match(records).allowed.tolist() == [True, False, False, False]
 
 
 @pytest.fixture

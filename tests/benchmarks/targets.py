@@ -32,7 +32,17 @@ WORKER_MEMORY = Target("A worker's peak over 10 million records", "MB", 700, 500
 TRAINING_2 = Target("`train` on 2 million records", "MB", 1200, 1200)
 TRAINING_7 = Target("`train` on over 7 million records", "MB", 2000, 1200)
 SMALL_FILES = Target("CPU for 1,000 small files, against one file", "times", 1.5, 1.1)
-TARGETS = (SMALL_FILES, KAFKA_RATE, DELAY, EMBEDDED, WORKER_MEMORY, TRAINING_2, TRAINING_7)
+ALLOW_RULES = Target("CPU for `detect` with 5,000 allow rules, against none", "times", 1.3, 1.1)
+TARGETS = (
+    SMALL_FILES,
+    ALLOW_RULES,
+    KAFKA_RATE,
+    DELAY,
+    EMBEDDED,
+    WORKER_MEMORY,
+    TRAINING_2,
+    TRAINING_7,
+)
 
 
 def main():

@@ -1,14 +1,18 @@
 """Triage of a live namespace, with one worker."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import polars as pl
 import pytest
 
+from pipeline.alerts.triage.actions import add_rule, give_verdicts
+from pipeline.bus.redis.allow_store import RedisAllowStore
 from pipeline.bus.redis.undone_habits import UNDONE_HABITS
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.records.simulator import DAY
+from tests.alerts.evidence import activity, alert
 from tests.alerts.scenes import parsed
 from tests.bus.rig import eventually, zeek_messages
 from tests.cli.commands import call
@@ -66,3 +70,19 @@ def test_a_habit_is_undone_and_what_is_malicious_is_never_excused(cluster, live)
 
     call("allow", "add", "--source", HOST, "--reason", "too wide")
     assert live(2)["flagged"] > before["flagged"] and not listed("--host", PEERS[1])
+
+
+def test_analysts_who_write_to_redis_at_once_lose_nothing(store):
+    shared, beacon = RedisAllowStore(store), alert(activity("beacon", PEERS[:1]))
+
+    def work(number):
+        verdict = "malicious" if number == 5 else "acknowledged"
+        give_verdicts(shared, [beacon], verdict, author=str(number))
+        add_rule(shared, {"port": number, "reason": "test"}, author=str(number))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(16)))
+    stored = RedisAllowStore(store).load()
+    for written in (stored.history_of("a1"), stored.rules):
+        assert sorted(int(each.author) for each in written) == list(range(16))
+    assert stored.verdicts["a1"].author == "5"

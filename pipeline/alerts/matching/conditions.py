@@ -30,12 +30,10 @@ def _texts(*columns: str | pl.Expr) -> Condition:
 
 _SOURCE, _DESTINATION = pl.col("src_ip"), pl.col("dst_ip")
 _INBOUND = pl.col("direction") == "inbound"
-_OWN_ADDRESS = pl.when(_INBOUND).then(_DESTINATION).otherwise(_SOURCE)
 # Where the peer is a domain that was looked up, the other end is only the resolver.
 _PEER_ADDRESS = pl.when(pl.col("peer").ne_missing(pl.col("query_domain"))).then(
     pl.when(_INBOUND).then(_SOURCE).otherwise(_DESTINATION)
 )
-_SIDE = pl.when(_INBOUND).then(pl.lit(" in")).otherwise(pl.lit(" out"))
 _NAME = pl.when("lookup").then("query").otherwise("server_name")
 
 FLOW_CONDITIONS = {
@@ -44,9 +42,10 @@ FLOW_CONDITIONS = {
     "network": Condition(NetworkScale, (_SOURCE, _DESTINATION)),
     "domain": Condition(DomainScale, (_NAME,)),
     "host": _texts("host", pl.col("host_name").str.to_lowercase(), "host_mac"),
-    # A verdict on an address holds when the logs begin to tell its device, or its peer's name.
-    "entity": _texts("entity", _OWN_ADDRESS + _SIDE),
-    "peer": _texts("peer", _PEER_ADDRESS),
+    "entity": _texts("entity"),
+    # A verdict on an outside address holds when the logs begin to give it a name. An inside peer is
+    # a device, and its address may pass to another.
+    "peer": _texts("peer", pl.when(pl.col("direction") != "internal").then(_PEER_ADDRESS)),
     "peer_network": Condition(NetworkScale, (_PEER_ADDRESS,)),
     "port": Condition(PortScale, (pl.when(pl.col("proto").ne_missing("icmp")).then("dst_port"),)),
     "port_name": _texts(FLOWS.port_name),

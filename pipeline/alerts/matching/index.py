@@ -43,8 +43,8 @@ class PatternIndex:
         found = [each for table in self._tables for each in table.candidates(records)]
         rows, patterns = np.concatenate(found, axis=1)
         for table in self._tables:
-            met = table.meets(records, rows, patterns)
-            rows, patterns = rows[met], patterns[met]
+            if not (met := table.meets(records, rows, patterns)).all():
+                rows, patterns = rows[met], patterns[met]
         if np.isfinite(until := self._until[patterns]).any():
             in_time = ~(records["ts"].to_numpy()[rows] >= until)
             rows, patterns = rows[in_time], patterns[in_time]
@@ -66,6 +66,7 @@ class _Table:
         # With a stretch of the number line for each pattern, one search tests all patterns.
         self._starts = np.sort(self._patterns * self._size + self._firsts)
         self._ends = np.sort(self._patterns * self._size + self._stops)
+        self._first_span = np.searchsorted(self._patterns, np.arange(len(values) + 1))
 
     def crowding(self) -> Floats:
         """For each pattern, how often other spans overlap its own. Infinite if it has none."""
@@ -94,11 +95,22 @@ class _Table:
     def meets(self, records: pl.DataFrame, rows: Integers, patterns: Integers) -> Flags:
         met: Flags = ~self._unproven[patterns]
         if len(open_pairs := np.flatnonzero(~met)):
-            for numbers in self._numbers(records[self._read][rows[open_pairs]]):
-                points = patterns[open_pairs] * self._size + numbers
-                opened = np.searchsorted(self._starts, points, side="right")
-                met[open_pairs] |= opened > np.searchsorted(self._ends, points, side="right")
+            # A row may be in many pairs, and its text is read only once.
+            asked = np.bincount(rows[open_pairs], minlength=len(records)) > 0
+            places = (np.cumsum(asked) - 1)[rows[open_pairs]]
+            for numbers in self._numbers(records[self._read].filter(asked)):
+                met[open_pairs] |= self._in_spans(patterns[open_pairs], numbers[places])
         return met
+
+    def _in_spans(self, patterns: Integers, numbers: Integers) -> Flags:
+        points = patterns * self._size + numbers
+        firsts, stops = self._first_span[patterns], self._first_span[patterns + 1]
+        inside = (points >= self._starts[firsts]) & (points < self._ends[stops - 1])
+        # Only a pattern with several spans can have gaps between those two ends.
+        unsure = np.flatnonzero(inside & (stops - firsts > 1))
+        opened = np.searchsorted(self._starts, points[unsure], side="right")
+        inside[unsure] = opened > np.searchsorted(self._ends, points[unsure], side="right")
+        return inside
 
     def _numbers(self, records: pl.DataFrame) -> list[Integers]:
         return [self._scale.numbers(column) for column in records.select(self._columns)]

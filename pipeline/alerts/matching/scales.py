@@ -4,10 +4,11 @@ A scale is made from the values that all rules name. Whatever lies between two n
 those gets one number. So a network, a domain and a range of ports are all tested in the same way.
 """
 
+import socket
 from bisect import bisect_right
 from collections.abc import Collection
 from contextlib import suppress
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from ipaddress import IPv4Address, IPv6Address, ip_network
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -65,13 +66,14 @@ class NetworkScale:
         numbers = np.searchsorted(self._ipv4_ends, addresses, side="right")
         if self._ends[-1] > FIRST_IPV6 and len(others := np.flatnonzero(addresses < 0)):
             texts = column.gather(others).fill_null("")
-            known = {text: self._number(text) for text in texts.unique()}
+            known = {text: self._ipv6_number(text) for text in texts.unique()}
             numbers[others] = texts.replace_strict(known, return_dtype=pl.Int64)
         return numbers
 
-    def _number(self, address: str) -> int:
-        with suppress(ValueError):
-            return bisect_right(self._ends, _counted(ip_address(address)))
+    def _ipv6_number(self, address: str) -> int:
+        with suppress(OSError, ValueError):
+            packed = socket.inet_pton(socket.AF_INET6, address)
+            return bisect_right(self._ends, FIRST_IPV6 + int.from_bytes(packed))
         return 0
 
 

@@ -12,13 +12,15 @@ ALLOW_LIST, HITS = "allow_list", "hits"
 class RedisAllowStore:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._text, self._list = b"", AllowList()
+        self._last = b"", AllowList()  # one value, since threads may share this store
 
     def load(self) -> AllowList:
-        if (text := self._store.get(ALLOW_LIST)) != self._text:
+        known, listed = self._last
+        if (text := self._store.get(ALLOW_LIST)) != known:
             origin = f"{self._store.key(ALLOW_LIST)} in Redis"
-            self._list, self._text = AllowList.from_json(text or b"{}", origin), text
-        return self._list
+            listed = AllowList.from_json(text or b"{}", origin)
+            self._last = text, listed
+        return listed
 
     def change(self, edit: Callable[[AllowList], AllowList]) -> AllowList:
         def attempt(both: Any) -> AllowList:
