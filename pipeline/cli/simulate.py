@@ -21,7 +21,7 @@ def command(
         typer.Option(
             help="What happens in the second half: all, none, or names joined by commas, from "
             "scan, flood, guessing, beacon, exfiltration and order (which make up all), campaign, "
-            "spraying, slow-scan, long-connection and the harmless new-app."
+            "the harmless new-app, and every technique of `rarepath drill`, such as intrusion."
         ),
     ] = "all",
     json: Annotated[bool, typer.Option("--json", help="Write JSON lines, not TSV.")] = False,

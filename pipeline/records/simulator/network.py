@@ -70,14 +70,16 @@ class Network:
         flows = without_lookups(records).filter(~col("src_ip").str.contains(":", literal=True))
         opened = flows.filter(col("direction").is_in(["internal", "outbound"]), ~FAILED)
         inside, outside = (opened.filter(direction=way) for way in ("internal", "outbound"))
-        served, web = inside.filter(TO_SERVICE), outside.filter(col("dst_port").is_in(WEB_PORTS))
-        proxied = outside.filter(col("proxied"))
+        web = outside.filter(col("dst_port").is_in(WEB_PORTS) | col("proxied"))
+        proxied = web.filter("proxied")
 
         clients = opened.filter(pl.len().over("src_ip") >= MIN_WORKSTATION_CONNECTIONS, proto="tcp")
         enough = min(MANY_CLIENTS, max(clients["src_ip"].n_unique() / 2, 2))
-        shared = served.filter(col("src_ip").n_unique().over("dst_ip") >= enough)
+        shared = _served(inside, enough)
         servers = [address for (address,) in _most_used(shared, "dst_ip")]
-        workstations = sorted(set(clients["src_ip"]) - set(servers))
+        public = _served(flows.filter(~FAILED, direction="inbound"), MANY_CLIENTS)["dst_ip"]
+        candidates = set(clients["src_ip"]) - set(servers)
+        workstations = sorted(candidates - set(public) or candidates)
         if not workstations:
             raise RarepathError(
                 f"no IPv4 host of the home network opens {MIN_WORKSTATION_CONNECTIONS} connections "
@@ -90,14 +92,15 @@ class Network:
         )
         resolvers = _most_used(opened.filter(dst_port=DNS_PORT), "dst_ip", "direction")
         resolver, way = resolvers[0] if resolvers else (None, None)
-        sites = _most_used(web.filter(dst_port=443), "dst_ip", "domain", "server_name")
+        sites = _most_used(web.filter(col("dst_port") != 80), "dst_ip", "domain", "server_name")
+        proxies = _most_used(proxied, "dst_ip", "dst_port")
         sent, received = web.select(pl.median("src_bytes", "dst_bytes")).row(0)
         own = records.filter(col("direction").is_in(["internal", "outbound"])).sort("ts")
         identity = pl.struct(IDENTITY)
         return cls(
             workstations=tuple(workstations),
             servers=tuple(servers),
-            services=dict(reversed(_most_used(served, "dst_port", "dst_ip"))),
+            services=dict(reversed(_most_used(shared, "dst_port", "dst_ip"))),
             quiet_servers=tuple(s for s in servers if outside_peers.get(s, 0) <= MAX_QUIET_PEERS),
             appliances=tuple(s for s in reversed(servers) if inside_peers.get(s, 0) <= 1),
             resolver=resolver,
@@ -106,7 +109,7 @@ class Network:
             web_bytes=(sent or PROFILES["tls"].sent[1], received or PROFILES["tls"].received[1]),
             sees_inside=not inside.is_empty(),
             sees_outside=len(outside) >= MIN_WORKSTATION_CONNECTIONS,
-            proxy=_most_used(proxied, "dst_ip", "dst_port")[0] if len(proxied) > len(web) else None,
+            proxy=proxies[0] if len(proxied) > len(web) / 2 else None,
             sensor=flows["sensor"][0],
             one_way=flows.select((ONE_WAY | col("turned")).mean()).item() > MOSTLY,
             logs_lookups=records["lookup"].any(),
@@ -140,6 +143,11 @@ def network_of(office: Office) -> Network:
         popular_site=Site((text(Server.VENDOR),)),
         web_bytes=(1700, 17_000),
     )
+
+
+def _served(flows: pl.DataFrame, clients: float) -> pl.DataFrame:
+    """The flows to the services of hosts that have at least so many clients."""
+    return flows.filter(TO_SERVICE).filter(col("src_ip").n_unique().over("dst_ip") >= clients)
 
 
 def _most_used(flows: pl.DataFrame, *columns: str) -> list[tuple[Any, ...]]:
