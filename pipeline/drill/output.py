@@ -32,7 +32,7 @@ def document(result: Result, replay: Replay) -> dict[str, Any]:
 
 def table(results: Sequence[Result]) -> Table:
     rows = Table(box=None, pad_edge=False, header_style="bold underline")
-    for heading in ("Technique", "ATT&CK", "Found as", "After", "Loud", "Smallest"):
+    for heading in ("Technique", "Found as", "After", "Loud", "Smallest"):
         rows.add_column(heading, overflow="fold")
     for result in results:
         technique, loud, smallest = TECHNIQUES[result.technique], result.loud, result.smallest
@@ -48,7 +48,7 @@ def table(results: Sequence[Result]) -> Table:
                 _size(loud.size, technique.unit),
                 ("" if result.missed else "≤ ") + _size(smallest.size, technique.unit),
             ]
-        rows.add_row(result.technique, technique.attack_id, *cells)
+        rows.add_row(result.technique, *cells)
     return rows
 
 

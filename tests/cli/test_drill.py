@@ -105,10 +105,10 @@ def test_the_table_owns_up_to_misses_and_wrong_kinds(capsys):
     Console(width=80).print(output.table(results))
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     assert lines[1:] == [
-        "scan T1046 scan 1.5 min 1,500 flows 75 flows",
-        "flood T1498.001 scan? 1.5 min 6,000 flows 64 flows",
-        "hop T1021 missed 8 flows",
-        "upload T1041 scan? 1.5 min 2 GB ≤ 1 MB",
+        "scan scan 1.5 min 1,500 flows 75 flows",
+        "flood scan? 1.5 min 6,000 flows 64 flows",
+        "hop missed 8 flows",
+        "upload scan? 1.5 min 2 GB ≤ 1 MB",
     ]
     assert output.summary(results, sieve) == [
         "Found 3 of 4 techniques, 1 as the right kind.",
