@@ -47,9 +47,8 @@ def command(
         history = History(sent_revisions([alerts] if alerts else []))
     given = verdicts(allow_list, live=not model)
     own = list(Selection(ip_network(host)).chosen(history, given))
-    names = Names()
-    names.apply(checkpoint.names)
-    profile = Profile.of(host, relations, names.host_name(host))
+    device = Names.loaded(checkpoint.names).devices.find(host)
+    profile = Profile.of(host, relations, device.name if device else None)
     if not checkpoint.model.knows_relations:
         typer.echo("warning: the model is still learning who talks to whom", err=True)
     if not (profile.is_known or habits or own):

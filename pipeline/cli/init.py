@@ -40,9 +40,11 @@ def command(
     from pipeline.bus.operations.logs import start_log
     from pipeline.bus.operations.namespace import initialise
     from pipeline.bus.redis.connection import redis_client
+    from pipeline.bus.redis.devices import replace_devices
     from pipeline.bus.redis.models import Models
     from pipeline.bus.settings import BusSettings
     from pipeline.detector.model_file import load_checkpoint
+    from pipeline.identity.names import Names
 
     settings = BusSettings.load(input_topic=input_topic, partitions=partitions)
     start_log(settings.log_json)
@@ -51,6 +53,8 @@ def command(
         store = initialise(admin, redis, settings, begin, recover)
         models = Models(store)
         loaded = models.install(lambda live: None if live else checkpoint)
+        if loaded and checkpoint:
+            replace_devices(store, Names.loaded(checkpoint.names).devices)
         live = models.live()
     said = [f"namespace {settings.namespace} reads the topic {store.layout.input_topic}"]
     if partitions and partitions != (fixed := store.layout.partitions["states"]):

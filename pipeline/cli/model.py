@@ -61,27 +61,36 @@ def info(
 @command.command()
 def save(file: Annotated[Path, typer.Argument(help="The model file to write.")]) -> None:
     """Write the live model to a file."""
+    from dataclasses import replace
+
+    from pipeline.bus.redis.devices import stored_devices
     from pipeline.bus.redis.models import Models
     from pipeline.detector.model_file import check_replaceable, save_checkpoint
+    from pipeline.identity.names import Names
 
     check_replaceable(file)
     with connected() as store:
         models = Models(store)
         _catalogue(models)
         checkpoint = models.checkpoint()
-    save_checkpoint(checkpoint, file)
+        names = Names.loaded(checkpoint.names)
+        names.devices.entries.buckets |= stored_devices(store).entries.buckets
+    save_checkpoint(replace(checkpoint, names=names.dump()), file)
     typer.echo(f"saved version {checkpoint.model.version} to {file}", err=True)
 
 
 @command.command()
 def load(file: Annotated[Path, typer.Argument(help="From `train` or `model save`.")]) -> None:
     """Make a file the live model. The one that it replaces is kept as a snapshot."""
+    from pipeline.bus.redis.devices import replace_devices
     from pipeline.bus.redis.models import Models
     from pipeline.detector.model_file import load_checkpoint
+    from pipeline.identity.names import Names
 
     checkpoint = load_checkpoint(file)
     with connected() as store:
         model = Models(store).load(checkpoint)
+        replace_devices(store, Names.loaded(checkpoint.names).devices)
     typer.echo(
         "\n".join([f"{file} is live as version {model.version}", *describe(model)]), err=True
     )

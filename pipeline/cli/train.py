@@ -68,7 +68,7 @@ def command(
     with console.status("Training"):
         checkpoint = train_on(records, settings)
     if left_out.total():
-        names.forget_logs()
+        names.progress.forget()
     position = Position(b"", Round(), read=bookmarks.saved(all_taken=not left_out.total()))
     save_checkpoint(replace(checkpoint, position=position, names=names.dump()), model)
     typer.echo("\n".join(overview(checkpoint.model)), err=True)

@@ -76,9 +76,7 @@ class FileRun:
         read = position.read if position else SavedBookmarks()
         self.bookmarks = Bookmarks(read) if files.save else None
         self.logs = self.bookmarks.with_rotated(files.logs) if self.bookmarks else files.logs
-        self.names = Names(self._kept.home_net)
-        self._earlier_names = loaded.names if loaded else b""
-        self.names.apply(self._earlier_names)
+        self.names = Names.loaded(loaded.names if loaded else b"", self._kept.home_net)
         self.summary = RunSummary(self.detector, self.bookmarks, self.stop)
 
     def score(
@@ -117,6 +115,7 @@ class FileRun:
             results.resend(self._unsent)
             for batch in stop.until(batches):
                 records = self.bookmarks.take(batch) if self.bookmarks else batch
+                self.names.progress.note_used(records)
                 for scored in self.detector.process(records):
                     results.follow(scored)
                     self.summary.add(scored)
@@ -142,8 +141,7 @@ class FileRun:
             unsent = "".join(map(json_line, self._unsent))
             all_taken = not (self.stop.signal or self.stop.failures)
             read = self.bookmarks.saved(all_taken=all_taken)
-            # Names are read ahead of the flows, so the run after an early end reads them again.
-            names = self.names.dump() if all_taken else self._earlier_names
+            names = self.names.dump(all_taken=all_taken)
             position = replace(
                 checkpoint.position, unsent=unsent, sent=self._sent.dump(), read=read
             )

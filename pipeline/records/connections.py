@@ -21,7 +21,7 @@ from pipeline.records.conn_state import (
 from pipeline.records.ports import CLIENT_RANK, DNS_PORT, SYSTEM_PORTS, server_ranks
 from pipeline.records.schema import ONE_WAY
 
-_SIDES = ("ip", "port", "bytes", "packets", "local")
+_SIDES = ("ip", "port", "bytes", "packets", "local", "device")
 # ICMP's replies, with the type of their request: echo, timestamp, mask, and IPv6's echo.
 _ICMP_REQUESTS = {0: 8, 14: 13, 18: 17, 129: 128}
 # ICMP notices that carry more than this in one row are a tunnel or a flood.

@@ -124,6 +124,7 @@ FLOW_FIELDS = {
     **dict.fromkeys(("history", "log", "answers"), ANY),
     **dict.fromkeys(("inner_src_ip", "inner_dst_ip"), ADDRESS),
     "ip_proto": Field("protocol", TEXT.wanted),
+    **dict.fromkeys(("src_mac", "dst_mac"), Field("note", "anything")),
     "observer": Field("note", "anything"),  # the sensor's own name, not worth losing a record for
 }
 KDD_FIELDS = {name: RATE if name.endswith("_rate") else NUMBER for name in KDD_FEATURES}

@@ -48,11 +48,12 @@ def read_files(
 
     given = [Path(paths)] if isinstance(paths, str | Path) else list(map(Path, paths))
     tally, names, recognise = tally or Tally(), names or Names(), Recogniser(format, columns)
-    logs = LogReader(tally, recognise, sensor, on_bytes, bookmarks, names.newly_read)
+    logs = LogReader(tally, recognise, sensor, on_bytes, bookmarks, names.progress.newly_read)
     feed = NameFeed(names, sensor, logs.sightings())
     live = not all(path.is_file() or path.is_dir() for path in given)
     read_before, found = tally.read, False
-    for batch in feed.named(logs.flows(given, feed.add, live=live), live=live):
+    flows = logs.flows(given, feed.add, live=live)
+    for batch in feed.named(flows, live=live, rolling=bookmarks is not None):
         found = True
         yield batch
     found |= tally.read > read_before

@@ -3,6 +3,7 @@
 import ipaddress
 import socket
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -58,6 +59,12 @@ class Networks:
         closed = np.searchsorted(self._lasts, keys, side="left")
         inside = dict(zip(distinct, (opened > closed).tolist(), strict=True))
         return list(map(inside.__getitem__, addresses))
+
+
+@lru_cache(maxsize=4)
+def home_networks(home_net: tuple[str, ...]) -> Networks:
+    """The networks that the user has set, or else the private ones."""
+    return Networks(home_net or PRIVATE_NETWORKS)
 
 
 def ipv4_numbers(addresses: pl.Series) -> Integers:

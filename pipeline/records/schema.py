@@ -19,7 +19,7 @@ NAME_COLUMNS = {
     "unconfirmed": pl.Boolean(),  # only the client says so, and its own DNS answers do not
     "host_name": pl.String(),  # the DHCP name of the end that is inside
     "host_mac": pl.String(),  # the MAC address of that end
-    # The id of the device at each end that is inside, where it is not simply the address.
+    # The id of the device at each end that is inside, where the logs tell.
     "src_device": pl.String(),
     "dst_device": pl.String(),
 }
@@ -30,6 +30,8 @@ LOOKUP_COLUMNS = {
     "nxdomain": pl.Boolean(),  # the resolver said that there is no such name
     "answers": pl.String(),  # addresses, aliases and texts, parted by commas
 }
+# As the sensor saw them, so perhaps of a router. They are null once they have told the devices.
+MACS = ("src_mac", "dst_mac")
 
 FLOW_SCHEMA = pl.Schema(
     {
@@ -53,6 +55,7 @@ FLOW_SCHEMA = pl.Schema(
         "midstream": pl.Boolean(),  # the sensor missed the handshake, and guessed the client
         "half_seen": pl.Boolean(),  # both ends spoke, but the sensor saw only one direction
         "stray": pl.Boolean(),  # the source sent no request: at most resets or SYN-ACKs
+        **dict.fromkeys(MACS, pl.String()),
         **NAME_COLUMNS,
         "lookup": pl.Boolean(),  # the row is a DNS lookup, and no connection
         **LOOKUP_COLUMNS,
@@ -63,7 +66,7 @@ FLOW_FLAGS = ("open", "midstream", "half_seen", "stray", "lookup")
 # The columns that a flow may do without, and what they then hold.
 FLOW_DEFAULTS = {
     **dict.fromkeys(FLOW_FLAGS, False),
-    **dict.fromkeys((*NAME_COLUMNS, *LOOKUP_COLUMNS)),
+    **dict.fromkeys((*MACS, *NAME_COLUMNS, *LOOKUP_COLUMNS)),
 }
 ONE_WAY = pl.col("dst_bytes").is_null() & pl.col("dst_packets").is_null()
 END = pl.col("ts") + pl.col("duration").fill_null(0)  # when a sensor writes a record
@@ -71,9 +74,11 @@ END = pl.col("ts") + pl.col("duration").fill_null(0)  # when a sensor writes a r
 # A sighting is a record of a log of names. It is one of these:
 LOOKUP = "lookup"  # a DNS query for `server_name`, perhaps with its answers
 QUESTION = "question"  # a DNS query whose response, if there is one, is a LOOKUP of its own
+ANSWER = "answer"  # a copy of a LOOKUP, which names servers and makes no row
 CLAIM = "claim"  # the SNI or the Host header of a connection
 REQUEST = "request"  # the host that a web proxy was asked for
-LEASE = "lease"  # by DHCP, of `src_ip`, to the machine with the MAC address `id` and this name
+# By DHCP, the machine with the MAC address `id` has this name, and has got `src_ip` if that is set.
+LEASE = "lease"
 _SIGHTED = ("ts", "src_ip", "src_port", "dst_ip", "dst_port", "proto", "id", "server_name", "line")
 SIGHTING_SCHEMA = pl.Schema(
     {"sighting": pl.String()}

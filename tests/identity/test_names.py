@@ -1,6 +1,7 @@
 import itertools
 import random
 import re
+from pathlib import Path
 
 import numpy as np
 import orjson
@@ -12,7 +13,7 @@ from pipeline.identity.domains import domain_of
 from pipeline.identity.names import Names, feed
 from pipeline.records import Tally, native_lines, parse_messages, read_files, stream
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
-from pipeline.records.schema import NAME_COLUMNS, without_lookups
+from pipeline.records.schema import FLOW_SCHEMA, without_lookups
 from tests.records import samples as s
 from tests.records.name_logs import (
     CLIENT,
@@ -29,16 +30,17 @@ from tests.records.name_logs import (
 )
 from tests.records.samples import jsonl, read
 
-OTHER, WEEK = "198.51.100.9", 7 * 86_400
+OTHER, DAY, WEEK = "198.51.100.9", 86_400, 7 * 86_400
 NAMED = {"server_name": "www.example.co.uk", "domain": "example.co.uk"}
 WWW = NAMED["server_name"]
 UNCONFIRMED, PROXIED = NAMED | {"unconfirmed": True}, NAMED | {"proxied": True}
+NAMES = ("server_name", "domain", "proxied", "unconfirmed", "host_name")
 LONG = "a" * 40
 
 
 def names_of(flows, row=-1):
     flows = without_lookups(flows)
-    return {n: v for n, v in flows.select(*NAME_COLUMNS).row(row, named=True).items() if v}
+    return {n: v for n, v in flows.select(NAMES).row(row, named=True).items() if v}
 
 
 CASES = {
@@ -102,6 +104,33 @@ CASES = {
         [*(connect(n, WWW, f"C{n}", f"10.0.2.{n}") for n in range(5)), conn(9, "C4", "10.0.2.4")],
         {},
     ),
+    "SNI at an address that DNS gave for another domain six days ago": (
+        [dns(0, "shop.example", SERVER), ssl(6 * DAY, WWW), conn(6 * DAY)],
+        NAMED,
+    ),
+    "forged SNI of a domain in use, at an address that DNS gave days ago": (
+        [dns(0, WWW, SERVER), dns(2 * DAY, "bank.example", OTHER), ssl(2 * DAY, "bank.example"),
+         conn(2 * DAY)],
+        NAMED,
+    ),
+    "a resolver that asks again for a CNAME's target": (
+        [dns(0, WWW, "E1.cdn.example", OTHER), dns(120, "e1.cdn.example", SERVER), conn(121)],
+        NAMED,
+    ),
+    "SNI that such a second lookup confirms": (
+        [dns(0, WWW, "e1.cdn.example", OTHER), dns(120, "e1.cdn.example", SERVER), ssl(121, WWW),
+         conn(121)],
+        NAMED,
+    ),
+    "SNI of a site that is also a CNAME's target": (
+        [dns(0, "b.example", WWW, OTHER), dns(120, WWW, SERVER), ssl(121, WWW), conn(121)],
+        NAMED,
+    ),
+    "a lease through a relay": (
+        [dhcp(0, "pc", None) | {"client_addr": CLIENT, "msg_types": "INFORM,ACK"}, conn(10)],
+        {},
+    ),
+    "an offer alone": ([dhcp(0, "pc") | {"msg_types": "DISCOVER,OFFER"}, conn(10)], {}),
     "a lease": ([dhcp(0, "Jo-PC"), dhcp(5, None), conn(10)], {"host_name": "jo-pc"}),
     "a lease that has passed on": ([dhcp(0, "jo"), dhcp(5, None, mac="other"), conn(10)], {}),
     "a later lease": (
@@ -125,12 +154,17 @@ def test_names_from_a_folder_and_from_a_mixed_log(records, expected, tmp_path):
         ("a.b.example.com", "example.com"),
         ("d1.cloudfront.net", "d1.cloudfront.net"),
         ("s3.amazonaws.com", "s3.amazonaws.com"),
+        ("elsewhere-my.sharepoint.com", "elsewhere-my.sharepoint.com"),
+        ("vm.westeurope.cloudapp.azure.com", "vm.westeurope.cloudapp.azure.com"),
+        ("portal.azure.com", "azure.com"),
+        ("0a1b.data.mine.mooo.com", "mine.mooo.com"),
+        ("stats.g.doubleclick.net", "doubleclick.net"),
         ("wpad", None),
         ("192.0.2.7", None),
         ("a..example.com", None),
     ],
 )
-def test_registered_domains(name, domain):
+def test_the_domain_is_the_registered_or_the_rented_name(name, domain):
     assert domain_of(name) == domain
 
 
@@ -154,6 +188,7 @@ BEAT = {
 }
 FORMS = {
     "EVE tls": EVE_AT_START | {"event_type": "tls", "tls": {"sni": WWW}},
+    "EVE quic": EVE_AT_START | {"event_type": "quic", "quic": {"version": "1", "sni": WWW}},
     "EVE http": EVE_AT_START | {"event_type": "http", "http": {"hostname": WWW, "url": "/"}},
     "EVE dns 1": EVE_DNS | FROM_SERVER | {"dns": {"rrname": WWW, "rdata": SERVER}},
     "EVE dns 2": EVE_DNS | {"dns": {"rrname": WWW, "answers": ANSWERS}},
@@ -164,6 +199,12 @@ FORMS = {
     "Zeek, as a string": {"message": orjson.dumps(ssl(0, WWW)).decode()},
     "Zeek by Filebeat": BEAT | {"zeek": {"session_id": "C1", "ssl": {"server": {"name": WWW}}}},
     "EVE by Filebeat": BEAT | {"suricata": {"eve": {"event_type": "tls", "tls": {"sni": WWW}}}},
+    "EVE dns from Elasticsearch": BEAT
+    | {
+        "destination": {"ip": RESOLVER, "port": 53},
+        "suricata": {"eve": {"event_type": "dns", "dns": {"type": "answer", "rrname": WWW}}},
+        "dns": {"answers": [{"type": "A", "data": SERVER}]},
+    },
 }
 
 
@@ -174,10 +215,71 @@ def test_every_form_names_a_flow(event):
     assert str(result.tally) == "1 read, 0 skipped, 0 rejected; 1 more gave names"
 
 
-def test_suricatas_lease_is_of_the_address_that_was_asked_for():
-    lease = {"client_mac": "m", "assigned_ip": "0.0.0.0", "requested_ip": CLIENT, "hostname": "pc"}
-    event = EVE_AT_START | {"event_type": "dhcp", "src_ip": "0.0.0.0", "dhcp": lease}
-    assert names_of(read(jsonl(event, s.SURICATA)).frame) == {"host_name": "pc"}
+def eve_dhcp(kind, mac, **fields):
+    lease = {"dhcp_type": kind, "client_mac": mac, "assigned_ip": "0.0.0.0", **fields}
+    return EVE_AT_START | {"event_type": "dhcp", "src_ip": "0.0.0.0", "dhcp": lease}
+
+
+def test_only_suricatas_acknowledgement_gives_an_address():
+    ours, theirs = "00:00:5e:00:53:01", "00:00:5e:00:53:02"
+    asked = eve_dhcp("request", ours, requested_ip=CLIENT, hostname="pc")
+    given = eve_dhcp("ack", ours, assigned_ip=CLIENT)
+    refused = (
+        eve_dhcp("request", theirs, requested_ip=CLIENT, hostname="phone"),
+        eve_dhcp("nak", theirs),
+    )
+    for events, expected in (([given], (ours, None)), ([asked, given, *refused], (ours, "pc"))):
+        assert read(jsonl(*events, s.SURICATA)).frame["host_mac", "host_name"].rows() == [expected]
+
+
+def eve_dns(second, kind, name, **fields):
+    time = {"timestamp": f"2024-03-05T13:58:{second:02}.000000+0000"}
+    return EVE_DNS | time | {"dns": {"type": kind, "rrname": name, **fields}}
+
+
+ASKED_APART = [
+    eve_dns(0, "query", "mute.example"),
+    eve_dns(1, "query", WWW),
+    eve_dns(2, "query", "mute.example"),  # sent again
+    eve_dns(3, "answer", WWW, rcode="NXDOMAIN"),
+    eve_dns(30, "query", "last.example"),
+]
+
+
+def test_a_query_and_its_response_are_one_lookup_and_so_is_a_query_alone():
+    expected = [(WWW, True), ("mute.example", None), ("last.example", None)]
+    assert read(jsonl(*ASKED_APART)).frame["query", "nxdomain"].rows() == expected
+    names, found = Names(), []
+    for event in ASKED_APART:  # as on Kafka, by a new worker each time
+        sightings = parse_messages([orjson.dumps(event)]).sightings
+        found += names.join(FLOW_SCHEMA.to_frame(), sightings)["query", "nxdomain"].rows()
+        names = Names.loaded(names.dump())
+    assert found == expected[:2]
+
+
+def as_they_arrive(records):
+    """The domain of each flow, from one message at a time."""
+    names, found = Names(), []
+    for record in records:
+        parsed = parse_messages([orjson.dumps(record)])
+        flows = FLOW_SCHEMA.to_frame() if parsed.frame is None else parsed.frame
+        found += without_lookups(names.join(flows, parsed.sightings))["domain"].to_list()
+    return found
+
+
+def test_a_timely_sni_holds_when_the_log_of_lookups_is_behind_and_a_forged_one_soon_fails():
+    def visit(at, server):
+        return [ssl(at, WWW, f"C{at}", server), conn(at, f"C{at}", server, duration=1)]
+
+    def late(at, server):
+        return [ssl(at + 10, "b.example", "Cb", "192.0.2.99"), dns(at - 0.1, WWW, server)]
+
+    moving = [
+        r for n in range(3) for r in visit(99 * n, f"192.0.2.{n}") + late(99 * n, f"192.0.2.{n}")
+    ]
+    assert as_they_arrive(moving) == [NAMED["domain"]] * 3
+    assert as_they_arrive(moving + visit(300, OTHER) + visit(360, OTHER))[-1] is None
+    assert as_they_arrive([dns(0, WWW, SERVER), *visit(300, OTHER)]) == [None]
 
 
 def test_a_reply_gets_the_name_of_its_request():
@@ -279,13 +381,13 @@ def test_dumped_or_followed_by_its_changes_it_goes_on_as_it_would_have():
         return names.join(parsed.frame, parsed.sightings, before).drop("message")
 
     # So small that entries give way.
-    whole, first, follower = (Names(share=0.0005, journal=True) for _ in range(3))
+    whole, first, follower = (Names(share=0.0002) for _ in range(3))
     expected, parts = joined(whole, messages), []
     for start in range(0, len(messages), 97):
         parts.append(joined(first, messages[start : start + 97]))
         follower.apply(first.changes())
         assert follower.dump() == first.dump()
-        first, dump = Names(share=0.0005, journal=True), first.dump()
+        first, dump = Names(share=0.0002), first.dump()
         first.apply(dump)
     assert pl.concat(parts).equals(expected)
     assert (first.dump(), first.changes()) == (whole.dump(), b"")
@@ -307,16 +409,38 @@ def test_a_rolling_run_keeps_names_and_counts_no_lookup_twice(tmp_path):
     assert names_of(found[1]) == NAMED
 
 
+def test_after_an_early_end_the_next_run_takes_only_the_other_lookups(tmp_path):
+    logs = write_logs(tmp_path, [dns(n // 2, f"{n}.t.example", SERVER) for n in range(9)])
+    saved, dump, found = SavedBookmarks(), b"", []
+    for count in (3, 2, None, None):
+        marks, names = Bookmarks(saved), Names.loaded(dump)
+        for batch in read_files(logs, bookmarks=marks, names=names):
+            names.progress.note_used(taken := marks.take(batch[:count]))
+            found += taken["query"].to_list()
+        saved, dump = marks.saved(all_taken=not count), names.dump(all_taken=not count)
+    assert found == [f"{n}.t.example" for n in range(9)]
+
+
+def test_names_that_0_2_0_stored_go_on_working(tmp_path):
+    # That version wrote this after reading a lease, an answer, a claim and a request to a proxy.
+    names = Names.loaded((Path(__file__).parent / "names-0.2.0.json").read_bytes())
+    later = [conn(50), conn(51, "C2", OTHER), conn(52, "C3", PROXY), conn(53, "C4", OTHER)]
+    later += [dhcp(60, None, "10.0.0.77"), conn(70, "C5", client="10.0.0.77")]
+    flows = pl.concat(read_files(write_logs(tmp_path, later), names=names))
+    assert flows["server_name"].to_list() == [WWW, "b.example", "c.example", "b.example", WWW]
+    assert set(flows["src_device", "host_name"].rows()) == {(CLIENT, "pc")}
+
+
 def test_a_log_whose_cells_a_spreadsheet_has_quoted():
     log = s.zeek_log(ssl(0, WWW)) + s.zeek_log(conn(0))
     quoted = "".join('"' + line.replace("\t", '"\t"') + '"\n' for line in log.splitlines())
     assert read(quoted).records == read(log).records
 
 
-def test_one_wrong_time_does_not_spoil_the_names_of_later_flows(tmp_path):
+def test_two_wrong_times_do_not_spoil_the_names_of_later_flows(tmp_path):
     moves = [dns(100 * n, f"www.site{n}.example", SERVER, uid=f"D{n}") for n in range(10)]
-    flows = [conn(3e8, "C"), *(conn(100 * n + 10, f"C{n}") for n in range(10))]
+    flows = [conn(2e9, "C"), conn(2e9, "Cc"), *(conn(100 * n + 10, f"C{n}") for n in range(10))]
     (write_logs(tmp_path, moves) / "conn.log").write_text(s.zeek_log(*flows))
-    assert without_lookups(read(tmp_path).frame)["domain"][1:].to_list() == [
+    assert without_lookups(read(tmp_path).frame).sort("ts")["domain"][:-2].to_list() == [
         f"site{n}.example" for n in range(10)
     ]

@@ -10,8 +10,9 @@ import polars as pl
 
 from pipeline.bus.agents.block_types import SPENT
 from pipeline.bus.agents.columns import SOURCE, stamped
-from pipeline.bus.agents.naming import joined, routed
+from pipeline.bus.agents.naming import joined, routed, with_shared_devices
 from pipeline.bus.delivery.merging import in_order
+from pipeline.bus.redis.devices import SharedDevices
 from pipeline.bus.redis.last_seen import note_last_seen
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import Store
@@ -43,7 +44,11 @@ def send_assigned(
 ) -> pl.Series:
     """Returns each record's entity."""
     assigned = stamped(without(assign(model, records), *SPENT), epoch, model)
-    sent = assigned if sightings is None else _mixed(assigned, routed(sightings))
+    sent = (
+        assigned
+        if sightings is None
+        else _mixed(assigned, routed(sightings, model.settings.home_net))
+    )
     output.send("states", sent, sent["shard"])
     if "direction" in assigned:
         output.count(external=int((assigned["direction"] == "external").sum()))
@@ -55,7 +60,8 @@ class AssignAgent:
         self, store: Store, models: Models, started: float, home_net: Sequence[str] = ()
     ) -> None:
         self._store, self._models, self._started = store, models, started
-        self._warm = False
+        self._warm, self._home_net = False, home_net
+        self._devices = SharedDevices(store)
         self._health = HealthCheck()
         # Warm-up's records never reach `update`, so they get what names this worker has seen.
         self._early_names = Names(home_net)
@@ -93,20 +99,25 @@ class AssignAgent:
         if sightings is not None and sensor == KDD:
             output.count(skipped=len(sightings))
             sightings = None
-        if sightings is not None:
-            output.count(names=len(sightings))
-            if parsed.frame is None or not model:
-                alone = _mixed(routed(sightings))
-                output.send("states", alone, alone["shard"])
-        if parsed.frame is None:
+        output.count(names=0 if sightings is None else len(sightings))
+        keys, records = [message.key for message in messages], parsed.frame
+        if records is not None:
+            if records["sensor"][0] == KDD:
+                origins = origins.with_columns(entity=_entities(keys, partitions.tolist()))
+            records = without(records, "label").hstack(origins[records["message"]])
+            records = records.sort(MESSAGE_TIME, maintain_order=True)  # once, not for each block
+        home_net = model.settings.home_net if model else self._home_net
+        records, sightings = with_shared_devices(
+            self._devices.current(), records, sightings, home_net
+        )
+        self._devices.keep(output)
+        if sightings is not None and (records is None or not model):
+            alone = _mixed(routed(sightings, home_net))
+            output.send("states", alone, alone["shard"])
+        if records is None:
             if sightings is not None and not model:
-                joined(self._early_names, sightings)
+                joined(self._early_names, _mixed(sightings))
             return
-        keys = [message.key for message in messages]
-        if (kind := parsed.frame["sensor"][0]) == KDD:
-            origins = origins.with_columns(entity=_entities(keys, partitions.tolist()))
-        records = without(parsed.frame, "label").hstack(origins[parsed.frame["message"]])
-        records = records.sort(MESSAGE_TIME, maintain_order=True)  # once, not for each block
         places = records.drop_in_place("message").to_list()
         lookups = count_lookups(records)
         output.count(read=len(records) - lookups, names=lookups)
@@ -120,7 +131,7 @@ class AssignAgent:
             ]
             return
         output.expect(SENSOR, sensor.encode())
-        output.set(SENSOR, kind.encode())
+        output.set(SENSOR, records["sensor"][0].encode())
         output.increment(WARM_UP, {"offered": len(records) - lookups})
         output.send("warm_up", self._named_early(records, sightings))
 

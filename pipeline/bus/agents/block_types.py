@@ -17,14 +17,14 @@ from pipeline.detector.evidence import CAUSES, EVIDENCE
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.withholding import SAMPLE_DEFAULTS, sample_columns
 from pipeline.detector.stages.assign import assign
-from pipeline.records.schema import FLOW_DEFAULTS, FLOW_SCHEMA, KDD, KDD_SCHEMA
+from pipeline.records.schema import FLOW_DEFAULTS, FLOW_SCHEMA, KDD, KDD_SCHEMA, MACS
 from pipeline.signals.registry import QUOTED, SIGNALS
 
 ARRIVAL = (MESSAGE_TIME, "backlog")
 VERDICTS = ("opens", "watched", "settled")  # of `update`, by which the grouper correlates hosts
 SIGHTING = ("sighting",)  # null in the flows of a block that has sightings too
 SUMMED = "summed"  # in a block of format 1: all its evidence, yet to be divided by the threshold
-SPENT = ("src_local", "dst_local")  # columns that no stage after `assign` reads
+SPENT = ("src_local", "dst_local", *MACS)  # columns that no stage after `assign` reads
 
 
 def _signal_columns(searches: bool) -> dict[str, pl.Expr]:

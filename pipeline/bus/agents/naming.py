@@ -4,6 +4,8 @@ No flow waits for its name. Sensors write a name before the flow that it belongs
 comes late still counts if it comes in the same round.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -13,16 +15,66 @@ from pipeline.bus.agents.columns import stamped
 from pipeline.columns import without
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
-from pipeline.detector.tracking.entities import keyed, with_peers
+from pipeline.detector.tracking.entities import identify, keyed, with_peers
+from pipeline.identity.devices import Devices
+from pipeline.identity.ends import with_devices
 from pipeline.identity.names import Names
-from pipeline.records.schema import FLOW_SCHEMA, LEASE
+from pipeline.records.networks import home_networks
+from pipeline.records.schema import (
+    ANSWER,
+    FLOW_SCHEMA,
+    LEASE,
+    LOOKUP,
+    QUESTION,
+    SIGHTING_SCHEMA,
+    completed,
+)
 
 
-def routed(sightings: pl.DataFrame) -> pl.DataFrame:
-    """Add the `key` and `shard` of each one's client. A lease also names what a host receives."""
-    ways = ((sightings, " out"), (sightings.filter(sighting=LEASE), " in"))
-    both = pl.concat(rows.with_columns(entity=pl.col("src_ip") + way) for rows, way in ways)
-    return keyed(both).drop("entity", "sensor").with_columns(duration=pl.lit(None, pl.Float64))
+def with_shared_devices(
+    devices: Devices,
+    flows: pl.DataFrame | None,
+    sightings: pl.DataFrame | None,
+    home_net: Sequence[str],
+) -> tuple[pl.DataFrame | None, pl.DataFrame | None]:
+    """Give a round's rows their devices, by which they are routed. Its leases go no further."""
+    if flows is not None and "ts" not in flows:
+        return flows, sightings
+    given = (
+        SIGHTING_SCHEMA.to_frame()
+        if sightings is None
+        else sightings.sort("ts", maintain_order=True)
+    )
+    named, sighted = with_devices(
+        devices,
+        FLOW_SCHEMA.to_frame() if flows is None else flows,
+        given,
+        np.zeros(len(given), np.int64),
+        home_net,
+    )
+    if len(sighted):
+        sighted = sighted.filter(pl.col("sighting") != LEASE)
+    return named if len(named) else None, sighted if len(sighted) else None
+
+
+def routed(sightings: pl.DataFrame, home_net: Sequence[str]) -> pl.DataFrame:
+    """Add the `key` and `shard` of each one's client.
+
+    A lookup from outside belongs to the resolver that received it, so its row is made there. The
+    sensor may mark its client as local all the same, and therefore that also gets the answers.
+    """
+    client = pl.coalesce("src_device", "src_ip") if "src_device" in sightings else pl.col("src_ip")
+    rows = sightings.with_columns(entity=client + " out")
+    asks = rows["sighting"].is_in([LOOKUP, QUESTION])
+    if (
+        foreign := asks & pl.Series(~home_networks(tuple(home_net)).contains(rows["src_ip"]))
+    ).any():
+        asked = rows.filter(foreign)
+        owners = identify(completed(asked.with_columns(lookup=True)), home_net)["entity"]
+        moved = owners != asked["entity"]
+        copies = asked.filter(moved, sighting=LOOKUP).with_columns(sighting=pl.lit(ANSWER))
+        rows = pl.concat([rows.filter(~foreign), asked.with_columns(owners), copies])
+    return keyed(rows).drop("entity", "sensor").with_columns(duration=pl.lit(None, pl.Float64))
 
 
 def joined(names: Names, rows: pl.DataFrame) -> pl.DataFrame:

@@ -43,7 +43,7 @@ class Entities:
 
     def __init__(self, updater: "UpdateAgent", shards: range) -> None:
         self._updater, self._shards = updater, shards
-        self.names = Names(share=len(shards) / SHARDS, journal=True)
+        self.names = Names(share=len(shards) / SHARDS)
         self._loaded = 0  # the version that was last loaded when they began
         self._begun_anew = False
 
@@ -54,7 +54,7 @@ class Entities:
             self._loaded, self._begun_anew = loaded, True
 
     def dump(self) -> bytes:
-        names = _framed(self.names.dump())
+        names = _framed(b"" if self.names.is_empty() else self.names.dump())
         if not self._updater.is_tracking():
             return names
         return self._packed(names, self._updater.tracker().dump_in_parts(self._shards))

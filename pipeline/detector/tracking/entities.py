@@ -1,7 +1,6 @@
 """Whose record it is. An entity is the thing whose sequence of states is modelled."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,7 @@ from pipeline.columns import extended, without
 from pipeline.keys import text_keys
 from pipeline.records.connections import TO_GROUP, TO_SUBNET, oriented
 from pipeline.records.kinds import kind_of_batch
-from pipeline.records.networks import PRIVATE_NETWORKS, Networks
+from pipeline.records.networks import home_networks
 from pipeline.records.schema import KDD
 
 SHARDS = 48  # entities are divided into this many groups, which partitions then share out
@@ -71,7 +70,7 @@ def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame
     """In NumPy and on whole columns, since each part of a Polars query has a fixed cost."""
     marks = {column.name: column.to_numpy() for column in flows.select(**_MARKS)}
     source, destination = (
-        _networks(home_nets).contains(flows[f"{end}_ip"]) | (marks[end] & (not home_nets))
+        home_networks(home_nets).contains(flows[f"{end}_ip"]) | (marks[end] & (not home_nets))
         for end in ("src", "dst")
     )
     places = 2 * source + destination
@@ -93,8 +92,3 @@ def _device_at(flows: pl.DataFrame, end: str) -> pl.Series:
     if devices.null_count() == len(devices):
         return addresses
     return devices.zip_with(devices.is_not_null(), addresses)
-
-
-@lru_cache(maxsize=4)
-def _networks(home_nets: tuple[str, ...]) -> Networks:
-    return Networks(home_nets or PRIVATE_NETWORKS)

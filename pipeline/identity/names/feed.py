@@ -32,8 +32,13 @@ class NameFeed:
         self._mixed = True
         self._hold(sightings)
 
-    def named(self, batches: Iterable[pl.DataFrame], *, live: bool) -> Iterator[pl.DataFrame]:
-        """Unless it is `live`, a mixed log is read a batch ahead, for names that follow flows."""
+    def named(
+        self, batches: Iterable[pl.DataFrame], *, live: bool, rolling: bool
+    ) -> Iterator[pl.DataFrame]:
+        """Unless it is `live`, a mixed log is read a batch ahead, for names that follow flows.
+
+        A `rolling` run leaves its last queries for the next one, which may have their responses.
+        """
         held: list[pl.DataFrame] = []
         for batch in batches:
             held.append(batch)
@@ -44,6 +49,8 @@ class NameFeed:
         while self._pull():
             yield from self._lookup_rows()
         self._take_early(len(self._waiting))
+        if not rolling and len(unanswered := self._names.unanswered()):
+            self._early.append(unanswered)
         yield from self._lookup_rows()
 
     def _join(self, flows: pl.DataFrame) -> Iterator[pl.DataFrame]:

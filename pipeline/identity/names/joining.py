@@ -1,216 +1,151 @@
-"""Joining sightings to flows. Each thing remembered belongs to one host, so it can be sharded."""
+"""Joining sightings to flows, and keeping what they said from one batch or run to the next."""
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
-from math import inf
-from operator import itemgetter
-from typing import Any
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 import orjson
 import polars as pl
 from numpy.typing import ArrayLike
 
+from pipeline.columns import compacted
+from pipeline.errors import RarepathError
+from pipeline.identity.devices import Devices
 from pipeline.identity.domains import queried_domain
-from pipeline.identity.names.recent import Recent
-from pipeline.identity.names.servers import DAY, SKEW, Server, Servers
-from pipeline.records.connections import oriented
-from pipeline.records.networks import PRIVATE_NETWORKS, Networks
-from pipeline.records.schema import (
-    CLAIM,
-    LEASE,
-    LOOKUP,
-    NAME_COLUMNS,
-    ONE_WAY,
-    REQUEST,
-    SIGHTING_SCHEMA,
-    completed,
-)
+from pipeline.identity.ends import with_devices
+from pipeline.identity.names import migrations
+from pipeline.identity.names.events import with_server_names
+from pipeline.identity.names.progress import Progress
+from pipeline.identity.names.questions import settled
+from pipeline.identity.names.table import Table
+from pipeline.records.schema import FLOW_SCHEMA, LOOKUP, SIGHTING_SCHEMA, completed
 
-LEASES = 4  # that are kept for one address
-
-_SIGHTED = ("sighting", "ts", "src_ip", "dst_ip", "dst_port", "id", "server_name", "answers")
-_SERVER = ("server_name", "domain", "proxied", "unconfirmed")
+# A line of JSON, then the rows of the table. Format 1 was JSON alone, and had no number.
+FORMAT = 2
+TABLE_ROWS = 2**19  # of 48 bytes each
+_NO_SIGHTINGS = SIGHTING_SCHEMA.to_frame()
 
 
 class Names:
     """What the logs have said of names, in bounded memory. Where batches are cut changes nothing.
 
-    `share` is the part of all clients that it serves. With `journal`, it can tell its `changes`.
+    `share` is the part of all clients that it serves.
     """
 
-    def __init__(
-        self, home_net: Sequence[str] = (), *, share: float = 1.0, journal: bool = False
-    ) -> None:
+    def __init__(self, home_net: Sequence[str] = (), *, share: float = 1.0) -> None:
         self.home_net = home_net
-        self._tables: dict[str, Recent] = {}
+        self.devices, self.progress = Devices(), Progress()
+        self._table = Table(int(TABLE_ROWS * share))
+        self._questions = self._stored_questions = _NO_SIGHTINGS  # that wait for their responses
 
-        def table(name: str, most: int, seconds: float) -> Recent:
-            self._tables[name] = Recent(int(most * share), seconds, journal)
-            return self._tables[name]
-
-        self._servers = Servers(table)
-        self._leases = table("leases", 30_000, 7 * DAY)  # by address
-        self._logs = table("logs", 20_000, inf)  # by their first sighting: how many were read
-
-    def newly_read(self, log: str, count: int) -> int:
-        """Note that a log has been read up to `count` sightings, and return how many are new."""
-        _, before = self._logs.get(log, 0) or (0, 0)
-        self._logs.put(log, 0, max(before, count))
-        return max(count - before, 0)
-
-    def forget_logs(self) -> None:
-        """Let the next run read all logs of names from their start."""
-        self._logs.entries.clear()
+    @classmethod
+    def loaded(cls, packed: bytes, home_net: Sequence[str] = ()) -> Self:
+        """From a `dump`, such as a checkpoint's `names`."""
+        names = cls(home_net)
+        names.apply(packed)
+        return names
 
     def is_empty(self) -> bool:
-        return not any(table.entries for table in self._tables.values())
+        return not (self._table.writes or self.devices.entries.buckets or len(self._questions))
 
     def join(
         self, flows: pl.DataFrame, sightings: pl.DataFrame | None = None, before: ArrayLike = 0
     ) -> pl.DataFrame:
-        """The flows with their names. Each sighting is taken in just `before` the flow at that
-        place, which must not fall. A flow keeps the names that it came with.
+        """The flows with their names and devices, and among them a row for each lookup.
 
-        Each lookup becomes a row of its own, with the columns of its sighting.
+        Each sighting is taken in just `before` the flow at that place, which must not fall. A flow
+        keeps the names that it came with.
         """
-        if sightings is None or sightings.is_empty():
-            if self.is_empty():
-                return flows
-            sightings = SIGHTING_SCHEMA.to_frame()
-        places = np.broadcast_to(before, len(sightings))
-        due = np.bincount(places.astype(np.int64), minlength=len(flows) + 1).tolist()
-        waiting = enumerate(sightings.select(_SIGHTED).iter_rows())
-        servers, hosts = [], []
-        for count, (time, client, server, port, id, inside, last, host) in zip(
-            due, self._ends(flows).iter_rows(), strict=False
-        ):
-            if count:
-                self._take(islice(waiting, count))
-            named = None
-            if host == client:
-                named = self._servers.of(time, client, server, port, id, inside, last)
-            servers.append(named)
-            hosts.append(self._lessee(time, host))
-        self._take(waiting)
-        flows = self._filled(flows, servers, hosts)
-        if not len(rows := (sightings["sighting"] == LOOKUP).arg_true().to_numpy()):
+        sightings = _NO_SIGHTINGS if sightings is None else sightings
+        places = np.broadcast_to(before, len(sightings)).astype(np.int64)
+        flows, sightings = with_devices(self.devices, flows, sightings, places, self.home_net)
+        sightings, places, self._questions = settled(self._questions, flows, sightings, places)
+        if sightings.is_empty() and not self._table.writes:
             return flows
-        added = self._lookup_rows(sightings[rows])
+        flows = with_server_names(self._table, flows, sightings, places, self.home_net)
+        rows = np.flatnonzero((sightings["sighting"] == LOOKUP).to_numpy())
+        rows = rows[self.progress.are_new(sightings["ts"].to_numpy()[rows])]
+        if not len(rows):
+            return flows
         order = np.argsort(np.append(places[rows], np.arange(len(flows))), kind="stable")
-        added = added.select(name for name in added.columns if name in flows)
-        return pl.concat([flows.clear(), added, flows], how="diagonal")[order]
+        lookups = _as_records(sightings[rows])
+        lookups = lookups.select(name for name in lookups.columns if name in flows)
+        return pl.concat([flows.clear(), lookups, flows], how="diagonal")[order]
 
-    def dump(self) -> bytes:
-        return self._packed(lambda table: list(table.entries.items()))
+    def unanswered(self) -> pl.DataFrame:
+        """At the end of the input: the rows of the queries that still wait for a response."""
+        waiting, self._questions = self._questions, _NO_SIGHTINGS
+        return _as_records(waiting)[FLOW_SCHEMA.names()] if len(waiting) else FLOW_SCHEMA.to_frame()
+
+    def dump(self, *, all_taken: bool = True) -> bytes:
+        """Names are read ahead of the flows. So unless the run has used all that it read, the next
+        one reads the same sightings again."""
+        questions = self._questions if all_taken else self._stored_questions
+        progress = self.progress.dump(all_taken=all_taken)
+        return self._packed(*self._table.dump(), self.devices.entries.buckets, questions, progress)
 
     def changes(self) -> bytes:
         """What has changed since the last call; empty if nothing has."""
-        return self._packed(Recent.changes)
+        changed, self.devices.entries.changed = self.devices.entries.changed, set()
+        rows, texts = self._table.changes()
+        if not (rows or changed) and self._questions.equals(self._stored_questions):
+            return b""
+        self._stored_questions = self._questions
+        return self._packed(rows, texts, changed, self._questions, {})
 
     def apply(self, packed: bytes) -> None:
         """Take in a dump, or the changes that followed one."""
-        for name, changes in orjson.loads(packed or b"{}").items():
-            if name in self._tables:
-                self._tables[name].apply(changes)
+        if not packed:
+            return
+        line, _, rows = packed.partition(b"\n")
+        header = orjson.loads(line)
+        if "format" not in header:
+            sightings = migrations.stored_sightings(header)
+            places = np.zeros(len(sightings), np.int64)
+            with_server_names(self._table, FLOW_SCHEMA.to_frame(), sightings, places, self.home_net)
+            migrations.adopt_leases(header, self.devices)
+            self.progress.apply({"logs": migrations.stored_logs(header)})
+            return
+        if header["format"] > FORMAT:
+            raise RarepathError("the stored names come from a newer rarepath: upgrade this one")
+        self._table.apply(rows, header["texts"], header["rows"], header["writes"])
+        self.devices.entries.buckets.update(header["devices"])
+        self.progress.apply(header["progress"])
+        questions = b64decode(header["questions"])
+        self._questions = pl.read_ipc_stream(questions) if questions else _NO_SIGHTINGS
+        self._stored_questions = self._questions
 
-    def _packed(self, part: Callable[[Recent], list[Any]]) -> bytes:
-        parts = {name: rows for name, table in self._tables.items() if (rows := part(table))}
-        return orjson.dumps(parts) if parts else b""
-
-    def _take(self, sightings: Iterable[tuple[int, Any]]) -> None:
-        for _, (kind, time, client, server, port, id, name, answers) in sightings:
-            if kind == LOOKUP:
-                if answers:
-                    self._servers.answer(time, client, name, answers)
-            elif kind == CLAIM:
-                self._servers.claim(time, client, server, port, id, name)
-            elif kind == REQUEST:
-                self._servers.request(time, client, server, port, id, name)
-            elif kind == LEASE:
-                self._lease(time, client, id, name)
-
-    def _lease(self, time: float, address: str, mac: str | None, name: str | None) -> None:
-        """A lease with no name ends the name of another machine, and renews its own."""
-        known = self._leases.get(address, time)
-        history = known[1] if known else []
-        if not history or history[-1][1] != mac or name not in (None, history[-1][2]):
-            history = sorted([*history, [time, mac, name]], key=itemgetter(0))[-LEASES:]
-        self._leases.put(address, time, history)
-
-    def host_name(self, address: str) -> str | None:
-        """By the latest lease of this address."""
-        known = self._leases.entries.get(address)
-        return self._lessee(known[0], address) if known else None
-
-    def _lessee(self, time: float, address: str) -> str | None:
-        if known := self._leases.get(address, time):
-            for began, _, name in reversed(known[1]):
-                if began <= time + SKEW:
-                    return name and str(name)
-        return None
-
-    def _ends(self, flows: pl.DataFrame) -> pl.DataFrame:
-        """A reply must get the names of its request."""
-        if "direction" in flows:  # it has been turned round already
-            inside = pl.col("direction").is_in(["internal", "multicast"])
-            inbound = pl.col("direction") == "inbound"
-        else:
-            flows = oriented(flows)
-            inside = self._at_home(flows, "dst")
-            inbound = inside & ~self._at_home(flows, "src")
-        one_way = ONE_WAY | pl.col("turned")
-        return flows.select(
-            "ts",
-            "src_ip",
-            "dst_ip",
-            "dst_port",
-            "id",
-            inside=inside,
-            last=~(pl.col("open") | one_way),
-            host=pl.when(inbound).then("dst_ip").otherwise("src_ip"),
-        )
-
-    def _at_home(self, flows: pl.DataFrame, end: str) -> pl.Expr:
-        home = Networks(self.home_net or PRIVATE_NETWORKS)
-        listed = pl.lit(pl.Series(home.contains(flows[f"{end}_ip"])))
-        return listed if self.home_net else listed | pl.col(f"{end}_local").fill_null(False)
-
-    def _filled(
+    def _packed(
         self,
-        flows: pl.DataFrame,
-        servers: list[Server | None],
-        hosts: list[str | None],
-    ) -> pl.DataFrame:
-        found = _columns(servers, _SERVER)
-        # A proxy that is asked for an inside address is only a hop on the way there.
-        requested = found["domain"].zip_with(found["proxied"], pl.Series([None], dtype=pl.String))
-        inward = Networks(self.home_net or PRIVATE_NETWORKS).contains(requested)
-        found = found.select(pl.when(pl.lit(pl.Series(~inward))).then(pl.all()))
-        columns = [
-            *found,
-            pl.Series("host_name", hosts, pl.String),
-        ]
-        return flows.with_columns(pl.coalesce(column.name, column) for column in columns)
+        rows: bytes,
+        texts: list[str],
+        buckets: Iterable[str],
+        questions: pl.DataFrame,
+        progress: dict[str, Any],
+    ) -> bytes:
+        waiting = compacted(questions).write_ipc_stream(None).getvalue() if len(questions) else b""
+        header = {
+            "format": FORMAT,
+            "rows": self._table.size,
+            "writes": self._table.writes,
+            "texts": texts,
+            "devices": {name: self.devices.entries.buckets[name] for name in sorted(buckets)},
+            "questions": b64encode(waiting).decode(),
+            "progress": progress,
+        }
+        return orjson.dumps(header) + b"\n" + rows
 
-    def _lookup_rows(self, sightings: pl.DataFrame) -> pl.DataFrame:
-        hosts = [self._lessee(*row) for row in sightings.select("ts", "src_ip").iter_rows()]
-        return completed(
-            sightings.with_columns(
-                query="server_name",
-                query_domain=pl.Series(
-                    map(queried_domain, sightings["server_name"]), dtype=pl.String
-                ),
-                server_name=pl.lit(None, pl.String),
-                host_name=pl.Series(hosts, dtype=pl.String),
-                service=pl.lit("dns"),
-                lookup=True,
-            )
+
+def _as_records(lookups: pl.DataFrame) -> pl.DataFrame:
+    names = lookups["server_name"]
+    distinct = names.unique()
+    domains = pl.Series([*map(queried_domain, distinct.to_list())], dtype=pl.String)
+    return completed(
+        lookups.drop("server_name").with_columns(
+            query=names,
+            query_domain=names.replace_strict(distinct, domains, return_dtype=pl.String),
+            service=pl.lit("dns"),
+            lookup=True,
         )
-
-
-def _columns(rows: Sequence[tuple[Any, ...] | None], names: Sequence[str]) -> pl.DataFrame:
-    return pl.DataFrame(
-        pl.Series(name, [row and row[index] for row in rows], NAME_COLUMNS[name])
-        for index, name in enumerate(names)
     )

@@ -19,7 +19,9 @@ NAMELESS = "records of name logs that name nothing"
 _KINDS = {
     **FLOW_FIELDS,
     **dict.fromkeys(("sni", "lessee"), NAME),
-    **dict.fromkeys(("answers", "host", "method", "uri", "rcode", "dns_type"), ANY),
+    **dict.fromkeys(
+        ("answers", "host", "method", "uri", "rcode", "dns_type", "dhcp_type", "ecs_answers"), ANY
+    ),
     **dict.fromkeys(("assigned", "held"), FLOW_FIELDS["src_ip"]),
 }
 
@@ -30,7 +32,14 @@ _REQUESTED = (
     .then(coalesce("uri", "host").str.extract(f"^{_AUTHORITY}"))
     .otherwise(col("uri").str.extract(f"^(?i:https?|ftp)://{_AUTHORITY}"))
 )
-_LEASED = coalesce(when(col(name) != "0.0.0.0").then(name) for name in ("assigned", "held"))
+# An offer may be declined and a request refused, so only an ACK gives an address. A client also
+# names the address that it holds already. Zeek's `client_addr` is neither, since it may be a relay.
+_ACKNOWLEDGED = col("dhcp_type").str.contains(r"(?i)\back\b").fill_null(True)
+_LEASED = coalesce(
+    when(_ACKNOWLEDGED, col("assigned") != "0.0.0.0").then("assigned"),
+    when(col("held") != "0.0.0.0").then("held"),
+)
+_DHCP = col("mac").is_not_null() & coalesce(_LEASED, "lessee").is_not_null()
 # Some versions of Suricata write an answer from the server to the client.
 _ANSWER = (col("src_port") == DNS_PORT) & (col("dst_port") != DNS_PORT)
 _ENDS = {
@@ -44,7 +53,7 @@ _ASKED = (
     when(col("dns_type").is_in(["query", "request"])).then(lit(QUESTION)).otherwise(lit(LOOKUP))
 )
 _SIGHTING = coalesce(
-    when(_LEASED.is_not_null()).then(lit(LEASE)),
+    when(_DHCP).then(lit(LEASE)),
     # Multicast DNS and NetBIOS, on other ports, name only neighbours, and anyone may answer.
     when(_CONNECTED, col("query").is_not_null(), _ENDS["dst_port"] == DNS_PORT).then(_ASKED),
     when(_CONNECTED, host_name(_REQUESTED).is_not_null()).then(lit(REQUEST)),
@@ -53,8 +62,8 @@ _SIGHTING = coalesce(
 _DERIVED = {
     **_ENDS,
     "sighting": _SIGHTING,
-    "src_ip": coalesce(_LEASED, _ENDS["src_ip"]),
-    "id": when(_LEASED.is_null()).then("id").otherwise("mac"),
+    "src_ip": when(_DHCP).then(_LEASED).otherwise(_ENDS["src_ip"]),
+    "id": when(_DHCP).then(col("mac").str.to_lowercase().str.replace_all("-", ":")).otherwise("id"),
     "server_name": coalesce("query", "sni", _HOST, "lessee"),
     "answers": col("answers").str.head(limits.ANSWERS_LENGTH),
     "nxdomain": col("rcode").str.to_uppercase().is_in(["NXDOMAIN", "3", "3.0"]),
@@ -64,7 +73,7 @@ ZEEK_NAMES = Format(
     "zeek",
     "zeek",
     marks="id.orig_h+query|id.orig_h+server_name|id.orig_h+host+uri|id.orig_h+host+trans_depth"
-    "|ts+assigned_addr|ts+client_addr+host_name|ts+assigned_ip+mac",
+    "|ts+assigned_addr|ts+mac+host_name|ts+assigned_ip+mac",
     names={
         **same("proto query answers host method uri mac"),
         "ts": "ts|@timestamp",
@@ -77,7 +86,8 @@ ZEEK_NAMES = Format(
         "dns_type": "dns.type",
         "sni": "server_name",
         "assigned": "assigned_addr|assigned_ip",
-        "held": "client_addr",
+        "held": "dhcp.client_ip",
+        "dhcp_type": "msg_types",
         "lessee": "host_name",
     },
     derived=_DERIVED,
@@ -107,13 +117,21 @@ _ZEEK_ECS_NAMES = replace(
         "method": "http.request.method",
         "uri": "url.original",
         "assigned": "zeek.dhcp.address.assigned",
-        "held": "zeek.dhcp.address.client",
+        "held": "dhcp.client_ip",
+        "dhcp_type": "zeek.dhcp.msg.types",
         "lessee": "zeek.dhcp.hostname",
         "mac": "zeek.dhcp.address.mac",
     },
 )
 
-_EVE_MARKS = ("dns.rrname", "dns.queries", "tls.sni", "http.hostname", "dhcp.client_mac")
+_EVE_MARKS = (
+    "dns.rrname",
+    "dns.queries",
+    "tls.sni",
+    "quic.sni",
+    "http.hostname",
+    "dhcp.client_mac",
+)
 _SURICATA_NAMES = replace(
     ZEEK_NAMES,
     name="suricata",
@@ -130,30 +148,36 @@ _SURICATA_NAMES = replace(
         "answers": "dns.answers|dns.grouped.A|dns.grouped.AAAA|dns.rdata",
         "rcode": "dns.rcode",
         "dns_type": "dns.type",
-        "sni": "tls.sni",
+        "sni": "tls.sni|quic.sni",
         "host": "http.hostname",
         "method": "http.http_method",
         "uri": "http.url",
         "assigned": "dhcp.assigned_ip",
-        "held": "dhcp.requested_ip|dhcp.client_ip",
+        "held": "dhcp.client_ip",
+        "dhcp_type": "dhcp.dhcp_type",
         "lessee": "dhcp.hostname",
         "mac": "dhcp.client_mac",
     },
     listed={"query": "rrname", "answers": "rdata"},
     # Alerts and file events repeat the names of their transaction.
-    skipped=when(~col("event").is_in(["dns", "tls", "http", "dhcp"]))
+    skipped=when(~col("event").is_in(["dns", "tls", "quic", "http", "dhcp"]))
     .then(lit("other Suricata events"))
     .otherwise(ZEEK_NAMES.skipped),
 )
 
-NAME_FORMATS = (
-    ZEEK_NAMES,
-    _ZEEK_ECS_NAMES,
+_SURICATA_ECS_NAMES = from_filebeat(
     _SURICATA_NAMES,
-    from_filebeat(
-        _SURICATA_NAMES,
-        "|".join(f"suricata.eve.{mark}" for mark in _EVE_MARKS) + "|suricata.eve.http",
-        {"ts": "@timestamp", "host": "url.domain", "method": "http.request.method"}
-        | {"uri": "url.original"},
-    ),
+    "|".join(f"suricata.eve.{mark}" for mark in _EVE_MARKS) + "|suricata.eve.http",
+    {"ts": "@timestamp", "host": "url.domain", "method": "http.request.method"}
+    | {"uri": "url.original", "query": "dns.question.name", "rcode": "dns.response_code"},
 )
+# Elasticsearch's pipeline moves the answers out of the event, and renames their key.
+_SURICATA_ECS_NAMES = replace(
+    _SURICATA_ECS_NAMES,
+    names={**_SURICATA_ECS_NAMES.names, "ecs_answers": "dns.answers|dns.resolved_ip"},
+    listed={**_SURICATA_NAMES.listed, "ecs_answers": "data"},
+    derived=_DERIVED
+    | {"answers": coalesce("answers", "ecs_answers").str.head(limits.ANSWERS_LENGTH)},
+)
+
+NAME_FORMATS = (ZEEK_NAMES, _ZEEK_ECS_NAMES, _SURICATA_NAMES, _SURICATA_ECS_NAMES)

@@ -56,6 +56,8 @@ SURICATA = Format(
         "dst_packets": "flow.pkts_toclient",
         "src_flags": "tcp.tcp_flags_ts",
         "dst_flags": "tcp.tcp_flags_tc",
+        "src_mac": "ether.src_macs",
+        "dst_mac": "ether.dest_macs",
         **_EVE_NAMES,
     },
     derived={
