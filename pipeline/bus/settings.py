@@ -54,6 +54,7 @@ class BusSettings(Settings):
 
     frozen: bool = False
     publish_scores: bool = False
+    publish_history: bool = True
     metrics_port: int | None = Field(None, ge=1, le=65535)  # also serves /healthz and /readyz
     metrics_host: str = "127.0.0.1"
     log_json: bool = False

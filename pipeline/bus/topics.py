@@ -15,9 +15,10 @@ ROLE_OF = {
     "flagged": "score",
 }
 ROLES = tuple(dict.fromkeys(ROLE_OF.values()))
+HISTORY = "history"  # blocks in one partition, which `rarepath history` reads with no group
 PUBLIC = ("alerts", "rejected", "scores")
 # A block's type is named after its topic, apart from these.
-TOPIC_OF = {"warm_up": "samples", "suspects": "trajectories"}
+TOPIC_OF = {"warm_up": "samples", "suspects": "trajectories", "findings": HISTORY}
 # One partition has one reader, which is how Kafka elects the learner and the grouper.
 SINGLE = ("samples", "flagged")
 

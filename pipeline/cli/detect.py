@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from pipeline.cli.alert_options import AllowListFile, OpeningsOnly, ReportFile
+from pipeline.cli.history import HistoryFolder
 from pipeline.cli.options import (
     Budget,
     Exclude,
@@ -44,6 +45,7 @@ def command(
         Path | None, typer.Option(help="Also append the alerts to this file, as JSON lines.")
     ] = None,
     report: ReportFile = None,
+    history: HistoryFolder = None,
     to: To = None,
     min_level: MinLevel = None,
     allow_list: AllowListFile = None,
@@ -77,7 +79,7 @@ def command(
         refresh=refresh,
     )
     alert_settings = AlertSettings.load(allow_list=allow_list, openings_only=openings_only)
-    named = RunFiles(files, model, scores, score_details, alerts, report, save)
+    named = RunFiles(files, model, scores, score_details, alerts, report, save, history)
     live = alert_settings.openings_only or not all(f.is_file() or f.is_dir() for f in files)
     # In this order, the model's lock also covers the note of what was delivered.
     run = context.with_resource(FileRun.opened(named, settings, alert_settings, frozen=frozen))

@@ -10,75 +10,93 @@ import typer
 
 from pipeline.cli.alert_options import AllowListFile
 from pipeline.cli.habits import known
+from pipeline.cli.history import HistoryFolder, Since, Until, folder_of
+from pipeline.cli.search import period_of
 from pipeline.cli.triage_options import ModelFile, address, sent_revisions, verdicts
 from pipeline.errors import RarepathError
+from pipeline.words import visible
 
 if TYPE_CHECKING:
-    from pipeline.alerts.ecs import Alert
-    from pipeline.alerts.triage.hosts import Profile, Row
-
-SHOWN = 10  # rows of each list
+    from pipeline.history.pages import HostPage
+    from pipeline.history.terms import Period
 
 
 def command(
-    host: Annotated[str, typer.Argument(metavar="ADDRESS")],
+    host: Annotated[str, typer.Argument(help="An address, a DHCP name or a MAC address.")],
+    peer: Annotated[
+        str | None, typer.Option(help="Show only this peer, and why it did or did not alert.")
+    ] = None,
+    history: HistoryFolder = None,
     model: ModelFile = None,
     alerts: Annotated[
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="JSON lines from detect. Default: the latest that --model holds, or the topic.",
+            help="JSON lines from detect. Default: those of the history, the model or the topic.",
         ),
     ] = None,
     allow_list: AllowListFile = None,
+    since: Since = None,
+    until: Until = None,
     as_json: Annotated[bool, typer.Option("--json", help="All of it, as one object.")] = False,
 ) -> None:
-    """Show a host's role, its usual and new peers, its habits and its alerts."""
+    """Show a host's role, addresses, timeline and peers, its alerts and its weaker findings."""
+    from pipeline.alerts.published import Revision
     from pipeline.alerts.triage.history import History
-    from pipeline.alerts.triage.hosts import Profile
     from pipeline.alerts.triage.selection import Selection
+    from pipeline.history.host_terminal import print_peer, print_profile
+    from pipeline.history.profile import Profile, Row
+    from pipeline.history.terms import name_of
     from pipeline.identity.names import Names
 
-    host = address(host)
-    checkpoint, relations, habits = known(model, host)
-    if model and not alerts:
-        history = History.load(checkpoint.position.sent if checkpoint.position else b"")
-    else:
-        history = History(sent_revisions([alerts] if alerts else []))
-    given = verdicts(allow_list, live=not model)
-    own = list(Selection(ip_network(host)).chosen(history, given))
-    device = Names.loaded(checkpoint.names).devices.find(host)
-    profile = Profile.of(host, relations, device.name if device else None)
-    if not checkpoint.model.knows_relations:
-        typer.echo("warning: the model is still learning who talks to whom", err=True)
+    folder = folder_of(history, model)
+    if (peer or since or until) and not folder:
+        raise RarepathError("--peer, --since and --until need a history: give --history DIR")
+    page = _page(folder, host, period_of(since, until)) if folder else None
+    if folder and not (page or model):
+        raise RarepathError(visible(f"the history knows nothing of {host}"))
+    id = page.id if page else address(host)
+    latest = page.addresses["address"][-1] if page and len(page.addresses) else id
+
+    sent = History(map(Revision.of, page.alerts if page else ()))
+    habits: list[Row] = []
+    relations, name = None, page.name if page else None
+    if model or not folder:
+        checkpoint, remembered, habits = known(model, id)
+        relations = None if page and (since or until) else remembered.table
+        device = Names.loaded(checkpoint.names).devices.find(host)
+        name = name or (device.name if device else None)
+        if model and checkpoint.position and not (since or until):
+            sent.add(History.load(checkpoint.position.sent))
+        if not checkpoint.model.knows_relations:
+            typer.echo("warning: the model is still learning who talks to whom", err=True)
+    if alerts or not (model or folder):
+        sent = History(sent_revisions([alerts] if alerts else []))
+    given = verdicts(allow_list, live=not (model or folder))
+    of_page = {alert["rarepath"]["alert_id"] for alert in page.alerts} if page else set()
+    at_address = {
+        a["rarepath"]["alert_id"] for a in Selection(ip_network(latest)).chosen(sent, given)
+    }
+    own = list(Selection().chosen((r for r in sent if r.id in of_page | at_address), given))
+
+    profile = Profile.of(id, latest, name, page, relations, own)
     if not (profile.is_known or habits or own):
-        raise RarepathError(f"the model knows nothing of {host}, and no alert names it")
+        raise RarepathError(f"the model knows nothing of {id}, and no alert names it")
+    if peer:
+        profile, own = profile.with_peer(name_of(peer), own)
     if as_json:
         typer.echo(json.dumps(asdict(profile) | {"habits": habits, "alerts": own}))
+    elif peer:
+        print_peer(profile, own)
     else:
-        _print(profile, habits, own)
+        print_profile(profile, habits, own)
 
 
-def _print(profile: "Profile", habits: list["Row"], alerts: list["Alert"]) -> None:
-    from pipeline.alerts.terminal import AlertPrinter, print_table
-    from pipeline.words import visible
+def _page(folder: Path, host: str, period: "Period") -> "HostPage | None":
+    from pipeline.history.pages import device_called, host_page
+    from pipeline.history.reader import opened
 
-    def heading(title: str, count: int, which: str = "first") -> None:
-        cut = f"; the {which} {SHOWN} follow, and --json has all" if count > SHOWN else ""
-        typer.echo(f"\n{title}: {f'{count:,}' if count else 'none'}{cut}")
-
-    name = f" ({profile.name})" if profile.name else ""
-    typer.echo(visible(f"{profile.address}{name}: {profile.role}"))
-    if profile.hours:
-        typer.echo(f"Active (UTC): {profile.hours}")
-    for title, rows, which in (
-        ("Ports served", profile.serves, "most used"),
-        ("Usual peers", profile.usual_peers, "busiest"),
-        ("New peers", profile.new_peers, "newest"),
-        ("Habits", habits, "first"),
-    ):
-        heading(title, len(rows), which)
-        if rows:
-            print_table(rows[:SHOWN])
-    heading("Alerts", len(alerts), "latest")
-    AlertPrinter(live=True, table=True).print(alerts[-SHOWN:])
+    with opened(folder) as history:
+        for loss in history.losses:
+            typer.echo(f"history: {loss}", err=True)
+        return host_page(history, device_called(history, host, period) or host, period)

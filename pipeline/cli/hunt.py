@@ -2,11 +2,13 @@
 
 import sys
 from collections import Counter
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pipeline.cli.alert_options import AllowListFile, ReportFile, allow_list_in
+from pipeline.cli.history import HistoryFolder
 from pipeline.cli.options import HomeNet
 from pipeline.cli.reading import Columns, Files, Format, reading
 from pipeline.cli.sending import MinLevel, To, sending
@@ -21,6 +23,7 @@ def command(
     files: Files,
     top: Annotated[int, typer.Option(min=1, max=1000, help="How many leads to give.")] = 20,
     report: ReportFile = None,
+    history: HistoryFolder = None,
     to: To = None,
     min_level: MinLevel = None,
     allow_list: AllowListFile = None,
@@ -31,19 +34,25 @@ def command(
     """Rank the leads in logs, with no model: which host should be looked at first?"""
     from rich.console import Console
 
+    from pipeline.alerts.published import Revision
     from pipeline.detector.learning.spooling import spooled
     from pipeline.detector.settings import DetectorSettings
+    from pipeline.detector.tracking.entities import identify
     from pipeline.hunt.search import leads_in
     from pipeline.identity.names import Names
     from pipeline.local.run_files import RunFiles
     from pipeline.web.report import Report
     from pipeline.words import visible
 
-    settings, named = DetectorSettings.load(home_net=home_net), RunFiles(files, report=report)
+    settings = DetectorSettings.load(home_net=home_net)
+    named = RunFiles(files, report=report, history=history)
     named.check(allow_list)
     rules, hits = allow_list_in(allow_list), Counter[str]()
     outlet = context.with_resource(sending(to, min_level, _print))
+    recorder = context.with_resource(named.recording())
     with reading(files, format, columns=columns, names=Names(settings.home_net)) as batches:
+        if recorder:
+            batches = recorder.passing(batches, partial(identify, home_nets=settings.home_net))
         flows = context.with_resource(spooled(batches, settings.home_net))
     with Console(stderr=True).status("Hunting"):
         leads = leads_in(flows, settings, top, rules, hits)
@@ -57,12 +66,16 @@ def command(
     notes = [] if leads else ["no leads: nothing in these logs comes near an alert"]
     if hits:
         notes.append(f"allowed: {', '.join(f'{n:,} by {id}' for id, n in hits.most_common())}")
+    if recorder:
+        recorder.add_alerts(map(Revision.of, leads))
+        recorder.flush()
+        page.history = recorder.folder.path
     try:
         outlet(leads)
     finally:  # as when a pipe is closed
         if report:
             page.write(report, f"Leads in {named.describe_logs()}", notes, warnings=home.warnings())
-    for line in (*notes, *home.warnings()):
+    for line in (*notes, *(recorder.summary() if recorder else ()), *home.warnings()):
         typer.echo(visible(line), err=True)
 
 

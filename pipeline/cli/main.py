@@ -15,8 +15,8 @@ from pipeline.errors import RarepathError
 
 VERBS = {
     "On files": ("demo", "hunt", "train", "detect", "drill", "read", "simulate"),
-    "On Kafka": ("init", "run", "produce", "forward", "status", "model"),
-    "Triage, on either": ("alerts", "host", "feedback", "allow", "habits"),
+    "On Kafka": ("init", "run", "produce", "forward", "history", "status", "model"),
+    "Triage, on either": ("alerts", "search", "host", "indicators", "feedback", "allow", "habits"),
     "Research": ("paths", "evaluate"),
 }
 

@@ -28,12 +28,13 @@ def alert_row(revision: Revision) -> dict[str, Any] | None:
     except ValidationError:
         return None
     peers = (peer for activity in facts.activities for peer in activity.peers)
-    names = {*facts.devices, *facts.addresses, *facts.related, facts.domain, *peers}
+    names = {*facts.addresses, *facts.related, facts.domain, *peers}
     return {
         "id": revision.id,
         "json": revision.json.decode(),
         "first": int(facts.first.timestamp()),
         "last": int(facts.last.timestamp()),
         "version": revision.version,
+        "devices": facts.devices,
         "names": sorted(filter(None, names)),
     }

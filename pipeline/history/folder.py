@@ -40,7 +40,7 @@ class State(BaseModel):
     changes: int = 0  # which numbers the files
     days: dict[str, Day] = {}
     dropped: dict[str, str] = {}  # for each limit, the latest day that it has removed
-    position: dict[str, int] = {}  # how far Kafka's topics have been read
+    position: dict[str, list[int]] = {}  # how far Kafka's topics have been read
 
 
 class Folder:
@@ -51,7 +51,7 @@ class Folder:
         """Make the folder for its owner alone, unless it is a history already."""
         with writing(self.path):
             self.path.mkdir(0o700, exist_ok=True)
-            with self._locked(fcntl.LOCK_EX):
+            with locked(self.path):
                 self._finish()
                 if (self.path / STATE_FILE).exists():
                     return
@@ -68,7 +68,7 @@ class Folder:
         """No file changes meanwhile."""
         if not (self.path / STATE_FILE).is_file():
             raise RarepathError(f"there is no history in {self.path}")
-        with self._locked(fcntl.LOCK_SH) as descriptor:
+        with locked(self.path, fcntl.LOCK_SH) as descriptor:
             if (self.path / COMMITTED).exists():
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
                 self._finish()
@@ -80,7 +80,7 @@ class Folder:
     @contextmanager
     def changing(self) -> Iterator["Change"]:
         """All of the change takes effect, or none of it."""
-        with writing(self.path), self._locked(fcntl.LOCK_EX):
+        with writing(self.path), locked(self.path):
             self._finish()
             try:
                 yield (change := Change(self, self._state()))
@@ -109,15 +109,6 @@ class Folder:
 
     def _damaged(self, cause: object) -> RarepathError:
         return RarepathError(f"cannot use the history in {self.path}: {cause}")
-
-    @contextmanager
-    def _locked(self, mode: int) -> Iterator[int]:
-        descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            fcntl.flock(descriptor, mode)
-            yield descriptor
-        finally:
-            os.close(descriptor)
 
     def _finish(self) -> None:
         committed = self.path / COMMITTED
@@ -163,6 +154,17 @@ class Change:
         yield path
         with path.open("rb") as file:
             os.fsync(file.fileno())
+
+
+@contextmanager
+def locked(folder: Path, mode: int = fcntl.LOCK_EX) -> Iterator[int]:
+    """The lock is on the folder itself, so that a reader needs no right to write."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def day_of(file: Path) -> str:

@@ -17,7 +17,7 @@ class ValueSet:
     """
 
     def __init__(self, entries: pl.Series) -> None:
-        self._entries = entries = entries.unique().sort()
+        self._entries = entries
         networks = entries.filter(entries.str.contains("/", literal=True))
         hashes = entries.hash().to_numpy()
         self._order = np.argsort(hashes)
@@ -40,7 +40,7 @@ class ValueSet:
     def __len__(self) -> int:
         return len(self._entries)
 
-    def find(self, values: pl.Series) -> pl.DataFrame:
+    def find(self, values: pl.Series, *, narrowest: bool = True) -> pl.DataFrame:
         """The distinct values that an entry covers, as the columns `value` and `entry`."""
         values = values.drop_nulls().unique()
         found = [pl.DataFrame(schema={"value": pl.String, "entry": pl.String})]
@@ -48,7 +48,7 @@ class ValueSet:
             found += self._by_text(values)
             found += self._in_ipv4_networks(values) if self._ipv4 else []
             found += self._in_ipv6_networks(values) if self._ipv6 else []
-        return pl.concat(found).unique("value", keep="first")
+        return pl.concat(found).unique("value" if narrowest else None, keep="first")
 
     def _by_text(self, values: pl.Series) -> list[pl.DataFrame]:
         """Try each value, then each name less its first label, and so on."""

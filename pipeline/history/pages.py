@@ -47,7 +47,7 @@ class PeerPage:
 
 
 def host_page(history: Snapshot, host: str, period: Period = ALL_TIME) -> HostPage | None:
-    """`host` is a device's id, name or MAC address, or an address, which means its last holder."""
+    """`host` is a device's id, or else whatever `device_called` takes."""
     return host_pages(history, [host], period).get(host)
 
 
@@ -56,7 +56,7 @@ def host_pages(
 ) -> dict[str, HostPage]:
     """Several pages at the cost of one. Hosts of which nothing is known are left out."""
     devices = devices_of(history, period)
-    holders = _holders(devices)
+    holders = _holders(devices) | {id: id for id in devices["device"]}
     ids = {host: holders.get(host) or holders.get(name_of(host), name_of(host)) for host in hosts}
     wanted = list(set(ids.values()))
     rows = _own_rows(history, wanted).collect()
@@ -84,11 +84,10 @@ def host_pages(
 
     def page(id: str) -> HostPage | None:
         own, related = devices.filter(device=id), relations.filter(host=id).drop("host")
-        own_alerts = _alerts_of(id, own, alerts)
-        if own.is_empty() and related.is_empty() and own_alerts.is_empty():
+        own_alerts = list(map(orjson.loads, _alerts_of(id, own, alerts)["json"]))
+        if own.is_empty() and related.is_empty() and not own_alerts:
             return None
-        named = own_alerts["names"].explode().implode()
-        related = related.with_columns(alerted=pl.col("peer").is_in(named).fill_null(False))
+        related = related.with_columns(alerted=is_alerted(own_alerts))
         as_server, as_client = related.filter("serving"), related.filter(serving=False)
         serves = served_ports(as_server)
         name, mac = own.select(pl.col("name", "mac").drop_nulls().last()).row(0)
@@ -104,7 +103,7 @@ def host_pages(
             as_server.drop("serving", "hours", "other_clients"),
             lookups.filter(client=id).drop("client"),
             findings.filter(host=id),
-            list(map(orjson.loads, own_alerts["json"])),
+            own_alerts,
         )
 
     return {host: known for host, id in ids.items() if (known := page(id))}
@@ -121,6 +120,27 @@ def peer_page(history: Snapshot, peer: str, period: Period = ALL_TIME) -> PeerPa
     rows = history.rows(CONNECTIONS, period).filter(pl.any_horizontal(False, *ends))
     timeline = rows.group_by("hour").agg(_HOURLY).sort("hour").collect()
     return PeerPage(name, found, timeline, history.findings(pl.col("peer") == name, period))
+
+
+def device_called(history: Snapshot, text: str, period: Period = ALL_TIME) -> str | None:
+    """The id of the device that last had this address, name, MAC address or id."""
+    return _holders(devices_of(history, period)).get(name_of(text))
+
+
+def is_alerted(alerts: list[Alert]) -> pl.Expr:
+    """Whether one of these alerts names a row's `peer` and `port`.
+
+    A scan has more peers than its alert names, and the usual ones among them stay usual.
+    """
+    named = [
+        f"{peer} {port}"
+        for alert in alerts
+        for activity in alert["rarepath"]["activities"]
+        if activity.get("distinct_peers", 0) <= len(activity["peers"])
+        for peer in activity["peers"]
+        for port in activity.get("ports", ())
+    ]
+    return pl.concat_str("peer", "port", separator=" ").is_in(named).fill_null(False)
 
 
 def _holders(devices: pl.DataFrame) -> dict[str, str]:
@@ -182,4 +202,6 @@ def _alerts_of(id: str, own: pl.DataFrame, alerts: pl.DataFrame) -> pl.DataFrame
         names.contains(address) & (pl.col("last") >= first) & (pl.col("first") <= last)
         for address, first, last in own.select("address", "first", "last").iter_rows()
     )
-    return alerts.filter(pl.any_horizontal(names.contains(id), *held))
+    if own.is_empty():  # it has only served, so the id is its address
+        return alerts.filter(names.contains(id))
+    return alerts.filter(pl.any_horizontal(pl.col("devices").list.contains(id), *held))

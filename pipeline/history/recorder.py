@@ -4,8 +4,8 @@ import secrets
 import tempfile
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
 
@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.alerts.published import Revision
+from pipeline.errors import RarepathError
 from pipeline.history import retention, tables
 from pipeline.history.floods import bounded
 from pipeline.history.folder import Change, Day, Folder
@@ -23,6 +24,7 @@ from pipeline.records.kinds import kind_of_batch
 from pipeline.words import counted, timestamp
 
 MAX_PENDING_ROWS = 250_000  # that wait in memory
+FLUSH_SECONDS = 30.0
 MAX_FILES_A_DAY = 8  # of one table; beyond that the newest are merged
 FINGERPRINT_BITS = 32  # of a record's hash. The bits above them hold its minute.
 _UNLIMITED = HistorySettings(history_days=100_000, history_mb=10**9)
@@ -40,8 +42,12 @@ class Recorder:
         self, path: Path, settings: HistorySettings | None = None, *, recognise: bool = True
     ) -> None:
         self.folder, self._settings = Folder(path), settings or HistorySettings()
+        if not self._settings.history_days:
+            raise RarepathError(f"{path} would keep nothing: raise the setting history_days")
         self.folder.create()
-        self.position: dict[str, int] = {}  # move it on before adding what was read there
+        with self.folder.reading() as state:
+            self._stored_position = state.position
+        self.position = dict(state.position)  # move it on before adding what was read there
         self._run = secrets.randbits(63) if recognise else None
         self._records: list[pl.DataFrame] = []
         self._rows: defaultdict[Table, list[pl.DataFrame]] = defaultdict(list)
@@ -61,8 +67,16 @@ class Recorder:
         """Take flows and lookups that have been through `identify`. KDD rows are ignored."""
         if len(identified) and kind_of_batch(identified).has_hosts:
             with self._lock:
-                self._records.append(identified[tables.RECORD_COLUMNS])
+                self._records.append(identified[tables.RECORDS.names()])
                 self._note_pending(len(identified))
+
+    def passing(
+        self, batches: Iterable[pl.DataFrame], identify: Callable[[pl.DataFrame], pl.DataFrame]
+    ) -> Iterator[pl.DataFrame]:
+        """Add each batch on its way elsewhere."""
+        for batch in batches:
+            self.add(identify(batch))
+            yield batch
 
     def add_findings(self, findings: pl.DataFrame) -> None:
         self._add_rows(FINDINGS, tables.finding_rows(findings))
@@ -76,17 +90,41 @@ class Recorder:
             if not self._pending:
                 return
             with self.folder.changing() as change:
-                change.state.position = self.position or change.state.position
+                self._move_position(change)
                 if self._records:
                     self._write_traffic(change, pl.concat(self._records, how="vertical_relaxed"))
                 for table, frames in self._rows.items():
                     for day, rows in _by_day(table.merged(pl.concat(frames).lazy()).collect()):
                         self._write(change, table, day, rows)
+            self._stored_position = dict(self.position)
             self._records, self._rows, self._pending = [], defaultdict(list), 0
             self._has_dropped |= retention.enforce(self.folder, self._settings)
 
+    @contextmanager
+    def flushing(self) -> Iterator[None]:
+        """Also write what waits while a pipe is quiet. A failure shows at the next `flush`."""
+        ended = threading.Event()
+
+        def keep_time() -> None:
+            while not ended.wait(FLUSH_SECONDS):
+                with suppress(RarepathError):
+                    self.flush()
+
+        (timer := threading.Thread(target=keep_time)).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            timer.join()
+
+    def note_gap(self, until: float) -> None:
+        with self.folder.changing() as change:
+            change.state.dropped["gap"] = timestamp(until)[:10]
+
     def summary(self) -> list[str]:
-        """What this recorder has done, in lines for the user."""
+        """What this recorder has done, in lines for the user. A temporary one has none."""
+        if self._settings is _UNLIMITED:
+            return []
         counts = self._counts
         line = f"history: {counted(counts['added'], 'record')} added to {self.folder.path}"
         if counts["known"]:
@@ -106,6 +144,12 @@ class Recorder:
         self._pending += rows
         if self._pending >= MAX_PENDING_ROWS:
             self.flush()
+
+    def _move_position(self, change: Change) -> None:
+        if self.position != self._stored_position:
+            if change.state.position != self._stored_position:
+                raise RarepathError(f"another process also keeps {self.folder.path} from Kafka")
+            change.state.position = self.position
 
     def _write_traffic(self, change: Change, records: pl.DataFrame) -> None:
         for day, own in _by_day(records, "ts"):

@@ -16,6 +16,7 @@ MIN_RECORDS_A_DAY, MIN_SHARE_OF_BUSIEST_DAY = 1000, 0.01
 _LOSSES = {
     "age": "days up to {} were dropped for their age; RAREPATH_HISTORY_DAYS sets the limit",
     "size": "days up to {} were dropped for lack of room; RAREPATH_HISTORY_MB sets the limit",
+    "gap": "some traffic up to {} is missing, since Kafka removed it before it was read",
     "fingerprints": "for lack of room, logs of days up to {} would count twice if given again",
 }
 

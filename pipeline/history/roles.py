@@ -17,7 +17,7 @@ def served_ports(as_server: pl.DataFrame) -> pl.DataFrame:
         pl.col("connections") - pl.col("failed"),
     )
     # Flow exporters count headers, so a bare handshake has some bytes too.
-    data = pl.max_horizontal("sent", "received") > 2 * SYN_BYTES * succeeded * tcp
+    data = (pl.max_horizontal("sent", "received") > 2 * SYN_BYTES * succeeded * tcp).fill_null(True)
     used = (succeeded > 0) & data & (pl.col("port") != "icmp")
     is_scanner = (~used).sum().over("peer") > used.sum().over("peer") + 1
     ports = (

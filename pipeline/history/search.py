@@ -35,16 +35,14 @@ class Found:
     alerts: list[Alert]
 
 
-def search(history: Snapshot, terms: Terms, period: Period = ALL_TIME) -> Found:
+def search(
+    history: Snapshot, terms: Terms, period: Period = ALL_TIME, *, devices: bool = True
+) -> Found:
+    """With `devices`, a term may also be a device's name, MAC address or id."""
     texts = pl.Series(terms.names, dtype=pl.String)
     is_address = texts.str.contains(_ADDRESS)
-    devices = devices_of(history)
-    called = pl.concat(
-        devices.select(value="device", entry=pl.col(column).str.to_lowercase())
-        for column in ("name", "mac", "device")
-    ).filter(
-        pl.col("entry").is_in(texts.implode()), ~pl.col("entry").is_in(devices["address"].implode())
-    )
+    known = devices_of(history)
+    called = _called(known, texts if devices else texts.clear())
     sets = (
         (ValueSet(texts.filter(is_address)), _BY_ADDRESS),
         (ValueSet(texts.filter(~is_address)), _BY_NAME),
@@ -70,11 +68,8 @@ def search(history: Snapshot, terms: Terms, period: Period = ALL_TIME) -> Found:
     lookups = found[LOOKUPS].group_by("term", "matched", "client", "client_ip", "query", "domain")
     alerts = history.alert_rows(period)
     if terms.names:
-        named = alerts["names"].explode()
-        concerned = pl.concat([called, *(values.find(named) for values, _ in sets)])["value"]
-        alerts = alerts.filter(
-            pl.col("names").list.eval(pl.element().is_in(concerned.implode())).list.any()
-        )
+        named = pl.concat(values.find(alerts["names"].explode()) for values, _ in sets)
+        alerts = alerts.filter(_has_any("names", named) | _has_any("devices", called))
     return Found(
         connections.sort("first", *_RELATION).collect(),
         lookups.agg(
@@ -85,7 +80,7 @@ def search(history: Snapshot, terms: Terms, period: Period = ALL_TIME) -> Found:
         )
         .sort("first", "client", "query")
         .collect(),
-        dict(devices.drop_nulls("name").select("device", "name").iter_rows()),
+        dict(known.drop_nulls("name").select("device", "name").iter_rows()),
         [alert for alert in map(orjson.loads, alerts["json"]) if _on_any(alert, terms.ports)],
     )
 
@@ -94,6 +89,20 @@ def devices_of(history: Snapshot, period: Period = ALL_TIME) -> pl.DataFrame:
     """Each device, address, name and mac that were seen together, in the order of their `last`."""
     together = history.rows(DEVICES, period).group_by("device", "address", "name", "mac")
     return together.agg(pl.min("first"), pl.max("last")).sort("last", "device").collect()
+
+
+def _called(devices: pl.DataFrame, texts: pl.Series) -> pl.DataFrame:
+    """The id of each device that a text names. An id that is an address is searched as one."""
+    own_id = pl.when(~pl.col("device").is_in(devices["address"].implode())).then("device")
+    labels = (pl.col("name"), pl.col("name").str.extract(r"^([^.]+)\."), pl.col("mac"), own_id)
+    pairs = pl.concat(
+        devices.select(value="device", entry=each.str.to_lowercase()) for each in labels
+    )
+    return pairs.filter(pl.col("entry").is_in(texts.implode()))
+
+
+def _has_any(column: str, found: pl.DataFrame) -> pl.Expr:
+    return pl.col(column).list.eval(pl.element().is_in(found["value"].implode())).list.any()
 
 
 def _covered(rows: pl.LazyFrame, column: str, values: ValueSet) -> pl.DataFrame:

@@ -11,7 +11,7 @@ class HistorySettings(Settings):
     table = "history"
 
     history: Path | None = None
-    history_days: int = Field(30, ge=1)
+    history_days: int = Field(30, ge=0, le=100_000)  # with 0, `detect --save` keeps none
     history_mb: int = Field(10_000, ge=1)
 
 

@@ -12,16 +12,20 @@ from pipeline.alerts.published import Revision
 from pipeline.history.alert_rows import alert_row
 from pipeline.records.connections import FAILED
 from pipeline.records.kinds import FLOWS
+from pipeline.records.schema import FLOW_SCHEMA
 
 HOUR, DAY = 3600, 86_400
 
-# What the history reads of identified flows and lookups.
-RECORD_COLUMNS = [
+_OF_FLOWS = (
     "ts", "duration", "src_ip", "src_port", "dst_ip", "dst_port", "proto", "conn_state",
-    "src_bytes", "dst_bytes", "src_packets", "dst_packets", "open", "turned", "direction", "host",
-    "peer", "server_name", "host_name", "host_mac", "lookup", "query", "query_domain", "nxdomain",
-    "answers", "half_seen",
-]  # fmt: skip
+    "src_bytes", "dst_bytes", "src_packets", "dst_packets", "open", "half_seen", "server_name",
+    "host_name", "host_mac", "lookup", "query", "query_domain", "nxdomain", "answers",
+)  # fmt: skip
+# What the history reads of identified flows and lookups.
+RECORDS = pl.Schema(
+    {name: FLOW_SCHEMA[name] for name in _OF_FLOWS}
+    | {"turned": pl.Boolean(), **dict.fromkeys(("direction", "host", "peer"), pl.String())}
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +82,12 @@ FINDINGS = Table(
 )
 ALERTS = Table(
     "alerts",
-    _schema(("id", "json"), ("first", "last", "version"), names=pl.List(pl.String)),
+    _schema(
+        ("id", "json"),
+        ("first", "last", "version"),
+        devices=pl.List(pl.String),
+        names=pl.List(pl.String),  # the addresses and domains that it concerns
+    ),
     ("id",),
     latest_by="version",
 )
@@ -106,7 +115,7 @@ def traffic_rows(records: pl.DataFrame) -> dict[Table, pl.DataFrame]:
         server_ip="dst_ip",
         port=FLOWS.port_name,
         connections=begins.cast(pl.Int64),
-        failed=(begins & FAILED).cast(pl.Int64),
+        failed=(begins & FAILED & (pl.col("direction") != "multicast")).cast(pl.Int64),
         sent=sent * ~pl.col("open"),
         received=received * ~pl.col("open"),
         longest=pl.col("duration").fill_null(0).cast(pl.Int64, strict=False),

@@ -20,6 +20,8 @@ from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector, Scored
 from pipeline.detector.model_file import load_checkpoint, locked, save_checkpoint
 from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.tracking.entities import identify
+from pipeline.history.recorder import Recorder
 from pipeline.identity.names import Names
 from pipeline.local.allowing import WatchedAllowList, say
 from pipeline.local.report import RunReport
@@ -46,10 +48,15 @@ class FileRun:
                 waiting = partial(say, f"waiting for another run that saves to {files.save}")
                 stack.enter_context(locked(files.save, waiting))
                 files.check_first_save()
-            yield cls(files, settings, alerts, frozen)
+            yield cls(files, settings, alerts, frozen, stack.enter_context(files.recording()))
 
     def __init__(
-        self, files: RunFiles, settings: DetectorSettings, alerts: AlertSettings, frozen: bool
+        self,
+        files: RunFiles,
+        settings: DetectorSettings,
+        alerts: AlertSettings,
+        frozen: bool,
+        recorder: Recorder | None,
     ) -> None:
         self._allow = WatchedAllowList(alerts.allow_list) if alerts.allow_list else None
         loaded = load_checkpoint(files.model) if files.model else None
@@ -60,6 +67,7 @@ class FileRun:
         )
         self.stop, self.saves_to = Stop(), files.save
         self.before_saving: list[Callable[[], None]] = []  # if one fails, the model is not saved
+        self._recorder = recorder
         self._files, self._alerter = files, Alerter(alerts)
         self._page = RunReport() if files.report else None
         # What was set for this run alone is not saved.
@@ -85,6 +93,10 @@ class FileRun:
         """Score until the input ends, a signal comes or an output fails. Then save and report."""
         with self.stop.on_signals():
             self._score(batches, partial(_print, printer), watch)
+            # The history comes first: after a kill between the two, it knows the records again.
+            with self.stop.on_failure():
+                if self._recorder:
+                    self._recorder.flush()
             with self.stop.on_failure():
                 self._save()
             report = self._files.report
@@ -92,12 +104,14 @@ class FileRun:
             if self._page and report and not (self.summary.nothing_new and report.is_file()):
                 with self.stop.on_failure():
                     notes = [f"from {self._files.describe_logs()}", *self.summary.warnings()]
+                    self._page.history = self._recorder.folder.path if self._recorder else None
                     self._page.write(report, "rarepath", notes)
 
     def summary_lines(self) -> list[str]:
         allowed = [self._allow.summary()] if self._allow else []
         alerts = self.summary.alerts(self._new_alerts)
-        return [*self.summary.counts(), alerts, *allowed, *self.summary.warnings()]
+        history = self._recorder.summary() if self._recorder else []
+        return [*self.summary.counts(), alerts, *allowed, *history, *self.summary.warnings()]
 
     def _score(
         self, batches: Iterator[pl.DataFrame], printer: Outlet, watch: Callable[[Scored], None]
@@ -109,6 +123,9 @@ class FileRun:
                 outlets.insert(0, lambda alerts: copy.write("".join(map(json_line, alerts))))
             if files.save:
                 outlets.append(self._remember)
+            if recorder := self._recorder:
+                outlets.append(lambda alerts: recorder.add_alerts(map(Revision.of, alerts)))
+                stack.enter_context(recorder.flushing())
             scores = ScoreFile(files.scores, files.score_details) if files.scores else None
             results = Results(self._alerter, self._page, *outlets, failures=stop.failures)
             stack.enter_context(results.ticking())
@@ -116,6 +133,9 @@ class FileRun:
             for batch in stop.until(batches):
                 records = self.bookmarks.take(batch) if self.bookmarks else batch
                 self.names.progress.note_used(records)
+                with stop.on_failure():
+                    if recorder:  # with warm-up's records, which the detector does not give back
+                        recorder.add(identify(records, self._kept.home_net))
                 for scored in self.detector.process(records):
                     results.follow(scored)
                     self.summary.add(scored)

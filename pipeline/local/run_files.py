@@ -1,11 +1,14 @@
 """The files of a run, and the checks that none of them is lost."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline.detector import model_file
 from pipeline.errors import RarepathError
+from pipeline.history.recorder import Recorder
+from pipeline.history.settings import HistorySettings, beside
 from pipeline.outputs import begins_with, check_output
 from pipeline.web import report
 
@@ -21,6 +24,7 @@ class RunFiles:
     alerts: Path | None = None
     report: Path | None = None
     save: Path | None = None
+    history: Path | None = None
 
     def check(self, allow_list: Path | None) -> None:
         def identity(path: Path) -> object:
@@ -50,6 +54,22 @@ class RunFiles:
                 f"--save would replace the model {self.save} with a new one; "
                 f"add --model {self.save} to go on from it, or remove it"
             )
+
+    @contextmanager
+    def recording(self) -> Iterator[Recorder | None]:
+        """The run's history. A report needs one, so it may be a temporary one."""
+        settings = HistorySettings.load(history=self.history)
+        # A model may also be saved to a pipe or a device, beside which nothing can lie.
+        save = self.save
+        if settings.history:
+            yield Recorder(settings.history, settings)
+        elif save and settings.history_days and (save.is_file() or not save.exists()):
+            yield Recorder(beside(save), settings)
+        elif self.report:
+            with Recorder.temporary() as recorder:
+                yield recorder
+        else:
+            yield None
 
     def describe_logs(self) -> str:
         names = ["standard input" if str(log) == "-" else log.name for log in self.logs]

@@ -41,6 +41,8 @@ class Report:
     Leads are ranked by level and score, unless they are added already `ranked`, the best first.
     """
 
+    history: Path | None = None  # the folder that holds the run's traffic
+
     def __init__(self, *, ranked: bool = False) -> None:
         self._ranked, self._traffic = ranked, Traffic()
         self._alerts: dict[str, Alert] = {}

@@ -10,6 +10,7 @@ import polars as pl
 
 from pipeline.bus.agents.block_types import SPENT
 from pipeline.bus.agents.columns import SOURCE, stamped
+from pipeline.bus.agents.history import send_history
 from pipeline.bus.agents.naming import joined, routed, with_shared_devices
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.devices import SharedDevices
@@ -20,6 +21,7 @@ from pipeline.bus.step import MESSAGE_TIME, Batch, Message, Output
 from pipeline.columns import without
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
+from pipeline.detector.tracking.entities import identify
 from pipeline.identity.names import Names
 from pipeline.records import Rejection, parse_messages
 from pipeline.records.health import HealthCheck
@@ -133,6 +135,9 @@ class AssignAgent:
         output.expect(SENSOR, sensor.encode())
         output.set(SENSOR, records["sensor"][0].encode())
         output.increment(WARM_UP, {"offered": len(records) - lookups})
+        if lookups:  # warm-up does not take them
+            own = identify(records.filter("lookup"), self._early_names.home_net)
+            send_history(self._store.settings, own, output)
         output.send("warm_up", self._named_early(records, sightings))
 
     def _check_health(self, flows: pl.DataFrame, output: Output) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 
 from pipeline.bus.agents import block_types
 from pipeline.bus.agents.assign import SENSOR, WARM_UP, send_assigned
+from pipeline.bus.agents.history import send_history
 from pipeline.bus.delivery import blocks
 from pipeline.bus.redis.models import (
     CATALOGUE,
@@ -27,6 +28,7 @@ from pipeline.detector.learning.learner import Learner
 from pipeline.detector.learning.warm_up import WarmUp
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.tracking.entities import identify
 from pipeline.errors import RarepathError
 from pipeline.relations import Relations
 
@@ -149,6 +151,9 @@ class LearnerAgent:
             if model is None:
                 taken, checkpoint = state.take(records)
                 output.count(warming=taken)
+                if taken:
+                    identified = identify(records[:taken], state.warm_up.settings.home_net)
+                    send_history(self._store.settings, identified, output)
                 records = records[taken:]
                 if checkpoint:
                     model = checkpoint.model

@@ -12,6 +12,7 @@ from lz4.frame import LZ4FrameCompressor, decompress
 from pipeline.arrays import Integers
 from pipeline.bus.agents import block_types
 from pipeline.bus.agents.columns import by_version, named_versions, stamped
+from pipeline.bus.agents.history import send_history
 from pipeline.bus.agents.naming import assigned_anew, joined
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
@@ -23,7 +24,7 @@ from pipeline.bus.step import Batch, Output, received
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import locate
 from pipeline.detector.stages.update import update
-from pipeline.detector.tracking.entities import SHARDS
+from pipeline.detector.tracking.entities import SHARDS, identify
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
 from pipeline.identity.names import Names
@@ -137,18 +138,21 @@ class UpdateAgent:
         if all(batch.state.names.is_empty() for batch in batches) and not any(sighted):
             for assigned in received(batches, "states"):
                 self._update(assigned, batches, output)
-        elif parts := [rows for batch in batches for rows in self._named(batch)]:
+        elif parts := [rows for batch in batches for rows in self._named(batch, output)]:
             self._update(pl.concat(parts, how="diagonal_relaxed"), batches, output)
 
-    def _named(self, batch: Batch) -> Iterator[pl.DataFrame]:
+    def _named(self, batch: Batch, output: Output) -> Iterator[pl.DataFrame]:
         model, names = self._models.live(), batch.state.names
         names.home_net = model.settings.home_net if model else ()
         for rows in batch.frames.get("states", ()):
             flows = joined(names, in_order(rows) if _spans_partitions(rows) else rows)
             if model and len(flows):
                 yield assigned_anew(model, flows, self._store.layout.epoch)
+            elif len(flows):  # lookups during warm-up
+                send_history(self._store.settings, identify(flows, ()), output)
 
     def _update(self, assigned: pl.DataFrame, batches: list[Batch], output: Output) -> None:
+        send_history(self._store.settings, assigned, output)
         if (assigned := without_lookups(assigned)).is_empty():
             return
         epoch, catalogue = self._store.layout.epoch, self._models.catalogue()

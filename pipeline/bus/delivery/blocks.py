@@ -84,6 +84,14 @@ def decode(topic: str, message: bytes | None) -> tuple[Header, pl.DataFrame]:
     return Header(**fields), frame
 
 
+def is_repeat(header: Header, seen: list[int] | None) -> bool:
+    """`seen` numbers the last block of the same producer.
+
+    A piece has been seen too if its whole block has: see `outbox.cut_to`.
+    """
+    return bool(seen and header.number[: len(seen)] <= seen)
+
+
 def size_in_memory(message: bytes) -> int:
     """What the block will take once decoded. A flood compresses a hundredfold."""
     if len(message) < PREFIX.size or not message.startswith(MAGIC):

@@ -12,7 +12,7 @@ import polars as pl
 from pipeline.arrays import Integers
 from pipeline.bus.delivery import blocks
 from pipeline.bus.step import Output
-from pipeline.bus.topics import PUBLIC, TOPIC_OF
+from pipeline.bus.topics import HISTORY, PUBLIC, TOPIC_OF
 
 SCHEMA = pl.Schema(
     {"topic": pl.String(), "partition": pl.Int32(), "key": pl.Binary(), "value": pl.Binary()}
@@ -44,7 +44,8 @@ def encode_output(
     messages: list[OutgoingMessage] = []
     for block_type, sent in output.frames.items():
         topic = TOPIC_OF.get(block_type, block_type)
-        for partition, bodies in _bodies(sent, partitions[topic], limit).items():
+        count = 1 if topic == HISTORY else partitions[topic]
+        for partition, bodies in _bodies(sent, count, limit).items():
             for body in bodies:
                 last = body is bodies[-1]  # the watermark holds only once all have arrived
                 number = [*commit, len(messages)]

@@ -189,8 +189,7 @@ class BlockPartition(OwnedPartition):
                 output.count(unreadable_blocks=1)
                 continue
             if not again:
-                # A piece has been seen too if its whole block has: see `outbox.cut_to`.
-                if (seen := self._seen.get(header.producer)) and header.number[: len(seen)] <= seen:
+                if blocks.is_repeat(header, self._seen.get(header.producer)):
                     continue
                 self._seen[header.producer] = header.number
             if header.watermark:

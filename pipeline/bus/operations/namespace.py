@@ -27,7 +27,7 @@ from pipeline.bus.redis.store import (
     with_input_topic,
 )
 from pipeline.bus.settings import MOST_PARTITIONS, BusSettings
-from pipeline.bus.topics import INPUT, PUBLIC, ROLE_OF, SINGLE, group_name, topic_name
+from pipeline.bus.topics import HISTORY, INPUT, PUBLIC, ROLE_OF, SINGLE, group_name, topic_name
 from pipeline.errors import RarepathError
 
 Start = Literal["earliest", "latest"] | datetime
@@ -90,7 +90,10 @@ def initialise(
 
 def upgrade(admin: Any, store: Store) -> NamespaceLayout:
     """Migrate a namespace of an earlier release, and add the topics that it lacks."""
-    if ROLE_OF.keys() - {INPUT, *store.layout.partitions}:
+    lacks_history = store.settings.publish_history and not leaders(
+        admin, [topic_name(store.settings, HISTORY)]
+    )
+    if lacks_history or ROLE_OF.keys() - {INPUT, *store.layout.partitions}:
         _create_topics(admin, store.settings, store.layout)
     counts = partition_counts(admin, store.settings)
     del counts[INPUT]
@@ -171,6 +174,7 @@ def _check_durability(redis: Redis) -> None:
 def _create_topics(admin: Any, settings: BusSettings, known: NamespaceLayout | None) -> None:
     usual = known.partitions["states"] if known else settings.partitions
     counts = dict.fromkeys((*ROLE_OF, *PUBLIC), usual) | dict.fromkeys(SINGLE, 1)
+    counts |= {HISTORY: 1} if settings.publish_history else {}
     counts |= {INPUT: settings.input_partitions} | (known.partitions if known else {})
     existing = leaders(admin, (topic_name(settings, topic) for topic in counts))
     if settings.input_topic not in (None, f"{settings.namespace}.{INPUT}", *existing):

@@ -23,7 +23,7 @@ from pipeline.bus.outage import Outage
 from pipeline.bus.redis.connection import can_pass, failure
 from pipeline.bus.redis.store import Store
 from pipeline.bus.step import Agent
-from pipeline.bus.topics import INPUT, PUBLIC, ROLE_OF, topic_name
+from pipeline.bus.topics import HISTORY, INPUT, PUBLIC, ROLE_OF, topic_name
 from pipeline.compiled import load_compiler
 from pipeline.errors import RarepathError
 
@@ -59,7 +59,8 @@ class Worker:
         """Return after SIGTERM or SIGINT. Raises RarepathError if work cannot go on."""
         with kafka_client(self._store.settings) as admin:
             upgrade(admin, self._store)
-            written = (*self._store.layout.partitions, *PUBLIC)
+            written = [*self._store.layout.partitions, *PUBLIC]
+            written += [HISTORY] * self._store.settings.publish_history
             limits = message_limits(admin, (topic_name(self._store.settings, t) for t in written))
         self._limit = min(self._limit, min(limits.values()) - blocks.FRAMING)
         load_compiler()

@@ -1,0 +1,103 @@
+"""A host's profile on a terminal."""
+
+import math
+from collections.abc import Callable
+from itertools import groupby
+
+from pipeline.alerts.ecs import Alert
+from pipeline.history.profile import Profile, Row
+from pipeline.history.tables import DAY, HOUR
+from pipeline.history.terminal import amounts, print_alerts, print_section, times
+from pipeline.words import iso_minute, size, visible
+
+SHOWN = 10  # rows of each list, and days of the timeline
+_BARS = "▁▂▃▄▅▆▇█"
+_REST = "--json has all"
+
+
+def print_profile(profile: Profile, habits: list[Row], alerts: list[Alert]) -> None:
+    _print_heading(profile)
+    if profile.hours:
+        print(f"Active (UTC): {profile.hours}")
+    weak = [row for row in profile.findings if row["allowed"] or row["score"] < 1]
+    _print_rows("Addresses", profile.addresses[::-1], "latest", _with_times)
+    _print_rows("Days (UTC)", _days(profile.timeline), "latest")
+    _print_rows("Ports served", profile.serves, "most used")
+    _print_rows("Peers in alerts", profile.alerted_peers, "busiest", _peer)
+    _print_rows("New peers", profile.new_peers, "newest", _peer)
+    _print_rows("Usual peers", profile.usual_peers, "busiest", _peer)
+    _print_rows("Clients", profile.clients, "busiest", _peer)
+    _print_rows("Domains looked up", profile.lookups, "commonest", _with_times)
+    _print_rows("Findings that did not alert", weak, "strongest", _finding)
+    if weak:
+        print("Add --peer PEER to see the terms of a finding's score.")
+    _print_rows("Habits", habits, "first")
+    print_alerts(alerts, SHOWN, _REST)
+
+
+def print_peer(profile: Profile, alerts: list[Alert]) -> None:
+    """Of a profile that `with_peer` has narrowed."""
+    _print_heading(profile)
+    others = [row for row in profile.new_peers if row not in profile.alerted_peers]
+    calls = [*profile.alerted_peers, *others, *profile.usual_peers]
+    _print_rows("Connections to it", calls, "first", _peer)
+    _print_rows("Connections from it", profile.clients, "busiest", _peer)
+    _print_rows("Lookups", profile.lookups, "commonest", _with_times)
+    for row in profile.findings[:SHOWN]:
+        verdict = "an alert can begin at 1" + ", but the allow-list covers it" * row["allowed"]
+        title = (
+            f"{row['kind']} on {row['port'] or 'any port'} scored {row['score']:.2f} ({verdict})"
+        )
+        terms = [term | {"value": f"{term['value']:+.2f}"} for term in row["terms"]]
+        print_section(visible(f"Finding: {title}. Terms"), terms, len(terms), "", "")
+    if not profile.findings:
+        seen = calls or profile.clients or profile.lookups
+        why = "no measure of it stood out, or it came in warm-up" if seen else "they have not met"
+        print(f"\nThere is no finding with this peer: {why}.")
+    print_alerts(alerts, SHOWN, _REST)
+
+
+def _print_heading(profile: Profile) -> None:
+    labels = ", ".join(filter(None, (profile.name, profile.mac)))
+    print(visible(f"{profile.address}{f' ({labels})' if labels else ''}: {profile.role}"))
+
+
+def _print_rows(
+    title: str, rows: list[Row], which: str, shown: Callable[[Row], Row] = lambda row: row
+) -> None:
+    """A list with no rows is left out, and so is a column with no values."""
+    if table := list(map(shown, rows[:SHOWN])):
+        filled = [name for name in table[0] if any(row[name] is not None for row in table)]
+        table = [{name: row[name] for name in filled} for row in table]
+        print_section(title, table, len(rows), which, _REST)
+
+
+def _with_times(row: Row) -> Row:
+    return row | times(row)
+
+
+def _peer(row: Row) -> Row:
+    label = row["peer_name"] or row["owner"]
+    inside = row["direction"] == "internal" and row["peer_ip"]
+    peer = f"{inside or row['peer'] or 'many'}{f' ({label})' if label else ''}"
+    return {"peer": peer, "port": row["port"], **amounts(row), "others": row["other_clients"]}
+
+
+def _finding(row: Row) -> Row:
+    told = {name: row[name] for name in ("kind", "peer", "port", "allowed")}
+    return told | {"score": f"{row['score']:.2f}", **times(row)}
+
+
+def _days(timeline: list[Row]) -> list[Row]:
+    """The latest first, each with a bar for each hour. The bars' scale is logarithmic."""
+    busiest = math.log1p(max((row["connections"] for row in timeline), default=0)) or 1
+    days: list[Row] = []
+    for day, rows in groupby(timeline, lambda row: row["hour"] // DAY):
+        hours, bars = list(rows), ["·"] * 24
+        for row in hours:
+            height = round(math.log1p(row["connections"]) / busiest * (len(_BARS) - 1))
+            bars[row["hour"] % DAY // HOUR] = _BARS[height]
+        counts = {name: sum(row[name] for row in hours) for name in ("connections", "failed")}
+        sizes = {name: size(sum(row[name] for row in hours)) for name in ("sent", "received")}
+        days.append({"day": iso_minute(day * DAY)[:10], "hours": "".join(bars), **counts, **sizes})
+    return days[::-1]

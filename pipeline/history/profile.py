@@ -1,0 +1,156 @@
+"""What `rarepath host` shows: a host's page from the history, with what the model remembers."""
+
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from typing import Any, Self
+
+import polars as pl
+
+from pipeline.alerts.ecs import Alert
+from pipeline.history.pages import NEW_FOR, HostPage, is_alerted
+from pipeline.history.roles import describe_role, served_ports
+from pipeline.history.tables import DAY, HOUR
+from pipeline.identity.domains import domain_of
+from pipeline.identity.peers import describe_peer, owner_of
+from pipeline.records.kinds import FLOWS
+from pipeline.words import iso_minute
+
+Row = dict[str, Any]
+
+_PEER_COLUMNS = (
+    "peer", "port", "direction", "peer_ip", "peer_name", "other_clients", "connections", "failed",
+    "sent", "received", "first", "last",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`first` and `last` are seconds since the epoch. Only the history knows bytes."""
+
+    id: str
+    address: str
+    name: str | None  # by DHCP
+    role: str
+    hours: str  # in which it has made or taken connections
+    serves: list[Row]
+    alerted_peers: list[Row]
+    usual_peers: list[Row]  # the busiest first; never one that an alert names
+    new_peers: list[Row]  # the newest first
+    mac: str | None = None
+    addresses: list[Row] = field(default_factory=list)
+    timeline: list[Row] = field(default_factory=list)
+    clients: list[Row] = field(default_factory=list)
+    lookups: list[Row] = field(default_factory=list)
+    findings: list[Row] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        id: str,
+        address: str,
+        name: str | None,
+        page: HostPage | None,
+        relations: pl.DataFrame | None,
+        alerts: list[Alert],
+    ) -> Self:
+        """There must be a `page`, or the table of a model's `relations`."""
+        sides = [(page.as_client, page.as_server)] if page else []
+        sides += [_remembered(relations, id)] if relations is not None else []
+        calls, as_server = (_combined(list(frames)) for frames in zip(*sides, strict=True))
+        serves = page.serves if page and len(page.serves) else served_ports(as_server)
+        alerted = is_alerted(alerts)
+        usual = calls.filter(~pl.col("new"), ~alerted)
+        from_history = ("addresses", "timeline", "lookups", "findings") if page else ()
+        return cls(
+            id,
+            address,
+            name,
+            describe_role(usual if len(usual) else calls, serves),
+            _hours(page.timeline["hour"]) if page else "",
+            serves.to_dicts(),
+            _peers(calls.filter(alerted)),
+            _peers(usual),
+            _peers(calls.filter("new").sort("first", "peer", "port", descending=True)),
+            page.mac if page else None,
+            clients=_peers(as_server),
+            **{name: getattr(page, name).to_dicts() for name in from_history},
+        )
+
+    def with_peer(self, peer: str, alerts: list[Alert]) -> tuple[Self, list[Alert]]:
+        """Only what concerns one peer, given by any of its names, and the alerts on that."""
+        names = {peer, domain_of(peer) or peer}
+        lists = ("alerted_peers", "usual_peers", "new_peers", "clients")
+        narrowed: dict[str, Any] = {
+            name: [
+                row
+                for row in getattr(self, name)
+                if names & {row["peer"], row["peer_ip"], (row["peer_name"] or "").lower()}
+            ]
+            for name in lists
+        }
+        names |= {row["peer"] for rows in narrowed.values() for row in rows}
+        narrowed["findings"] = [row for row in self.findings if row["peer"] in names]
+        narrowed["lookups"] = [row for row in self.lookups if row["domain"] in names]
+        concerned = [
+            alert
+            for alert in alerts
+            if any(names.intersection(each["peers"]) for each in alert["rarepath"]["activities"])
+        ]
+        return replace(self, **narrowed), concerned
+
+    @property
+    def is_known(self) -> bool:
+        peers = (self.clients, self.alerted_peers, self.usual_peers, self.new_peers, self.addresses)
+        return any(peers)
+
+
+def _remembered(relations: pl.DataFrame, id: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The host's relations as a client and as a server, in the columns of its page."""
+    now = relations["last"].quantile(0.99, "lower") or 0.0  # a few wrong times do not move it
+    connections = pl.col("connections").cast(pl.Int64)
+    table = relations.rename({"port": "dst_port"}).select(
+        "client",
+        "server",
+        "trained",
+        connections,
+        pl.col("direction").cast(pl.String),
+        pl.col("first", "last").cast(pl.Int64),
+        port=FLOWS.port_name,
+        failed=connections * ~pl.col("answered"),
+        hours=pl.min_horizontal(connections, (pl.col("last") - pl.col("first")) // HOUR + 1),
+        new=~pl.col("trained") & (pl.col("first") + NEW_FOR > now),
+        other_clients=pl.col("client").n_unique().over("server") - 1,
+    )
+    as_client = table.filter(client=id).rename({"server": "peer"})
+    return as_client, table.filter(server=id).rename({"client": "peer"}).drop("other_clients")
+
+
+def _combined(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """The history's counts come first. What the model was trained on is not new."""
+    columns = dict.fromkeys((*_PEER_COLUMNS, "hours"), pl.Null) | {"trained": pl.Boolean}
+    rows = pl.concat([*frames, pl.DataFrame(schema=columns)], how="diagonal_relaxed")
+    relation = ("peer", "port")
+    rows = rows.with_columns(
+        pl.min("first").over(relation),
+        pl.max("other_clients").over(relation),
+        new=(pl.col("new").any() & ~pl.col("trained").any()).over(relation),
+    )
+    rows = rows.unique(relation, keep="first")
+    return rows.sort("connections", *relation, descending=[True, False, False])
+
+
+def _peers(rows: pl.DataFrame) -> list[Row]:
+    peers = rows.select(_PEER_COLUMNS).to_dicts()
+    for row in peers:
+        address = row["peer_ip"] or row["peer"]
+        outside = row["direction"] in ("outbound", "inbound", "external")
+        name = row["peer"] if row["peer"] != address else None
+        row["owner"] = (owner_of(address) or describe_peer(name, address)) if outside else None
+        row |= {f"{end}_seen": iso_minute(row[end]) for end in ("first", "last")}
+    return peers
+
+
+def _hours(active: pl.Series) -> str:
+    used = set(active % DAY // HOUR)
+    runs = ([*hours] for on, hours in groupby(range(24), used.__contains__) if on)
+    return ", ".join(f"{hours[0]:02}:00-{hours[-1] + 1:02}:00" for hours in runs)
