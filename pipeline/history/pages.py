@@ -30,7 +30,8 @@ class HostPage:
     timeline: pl.DataFrame  # hour, connections, failed, sent, received
     serves: pl.DataFrame  # port, clients, from_outside
     # peer, port, direction, peer_ip (the latest), peer_name, connections, failed, sent, received,
-    # first, last, new, alerted, and for `as_client` other_clients; the busiest first
+    # first, last, hours (with traffic), new, alerted, and for `as_client` other_clients.
+    # The busiest come first.
     as_client: pl.DataFrame
     as_server: pl.DataFrame
     lookups: pl.DataFrame  # domain, names, lookups, nxdomain, first, last
@@ -99,8 +100,8 @@ def host_pages(
             own.group_by("address").agg(pl.min("first"), pl.max("last")).sort("last", "address"),
             timeline.filter(host=id).drop("host"),
             serves,
-            as_client.drop("serving", "hours"),
-            as_server.drop("serving", "hours", "other_clients"),
+            as_client.drop("serving"),
+            as_server.drop("serving", "other_clients"),
             lookups.filter(client=id).drop("client"),
             findings.filter(host=id),
             own_alerts,

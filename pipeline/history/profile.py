@@ -57,7 +57,7 @@ class Profile:
         sides = [(page.as_client, page.as_server)] if page else []
         sides += [_remembered(relations, id)] if relations is not None else []
         calls, as_server = (_combined(list(frames)) for frames in zip(*sides, strict=True))
-        serves = page.serves if page and len(page.serves) else served_ports(as_server)
+        serves = served_ports(as_server)
         alerted = is_alerted(alerts)
         usual = calls.filter(~pl.col("new"), ~alerted)
         from_history = ("addresses", "timeline", "lookups", "findings") if page else ()

@@ -21,14 +21,17 @@ def served_ports(as_server: pl.DataFrame) -> pl.DataFrame:
     used = (succeeded > 0) & data & (pl.col("port") != "icmp")
     is_scanner = (~used).sum().over("peer") > used.sum().over("peer") + 1
     ports = (
-        as_server.filter(used, ~is_scanner)
+        as_server.with_columns(scanner=is_scanner)
+        .filter(used)
         .group_by("port")
         .agg(
-            pl.max("hours"), clients=pl.len(), from_outside=(pl.col("direction") == "inbound").sum()
+            lasting=((~pl.col("scanner")).sum() > 1)
+            | (~pl.col("scanner") & (pl.col("hours") >= MIN_HOURS_OF_ONE_CLIENT)).any(),
+            clients=pl.len(),
+            from_outside=(pl.col("direction") == "inbound").sum(),
         )
     )
-    lasting = (pl.col("clients") > 1) | (pl.col("hours") >= MIN_HOURS_OF_ONE_CLIENT)
-    return ports.filter(lasting).drop("hours").sort("clients", "port", descending=[True, False])
+    return ports.filter("lasting").drop("lasting").sort("clients", "port", descending=[True, False])
 
 
 def describe_role(as_client: pl.DataFrame, serves: pl.DataFrame) -> str:

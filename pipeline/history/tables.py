@@ -108,7 +108,8 @@ _COMMON = {
 def traffic_rows(records: pl.DataFrame) -> dict[Table, pl.DataFrame]:
     """Sum up identified flows and lookups for each hour."""
     rows = records.lazy().with_columns(**_COMMON)
-    begins = ~pl.col("turned") & ~pl.col("open")  # a reply or a running total adds no connection
+    reply = pl.col("turned") & pl.coalesce("src_bytes", "src_packets").is_null()  # a one-way flow
+    begins = ~reply & ~pl.col("open")  # a reply or a running total adds no connection
     sent, received = (pl.col(name).fill_null(0) for name in ("src_bytes", "dst_bytes"))
     flows = rows.filter(~pl.col("lookup")).with_columns(
         server=pl.when(_INBOUND).then("host").otherwise("peer"),

@@ -83,7 +83,9 @@ def _header(lines: pl.DataFrame, content: pl.DataFrame, column: str | None) -> _
             names = list(map(_plain, cells))
             values = [place for place, name in enumerate(names) if wanted.fullmatch(name)]
             fits = any(len(_cells(each, delimiter)) >= len(cells) > 1 for each in below)
-            if values and fits and not any(re.search(r"\w[.\]]\w", cell) for cell in cells):
+            # In a table with no header, a row may begin with a type, such as `domain`.
+            is_data = re.search(r"\w[.\]]\w", line) and not line.startswith("#fields")
+            if values and fits and not is_data:
                 # Beside a column called `indicator`, one called `url` holds a reference.
                 general = [p for p in values if re.match("indicator|ioc|obs|value", names[p])]
                 return _Header(number, delimiter, names, general or values)

@@ -92,22 +92,23 @@ class FollowedIndicators:
         self._store, self._warn = store, warn
         self._extra = ENTRIES.to_frame() if extra is None else extra
         self._stamp = store and store.stamp()
-        self._indicators = self._loaded()
+        self._entries = self._loaded()
+        self._indicators = Indicators(self._entries)
 
     def __call__(self, flows: pl.DataFrame) -> pl.DataFrame:
         stamp = self._store and self._store.stamp()
-        if stamp != self._stamp or time.time() >= self._indicators.valid_until:
+        if changed := stamp != self._stamp:
             try:
-                self._indicators = self._loaded()
+                self._entries = self._loaded()
             except RarepathError as error:
-                self._indicators.valid_until = math.inf
                 self._warn(f"{error}; the indicators stay as they were")
-            self._stamp = stamp
+        if changed or time.time() >= self._indicators.valid_until:
+            self._stamp, self._indicators = stamp, Indicators(self._entries)
         return self._indicators.match(flows)
 
-    def _loaded(self) -> Indicators:
+    def _loaded(self) -> pl.DataFrame:
         stored = [self._store.load()] if self._store else []
-        return Indicators(pl.concat([*stored, self._extra], rechunk=True))
+        return pl.concat([*stored, self._extra], rechunk=True)
 
 
 def as_list(entries: pl.DataFrame, name: str, expires: float | None = None) -> pl.DataFrame:
