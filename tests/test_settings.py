@@ -7,6 +7,7 @@ from pipeline.alerts.settings import AlertSettings
 from pipeline.bus.settings import BusSettings
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
+from pipeline.history.settings import HistorySettings
 
 
 @pytest.fixture
@@ -46,7 +47,7 @@ def test_a_wrong_file_is_refused(file, content, message):
         DetectorSettings.load()
 
 
-@pytest.mark.parametrize("table", [DetectorSettings, AlertSettings, BusSettings])
+@pytest.mark.parametrize("table", [DetectorSettings, AlertSettings, BusSettings, HistorySettings])
 def test_every_setting_is_in_the_manual(table):
     manual = "".join(p.read_text() for p in (Path(__file__).parents[1] / "docs").rglob("*.md"))
     assert set(table.model_fields) <= set(re.findall(r"`(\w+)`", manual))

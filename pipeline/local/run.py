@@ -93,11 +93,11 @@ class FileRun:
         """Score until the input ends, a signal comes or an output fails. Then save and report."""
         with self.stop.on_signals():
             self._score(batches, partial(_print, printer), watch)
-            # The history comes first: after a kill between the two, it knows the records again.
             with self.stop.on_failure():
+                # Unless the history has the records, the model must not note them as read. If
+                # only the history gets them, it leaves them out when the next run brings them.
                 if self._recorder:
                     self._recorder.flush()
-            with self.stop.on_failure():
                 self._save()
             report = self._files.report
             # A run that is repeated must not replace its report with an empty one.

@@ -53,7 +53,7 @@ def looked_up(records):
 
 
 def expected(records, term):
-    """For each pair of ends: connections or lookups, bytes each way, and the first and last time."""
+    """For each pair of ends: the count, the bytes each way, and the first and last time."""
     if term.startswith(("tcp/", "udp/")):
         chosen = (c for c in records if "conn_state" in c and _port(c) == term)
     elif _is_name(term):

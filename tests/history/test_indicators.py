@@ -81,7 +81,8 @@ LISTS = {
     "misp": (json.dumps({"response": [{"Event": MISP}]}), 4),
     "stix": (
         stix(
-            f"[network-traffic:dst_ref.type = 'ipv4-addr' AND network-traffic:dst_ref.value = '{ADDRESS}']",
+            f"[network-traffic:dst_ref.type = 'ipv4-addr' "
+            f"AND network-traffic:dst_ref.value = '{ADDRESS}']",
             f"[domain-name:value IN ('{DOMAIN}') AND domain-name:value NOT = 'good.example']",
             "[file:name = 'a.zip']",
         ),
@@ -210,7 +211,8 @@ def test_a_run_follows_changes_and_expiry(monkeypatch):
     assert followed(flow).row(0) == (ADDRESS, "cert")
     Path("allow.json.indicators").write_text("damaged")
     assert followed(flow).row(0) == (ADDRESS, "cert") and "stay as they were" in warnings[0]
-    monkeypatch.setattr(time, "time", lambda later=time.time() + 200: later)
+    later = time.time() + 200
+    monkeypatch.setattr(time, "time", lambda: later)
     assert followed(flow).row(0) == (None, None)
 
 
