@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from pipeline.errors import RarepathError
 
-TABLES = ("detector", "alerts", "bus", "forward", "peers", "history")
+TABLES = ("detector", "alerts", "bus", "forward", "peers", "history", "console")
 DEFAULT_FILE = Path("rarepath.toml")
 
 

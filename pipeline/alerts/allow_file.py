@@ -24,10 +24,12 @@ class AllowFile:
     def __init__(self, path: Path) -> None:
         self.path = path.resolve()
         self._hits = self.path.parent / f"{self.path.name}.hits"
+        self._text, self._list = "", AllowList()
 
     def load(self) -> AllowList:
-        text = _read(self.path)
-        return AllowList.from_json(text, str(self.path)) if text.strip() else AllowList()
+        if (text := _read(self.path)) != self._text:
+            self._list, self._text = AllowList.from_json(text.strip() or "{}", str(self.path)), text
+        return self._list
 
     def change(self, edit: Callable[[AllowList], AllowList]) -> AllowList:
         with self._locked():

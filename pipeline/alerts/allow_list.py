@@ -16,7 +16,9 @@ from pipeline.alerts.rules import Rule
 from pipeline.arrays import Flags
 from pipeline.errors import RarepathError
 from pipeline.records.kinds import kind_of_batch
-from pipeline.words import visible
+from pipeline.words import counted, visible
+
+NAMED_HITS = 5  # rules and verdicts, in a summary
 
 
 class Allowed(NamedTuple):
@@ -94,6 +96,17 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
             return match.allowed
 
         return allow
+
+    def describe_hits(self, hits: Counter[str]) -> str:
+        """How many records each rule and verdict has allowed, in words."""
+        causes = {each.id: f"the verdict on {each}" for each in self.feedback}
+        causes |= {rule.id: f'the rule "{rule.reason}"' for rule in self.rules}
+        parts = (
+            f"{counted(count, 'record')} by {causes.get(id, 'an entry that was since removed')}"
+            for id, count in hits.most_common(NAMED_HITS)
+        )
+        rest = f"; and more by {len(hits) - NAMED_HITS:,} others" * (len(hits) > NAMED_HITS)
+        return visible(f"allowed: {'; '.join(parts) or 'none'}{rest}")
 
     @cached_property
     def rule_index(self) -> PatternIndex:

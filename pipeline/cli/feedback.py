@@ -45,7 +45,7 @@ def command(
     allow_list: AllowListFile = None,
 ) -> None:
     """Give your verdict on an alert. It replaces an earlier one, unless that is stronger."""
-    from pipeline.alerts.triage.actions import give_verdicts, undo_verdict
+    from pipeline.alerts.triage.actions import give_verdicts, undo_verdicts
 
     actions = benign + acknowledge + malicious + undo + listing + history
     if actions != 1 or (listing != (alert_id is None) and not history):
@@ -61,7 +61,7 @@ def command(
         _list(allow_list)
     elif undo:
         with allow_store(allow_list) as store:
-            undo_verdict(store, alert_id, author=author_or_login(author), note=reason)
+            undo_verdicts(store, [alert_id], author=author_or_login(author), note=reason)
         typer.echo(f"removed {alert_id}", err=True)
     else:
         verdict: Verdict = "benign" if benign else "malicious" if malicious else "acknowledged"

@@ -35,6 +35,7 @@ def command(
     from rich.console import Console
 
     from pipeline.alerts.published import Revision
+    from pipeline.alerts.settings import AlertSettings
     from pipeline.detector.learning.spooling import spooled
     from pipeline.detector.settings import DetectorSettings
     from pipeline.detector.tracking.entities import identify
@@ -57,15 +58,16 @@ def command(
     with Console(stderr=True).status("Hunting"):
         leads = leads_in(flows, settings, top, rules, hits)
         home, page = HomeCheck(), Report(ranked=True)
-        page.add_alerts(leads)  # first, so that it knows whose traffic matters most
-        for batch in flows.batches(None if report else [*home.COLUMNS]):
+        page.add_alerts(leads)
+        page.allow_list = AlertSettings.load(allow_list=allow_list).allow_list
+        for batch in flows.batches(["ts", *home.COLUMNS]):
             home.count(batch)
             if report:
                 page.add_traffic(batch)
 
     notes = [] if leads else ["no leads: nothing in these logs comes near an alert"]
     if hits:
-        notes.append(f"allowed: {', '.join(f'{n:,} by {id}' for id, n in hits.most_common())}")
+        notes.append(rules.describe_hits(hits))
     if recorder:
         recorder.add_alerts(map(Revision.of, leads))
         recorder.flush()

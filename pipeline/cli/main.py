@@ -16,7 +16,16 @@ from pipeline.errors import RarepathError
 VERBS = {
     "On files": ("demo", "hunt", "train", "detect", "drill", "read", "simulate"),
     "On Kafka": ("init", "run", "produce", "forward", "history", "status", "model"),
-    "Triage, on either": ("alerts", "search", "host", "indicators", "feedback", "allow", "habits"),
+    "Triage, on either": (
+        "serve",
+        "alerts",
+        "search",
+        "host",
+        "indicators",
+        "feedback",
+        "allow",
+        "habits",
+    ),
     "Research": ("paths", "evaluate"),
 }
 

@@ -8,6 +8,8 @@ import polars as pl
 
 from pipeline.records.networks import ipv4_numbers
 
+_NETWORK = r"^(?:[0-9.]+|[0-9a-f.]*:[0-9a-f:.]+)/[0-9]+$"  # a name in a log may hold a slash too
+
 
 class ValueSet:
     """A network covers its addresses, and a domain its subdomains. The narrowest entry wins.
@@ -18,7 +20,7 @@ class ValueSet:
 
     def __init__(self, entries: pl.Series) -> None:
         self._entries = entries
-        networks = entries.filter(entries.str.contains("/", literal=True))
+        networks = entries.filter(entries.str.contains(_NETWORK))
         hashes = entries.hash().to_numpy()
         self._order = np.argsort(hashes)
         self._hashes = hashes[self._order]

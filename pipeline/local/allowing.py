@@ -45,8 +45,7 @@ class WatchedAllowList:
         return self._list.confirmed(records)
 
     def summary(self) -> str:
-        hits = ", ".join(f"{count:,} by {id}" for id, count in self._hits.most_common())
-        return visible(f"allowed: {hits or 'none'}")
+        return self._list.describe_hits(self._hits)
 
 
 def _warn(text: str) -> None:

@@ -70,6 +70,8 @@ class FileRun:
         self._recorder = recorder
         self._files, self._alerter = files, Alerter(alerts)
         self._page = RunReport() if files.report else None
+        if self._page:
+            self._page.allow_list = alerts.allow_list
         # What was set for this run alone is not saved.
         self._kept = loaded.model.settings if loaded else settings
         self._new_alerts = 0

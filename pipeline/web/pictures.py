@@ -5,11 +5,9 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from pipeline.web import wording
 from pipeline.web.plots import Axis, Plot, Scale
-from pipeline.web.traffic import BEATS, Traffic
 from pipeline.words import counted, size, span
 
 Json = dict[str, Any]
@@ -18,35 +16,27 @@ ACTIVITIES = 2  # of one lead, that are drawn
 FEWEST_BEATS = 4
 FEWEST_BUCKETS = 24  # across a series, so that a short one is not a few huge bars
 LONG = 0.1  # of the longest sample connection
-MARGIN = 0.02  # of the time shown, at each end
 
 
-def beats(traffic: Traffic, host: str, activity: Json, start: float, end: float) -> Plot | None:
-    """Each of the latest connections at its exact time, so that the eye can judge the rhythm."""
-    if traffic.relations.is_empty() or activity["distinct_peers"] > len(activity["peers"]):
+def beats(activity: Json) -> Plot | None:
+    """Each of a beacon's latest connections at its exact time, so that the eye can judge it."""
+    times = sorted(activity.get("beats", ()))
+    if len(times) < FEWEST_BEATS:
         return None
-    client, server, peers = pl.col("client"), pl.col("server"), activity["peers"]
-    between = ((client == host) & server.is_in(peers)) | ((server == host) & client.is_in(peers))
-    relations = traffic.relations.filter(between, pl.col("port").is_in(activity["ports"]))
-    every = relations.select("times", "sizes").explode("times", "sizes").drop_nulls()
-    # Those from before it was flagged are shown too: they are what gave it away. But where one
-    # peer's earlier times were dropped, the others' would show gaps that were not there.
-    cut_short = [times.min() for times in relations["times"] if len(times) == BEATS]
-    known = pl.col("times").is_between(pl.lit(max(cut_short, default=0)), end + 1)
-    shown = every.filter(known).sort("times").tail(BEATS)
-    times, sizes = shown["times"].to_list(), shown["sizes"].to_list()
-    if len(times) < FEWEST_BEATS or times[-1] < start:
-        return None
-    axis, scale = _around(times[0], times[-1]), Scale(max(sizes))
-    tips = [f"M{axis.x(t):.2f} {100 - scale.height(s):.0f}" for t, s in shown.iter_rows()]
-    low, high = (span(gap) for gap in np.quantile(np.diff(times), [0.1, 0.9]))
+    axis, gaps = Axis.around(times[0], times[-1]), np.diff(times).tolist()
+    scale = Scale(max(gaps))
+    tips = [
+        f"M{axis.x(time):.2f} {100 - scale.height(gap):.0f}"
+        for time, gap in zip(times[1:], gaps, strict=True)
+    ]
+    low, high = (span(gap) for gap in np.quantile(gaps, [0.1, 0.9]))
     apart = low if low == high else f"{low} to {high}"
     return Plot(
-        f"The last {len(times)} beats",
-        f"Each line is a connection, as tall as what it sent. Most are {apart} apart.",
+        f"The last {len(gaps)} beats",
+        f"Each line is a connection, as tall as the wait before it. Most are {apart} apart.",
         {"stem": "V100".join([*tips, ""]), "dot": "h0".join([*tips, ""])},
         axis.ticks(),
-        scale.ticks(size),
+        scale.ticks(span),
     )
 
 
@@ -59,7 +49,7 @@ def series(activity: Json, named: bool) -> Plot | None:
     buckets = [first + place for place in range(len(counts))]
     spare = max(FEWEST_BUCKETS - len(counts), 0) // 2
     axis = Axis([first + place for place in range(-spare, len(counts) + spare)], step)
-    of = f"{wording.kind(activity['kind']).name}: " * named
+    of = f"{wording.kind_name(activity['kind'])}: " * named
     if activity["kind"] == "upload":
         return _bytes(of, axis, buckets, given["bytes"])
     if sum(counts) < 2:
@@ -82,7 +72,7 @@ def open_connections(samples: list[Json]) -> Plot | None:
     ends = [start + each["duration"] for start, each in zip(starts, lasting, strict=True)]
     if not lasting:
         return None
-    axis, row = _around(min(starts), max(ends)), 100 / len(lasting)
+    axis, row = Axis.around(min(starts), max(ends)), 100 / len(lasting)
     lines = "".join(
         f"M{axis.x(start):.2f} {row * (place + 0.5):.0f}H{axis.x(end):.2f}"
         for place, (start, end) in enumerate(zip(starts, ends, strict=True))
@@ -106,8 +96,3 @@ def _bytes(of: str, axis: Axis, buckets: list[float], sent: list[int]) -> Plot:
     remark = f"The line is the total so far, and each bar is {span(axis.step)}."
     title = f"{of}{size(sum(sent))} sent"
     return Plot(title, remark, layers, axis.ticks(), scale.ticks(size))
-
-
-def _around(start: float, end: float) -> Axis:
-    margin = MARGIN * (end - start)
-    return Axis.between(start - margin, end + margin)

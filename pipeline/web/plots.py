@@ -14,6 +14,7 @@ TICK_ROOM = 10.0  # percent of the width, for one label
 # A longer silence is drawn this many buckets wide, so that one wrong time squeezes nothing.
 LONGEST_GAP = 16
 BAR = 0.8  # of a bucket's width
+MARGIN = 0.02  # of the time shown, at each end
 THINNEST = 3  # percent of the height, so that the least bar still shows
 
 
@@ -43,6 +44,11 @@ class Axis:
     def between(cls, start: float, end: float) -> "Axis":
         step = max(end - start, 1.0)
         return cls([start / step], step)
+
+    @classmethod
+    def around(cls, start: float, end: float) -> "Axis":
+        margin = MARGIN * max(end - start, MINUTE)
+        return cls.between(start - margin, end + margin)
 
     def x(self, clock: float) -> float:
         bucket = clock / self.step

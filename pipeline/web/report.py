@@ -1,4 +1,4 @@
-"""Gathering what the report shows, and writing it.
+"""The report: one HTML file that loads nothing, in which to investigate leads and their hosts.
 
 Python renders all of the page, so it can be read where scripts are off. Its script only filters,
 sorts and chooses what is shown.
@@ -6,27 +6,35 @@ sorts and chooses what is shown.
 
 import base64
 import hashlib
+import shlex
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import datetime
-from importlib.resources import files
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jinja2
+import orjson
 import polars as pl
 from markupsafe import Markup
 
-from pipeline import words
-from pipeline.alerts.ecs import SEVERITIES, Alert
+from pipeline.alerts.ecs import Alert
+from pipeline.errors import RarepathError
+from pipeline.history.pages import host_pages, peer_page
+from pipeline.history.reader import opened
 from pipeline.outputs import check_output, replace_file
-from pipeline.web import wording
+from pipeline.web import rendering, wording
+from pipeline.web.filters import Chosen, Filters
 from pipeline.web.graph import Graph
-from pipeline.web.hosts import hosts_concerned, neighbours
-from pipeline.web.leads import Lead
-from pipeline.web.traffic import Traffic
+from pipeline.web.leads import Lead, by_name
+from pipeline.web.profiles import Profile, host_profile, peer_profile
+from pipeline.web.timeline import Timeline
 
-LEADS = 500  # the strongest are kept
+# Those of the most urgent leads are kept.
+LEADS, HOSTS, PEERS = 500, 500, 30
+TABLE_ROWS = 20_000  # of all hosts and peers together
+MIN_TABLE_ROWS = 25  # of each table, however many there are
 WARNING = "warning: "
+ALLOW_LIST = "allow.json"  # where verdicts go, beside the alerts, if the user has named no file
 
 
 class Table(NamedTuple):
@@ -41,33 +49,31 @@ class Report:
     Leads are ranked by level and score, unless they are added already `ranked`, the best first.
     """
 
-    history: Path | None = None  # the folder that holds the run's traffic
+    history: Path | None = None  # from which the views of hosts and peers are drawn
+    allow_list: Path | None = None  # the run's, to which its commands give verdicts
 
     def __init__(self, *, ranked: bool = False) -> None:
-        self._ranked, self._traffic = ranked, Traffic()
-        self._alerts: dict[str, Alert] = {}
+        self._ranked, self._timeline = ranked, Timeline()
+        self._leads: dict[str, Lead] = {}
         self._ids: set[str] = set()  # also of the alerts that there is no room for
 
     def add_traffic(self, records: pl.DataFrame, threshold: float | None = None) -> None:
-        """Take records that have been identified, or that were scored against this threshold."""
-        self._traffic.add(records, threshold)
+        """Take any records, or those that were scored against this threshold."""
+        self._timeline.add(records, threshold)
 
     def add_alerts(self, alerts: Iterable[Alert]) -> None:
         """A later revision replaces an earlier one."""
-        for alert in alerts:
-            id = alert["rarepath"]["alert_id"]
-            if "merged_into" in alert["rarepath"]:
-                self._ids.discard(id)
-                self._alerts.pop(id, None)
+        for lead in map(Lead, alerts):
+            if "merged_into" in lead.ours:
+                self._ids.discard(lead.id)
+                self._leads.pop(lead.id, None)
             else:
-                self._ids.add(id)
-                self._alerts[id] = alert
-        items = list(self._alerts.items())
+                self._ids.add(lead.id)
+                self._leads[lead.id] = lead
+        leads = list(self._leads.values())
         if not self._ranked:
-            items.sort(key=lambda item: _strength(item[1]), reverse=True)
-        self._alerts = dict(items[:LEADS])
-        kept = self._alerts.values()
-        self._traffic.suspects = [alert["host"]["ip"][0] for alert in kept if "host" in alert]
+            leads.sort(key=lambda lead: lead.urgency, reverse=True)
+        self._leads = {lead.id: lead for lead in leads[:LEADS]}
 
     def write(
         self,
@@ -81,61 +87,64 @@ class Report:
     ) -> None:
         """A note that begins with `warning: `, as on the terminal, stands out as one."""
         warnings = [*(n.removeprefix(WARNING) for n in notes if n.startswith(WARNING)), *warnings]
-        traffic = self._traffic
-        traffic.settle()
-        leads = [Lead(alert, rank) for rank, alert in enumerate(self._alerts.values(), 1)]
-        script = files(__package__).joinpath("templates/script.js").read_text(encoding="utf-8")
-        html = _template().render(
+        self._timeline.settle()
+        leads = list(self._leads.values())
+        profiles = self._profiles(leads)
+        table_count = sum(bool(len(each.rows)) for p in profiles.values() for each in p.sections)
+        # A hunt's leads tell how many it found before --top cut them.
+        total = max([len(self._ids), *(lead.ours.get("lead", {}).get("of", 0) for lead in leads)])
+        counts = (Counter(getattr(lead, name) for lead in leads) for name in ("level", "kind"))
+        allow_list = (self.allow_list or path.with_name(ALLOW_LIST)).resolve()
+        style, script = rendering.style(), rendering.script("report.js")
+        names = {name: profile.known_as for name, profile in profiles.items()}
+        templates = rendering.templates(rendering.ReportLinks(self._leads, profiles), names.get)
+        html = templates.get_template("report.html").render(
             title=title,
             notes=[wording.sentence(note) for note in notes if not note.startswith(WARNING)],
             warnings=list(map(wording.sentence, warnings)),
             tables=tables,
-            traffic=traffic,
+            timeline=self._timeline,
             leads=leads,
-            total=len(self._ids),
-            hosts=hosts_concerned(leads, traffic),
+            total=total,
+            filters=Filters(),
+            chosen=Chosen(leads, next(counts), next(counts), Counter()),
+            of_hosts=by_name(leads),
+            profiles=profiles,
+            rows=max(MIN_TABLE_ROWS, TABLE_ROWS // max(table_count, 1)),
             graph=graph,
+            files=shlex.join(["--alerts", str(path.resolve()), "--allow-list", str(allow_list)]),
+            documents=Markup("\n".join(_embedded(lead.alert) for lead in leads)),
+            style=Markup(style),
             script=Markup(script),
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            policy=f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'",
         )
         replace_file(path, html.encode())
+
+    def _profiles(self, leads: list[Lead]) -> dict[str, Profile]:
+        """Of the leads' hosts, and of their main peers, in the order of their most urgent leads."""
+        hosts = dict(list(by_name(leads).items())[:HOSTS])
+        profiles = {name: Profile(name, own, is_host=True) for name, own in hosts.items()}
+        if not self.history:
+            return profiles
+        peers = dict.fromkeys(lead.peer for lead in leads if lead.peer and lead.peer not in hosts)
+        with opened(self.history) as history:
+            for name, page in host_pages(history, hosts).items():
+                profiles[name] = host_profile(name, page, hosts[name], history.span)
+            for name in list(peers)[:PEERS]:
+                own = [lead for lead in leads if name in lead.names]
+                with suppress(RarepathError):  # a log may hold a name that cannot be searched for
+                    profiles[name] = peer_profile(peer_page(history, name), own, history.span)
+        return profiles
 
 
 def check_replaceable(path: Path) -> None:
     check_output(path, "HTML file", lambda path: path.suffix.lower() in (".html", ".htm"))
 
 
-def _strength(alert: Alert) -> tuple[int, float]:
-    return SEVERITIES[alert["rarepath"]["severity"]], alert["rarepath"]["score"]
+def _embedded(alert: Alert) -> str:
+    """A line of JSON that cannot end the element which holds it."""
+    return orjson.dumps(alert).decode().replace("<", r"\u003c")
 
 
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        finalize=_shown,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "size": words.size,
-        "span": words.span,
-        "counted": words.counted,
-        "number": "{:,.0f}".format,
-        "percent": wording.percent,
-        "signal": wording.signal,
-        "feature": wording.feature,
-        "minute": wording.minute,
-        "seconds": lambda text: datetime.fromisoformat(text).timestamp(),
-    }
-    environment.globals |= {"period": wording.period, "neighbours": neighbours}
-    return environment.get_template("page.html")
-
-
-def _shown(value: Any) -> Any:
-    if isinstance(value, float):
-        return round(value, 2)
-    if isinstance(value, str) and not isinstance(value, Markup) and not value.isprintable():
-        return words.visible(value)
-    return value
+def _hash(text: str) -> str:
+    return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"

@@ -1,72 +1,84 @@
-"""Counts over time, for the whole network and for each host, in bounded memory."""
+"""Connections over time: of a whole run, in bounded memory, or of one host's history."""
 
 from functools import cached_property
 from itertools import pairwise
 
 import polars as pl
 
+from pipeline.history.terms import Period
 from pipeline.web.plots import DAY, HOUR, Axis, Plot, Scale
 from pipeline.words import counted, span
 
 BUCKETS = 200  # across a plot
-HOSTS = 10_000  # the flagged ones, then the busiest
+PENDING_ROWS, PENDING_BATCHES = 200_000, 500  # summed together, since a query has a fixed cost
 # Each is a multiple of the one before, so buckets merge exactly. After the last they double.
 STEPS = (1, 5, 15, 30, 60, 300, 600, 1800, HOUR, 2 * HOUR, 6 * HOUR, 12 * HOUR, DAY)
 _NEXT_STEP = dict(pairwise(STEPS))
-_COUNTS = pl.col("connections", "flagged").sum()
 
 
 class Timeline:
-    """Buckets of `step` seconds, or of records that have no time. The step grows to fit them."""
+    """Buckets of `step` seconds, or of records that have no time. The step grows to fit them.
+
+    Call `settle` before reading it.
+    """
 
     def __init__(self) -> None:
-        self.step, self.timed = 1, True
-        self.buckets = pl.DataFrame()  # bucket, connections, flagged, score, threshold
-        self.hosts = pl.DataFrame()  # host, bucket, connections, flagged
+        self.step, self.timed, self.scored = 1, True, False
+        self.records = self.flagged = 0
+        self.start, self.end = float("inf"), float("-inf")
+        self.buckets = pl.DataFrame()  # bucket, records, flagged, score, threshold
+        self._pending: list[pl.DataFrame] = []
 
-    def add(self, records: pl.DataFrame, by_host: pl.DataFrame | None) -> None:
-        """Both have the columns of their table, with a `clock` in place of the bucket."""
-        self.timed = by_host is not None
-        self.buckets = _whole(pl.concat([self.buckets, self._bucketed(records)]))
-        earlier = self.step
+    def add(self, records: pl.DataFrame, threshold: float | None) -> None:
+        """With a threshold, the records have been scored against it."""
+        if records.is_empty():
+            return
+        self.timed, self.scored = "ts" in records, threshold is not None
+        rows = records.select(
+            clock="ts" if self.timed else "clock",
+            records=pl.lit(1, pl.Int64),
+            flagged=(pl.col("flagged") if self.scored else pl.lit(0)).cast(pl.Int64),
+            score=(pl.col("score") if self.scored else pl.lit(None)).cast(pl.Float64),
+            threshold=pl.lit(threshold, pl.Float64),
+        )
+        self._pending.append(rows)
+        self.records += len(rows)
+        if sum(map(len, self._pending)) >= PENDING_ROWS or len(self._pending) >= PENDING_BATCHES:
+            self.settle()
+
+    def settle(self) -> None:
+        if not self._pending:
+            return
+        rows, self._pending = pl.concat(self._pending), []
+        self.flagged += int(rows["flagged"].sum())
+        first, last = rows.select(first=pl.min("clock"), last=pl.max("clock")).row(0)
+        self.start, self.end = min(self.start, first), max(self.end, last)
+        bucket = (pl.col("clock") // self.step).cast(pl.Int64).alias("bucket")
+        self.buckets = _summed(pl.concat([self.buckets, rows.select(bucket, pl.exclude("clock"))]))
         while Axis(self.buckets["bucket"].to_list(), self.step).length > BUCKETS:
             before, self.step = self.step, _NEXT_STEP.get(self.step, 2 * self.step)
-            self.buckets = _whole(_widened(self.buckets, self.step // before))
-        if by_host is not None:
-            held = [_widened(self.hosts, self.step // earlier)] if len(self.hosts) else []
-            self.hosts = _of_hosts(pl.concat([*held, self._bucketed(by_host)]))
+            wider = pl.col("bucket") // (self.step // before)
+            self.buckets = _summed(self.buckets.with_columns(wider))
         vars(self).pop("axis", None)
 
     @cached_property
     def axis(self) -> Axis:
         return Axis(self.buckets["bucket"].to_list(), self.step, self.timed)
 
-    def plot(self, buckets: pl.DataFrame) -> Plot:
-        """The connections of the whole network's buckets, or of one host's."""
-        # A bucket may hold nothing but a flagged later row of a connection.
-        counts = buckets.select(pl.max_horizontal("connections", "flagged")).to_series()
-        scale = Scale(max(counts), root=True)
-        heights = pl.Series([scale.height(count) for count in counts])
-        shares = buckets["flagged"] / counts.clip(1)
-        layers = {
-            "calm": self.axis.bars(buckets["bucket"], heights),
-            "flagged": self.axis.bars(buckets["bucket"], heights * shares),
-        }
-        title = f"Connections in each {span(self.step)}" if self.timed else "Flagged records"
-        remark = "The flagged share is coloured." if layers["flagged"] else ""
-        if not self.timed:
-            remark = f"In each {counted(self.step, 'record')}."
-        layers["cut"] = self.axis.cuts()
-        return Plot(title, remark, layers, self.axis.ticks(), scale.ticks())
+    def plot(self) -> Plot:
+        each = span(self.step) if self.timed else counted(self.step, "record")
+        title = f"Records in each {each}" if self.timed else f"Flagged records in each {each}"
+        counts = self.buckets.select("bucket", "records", "flagged")
+        return _bars(title, self.axis, counts)
 
     def score_plot(self) -> Plot | None:
-        buckets, axis = self.buckets.drop_nulls("threshold"), self.axis
-        if buckets.is_empty():
+        if not self.scored:
             return None
-        scale = Scale(max(*buckets["score"], *buckets["threshold"]))
+        buckets, axis = self.buckets, self.axis
+        scale = Scale(max(*buckets["score"].fill_null(0), *buckets["threshold"]))
         flagged = buckets.filter(pl.col("flagged") > 0)
         layers = {
-            style: axis.bars(part["bucket"], map(scale.height, part["score"]))
+            style: axis.bars(part["bucket"], map(scale.height, part["score"].fill_null(0)))
             for style, part in (("calm", buckets), ("flagged", flagged))
         }
         levels = [100 - scale.height(threshold) for threshold in buckets["threshold"]]
@@ -76,20 +88,35 @@ class Timeline:
         remark = "Coloured where a record was flagged. The dashed line is the threshold."
         return Plot("The highest score", remark, layers, axis.ticks(), scale.ticks())
 
-    def _bucketed(self, rows: pl.DataFrame) -> pl.DataFrame:
-        bucket = (pl.col("clock") // self.step).cast(pl.Int64).alias("bucket")
-        return rows.select(pl.col("^host$"), bucket, pl.exclude("host", "clock"))
+
+def hourly_plot(hours: pl.DataFrame, whole: Period) -> tuple[Plot, Axis] | None:
+    """A host's or a peer's connections, over the whole history so that a recent start shows."""
+    if hours.is_empty() or whole.since is None or whole.until is None:
+        return None
+    fitting = (step for step in STEPS if step >= max(HOUR, (whole.until - whole.since) / BUCKETS))
+    step = next(fitting, DAY)
+    last = int(whole.until // step)
+    # Where one wrong time stretches the history, the silence after it is drawn short.
+    recent = range(max(int(whole.since // step), last - BUCKETS), last + 1)
+    counts = hours.group_by(bucket=pl.col("hour") // step).agg(pl.sum("connections", "failed"))
+    axis = Axis(sorted({*recent, *counts["bucket"]}), step)
+    each = "hour" if step == HOUR else span(step)
+    return _bars(f"Connections in each {each}", axis, counts, "Failed ones are coloured."), axis
 
 
-def _widened(buckets: pl.DataFrame, factor: int) -> pl.DataFrame:
-    return buckets.with_columns(pl.col("bucket") // factor)
+def _bars(title: str, axis: Axis, counts: pl.DataFrame, legend: str = "") -> Plot:
+    """The columns are the bucket, its count, and how many of those are coloured."""
+    buckets, whole, part = counts.get_columns()
+    scale = Scale(max(whole), root=True)
+    heights = pl.Series([scale.height(count) for count in whole])
+    layers = {
+        "calm": axis.bars(buckets, heights),
+        "flagged": axis.bars(buckets, heights * part / whole.clip(1)),
+        "cut": axis.cuts(),
+    }
+    return Plot(title, legend if layers["flagged"] else "", layers, axis.ticks(), scale.ticks())
 
 
-def _whole(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.group_by("bucket").agg(_COUNTS, pl.col("score", "threshold").max()).sort("bucket")
-
-
-def _of_hosts(rows: pl.DataFrame) -> pl.DataFrame:
-    rows = rows.group_by("host", "bucket").agg(_COUNTS)
-    kept = rows.group_by("host").agg(_COUNTS).top_k(HOSTS, by=["flagged", "connections"])
-    return rows.join(kept, "host", how="semi")
+def _summed(rows: pl.DataFrame) -> pl.DataFrame:
+    summed = rows.group_by("bucket").agg(pl.sum("records", "flagged"), pl.max("score", "threshold"))
+    return summed.sort("bucket")

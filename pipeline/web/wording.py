@@ -1,4 +1,4 @@
-"""The report's plain words for kinds of alert, signals, features and times.
+"""The pages' plain words for kinds of alert, features and times.
 
 What is not listed here is shown by its own name.
 """
@@ -12,6 +12,7 @@ class KindWording(NamedTuple):
     name: str
     check: str = ""  # what to look at next
     harmless: str = ""  # its usual innocent causes
+    meaning: str = ""
 
 
 KINDS = {
@@ -82,24 +83,6 @@ KINDS = {
         "New software, or a rare task.",
     ),
 }
-SIGNALS = {
-    "novelty": "Unlike any usual traffic",
-    "unfamiliar": "A new port, service or outcome",
-    "repeats": "Odd connections that repeat",
-    "dwell": "A long run of the same",
-    "order": "An improbable order",
-    "entropy": "An improbable sequence",
-    "pace": "A high pace",
-    "fan_out": "Many unanswered attempts",
-    "spread": "Many services that are new to it",
-    "spraying": "Logins from many addresses",
-    "rhythm": "A steady rhythm",
-    "volume": "Much data sent",
-    "long_lived": "Open for hours",
-    "hop": "An improbable hop inside",
-    "path_search": "An improbable path across hosts",
-    "role": "Out of its role",
-}
 FEATURES = {
     "src_bytes": "Bytes sent",
     "dst_bytes": "Bytes received",
@@ -109,16 +92,12 @@ FEATURES = {
 }
 
 
-def kind(name: str) -> KindWording:
-    return KINDS.get(name) or KindWording(_readable(name))
-
-
-def signal(name: str) -> str:
-    return SIGNALS.get(name) or _readable(name)
+def kind_name(name: str) -> str:
+    return KINDS[name].name if name in KINDS else readable(name)
 
 
 def feature(name: str) -> str:
-    return FEATURES.get(name) or _readable(name)
+    return FEATURES.get(name) or readable(name)
 
 
 def sentence(note: str) -> str:
@@ -144,5 +123,5 @@ def percent(share: float) -> str:
     return f"{100 * share:.1g}%" if share >= 1e-4 else "<0.01%"
 
 
-def _readable(name: str) -> str:
+def readable(name: str) -> str:
     return name.replace("_", " ").capitalize()

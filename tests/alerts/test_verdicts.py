@@ -9,7 +9,7 @@ from pipeline.alerts.allow_file import AllowFile
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.feedback import Feedback
 from pipeline.alerts.rules import Rule
-from pipeline.alerts.triage.actions import JudgedMeanwhile, give_verdicts, undo_verdict
+from pipeline.alerts.triage.actions import JudgedMeanwhile, give_verdicts, undo_verdicts
 from pipeline.alerts.triage.coverage import covering_rules
 from tests.alerts.evidence import HOST, activity, alert, evidence
 
@@ -96,7 +96,7 @@ def test_the_strongest_verdict_stands_whatever_the_order(store, order):
         give_verdicts(store, [BEACON], verdict, author=f"{verdict} author", note=f"{verdict} note")
     (standing,) = store.load().feedback
     assert (standing.author, standing.reason) == ("malicious author", "malicious note")
-    undo_verdict(store, "a1", author="ana")
+    undo_verdicts(store, ["a1"], author="ana")
     assert not store.load().feedback
     assert [each.action for each in store.load().history_of("a1")] == [*order, "undone"]
 

@@ -98,7 +98,7 @@ def test_a_quiet_pipe_closes_alerts_and_the_list_changes_without_a_restart(tmp_p
         send(SECOND)
         printed, notes = process.communicate()
     assert printed == ""
-    assert "allowed: 100 by" in notes
+    assert "allowed: 100 records by the" in notes
 
 
 def test_ctrl_c_closes_the_alerts_and_writes_the_report(tmp_path):

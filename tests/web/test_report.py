@@ -1,187 +1,104 @@
-"""The report, as Chromium shows it."""
+"""What only the one-file report does, as Chromium shows it."""
 
 import csv
-import os
-import shutil
-from contextlib import ExitStack
+import json
+import shlex
 
 import polars as pl
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from pipeline.detector.embedded import Detector
 from pipeline.detector.settings import DetectorSettings
 from pipeline.local.report import RunReport
-from pipeline.web.report import LEADS, Report, Table
+from pipeline.web import report as reports
+from pipeline.web.report import Report, Table
 from tests.alerts import scenes
-from tests.web.leads import lead
-
-PHONE = {"viewport": {"width": 360, "height": 740}}
-LONG_NAME = "a" * 63 + ".b" * 90 + ".example"
-ROWS, VIEW = ".lists li:visible", "article:visible"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def browse(browser):
-    """Opens a page, which must load nothing else and log no error."""
-    faults = []
-
-    def open_page(path, fragment="", **options):
-        page = stack.enter_context(browser.new_page(offline=True, **options))
-        page.on("request", lambda asked: path.as_uri() in asked.url or faults.append(asked.url))
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.goto(path.as_uri() + fragment)
-        return page
-
-    with ExitStack() as stack:
-        yield open_page
-    assert faults == []
-
-
-@pytest.fixture(scope="module")
-def crowded(tmp_path_factory):
-    """Leads 549 down to 50, of the 550 that there were."""
-    report, path = Report(), tmp_path_factory.mktemp("report") / "crowded.html"
-    report.add_traffic(scenes.scored().records)
-    for number in range(LEADS + 50):
-        report.add_alerts([lead(number, LONG_NAME if number > 540 else f"peer{number}.example")])
-    report.write(path, "Many")
-    return path
-
-
-def listed(page):
-    ids = page.locator(ROWS).evaluate_all("rows => rows.map(row => row.dataset.id)")
-    return [int(id, 16) for id in ids]
+from tests.cli.commands import call
+from tests.web.browsing import ROWS, VIEW, listed
+from tests.web.leads import id_of, lead
+from tests.web.serving import as_command
 
 
 def written(tmp_path, alerts, ranked=False, **more):
     report = Report(ranked=ranked)
     report.add_alerts(alerts)
     report.write(tmp_path / "report.html", "Some", **more)
-    return tmp_path / "report.html"
+    return (tmp_path / "report.html").as_uri()
 
 
-def test_a_run_s_leads_lead_to_their_evidence_and_their_hosts(rarepath, browse, tmp_path):
+def test_a_run_s_report_and_its_console_show_its_alerts_and_hosts(browse, tmp_path):
     log, model = scenes.on_disk(tmp_path, scenes.traffic())
-    done = rarepath("detect", log, "--model", model, "--report", tmp_path / "report.html")
-    alerts, page = scenes.latest(scenes.parsed(done.stdout)), browse(tmp_path / "report.html")
+    report = tmp_path / "report.html"
+    done = call("detect", log, "--model", model, "--save", model, "--report", report)
+    alerts = scenes.latest(scenes.parsed(done.stdout))
     alerts = [alert for alert in alerts if "merged_into" not in alert["rarepath"]]
-    assert page.locator(ROWS).count() == len(alerts) >= 6
-    text = page.locator("main").text_content()
-    for alert in alerts:
-        assert alert["message"] in text
-        assert alert["rarepath"]["samples"][0]["id"] in text
-    assert page.evaluate("""[...document.links].every(link => link.href.startsWith('file:'))""")
-
     beacon = next(alert for alert in alerts if alert["rule"]["name"] == "beacon")
-    page.locator(ROWS, has_text=beacon["message"]).click()
-    expect(page.locator(VIEW)).to_contain_text("The last 48 beats")
-    assert page.locator(f"{VIEW} .dot").bounding_box()["width"] > 500
     host, peer = beacon["host"]["ip"][0], beacon["destination"]["ip"]
-    page.locator(f"{VIEW} .facts a", has_text=host).click()
-    expect(page.locator(f"{VIEW} h2")).to_have_text(host)
     made = len(scenes.traffic().filter(src_ip=host, dst_ip=peer))
-    row = page.locator(f"{VIEW} tr.named", has_text=peer)
-    assert row.locator("td").all_inner_texts()[:3] == [peer, "tcp/443", f"{made:,}"]
-    page.go_back()
-    expect(page.locator(f"{VIEW} h2")).to_have_text(beacon["message"])
+
+    def check(page):
+        assert sorted(page.locator(f"{ROWS} .text").all_inner_texts()) == sorted(
+            alert["message"] for alert in alerts
+        )
+        page.locator(f'li[data-id="{beacon["rarepath"]["alert_id"]}"]').click()
+        expect(page.locator(VIEW)).to_contain_text(beacon["rarepath"]["samples"][0]["id"])
+        page.locator(f"{VIEW} .facts a", has_text=host).click()
+        cells = page.locator(f"{VIEW} tr.named", has_text=peer).locator("td")
+        expect(cells).to_contain_text([peer, "in an alert", "tcp/443", f"{made:,}"])
+        return page
+
+    page = check(browse(report.as_uri()))
+    expect(page.locator(".legend")).to_contain_text("flagged records")
     page.get_by_role("link", name="Model").click()
     expect(page.locator("#states circle").nth(10)).to_be_visible()
+    with as_command("serve", "--model", model) as url, check(browse(url)) as page:
+        page.get_by_role("link", name="Health").click()
+        expect(page.locator(".tiles")).to_contain_text("of zeek records")
+        expect(page.locator("figcaption")).to_contain_text("the budget of")
 
 
-def test_500_leads_are_filtered_and_sorted(browse, crowded):
-    page, kept = browse(crowded), list(range(549, 49, -1))
-    assert listed(page) == kept
-    expect(page.locator(".status")).to_contain_text("Left out: 50 weaker leads")
-    search = page.get_by_role("searchbox")
-    for words, expected in [
-        ("10.0.0.1", [401, 201]),  # and not 10.0.0.10
-        ("PEER77.ex", [77]),
-        ("10.0.0.1 -peer401", [201]),
-        ("10.0.9.11", [n for n in kept if n % 16 == 11]),  # the last host of a chain
-        ("(", []),
-    ]:
-        search.fill(words)
-        assert listed(page) == expected
-    expect(page.locator(VIEW)).to_have_count(0)
-    page.get_by_role("button", name="Show all").click()
-    expect(page.locator("#shown")).to_have_text("500 leads.")
+def test_a_hunt_s_report_says_what_was_left_out_and_its_command_works(browse, tmp_path):
+    folder = tmp_path / "Ana's hunt"
+    folder.mkdir()
+    (log, _), report = scenes.on_disk(folder, scenes.traffic()), folder / "leads.html"
+    every = scenes.parsed(call("hunt", log, "--top", 1000, "--history", folder / "history").stdout)
+    call("hunt", log, "--top", 2, "--report", report)
+    page = browse(report.as_uri())
+    expect(page.locator(".status")).to_contain_text(f"Left out: {len(every) - 2} weaker leads")
+    done = call(*shlex.split(page.locator(f"{VIEW} .command").inner_text())[1:])
+    assert (done.stdout.startswith("excused"), "warning" in done.stderr) == (True, False)
+    again = call("hunt", log, "--allow-list", folder / "allow.json")
+    assert every[0]["message"] not in [each["message"] for each in scenes.parsed(again.stdout)]
+    assert "records by the verdict on " in again.stderr
+    with as_command("serve", "--history", folder / "history") as url, browse(url) as page:
+        expect(page.locator("#tabs .badge")).to_have_text(str(len(every) - 1))
 
-    page.get_by_label("Kind").select_option("Beacon")
-    page.locator("label.medium").click()
-    medium_beacons = list(range(496, 399, -8))
-    assert listed(page) == medium_beacons
-    assert page.locator("#overview .lanes a:visible").count() == len(medium_beacons)
-    page.get_by_label("Order").select_option("latest")
-    assert listed(page) == medium_beacons[::-1]
-    expect(page.locator(f"{VIEW} h2")).to_contain_text("thing 400 ")
-    page.get_by_label("Order").select_option("records")
-    assert listed(page) == sorted(medium_beacons, key=lambda n: -lead(n)["rarepath"]["count"])
-    page.get_by_label("Order").select_option("host")
-    assert listed(page) == medium_beacons[::-1]  # 10.0.0.8 before 10.0.0.16
+
+def test_hosts_are_filtered_and_the_one_searched_for_comes_first(browse, tmp_path):
+    page = browse(written(tmp_path, [lead(3), lead(8), lead(9)]))  # the chain has 4 more hosts
     page.get_by_role("link", name="Hosts").click()
-    expect(page.locator("#shown")).to_contain_text(f"{len(medium_beacons)} of ")
+    expect(page.locator("#shown")).to_have_text("7 hosts.")
+    page.get_by_label("Kind").select_option("beacon")
+    expect(page.locator("#shown")).to_have_text("1 of 7 hosts.")
+    expect(page.locator(f"{VIEW} h2")).to_have_text("10.0.0.8")
+    page.get_by_label("Kind").select_option("")
+    page.get_by_role("searchbox").fill("10.0.9.3")
+    expect(page.locator("#shown")).to_have_text("5 of 7 hosts.")
+    expect(page.locator(f"{ROWS} b").first).to_have_text("10.0.9.3")
+    expect(page.locator(f"{VIEW} h2")).to_have_text("10.0.9.3")
 
 
-def test_the_keyboard_is_enough(browse, crowded):
-    page = browse(crowded)
-
-    def after(keys, number):
-        for key in keys.split():
-            page.keyboard.press(key)
-        expect(page.locator(f"{VIEW} h2")).to_contain_text(f"thing {number} ")
-        expect(page.locator(f"{VIEW} h2")).to_be_in_viewport()
-        expect(page.locator(".lists a[aria-current]")).to_be_in_viewport()
-
-    after("j j k", 548)
-    after("End ArrowUp", 51)
-    page.keyboard.press("Tab")  # leaves the list at once
-    expect(page.locator(f"{VIEW} :focus")).to_have_text("10.0.0.51")
-    after("Escape Home", 549)
-    after("/ p e e r 7 Enter ArrowDown", 78)
-    page.keyboard.press("Enter")
-    expect(page.locator(VIEW)).to_be_focused()
-    page.keyboard.press("Tab")
-    page.keyboard.press("Enter")
-    expect(page.locator(f"{VIEW} h2")).to_have_text("10.0.0.78")
-
-
-def test_a_phone_shows_a_list_or_a_view_and_never_scrolls_sideways(browse, crowded):
-    page = browse(crowded, **PHONE)
-    fits = "document.documentElement.scrollWidth <= innerWidth"
-    assert page.evaluate(fits)
-    expect(page.locator(VIEW)).to_have_count(0)
-    for fragment in [*(f"{number:016x}" for number in range(541, 550)), "host-10.0.0.149"]:
-        page.evaluate("fragment => location.hash = fragment", fragment)
-        expect(page.locator(f'[data-name="{fragment}"] h2')).to_be_in_viewport()
-        assert page.evaluate(fits), fragment
-    page.evaluate("location.hash = 'leads'")
-    row = page.locator(f'li[data-id="{300:016x}"]')
-    row.click()
-    expect(row).to_be_hidden()
-    page.locator(f"{VIEW} .back").click()
-    expect(row).to_be_in_viewport()
-
-
-def test_a_link_opens_its_lead_and_all_can_be_read_without_scripts(browse, tmp_path):
-    path = written(tmp_path, map(lead, range(8)))
-    expect(browse(path, f"#{3:016x}").locator(f"{VIEW} .chain .node")).to_have_count(5)
-    page = browse(path, java_script_enabled=False)
-    assert page.locator('article[data-tab="leads"]:visible').count() == 8
+def test_the_most_urgent_leads_are_kept_and_read_without_scripts(browse, tmp_path, monkeypatch):
+    monkeypatch.setattr(reports, "LEADS", 8)
+    page = browse(written(tmp_path, map(lead, range(11))), java_script_enabled=False)
+    expect(page.locator('article[data-tab="leads"]:visible')).to_have_count(8)
+    expect(page.locator("article").first).to_contain_text("thing 10 ")
+    expect(page.locator(".status")).to_contain_text("Left out: 3 weaker leads")
 
 
 def test_leads_keep_a_given_order_and_merged_ones_go(browse, tmp_path):
-    alerts = [lead(2), lead(9), lead(5), lead(9, merged_into=f"{2:016x}")]
+    alerts = [lead(2), lead(9), lead(5), lead(9, merged_into=id_of(2))]
     table = Table("Accuracy", ["a"], [["<b>0.99"]])
     page = browse(written(tmp_path, alerts, ranked=True, tables=[table]))
     assert listed(page) == [2, 5]
@@ -189,32 +106,27 @@ def test_leads_keep_a_given_order_and_merged_ones_go(browse, tmp_path):
     expect(page.locator(".figures td")).to_have_text("<b>0.99")
 
 
-def test_text_from_records_and_names_stays_text(rarepath, browse, tmp_path):
-    hostile = {name: pl.lit(scenes.HOSTILE) for name in ("id", "service", "proto", "conn_state")}
-    log, model = scenes.on_disk(tmp_path, scenes.traffic().head(50).with_columns(**hostile))
+def test_text_from_records_stays_text(browse, tmp_path):
+    hostile = {name: pl.lit(scenes.HOSTILE) for name in ("id", "service")}
+    log, model = scenes.on_disk(tmp_path, scenes.traffic().with_columns(**hostile))
     log = log.rename(tmp_path / "<img src=x>.log")
     path, scores = tmp_path / "run.html", tmp_path / "scores.csv"
-    done = rarepath("detect", log, "--model", model, "--report", path, "--scores", scores)
+    done = call("detect", log, "--model", model, "--report", path, "--scores", scores)
     _, *rows = csv.reader(scores.read_text().splitlines())
-    assert len([[float(cell) for cell in row] for row in rows]) == 50
-
-    name, named = f'"\' onfocus="x()">{scenes.HOSTILE}', Report()
-    records = scenes.scored().records.head(50).filter(direction="outbound")
-    names = {"domain": pl.lit(name), "host_name": pl.lit(name), "src_ip": pl.lit("10.0.0.1")}
-    named.add_traffic(records.with_columns(**names))
-    named.add_alerts(lead(number, name) for number in range(8))
-    named.write(tmp_path / "names.html", name, [name], warnings=[name])
-    for page in (browse(path), browse(tmp_path / "names.html")):
-        text = page.locator("main").text_content()
-        assert r"<script>x()</script><img src=x>[red]=1+1\x1b[2J\x9b\u202e" in text
-        assert page.locator("script, img, [onfocus]").count() == 1
-        assert (done.stdout + done.stderr + text).replace("\n", "").isprintable()
+    assert len([[float(cell) for cell in row] for row in rows]) == len(scenes.traffic())
+    page = browse(path.as_uri())
+    text = page.locator("main").text_content()
+    assert r"<script>x()</script><img src=x>[red]=1+1\x1b[2J\x9b\u202e" in text
+    assert page.locator("script, img").count() == 2
+    assert (done.stdout + done.stderr + text).replace("\n", "").isprintable()
+    embedded = page.locator("script").first.text_content().strip().split("\n")[0]
+    assert json.loads(embedded) in scenes.parsed(done.stdout)
 
 
 def test_a_run_that_scored_nothing_does_not_look_clean(rarepath, browse, tmp_path):
     log, _ = scenes.on_disk(tmp_path, scenes.traffic().head(50))
     rarepath("detect", log, "--report", tmp_path / "empty.html", check=False)
-    page = browse(tmp_path / "empty.html")
+    page = browse((tmp_path / "empty.html").as_uri())
     expect(page.get_by_role("alert")).to_contain_text("says nothing about the traffic")
     expect(page.get_by_role("alert")).to_contain_text("rarepath hunt")
     assert "lead" not in page.locator("body").inner_text()
@@ -222,8 +134,8 @@ def test_a_run_that_scored_nothing_does_not_look_clean(rarepath, browse, tmp_pat
     clean = Report()
     clean.add_traffic(scenes.scored().records.head(50), 1.0)
     clean.write(tmp_path / "clean.html", "Clean")
-    page = browse(tmp_path / "clean.html")
-    expect(page.locator(ROWS)).to_have_text("No leads among the 50 records scored.")
+    page = browse((tmp_path / "clean.html").as_uri())
+    expect(page.locator(".none")).to_have_text("No leads among the 50 records scored.")
     expect(page.get_by_role("alert")).to_have_count(0)
 
 

@@ -51,23 +51,25 @@ def give_verdicts(
     return [after.verdicts[each.id] for each in given]
 
 
-def undo_verdict(
+def undo_verdicts(
     store: AllowStore,
-    alert_id: str,
+    alert_ids: Sequence[str],
     *,
     author: str,
     note: str = "",
     seen: Mapping[str, int] | None = None,
 ) -> None:
-    """Leave the alert with no verdict. Its history stays."""
-    undone = Decision(id=alert_id, action="undone", author=author, time=_now(), note=note)
+    """Leave all the alerts with no verdict, or none of them. Their history stays."""
+    undone = [
+        Decision(id=id, action="undone", author=author, time=_now(), note=note) for id in alert_ids
+    ]
 
     def undo(before: AllowList) -> AllowList:
         _check_unchanged(before, seen or {})
-        if alert_id not in before.verdicts:
-            raise RarepathError(f"there is no feedback on {alert_id!a} in the allow-list")
-        kept = (each for each in before.feedback if each.id != alert_id)
-        return before.having(feedback=kept, history=(*before.decisions, undone))
+        if unjudged := [id for id in alert_ids if id not in before.verdicts]:
+            raise RarepathError(f"there is no feedback on {unjudged[0]!a} in the allow-list")
+        kept = (each for each in before.feedback if each.id not in alert_ids)
+        return before.having(feedback=kept, history=(*before.decisions, *undone))
 
     store.change(undo)
 

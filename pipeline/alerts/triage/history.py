@@ -67,7 +67,7 @@ def read_revisions(path: Path) -> Iterator[Revision]:
                 others, first_other = others + 1, first_other or number
     if others and not found:
         raise RarepathError(f"{origin} holds no alerts, one whole JSON document to a line")
-    if others:
+    if others and path.suffix.lower() not in (".html", ".htm"):  # a report holds its leads
         passed = f"passed over {counted(others, 'line')} with no alert, from line {first_other:,}"
         print(visible(f"warning: {origin}: {passed}"), file=sys.stderr)
 
