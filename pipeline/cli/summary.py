@@ -1,8 +1,9 @@
 """A model, and what its training found, in words."""
 
 from collections import Counter
+from collections.abc import Iterator
 from datetime import UTC, datetime
-from ipaddress import IPv6Network, ip_address
+from ipaddress import IPv6Network
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -82,28 +83,34 @@ class HomeCheck:
                 f"warning: {self._external / self._flows:.0%} of the records match no home "
                 "network, so each is charged to its source; name your networks with --home-net"
             )
-        if prefix := self._own_prefix():
+        if prefixes := list(_own_prefixes(self._ipv6)):
             said.append(
-                f"warning: {prefix} looks like your own network but is not marked local, so its "
-                f"hosts count as outsiders and lateral movement is missed. Give --home-net {prefix}"
-                ", and also each of your other networks, private ones too."
+                "warning: hosts that look like your own have IPv6 addresses that are not marked "
+                "local, so lateral movement between them is missed. Give "
+                + " ".join(f"--home-net {prefix}" for prefix in prefixes)
+                + ", and also each of your other networks, private ones too."
             )
         return said
 
-    def _own_prefix(self) -> str | None:
-        """A sensor's own site is at one end of most flows, and is more often their source."""
-        flows: Counter[IPv6Network] = Counter()
-        sent: Counter[IPv6Network] = Counter()
-        for pair, count in self._ipv6.items():
-            sites = [_prefix(address, SITE_BITS[-1]) for address in pair if ":" in address]
-            flows.update(dict.fromkeys(sites, count))
-            sent[sites[0]] += count
-        site = max(flows, key=lambda each: (flows[each], sent[each]), default=None)
-        if site is None or flows[site] < max(MIN_IPV6_FLOWS, self._ipv6.total() / 3):
-            return None
-        own = {end for pair in self._ipv6 for end in pair if ip_address(end) in site}
-        covering = ({_prefix(address, bits) for address in own} for bits in SITE_BITS)
-        return str(next(prefixes for prefixes in covering if len(prefixes) == 1).pop())
+
+def _own_prefixes(pairs: Counter[tuple[str, str]]) -> Iterator[IPv6Network]:
+    """A sensor's own site is at one end of most flows, and is more often their source."""
+    flows = [
+        ([{bits: _prefix(end, bits) for bits in SITE_BITS} for end in pair if ":" in end], count)
+        for pair, count in pairs.items()
+    ]
+    while flows:
+        touched, sent = Counter[IPv6Network](), Counter[IPv6Network]()
+        for ends, count in flows:
+            touched.update({prefix: count for end in ends for prefix in end.values()})
+            sent[ends[0][SITE_BITS[-1]]] += count
+        site = max(sent, key=lambda each: (touched[each], sent[each]))
+        if touched[site] < max(MIN_IPV6_FLOWS, sent.total() / 3, pairs.total() / 20):
+            return
+        # Its neighbours may have the rest of that prefix, so the narrowest that will do is named.
+        inner = (prefix for prefix in touched if touched[prefix] >= 0.99 * touched[site])
+        yield max((p for p in inner if p.subnet_of(site)), key=lambda prefix: prefix.prefixlen)
+        flows = [flow for flow in flows if all(site not in end.values() for end in flow[0])]
 
 
 def _prefix(address: str, bits: int) -> IPv6Network:

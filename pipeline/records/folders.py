@@ -185,5 +185,7 @@ def _survey_head(path: Path, recognise: Recogniser) -> tuple[Log, bool]:
         if of_names and start == inf and not mixed:
             continue  # to its first name
         if (told and not mixed) or number >= HEAD_STRETCHES:
+            # One wrong byte of compressed data can garble every line.
+            mixed |= bool(out.rejections) and not of_names and stream.is_damaged(path)
             break
     return Log(path, mixed, start < inf, start, empty=empty), mixed or start < inf

@@ -9,6 +9,7 @@ import select
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from pipeline.errors import RarepathError
@@ -62,6 +63,20 @@ def read_text(
             raise NoText(f"{origin} has more than {limits.BLANK_LENGTH >> 20} MiB of blank lines")
         yield decoder.decode(piece)
     yield decoder.decode(b"", final=True)
+
+
+def is_damaged(path: Path) -> bool:
+    """Whether a file is compressed, and breaks off or fails its checksum."""
+    with io.FileIO(path) as file:
+        if not file.read(max(map(len, _DECOMPRESSORS))).startswith(tuple(_DECOMPRESSORS)):
+            return False
+        file.seek(0)
+        try:
+            for _ in _pieces(file, str(path), None, PIECE_BYTES):
+                pass
+        except (RarepathError, EOFError):
+            return True
+    return False
 
 
 def _is_nearly_blank(piece: bytes) -> bool:

@@ -99,3 +99,15 @@ def test_filebeats_backlog_keeps_its_beacon_and_is_no_flood(cluster):
     said = told(cluster.read("alerts"))
     assert said == told_by_zeek(attacks)
     assert ("beacon", OFFICE.address(1)) in said
+
+
+def test_a_half_blind_sensor_and_a_topic_out_of_order_are_each_named_once(cluster):
+    values = [line for _, line in zeek_messages(pl.concat(simulate(OFFICE)))]
+    _, values, _ = learn_first_day(cluster, values)
+    unseen = {"proto": "tcp", "conn_state": "SH", "history": "SADF", "resp_pkts": 0}
+    cluster.send((None, orjson.dumps(orjson.loads(line) | unseen)) for line in values[::-1])
+    worker = cluster.start("--frozen")
+    cluster.drained()
+    warnings = cluster.call("status").stdout
+    for notice in ("the sensor is half blind", "far out of order"):
+        assert warnings.count(notice) == worker.said.count(notice) == 1

@@ -141,3 +141,13 @@ def test_a_stream_that_is_out_of_order_gets_one_notice(arranged, rows):
         health.count(batch)
         said += health.new_notices()
     assert ["out of order" in notice for notice in said] == [True] * (arranged in ORDERS)
+
+
+@pytest.mark.parametrize("write", [zeek_log, table, jsonl])
+def test_a_gzip_that_is_damaged_anywhere_is_never_passed_over_in_silence(write, tmp_path):
+    packed = gzip.compress(write(*RECORDS[:40]).encode())
+    for place in range(12, len(packed) - 12, 23):
+        damaged = packed[:place] + bytes([packed[place] ^ 0x55]) + packed[place + 1 :]
+        tally = Tally(on_failure=lambda _: None)
+        list(read_files(fill(tmp_path, {"a.gz": damaged, "b.log": jsonl(s.ZEEK)}), tally))
+        assert tally.failures or "ends early" in tally.first_rejection, place
