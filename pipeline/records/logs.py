@@ -16,7 +16,7 @@ from pipeline.records.folders import Log
 from pipeline.records.formats import Recogniser
 from pipeline.records.lines import FILE_PLACES
 from pipeline.records.order import Batches, merged, sorted_on_disk
-from pipeline.records.parsing import origin_of, parse_file
+from pipeline.records.parsing import CUT_SHORT, origin_of, parse_file
 from pipeline.records.schema import count_lookups
 from pipeline.records.small_files import (
     each_in_order,
@@ -109,12 +109,15 @@ class LogReader:
                 for out in parse_file(log.path, self._recognise, on_bytes, growing=growing):
                     yield out.moved(number * FILE_PLACES) if number else out
             except RarepathError as error:
-                if self._bookmarks:
-                    self._bookmarks.failed(log.path)
                 if counted:
-                    self._tally.fail(str(error))
+                    self._fail(log.path, str(error))
         if texts:
             yield parse_together(texts, self._recognise)
+
+    def _fail(self, path: Path, reason: str) -> None:
+        if self._bookmarks:
+            self._bookmarks.failed(path)
+        self._tally.fail(reason)
 
     def _read_flows(self, logs: list[Log], by_time: bool = True) -> Batches:
         batches, marks = self._flows_in(logs), self._bookmarks
@@ -190,7 +193,11 @@ class LogReader:
         self._tally.skip(out.skipped)
         for place, reason in sorted(out.rejections):
             number, line = divmod(place, FILE_PLACES)
-            self._tally.reject(origin_of(logs[number].path), line, reason)
+            path = logs[number].path
+            self._tally.reject(origin_of(path), line, reason)
+            # Damage can look like this, but so does a log that rotation is still compressing.
+            if reason == CUT_SHORT and self._tally.on_failure and not self._waits_for(path):
+                self._fail(path, f"{origin_of(path)}: {reason}")
 
 
 def _merged(logs: list[Log], read: Callable[[list[Log]], Batches]) -> Batches:

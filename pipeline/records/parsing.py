@@ -30,7 +30,7 @@ SAMPLED_RECORDS = 400  # of each stretch, at least
 _TOP_LINES = re.compile(f"(?:.*\n){{1,{HEADER_LINES}}}")
 _ROW_BYTES = 128  # about what a record takes as text
 UNFINISHED = "unfinished last line, left for the next run"
-_CUT_SHORT = "the compressed data ends early; the rest of the file is missing"
+CUT_SHORT = "the compressed data ends early; the rest of the file is missing"
 
 
 def origin_of(path: Path) -> str:
@@ -136,7 +136,7 @@ def _of_text(
             if head.strip() not in ("", "[", "{") or len(head) > limits.LINE_LENGTH:
                 break
     except EOFError:
-        yield ParseResult(rejections=[(1, _CUT_SHORT)])
+        yield ParseResult(rejections=[(1, CUT_SHORT)])
         return
     if documents.START.match(head):
         yield from _of_documents(chain([head], pieces), recognise, sampled)
@@ -171,7 +171,7 @@ def _of_lines(pieces: Iterator[str], recognise: Recogniser, growing: bool) -> It
                 objects.finish()
                 yield out
     except EOFError:
-        yield ParseResult(rejections=[(number, _CUT_SHORT)])
+        yield ParseResult(rejections=[(number, CUT_SHORT)])
 
 
 def _of_documents(
@@ -185,7 +185,7 @@ def _of_documents(
                 yield _read_documents(some[:: _step(len(some), sampled)], recognise, clock)
         yield _read_documents(list(cutter.close()), recognise, clock)
     except EOFError:
-        yield ParseResult(rejections=[(cutter.line, _CUT_SHORT)])
+        yield ParseResult(rejections=[(cutter.line, CUT_SHORT)])
 
 
 def _read_documents(

@@ -72,6 +72,13 @@ def test_a_damaged_file_fails_each_daily_run_but_holds_back_no_log():
     call("detect", "logs", *ROLLING)
 
 
+def test_a_gzip_that_is_cut_short_is_an_error_unless_it_may_still_be_written():
+    logs(conn=gzip.compress(zeek_log(*BEACON).encode())[:-100])
+    call("detect", "logs", *ROLLING)
+    os.utime("logs/conn.log", (0, 0))
+    assert "conn.log: the compressed data ends early" in refusal("detect", "logs", *ROLLING)
+
+
 @pytest.mark.parametrize("content", ["", zeek_log(s.ZEEK).partition(str(s.START))[0]])
 @pytest.mark.parametrize("given", ["logs", "logs/conn.log"])
 def test_an_empty_log_is_no_error_in_a_daily_run(content, given):

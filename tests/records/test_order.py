@@ -150,4 +150,4 @@ def test_a_gzip_that_is_damaged_anywhere_is_never_passed_over_in_silence(write, 
         damaged = packed[:place] + bytes([packed[place] ^ 0x55]) + packed[place + 1 :]
         tally = Tally(on_failure=lambda _: None)
         list(read_files(fill(tmp_path, {"a.gz": damaged, "b.log": jsonl(s.ZEEK)}), tally))
-        assert tally.failures or "ends early" in tally.first_rejection, place
+        assert tally.failures, place
