@@ -21,7 +21,7 @@ def text_bytes(texts: pl.Series) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     return joined, filled.str.len_bytes().to_numpy().astype(np.int64)
 
 
-def mix(first: Keys, *others: NDArray[np.integer]) -> Keys:
+def mix(first: Keys, *others: NDArray[np.integer | np.bool_]) -> Keys:
     """One well-spread key from several numbers, by the finaliser of SplitMix64."""
     keys = np.array(first, np.uint64, order="C")
     for other in others:

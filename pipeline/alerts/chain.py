@@ -1,7 +1,9 @@
 """A path over hosts, as a `lateral` alert shows it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from pipeline.kinds.activity import Record
 
 MOST_HOPS = 16
 
@@ -21,6 +23,7 @@ class HostChain:
     surprise: float  # nats, of the whole path
     score: float
     usual: list[str]  # the most probable path between its ends, or nothing if there is none
+    findings: list[Record] = field(default_factory=list)  # one for each step
 
     @property
     def hosts(self) -> list[str]:

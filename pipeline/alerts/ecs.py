@@ -7,12 +7,14 @@ from typing import Any
 from pipeline.alerts import levels
 from pipeline.alerts.chain import HostChain
 from pipeline.alerts.community_id import community_id
-from pipeline.alerts.run import Run, Status
+from pipeline.alerts.run import Run, Stage, Status
 from pipeline.alerts.sentences import message
 from pipeline.alerts.series import Series
-from pipeline.alerts.techniques import threat
-from pipeline.signals.activity import Activity, Record, logged
-from pipeline.signals.registry import QUOTED
+from pipeline.identity.peers import owner_of, standing_of
+from pipeline.kinds.activity import Activity, Record, logged, outside_peer
+from pipeline.kinds.techniques import threat
+from pipeline.ranking.weights import CONTEXT, TERMS
+from pipeline.records.kinds import kind_of
 from pipeline.words import timestamp
 
 Alert = dict[str, Any]
@@ -22,15 +24,16 @@ SEVERITIES = {"low": 21, "medium": 47, "high": 73}  # the numbers that Elastic S
 SAMPLES = 5
 NAMED = 10  # peers and ports of an activity, and hosts of a crowd
 RELATED = 64  # addresses
-_UNSHOWN = ("entity", "number", "clock", "peer", *QUOTED)
+_NO_PATH: dict[str, list[Any]] = {"observed": [], "most_probable": []}
 
 
 def document(run: Run, status: Status, now: float) -> Alert:
     ranked, model, timed = run.ranked, run.model, run.model.has_hosts
-    severity, hosts = levels.level(run), _hosts(run)
+    severity, hosts, terms = levels.level(run), _hosts(run), levels.terms(run)
+    faded = run.faded if status == "close" else None
     alert = {
         "@timestamp": timestamp(run.last_clock if timed else now),
-        "message": message(run),
+        "message": f"{message(run)} {faded}" if faded else message(run),
         "ecs": {"version": ECS_VERSION},
         "event": {
             "kind": "alert",
@@ -57,14 +60,18 @@ def document(run: Run, status: Status, now: float) -> Alert:
             "count": sum(activity.records for activity in ranked),
             "severity": severity,
             "score": round(levels.score(run), 3),
-            "threshold": round(model.threshold, 3),
+            "threshold": round(model.threshold * run.threshold, 3),
             "model_version": model.version,
             "young": model.young,
             "backlog": run.backlog,
             "sensor": model.sensor,
             "activities": [_activity(each, run.series.get(each.kind)) for each in ranked],
-            "samples": [_sample(record) for record in _chosen(run)],
-            **run.explanation,
+            "samples": [_sample(record, model.sensor) for record in _chosen(run)],
+            "terms": _terms(terms),
+            **{"signals": _shares(terms), "features": [], "path": _NO_PATH} | run.explanation,
+            **(_about_peer(run) if timed else {}),
+            "stages": [_stage(stage) for stage in run.stages] or None,
+            "faded": faded,
             "crowd": _crowd(run),
             "chain": run.chain and _chain(run.chain),
             "merged_into": run.merged_into,
@@ -88,20 +95,79 @@ def _hosts(run: Run) -> list[str]:
     """Whose alert it is. A sweep from outside is about its source."""
     if _common(run) == "source":
         return [run.ranked[0].peak["src_ip"]]
-    return run.hosts or [run.ranked[0].host for _ in range(run.model.has_hosts)]
+    return run.addresses
 
 
-def _host(run: Run, hosts: list[str]) -> Alert:
-    main = run.ranked[0]
-    return {"ip": hosts, "name": main.host_name if hosts == [main.host] else None}
+def _host(run: Run, addresses: list[str]) -> Alert:
+    if _common(run) == "source":
+        return {"ip": addresses}
+    records = (record for each in run.ranked for record in (each.first, each.peak, each.last))
+    return {
+        "ip": addresses,
+        "id": run.hosts,
+        "mac": sorted({mac for record in records if (mac := record.get("host_mac"))}) or None,
+        "name": run.ranked[0].host_name if len(run.hosts) == 1 else None,
+    }
+
+
+def _terms(terms: dict[str, float]) -> list[Alert]:
+    by_weight = sorted(terms.items(), key=lambda term: -term[1])
+    return [
+        {"name": name, "value": nats, "text": TERMS[name].text}
+        for name, nats in by_weight
+        if name in TERMS
+    ]
+
+
+def _shares(terms: dict[str, float]) -> list[Alert]:
+    """The signals behind the score, without its context."""
+    signals = {name: nats for name, nats in terms.items() if name not in CONTEXT and nats > 0}
+    ranked, total = sorted(signals, key=lambda name: -signals[name]), sum(signals.values())
+    return [{"name": name, "share": round(signals[name] / total, 3)} for name in ranked]
+
+
+def _about_peer(run: Run) -> Alert:
+    flow, listed = run.example, run.activities.get("indicator")
+    name, address = outside_peer(flow)
+    zones = {"source": flow.get("src_zone"), "destination": flow.get("dst_zone")}
+    return {
+        "peer": {"standing": str(standing_of(name, address)), "owner": owner_of(address)}
+        if name or address
+        else None,
+        "zones": zones if any(zones.values()) else None,
+        "indicator": listed
+        and {
+            "list": listed.peak["indicator_list"],
+            "value": listed.peak["indicator"],
+            "answered": listed.failed < listed.records,
+        },
+    }
+
+
+def _stage(stage: Stage) -> Alert:
+    finding = stage.finding
+    return {
+        "kind": stage.kind,
+        "host": stage.address,
+        "peer": finding["peer"]
+        if finding["direction"] != "internal" or finding["lookup"]
+        else finding["dst_ip"],
+        "start": timestamp(stage.start),
+        "end": timestamp(finding["clock"]),
+        "message": stage.message,
+        "alert_id": stage.alert,
+    }
 
 
 def _related(run: Run, hosts: list[str]) -> list[str]:
     """Past the bound, each host's first peer is kept, and then the commonest peers."""
     ends = (record[end] for record in _chosen(run) for end in ("src_ip", "dst_ip"))
-    pairs = (ip for member in run.members.earliest for ip in (member.host, member.address))
+    pairs = (
+        ip for member in run.members.earliest for ip in (member.ip or member.host, member.address)
+    )
     peers = (peer for activity in run.ranked for peer in activity.peers if _is_address(peer))
-    path = run.chain.hosts if run.chain else hosts[:1]
+    steps = (stage.finding[end] for stage in run.stages for end in ("src_ip", "dst_ip"))
+    path = run.chain.hosts if run.chain else [*hosts[:1], *steps]
     related: dict[str, None] = {}
     for address in chain(path, ends, pairs, peers):
         related[address] = None
@@ -128,7 +194,9 @@ def _crowd(run: Run) -> Alert | None:
         "common": common,
         "value": {"kind": main.kind, "service": service}.get(common, peer),
         "hosts": run.members.count,
-        "first": [{"ip": m.host, "time": timestamp(m.time)} for m in run.members.earliest[:NAMED]],
+        "first": [
+            {"ip": m.ip or m.host, "time": timestamp(m.time)} for m in run.members.earliest[:NAMED]
+        ],
     }
 
 
@@ -159,7 +227,8 @@ def _flow_fields(flow: Record) -> Alert:
             "type": "ipv6" if six else "ipv4",
             "transport": "ipv6-icmp" if icmp and six else flow["proto"],
             "protocol": flow["service"] and flow["service"].lower(),
-            "direction": flow["direction"],
+            # ECS has no value for what is sent to a group. The samples still tell.
+            "direction": flow["direction"].replace("multicast", "internal"),
             "community_id": _community_id(flow),
         },
     }
@@ -192,15 +261,17 @@ def _activity(activity: Activity, series: Series | None) -> Alert:
 
 
 def _chosen(run: Run) -> list[Record]:
-    """The example, then the ends and the peak of each activity; in the order of the run."""
-    records = [run.example, *(r for a in run.ranked for r in (a.first, a.last, a.peak))]
+    """The steps of a chain or an intrusion, or else the ends and the peak of each activity."""
+    steps = run.chain.findings if run.chain else [stage.finding for stage in run.stages]
+    ends = (record for a in levels.notable(run) for record in (a.first, a.last, a.peak))
+    records = [*steps, run.example] if steps else [run.example, *ends]
     distinct = {(record["entity"], record["number"]): record for record in records}
     return sorted(islice(distinct.values(), SAMPLES), key=logged)
 
 
-def _sample(record: Record) -> Alert:
+def _sample(record: Record, sensor: str) -> Alert:
     """In the names of the native record, or of KDD's columns."""
-    sample = {name: record[name] for name in record if name not in _UNSHOWN}
+    sample = {name: record.get(name) for name in kind_of(sensor).sample}
     sample["score"] = round(record["score"], 3)
     if "ts" in record:
         sample["state"] = sample.pop("conn_state")

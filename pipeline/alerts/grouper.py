@@ -1,44 +1,42 @@
-"""Flagged and watched records become alerts: one for each cause, whatever hosts it touches."""
+"""Findings become alerts: one for each cause, whatever hosts it touches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from pipeline.alerts import storage
 from pipeline.alerts.chain import HostChain
-from pipeline.alerts.correlation.chains import LEAST, Chains, Linked
-from pipeline.alerts.correlation.crowds import Routed, Router
-from pipeline.alerts.correlation.cues import SCAN, cues
-from pipeline.alerts.correlation.gatherings import Quorum
+from pipeline.alerts.correlation.chains import Chains, Linked
+from pipeline.alerts.correlation.intrusions import Story
 from pipeline.alerts.correlation.paths import usual_path
+from pipeline.alerts.correlation.routing import Bar, Routed, Router
+from pipeline.alerts.correlation.sweeps import Sweeps
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.revisions import Revisions
-from pipeline.alerts.run import ModelInfo, Run
+from pipeline.alerts.run import ModelInfo, Run, Stage
+from pipeline.alerts.sentences import sentence, why_faded
 from pipeline.alerts.settings import AlertSettings
 from pipeline.alerts.summaries import Summary, summarise, summary_of_one
-from pipeline.signals import hop
+from pipeline.kinds import KINDS
 
-BETTER = 0.5  # in score: worth the cost of a new explanation
-NO_PATH: dict[str, list[Any]] = {"observed": [], "most_probable": []}
+BETTER = 0.5  # a rise in score that is worth the cost of a new explanation
 
 
 @dataclass(frozen=True)
 class Context:
-    """What the grouper needs of the version that scored a batch."""
+    """What the grouper needs of the version that ranked a batch."""
 
     model: ModelInfo
-    explain: Callable[[pl.DataFrame], list[dict[str, Any]]]
-    quorums: dict[int, Quorum]
-    relations: pl.DataFrame | None  # None switches the search for chains off
+    bar: Bar
+    relations: pl.DataFrame
+    explain: Callable[[pl.DataFrame], list[dict[str, Any]]] | None = None
 
 
 @dataclass
 class _Round:
-    """One call of `add`."""
+    """One call of `group`."""
 
     context: Context
     changed: dict[str, Run] = field(default_factory=dict)
@@ -46,45 +44,42 @@ class _Round:
 
 class Grouper:
     def __init__(self, settings: AlertSettings) -> None:
-        self._alerts, self._chains = Revisions(settings), Chains()
+        self._alerts, self._chains, self._sweeps = Revisions(settings), Chains(), Sweeps()
         self._router = Router(settings.max_open_alerts, settings.storm_rate)
-        self._memories = self._router.memories | {"hops": self._chains.memory}
+        self._memories = self._router.memories.copy()
+        self._memories |= {"chains": self._chains.memory, "sweeps": self._sweeps.memory}
 
     def add(
-        self,
-        records: pl.DataFrame,
-        kinds: NDArray[np.uint8],
-        context: Context,
-        now: float,
-        backlog: bool,
+        self, findings: pl.DataFrame, context: Context, now: float, backlog: bool
     ) -> list[Alert]:
-        """Take records that are flagged or watched, with their places in KIND_NAMES."""
-        this, model = _Round(context), context.model
-        if model.has_hosts:
-            routed = self._router.route(cues(records, kinds, model.threshold), context.quorums)
-        else:
-            routed = Routed(records["episode"].to_numpy(), kinds)
-        self._extend(this, records, routed)
-        for id, gathered in routed.gathered:
-            this.changed[_text(id)].backdate(*gathered)
-        for absorbed, id in routed.merges:
-            self._merge(this, absorbed, self._router.current(id))
-        if model.has_hosts and context.relations is not None:
-            hops = (records["watched"] & ~records["settled"] & (records["hop"] > 0)).to_numpy()
-            # A scan touches many hosts, so a chain that begins with it is an alert of its own.
-            alerts = routed.ids * (routed.kinds != SCAN)
-            for linked in self._chains.add(records.filter(hops), alerts[hops]):
-                self._join(this, linked, context.relations)
-        for run in this.changed.values():
+        """Take rows of findings, and return the revisions that are now due."""
+        changed = self.group(findings, context)
+        for run in changed:
             run.backlog = backlog
-        return self._alerts.heard(this.changed.values(), now)
+        return self._alerts.heard(changed, now)
+
+    def group(self, findings: pl.DataFrame, context: Context) -> list[Run]:
+        """Take rows of findings, and return the alerts that they have changed."""
+        if findings.is_empty() or (findings := self._sweeps.scored(findings)).is_empty():
+            return []
+        this, routed = _Round(context), self._router.route(findings, context.bar)
+        self._extend(this, findings, routed)
+        for linked in self._chains.add(routed.hops):
+            self._join(this, linked)
+        for story in routed.stories.values():
+            self._tell(this, story)
+        for id, finding in routed.fading:
+            run = self._run(id)
+            if run and finding["clock"] - run.last_clock >= KINDS["novel"].quiet:
+                run.faded = why_faded(run, finding)
+        return list(this.changed.values())
 
     def tick(self, now: float, event_clock: float | None = None) -> list[Alert]:
-        """Close the runs that have ended, and send the updates that were held back."""
+        """Close the alerts that have ended, and send the updates that were held back."""
         return self._alerts.tick(now, event_clock)
 
     def flush(self, now: float) -> list[Alert]:
-        """Close every run, at the end of the input."""
+        """Close every alert, at the end of the input."""
         return self._alerts.flush(now)
 
     def dump(self) -> bytes:
@@ -105,79 +100,98 @@ class Grouper:
         for stored in storage.unpack(packed):
             self._alerts.apply(stored.runs, stored.forgotten)
             for name, entries in stored.memories.items():
-                self._memories[name].apply(entries)
+                if name in self._memories:
+                    self._memories[name].apply(entries)
 
-    def _extend(self, this: _Round, records: pl.DataFrame, routed: Routed) -> None:
-        if not len(rows := np.flatnonzero(routed.ids)):
-            return
-        model = this.context.model
-        # A watched record that has met a quorum counts as just flagged.
-        scores = np.fmax(records["score"].to_numpy(), model.threshold)
-        records = records.with_columns(episode=routed.ids, score=scores)
+    def _run(self, id: int) -> Run | None:
+        return self._alerts.get(_text(self._router.causes.current(id)))
+
+    def _extend(self, this: _Round, findings: pl.DataFrame, routed: Routed) -> None:
         parts: dict[str, list[Summary]] = {}
-        for part in summarise(records, routed.kinds, rows):
+        for part in summarise(findings, routed.alerts) if routed.alerts.any() else ():
             run = self._take(this, part)
-            run.storm |= part.episode in routed.storms
+            run.storm |= part.alert in routed.storms
+            run.threshold = routed.thresholds.get(part.alert, run.threshold)
+            run.crowd_nats = max(run.crowd_nats, routed.crowd_nats.get(part.alert, 0))
             parts.setdefault(run.id, []).append(part)
-
+        for id, finding in routed.entered:
+            if (entered := self._run(id)) and "since" in finding:
+                entered.backdate(finding)
+        for id, finding in routed.gathered:
+            self._take(this, summary_of_one(id, finding))
         # Explain now: the version that flagged these records will not be at hand later.
         runs = (this.changed[id] for id in parts)
         better = [(run, new) for run in runs if (new := _better_example(run, parts[run.id]))]
-        examples = records[[part.peak_row for _, part in better]]
-        explanations = this.context.explain(examples) if better else []
+        examples, explain = findings[[part.peak_row for _, part in better]], this.context.explain
+        explanations = explain(examples) if better and explain else [{}] * len(better)
         for (run, part), explanation in zip(better, explanations, strict=True):
             run.example, run.example_kind = part.activity.peak, part.activity.kind
-            run.explanation, run.model = explanation, model
+            run.explanation, run.model = explanation, this.context.model
 
     def _take(self, this: _Round, part: Summary) -> Run:
-        id, opener = _text(part.episode), part.activity.first["number"]
-        new = Run(id, part.entity, this.context.model, opener, part.ends)
-        run = this.changed[id] = self._alerts.get(id) or self._alerts.put(new)
+        id, first = _text(self._router.causes.current(part.alert)), part.activity.first
+        run = self._alerts.get(id)
+        if run is None:
+            run = Run(id, first["entity"], this.context.model, first["number"], part.ends)
+            run.example, run.example_kind = part.activity.peak, None
+        this.changed[id] = self._alerts.put(run)
         run.extend(part)
         run.merged_into = None  # if it was, the router has forgotten that, and it goes on alone
         return run
 
     def _merge(self, this: _Round, absorbed: int, id: int) -> None:
-        gone, run = self._alerts.get(_text(absorbed)), self._alerts.get(_text(id))
-        if gone and run:
+        gone, run = self._run(absorbed), self._run(id)
+        if gone and run and gone is not run:
+            self._router.causes.merged[int(gone.id, 16)] = int(run.id, 16)
             self._alerts.merge(gone, run)
             this.changed |= {gone.id: gone, run.id: run}
 
-    def _join(self, this: _Round, linked: Linked, relations: pl.DataFrame) -> None:
+    def _join(self, this: _Round, linked: Linked) -> None:
         """Make one alert of a chain's hops, under the id of the one that began first."""
-        threshold, runs = this.context.model.threshold, {}
-        for each in linked.hops:
-            id = self._router.current(each.alert)
-            run = self._alerts.get(_text(id)) if id and not self._router.is_shared(id) else None
-            formed = max(each.record["clock"], linked.hops[1].record["clock"])
-            if run is None or _was_scanning(run, formed):
-                id = each.alert = each.id
-                self._chains.memory[id] = each
-                record = each.record | {"score": max(each.record["score"], threshold)}
-                ends = record["clock"] + hop.RETURNS_WITHIN
-                run = self._take(this, summary_of_one(id, record, hop.LATERAL.name, ends))
-                run.example, run.example_kind = record, hop.LATERAL.name
-                signals = [{"name": hop.PATH_SEARCH, "share": 1.0}]
-                run.explanation = {"signals": signals, "features": [], "path": NO_PATH}
-            runs[id] = run
-        ids = sorted(runs, key=lambda id: (runs[id].began, id))
-        self._router.join(ids)
-        for absorbed in ids[1:]:
-            self._merge(this, absorbed, ids[0])
+        if linked.score < this.context.bar.to_open:
+            return
+        runs = {}
+        for hop in linked.hops:
+            run = self._run(hop.alert) if hop.alert else None
+            # A scan or a crowd touches many hosts, so a chain through it is an alert of its own.
+            if run is None or (run.chain is None and (run.is_crowd or "scan" in run.activities)):
+                run = self._take(this, summary_of_one(hop.id, hop.finding))
+                self._router.causes.enter(hop.finding, hop.id)
+                hop.alert = hop.id
+                self._chains.memory[hop.id] = hop
+            runs[run.id] = run
+        first, *others = sorted(runs.values(), key=lambda run: (run.began, run.id))
+        for other in others:
+            self._merge(this, int(other.id, 16), int(first.id, 16))
+        this.changed[first.id], path = first, [hop.finding for hop in linked.path]
+        chain = HostChain(
+            [hop.step for hop in linked.path], linked.surprise, linked.score, [], path
+        )
+        first.take_chain(chain)
+        if first.chain is chain:
+            ends = path[0]["host"], path[-1]["peer"]
+            chain.usual = usual_path(this.context.relations, ends, path[0]["ts"])
 
-        run = this.changed[_text(ids[0])] = runs[ids[0]]
-        score = threshold * linked.surprise / LEAST
-        chain = HostChain([each.step for each in linked.path], linked.surprise, score, [])
-        run.take_chain(chain)
-        if run.chain is chain:
-            ends_of_path = chain.hosts[0], chain.hosts[-1]
-            chain.usual = usual_path(relations, ends_of_path, chain.steps[0].time)
-
-
-def _was_scanning(run: Run, clock: float) -> bool:
-    """A scan's first hops are flagged as hops, but it keeps its own alert and its name."""
-    scan = run.activities.get("scan")
-    return run.chain is None and scan is not None and scan.first["clock"] <= clock
+    def _tell(self, this: _Round, story: Story) -> None:
+        """An intrusion is written anew from its steps each time, and keeps its id."""
+        id, *absorbed = story.ids
+        parts = [summary_of_one(id, step.finding) for step in story.steps]
+        for part, step in zip(parts, story.steps, strict=True):
+            part.activity.start = step.began
+        run = self._take(this, parts[0])
+        for other in absorbed:
+            self._merge(this, other, id)
+        stages = [
+            Stage(
+                part.activity.kind,
+                step.finding,
+                step.began,
+                sentence(part.activity),
+                _text(self._router.causes.current(step.alert)) if step.alert else None,
+            )
+            for part, step in zip(parts, story.steps, strict=True)
+        ]
+        run.retell(parts, stages, story.added_nats)
 
 
 def _text(id: int) -> str:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 EARLIEST = 32  # hosts that are kept by name
 SKETCHED = 1024  # hosts that are counted exactly; more are estimated, to about 3%
-MANY = 5  # hosts, from which the same harmless-looking thing is a change to the network
+MANY_HOSTS = 5  # that do the same thing make a rollout or an outbreak
 
 
 class Member(NamedTuple):
     time: float  # of its first record
-    host: str
+    host: str  # the device
     address: str  # at the other end of that record
+    ip: str = ""  # its own address in that record
 
 
 @dataclass

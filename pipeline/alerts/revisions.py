@@ -164,7 +164,7 @@ class Revisions:
 
 def _gist(run: Run) -> str:
     """What a reader should hear of soon, when it changes."""
-    sizes = len(run.activities), len(run.chain.steps) if run.chain else 0
+    sizes = len(run.activities) + len(run.stages), len(run.chain.steps) if run.chain else 0
     return f"{levels.name(run)} {levels.level(run)} {sizes} {run.members.count.bit_length()}"
 
 

@@ -18,13 +18,11 @@ from pydantic import (
     model_validator,
 )
 
-from pipeline.alerts.kinds import KIND_NAMES
 from pipeline.alerts.matching.conditions import Pattern
 from pipeline.identity.domains import checked_domain
+from pipeline.kinds import KIND_NAMES
 from pipeline.records.fields import PROTOCOL_NUMBERS, protocol
 
-_NEW_KINDS = ("collection", "new_service", "generated_domains", "outage", "indicator", "intrusion")
-KINDS = tuple(dict.fromkeys((*KIND_NAMES, *_NEW_KINDS)))
 DIRECTIONS = ("inbound", "outbound", "internal", "external", "multicast")
 LAST_PORT = 65_535
 
@@ -106,7 +104,7 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     direction: Annotated[Values, _any_of(_one_of(DIRECTIONS))] = ()
     host: Annotated[Values, _any_of(_host)] = ()  # a device's name, MAC or id
     zone: Annotated[Values, _any_of(str)] = ()  # at either end
-    kind: Annotated[Values, _any_of(_one_of(KINDS))] = ()
+    kind: Annotated[Values, _any_of(_one_of(KIND_NAMES))] = ()
     reason: str = Field(min_length=1)
     author: str | None = None
     expires: AwareDatetime | None = None  # in event time

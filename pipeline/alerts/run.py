@@ -4,15 +4,13 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import numpy as np
-
 from pipeline.alerts.chain import HostChain
-from pipeline.alerts.kinds import CHANGE, KINDS, is_attack
-from pipeline.alerts.members import MANY, Members
+from pipeline.alerts.members import EARLIEST, MANY_HOSTS, Members
 from pipeline.alerts.series import Series
 from pipeline.alerts.summaries import Summary
+from pipeline.kinds import KINDS
+from pipeline.kinds.activity import Activity, Record, own_address
 from pipeline.records.kinds import kind_of
-from pipeline.signals.activity import Activity, Record
 
 Status = Literal["open", "update", "close"]
 
@@ -34,6 +32,21 @@ class ModelInfo:
         return kind_of(self.sensor).has_hosts
 
 
+@dataclass(frozen=True)
+class Stage:
+    """One step of an intrusion."""
+
+    kind: str
+    finding: Record
+    start: float
+    message: str
+    alert: str | None  # its own, if it was strong enough for one
+
+    @property
+    def address(self) -> str:
+        return own_address(self.finding)
+
+
 @dataclass
 class Run:
     id: str
@@ -51,6 +64,11 @@ class Run:
 
     members: Members = field(default_factory=Members)
     chain: HostChain | None = None
+    stages: list[Stage] = field(default_factory=list)  # if it is an intrusion
+    crowd_nats: float = 0.0  # what its hosts add to each other's score
+    stage_nats: float = 0.0  # what its other stages add to the strongest
+    threshold: float = 1.0  # that the budget had set when it opened
+    faded: str | None = None  # why it is no longer flagged, though it goes on
     storm: bool = False  # it stands for the alerts of its kind that came too fast
     merged_into: str | None = None
     linked: list[str] = field(default_factory=list)
@@ -69,17 +87,22 @@ class Run:
         self.ends = max(self.ends, part.ends)
         self._add(part.activity, part.series)
         self.members.merge(part.members)
+        self.faded = None
 
-    def backdate(self, kind: str, members: Members, times: list[float]) -> None:
-        """Add the hosts that came before there was an alert. Their flows left only their times."""
-        self.members.merge(members)
-        if times and (activity := self.activities.get(kind)):
-            activity.records += len(times)
-            activity.failed += len(times) * (kind != CHANGE.name)
-            activity.start = min(activity.start, *times)
-            self.series[kind] += Series.of(
-                np.array(times), np.ones(len(times)), np.zeros(len(times))
-            )
+    def backdate(self, finding: Record) -> None:
+        """Count what a finding did before it was flagged."""
+        if activity := self.activities.get(finding["kind"]):
+            activity.records += max(finding["connections"] - 1, 0)
+            activity.start = min(activity.start, finding["since"])
+
+    def retell(self, parts: list[Summary], stages: list[Stage], nats: float) -> None:
+        """Replace all that an intrusion says."""
+        self.activities, self.series, self.members = {}, {}, Members()
+        for part in parts:
+            self.extend(part)
+        self.stages, self.stage_nats = stages, nats
+        self.entity, self.example = stages[0].finding["entity"], self.ranked[0].peak
+        self.ends = self.last_clock + KINDS["intrusion"].quiet
 
     def absorb(self, other: "Run") -> None:
         """Take over all that another run has found. Its parts are not copied."""
@@ -88,6 +111,7 @@ class Run:
             self._add(activity, other.series.get(kind))
         self.members.merge(other.members)
         self.take_chain(other.chain)
+        self.crowd_nats = max(self.crowd_nats, other.crowd_nats)
         if other.example_kind == self.ranked[0].kind != self.example_kind:
             self.example, self.example_kind = other.example, other.example_kind
             self.explanation, self.model = other.explanation, other.model
@@ -102,27 +126,41 @@ class Run:
         long_chain = self.chain is not None and len(self.chain.steps) >= LONG_CHAIN
 
         def place(activity: Activity) -> tuple[bool, float, float, str]:
-            rank = KINDS[activity.kind].rank if KINDS[activity.kind].specific else math.inf
             leads = long_chain and activity.kind == "lateral"
-            return not leads, rank, -activity.total_score, activity.kind
+            return not leads, -KINDS[activity.kind].detail, -activity.peak["score"], activity.kind
 
         return sorted(self.activities.values(), key=place)
 
     @property
     def is_crowd(self) -> bool:
         """Whether several hosts do the same, as opposed to handing it on along a chain."""
-        return self.storm or (self.chain is None and self.members.count > 1)
+        return self.storm or (not (self.chain or self.stages) and self.members.count > 1)
+
+    @property
+    def is_many(self) -> bool:
+        return self.is_crowd and not self.storm and self.members.count >= MANY_HOSTS
 
     @property
     def is_change(self) -> bool:
-        many = self.is_crowd and not self.storm and self.members.count >= MANY
-        return many and not any(map(is_attack, self.activities.values()))
+        if not self.is_many or "outage" in self.activities:
+            return False
+        return not any(KINDS[each.kind].is_attack(each) for each in self.activities.values())
 
     @property
     def hosts(self) -> list[str]:
-        """Those that are known by name, the first one first."""
-        acting = [member.host for member in self.members.earliest]
-        return list(dict.fromkeys([*(self.chain.hosts if self.chain else ()), *acting]))
+        """The devices that are known by name, the first one first."""
+        hops = self.chain.findings if self.chain else [stage.finding for stage in self.stages]
+        ends = ("host", "peer") if self.chain else ("host",)
+        along = (finding[end] for finding in hops for end in ends)
+        return list(dict.fromkeys([*along, *(member.host for member in self.members.earliest)]))
+
+    @property
+    def addresses(self) -> list[str]:
+        """Those that its hosts had meanwhile, the first host's first."""
+        along = self.chain.hosts if self.chain else [stage.address for stage in self.stages]
+        first = (member.ip or member.host for member in self.members.earliest)
+        later = (address for each in self.ranked for address in each.addresses)
+        return list(dict.fromkeys([*along, *first, *later]))[:EARLIEST]
 
     @property
     def linking(self) -> list[str]:

@@ -1,47 +1,84 @@
-"""An alert's message: the sentence of its main activity, then those of other notable ones."""
+"""An alert's message: what was done, and then which terms decided its score."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 
+from pipeline.alerts import levels
 from pipeline.alerts.chain import HostChain
-from pipeline.alerts.kinds import KINDS
-from pipeline.alerts.levels import notable
 from pipeline.alerts.run import Run
-from pipeline.signals.activity import Activity, named
+from pipeline.kinds import KINDS
+from pipeline.kinds.activity import Activity, Record
+from pipeline.ranking.weights import CONTEXT, TERMS
 from pipeline.words import counted, iso_minute, span
 
 DAY = 86_400.0
-# What the hosts of a change were flagged for, since an outbreak would spread in the same way.
-HABITS = {
-    "beacon": "they call it at regular times",
-    "upload": "they send it a lot",
-    "burst": "they connect very often",
-    "long_connection": "they stay connected for hours",
-    "new_peer": "some of them had kept to a few peers until now",
-}
+DECIDING_NATS, MAX_REASONS = 1.0, 3
 
 
 def message(run: Run) -> str:
-    main, *others = notable(run)
+    main, *others = levels.notable(run)
     if not run.model.has_hosts:
-        ports = named(main.ports, main.records, "service")
-        return f"{counted(main.records, 'connection')} on {ports}, {KINDS[main.kind].remark}."
+        return f"The stream {KINDS[main.kind].sentence(main)}."
     if run.storm:
         return _storm(run, main)
+    if run.stages:
+        return _story(run)
     if run.is_crowd:
         told = _crowd(run, main, others)
     else:
-        told = [_sentence(run, each, first=each is main) for each in (main, *others)]
-    if run.last_clock - run.start > DAY and not run.is_change:
+        told = [_about_one_host(run, each, first=each is main) for each in (main, *others)]
+    if run.last_clock - run.start > DAY:
         told.append(f"This has gone on since {iso_minute(run.start)}.")
-    return " ".join(told)
+    return " ".join([*told, *_reasons(levels.terms(run))])
 
 
-def _sentence(run: Run, activity: Activity, *, first: bool) -> str:
+def sentence(activity: Activity) -> str:
+    """What one host did."""
+    name = f" ({activity.host_name})" if activity.host_name else ""
+    return f"{activity.address}{name} {KINDS[activity.kind].sentence(activity)}."
+
+
+def why_faded(run: Run, finding: Record) -> str:
+    """For an alert whose behaviour goes on, though it is no longer flagged."""
+    if finding["allowed"]:
+        return "It goes on, but a rule or a verdict now allows it."
+    activity = run.activities.get(finding["kind"], run.ranked[0])
+    then, now = activity.peak.get("terms", {}), finding["terms"]
+    fallen = min(then | now, key=lambda name: now.get(name, 0) - then.get(name, 0), default=None)
+    why = ""
+    if fallen:
+        how = "it now counts that" if TERMS[fallen].weight < 0 else "it counts less that"
+        why = f", mostly because {how} {TERMS[fallen].text}"
+    return f"It goes on, but its score has fallen to {finding['score']:.2f}{why}."
+
+
+def _reasons(terms: dict[str, float]) -> list[str]:
+    """The sentence has told the behaviour already, so these are the circumstances."""
+    deciding = [n for n in terms if n in CONTEXT and abs(terms[n]) >= DECIDING_NATS]
+    deciding.sort(key=lambda name: -abs(terms[name]))
+    raising, lowering = (
+        [TERMS[name].text for name in deciding if (terms[name] > 0) == up] for up in (True, False)
+    )
+    return [
+        *([f"It stands out because {_listed(raising[:MAX_REASONS])}."] if raising else []),
+        *([f"It counts for less because {lowering[0]}."] if lowering else []),
+    ]
+
+
+def _listed(clauses: Sequence[str]) -> str:
+    return (
+        f"{'; '.join(clauses[:-1])}; and {clauses[-1]}"
+        if len(clauses) > 2
+        else ", and ".join(clauses)
+    )
+
+
+def _about_one_host(run: Run, activity: Activity, *, first: bool) -> str:
     if run.chain and activity.kind == "lateral":
         return _chain(run.chain)
-    host = activity.host + f" ({activity.host_name})" * bool(activity.host_name)
-    who = host if first else f"{host} also" if run.chain else "It also"
-    return f"{who} {KINDS[activity.kind].sentence(activity)}."
+    if first:
+        return sentence(activity)
+    who = activity.address if run.chain else "It"
+    return f"{who} also {KINDS[activity.kind].sentence(activity)}."
 
 
 def _chain(chain: HostChain) -> str:
@@ -58,35 +95,40 @@ def _chain(chain: HostChain) -> str:
     )
 
 
+def _story(run: Run) -> str:
+    first, hosts = run.stages[0], run.members.count
+    where = f"on {counted(hosts, 'host')}, beginning with" if hosts > 1 else "on"
+    steps = (f"At {iso_minute(stage.start)}, {stage.message}" for stage in run.stages)
+    return (
+        f"{len(run.stages)} steps {where} {first.address} add up to an intrusion. {' '.join(steps)}"
+    )
+
+
 def _crowd(run: Run, main: Activity, others: list[Activity]) -> list[str]:
     hosts, first = run.members, run.members.earliest[0]
-    began = f"The first was {first.host}, at {iso_minute(first.time)}."
-    if main.inbound and len(main.peers) == 1:
-        if main.kind == "scan":
-            did, verdict = f"probed {main.named_ports} on {hosts}", ": this looks like a scan"
-        else:
-            made = f"made {counted(main.records, 'connection')}"
-            did, verdict = f"{made} to {hosts} on {main.named_ports}", ", which is unusual"
-        return [f"{main.peak['src_ip']} {did}{main.during}{main.failures}{verdict}.", began]
+    began = f"The first was {first.ip or first.host}, at {iso_minute(first.time)}."
+    if main.inbound and len(main.peers) == 1 and main.kind == "scan":
+        did = f"probed {main.named_ports} on {hosts}{main.during}{main.failures}"
+        return [f"{main.peak['src_ip']}{main.peer_note} {did}: this looks like a scan.", began]
     if run.is_change:
-        habits = [HABITS[each.kind] for each in (main, *others) if each.kind in HABITS]
-        since = main.first.get("peer_first_seen")
-        new = "change" in run.activities or since is None or since > run.start - 2 * DAY
-        how = "" if new else " in a new way"
         return [
-            f"{hosts} began to use {main.named_peers} on {main.named_ports}{how}"
-            f"{'; ' * bool(habits)}{', and '.join(habits)}: this looks like a rollout, "
-            "but an outbreak would spread in the same way.",
+            f"{str(hosts).capitalize()} began to use {main.named_peers}{main.peer_note} on "
+            f"{main.named_ports}: this looks like a rollout.",
             began,
         ]
-    # What sets a peer apart was true for the first host, before the others came.
-    main, *others = (replace(a, first=a.first | {"peer_clients": None}) for a in (main, *others))
     also = [f"They also {KINDS[other.kind].sentence(other)}." for other in others]
-    return [f"{str(hosts).capitalize()} {KINDS[main.kind].sentence(main)}.", *also, began]
+    spreading = run.is_many and main.is_outward and KINDS[main.kind].stage
+    outbreak = ["So many hosts with one unknown peer look like an outbreak."] if spreading else []
+    return [
+        f"{str(hosts).capitalize()} {KINDS[main.kind].sentence(main)}.",
+        *also,
+        *outbreak,
+        began,
+    ]
 
 
 def _storm(run: Run, main: Activity) -> str:
-    examples = ", ".join(member.host for member in run.members.earliest[:3])
+    examples = ", ".join(member.ip or member.host for member in run.members.earliest[:3])
     hosts = run.members if run.members.count > 1 else "1 host"
     return (
         f"More {main.kind} alerts came than can be read, so this one stands for the rest: "

@@ -17,7 +17,7 @@ from pipeline.alerts.migrations import migrated
 from pipeline.alerts.run import Run
 from pipeline.errors import RarepathError
 
-FORMAT = 2
+FORMAT = 3
 
 Memories = dict[str, list[tuple[int, Any]]]
 

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.kinds import KIND_NAMES
+from pipeline.kinds import KIND_NAMES
 from pipeline.words import visible
 
 COLOURS = {"low": "cyan", "medium": "yellow", "high": "bold red"}

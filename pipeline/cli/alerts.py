@@ -94,8 +94,8 @@ def _selection(
     until: str | None,
     verdict: Verdict | None,
 ) -> "Selection":
-    from pipeline.alerts.rules import KINDS
     from pipeline.alerts.triage.selection import Selection
+    from pipeline.kinds import KINDS
 
     if unknown := sorted(set(kinds) - set(KINDS)):
         raise RarepathError(f"there is no kind {unknown[0]!a}; choose from {', '.join(KINDS)}")

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
@@ -11,17 +11,14 @@ from pipeline.cli.triage_options import ModelFile, address
 from pipeline.errors import RarepathError
 
 if TYPE_CHECKING:
-    from pipeline.alerts.triage.hosts import Row
     from pipeline.detector.model.checkpoint import Checkpoint
     from pipeline.relations import Relations
-
-ANY_PEER = "any"
 
 
 class Known(NamedTuple):
     checkpoint: "Checkpoint"
     relations: "Relations"
-    habits: list["Row"]
+    habits: list[dict[str, Any]]
 
 
 def command(
@@ -39,9 +36,7 @@ def command(
     host, peer = host and address(host), peer and _peer(peer)
     if undo and not host:
         raise RarepathError("name the host whose habits to undo")
-    habits = [
-        row for row in known(model, host).habits if not peer or row["peer"] in (peer, ANY_PEER)
-    ]
+    habits = [row for row in known(model, host).habits if not peer or row["peer"] == peer]
     if not (undo and host):
         print_listing(habits, "no habits")
         return
@@ -59,27 +54,21 @@ def command(
 
 def known(model: Path | None, host: str | None) -> Known:
     """What a model file, or else the live namespace, holds. The habits are the host's, or all."""
-    from pipeline.alerts.triage.hosts import habits
-    from pipeline.detector.habits import latest_relations, port_habits
+    from pipeline.detector.habits import latest_relations
     from pipeline.detector.model_file import load_checkpoint
+    from pipeline.relations.habits import habits
 
     if model:
         checkpoint = load_checkpoint(model)
-        tracked = [checkpoint.position.entities] if checkpoint.position else []
     else:
-        from pipeline.bus.operations.triage import live_checkpoint, tracked_state
+        from pipeline.bus.operations.triage import live_checkpoint
 
         with connected() as store:
-            checkpoint, tracked = live_checkpoint(store), tracked_state(store, host) if host else []
+            checkpoint = live_checkpoint(store)
     if not checkpoint.model.record_kind.has_hosts:
         raise RarepathError("this model is of KDD rows, which name no host")
     relations = latest_relations(checkpoint)
-    rows = habits(relations, host)
-    for inbound, port in port_habits(checkpoint.model, host, tracked) if host else ():
-        ends = {"host": host, "peer": ANY_PEER, "port": port}
-        direction = "inbound" if inbound else "outbound or internal"
-        rows.append(ends | {"direction": direction, "state": "excused by 0.1", "last_seen": None})
-    return Known(checkpoint, relations, rows)
+    return Known(checkpoint, relations, habits(relations, host))
 
 
 def _undo_in_file(model: Path, host: str, peer: str | None) -> None:

@@ -52,7 +52,7 @@ def info(
         "young": bool(shown.young),
         "threshold": shown.threshold,
         "settings": shown.settings.model_dump(),
-        "findings": [asdict(finding) for finding in shown.findings],
+        "findings": [asdict(lead) for lead in shown.leads],
         "snapshots": [asdict(each) | {"published": _time(each)} for each in snapshots],
     }
     typer.echo(json.dumps(facts))

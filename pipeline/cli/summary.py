@@ -2,16 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from ipaddress import IPv6Network
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from pipeline.detector.model.version import Finding, Model
+    from pipeline.detector.model.version import Model
 
-SHOWN_FINDINGS = 15  # of beacons, and of what was trimmed
 MIN_IPV6_FLOWS = 10  # of a prefix, before it is suggested as a home network
 MAX_IPV6_PAIRS = 5000  # of addresses, after which no more batches are counted
 SITE_BITS = (64, 56, 48)  # the lengths of the prefixes that sites are given
@@ -32,20 +30,13 @@ def overview(model: "Model") -> list[str]:
 
 
 def describe(model: "Model", *, warn: bool = True) -> list[str]:
-    """With the findings that it has stored, for where the training records are not at hand."""
+    """With the leads that it has stored, for where the training records are not at hand."""
     from pipeline.detector.caveats import caveats
+    from pipeline.words import visible
 
-    lines = [*overview(model), *(caveats(model) if warn else ())]
-    for title, beacons in (
-        ("trimmed from the baseline:", False),
-        ("beacons in the baseline, which will not alert unless you --exclude them:", True),
-    ):
-        found = [finding for finding in model.findings if (finding.kind == "beacon") == beacons]
-        if found:
-            lines += [title, *map(_finding, found[:SHOWN_FINDINGS])]
-        if len(found) > SHOWN_FINDINGS:
-            lines.append("  and more: `rarepath model info --model FILE --json` lists them")
-    return lines
+    leads = [visible(f"  {lead.kind}: {lead.message}") for lead in model.leads]
+    title = ["leads in the training logs:"] if leads else []
+    return [*overview(model), *(caveats(model) if warn else ()), *title, *leads]
 
 
 def threshold(model: "Model") -> str:
@@ -115,20 +106,3 @@ def _own_prefixes(pairs: Counter[tuple[str, str]]) -> Iterator[IPv6Network]:
 
 def _prefix(address: str, bits: int) -> IPv6Network:
     return IPv6Network((address, bits), strict=False)
-
-
-def _finding(finding: "Finding") -> str:
-    from pipeline.words import counted
-
-    if finding.host is None:
-        where = f"rows {finding.first:,.0f} to {finding.last:,.0f}"
-        return f"  {finding.kind}: {counted(finding.records, 'record')}, {where}"
-    host, peer = finding.host, finding.peer or "several peers"
-    ends = f"{peer} -> {host}" if finding.inbound else f"{host} -> {peer}"
-    port = "" if finding.port is None else f" port {finding.port}"
-    period = f" every {finding.period:,.0f} s" if finding.period else ""
-    first, last = (datetime.fromtimestamp(t, UTC) for t in (finding.first, finding.last))
-    return (
-        f"  {finding.kind}: {ends}{port}{period}, {counted(finding.records, 'record')}, "
-        f"{first:%Y-%m-%dT%H:%M}..{last:%Y-%m-%dT%H:%M}"
-    )

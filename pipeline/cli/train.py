@@ -12,7 +12,7 @@ from pipeline.cli.options import Budget, Exclude, HomeNet, Hops, SelectedScore
 from pipeline.cli.reading import Columns, Files, Format, reading
 from pipeline.cli.summary import HomeCheck, overview
 
-SHOWN_LEADS, LEAST_SCORE = 10, 0.5
+SHOWN_LEADS = 10
 
 
 def command(
@@ -38,7 +38,7 @@ def command(
     from pipeline.detector.model_file import check_replaceable, save_checkpoint
     from pipeline.detector.settings import DetectorSettings
     from pipeline.detector.training import train_on
-    from pipeline.hunt.search import leads_in
+    from pipeline.hunt.search import documents
     from pipeline.hunt.terminal import print_leads
     from pipeline.identity.names import Names
     from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
@@ -66,7 +66,7 @@ def command(
         err=True,
     )
     with console.status("Training"):
-        checkpoint = train_on(records, settings)
+        checkpoint, found = train_on(records, settings, rules.counting(Counter()))
     if left_out.total():
         names.progress.forget()
     position = Position(b"", Round(), read=bookmarks.saved(all_taken=not left_out.total()))
@@ -75,11 +75,9 @@ def command(
     if not checkpoint.model.record_kind.has_hosts:
         return
 
-    with console.status("Hunting through the baseline"):
-        leads = leads_in(records, settings, SHOWN_LEADS, rules, Counter())
-        for batch in records.batches(["direction"]):
-            home.count(batch)
-    if leads := [lead for lead in leads if lead["rarepath"]["score"] >= LEAST_SCORE]:
+    for batch in records.batches([*home.COLUMNS]):
+        home.count(batch)
+    if leads := documents(found, SHOWN_LEADS, max(checkpoint.model.age, 1)):
         typer.echo(
             "leads in the baseline; if one is an attack, train again with --exclude:", err=True
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from pipeline.columns import extended
 from pipeline.detector.learning.learner import Learner
 from pipeline.detector.learning.warm_up import WarmUp
 from pipeline.detector.model.checkpoint import Checkpoint, Position, Round
@@ -14,11 +15,12 @@ from pipeline.detector.model.version import Model
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.assign import assign
 from pipeline.detector.stages.score import score
-from pipeline.detector.stages.update import Allow, update
+from pipeline.detector.stages.update import update
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
+from pipeline.ranking.batch import Allow, Indicators
 from pipeline.records.files import Records, as_batch
-from pipeline.records.schema import without_lookups
+from pipeline.records.schema import count_lookups
 
 # A small network would take weeks over `refresh` records, so this much time will do as well.
 ROUND_SECONDS = 12 * 3600.0
@@ -27,10 +29,14 @@ ROUND_RECORDS = 500
 
 @dataclass(frozen=True)
 class Scored:
-    """Records that one version of the model has scored, with their `row` in the run."""
+    """Records that one version of the model has scored, with their `row` in the run.
+
+    DNS lookups get no score of their own, so there may be findings and no records.
+    """
 
     model: Model
     records: pl.DataFrame
+    findings: pl.DataFrame  # see `pipeline.ranking.findings`
 
 
 class Detector:
@@ -47,11 +53,12 @@ class Detector:
         metrics: bool = True,  # whether records get Metrics 1 to 3, which alerts do not need
         allow: Allow | None = None,
         confirmed: Allow | None = None,
+        indicators: Indicators | None = None,
     ) -> None:
         self.counts: Counter[str] = Counter()  # warming, scored, flagged, learned, withheld
         self._learning, self._allow, self._confirmed = not frozen, allow, confirmed
         self._warm_up: WarmUp | None = None
-        self._round, self._metrics = Round(), metrics
+        self._round, self._metrics, self._indicators = Round(), metrics, indicators
         if isinstance(start, Checkpoint):
             self._start(start)
         else:
@@ -71,10 +78,10 @@ class Detector:
 
     def process(self, records: Records) -> Iterator[Scored]:
         """Yield the records in order, apart from those that warm-up takes."""
-        records = without_lookups(as_batch(records))
+        records = as_batch(records)
         if self._warm_up is not None:
             taken, checkpoint = self._warm_up.take(records)
-            self.counts["warming"] += taken
+            self.counts["warming"] += taken - count_lookups(records[:taken])
             records = records[taken:]
             if checkpoint:
                 self._start(checkpoint)
@@ -82,7 +89,7 @@ class Detector:
             model = self._learner.model
             due = self._due(model, records) if self._learning else None
             part, records = records[:due], records[due or len(records) :]
-            scored = Scored(model, self._score(model, part))
+            scored = self._score(model, part)
             if due:
                 self._learner.learn(self._round.transitions, self._round.samples)
                 self._round = Round()
@@ -107,7 +114,7 @@ class Detector:
             self._tracker.apply(position.entities)
             self._round = position.round
 
-    def _score(self, model: Model, records: pl.DataFrame) -> pl.DataFrame:
+    def _score(self, model: Model, records: pl.DataFrame) -> Scored:
         updated = update(
             model,
             self._tracker,
@@ -115,6 +122,7 @@ class Detector:
             learning=self._learning,
             allow=self._allow,
             confirmed=self._confirmed,
+            indicators=self._indicators,
         )
         if updated.samples is not None:
             self._round = Round(
@@ -134,4 +142,5 @@ class Detector:
             withheld=updated.withheld,
             **updated.counts,
         )
-        return scored.with_columns(row=pl.int_range(first, first + len(scored)))
+        numbered = extended(scored, row=np.arange(first, first + len(scored)))
+        return Scored(model, numbered, updated.findings)

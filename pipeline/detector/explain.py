@@ -1,4 +1,4 @@
-"""Why a record was flagged: its signals, how it differs from its state, and the path it took."""
+"""Why a record was flagged: how it differs from its state, and the path that it took."""
 
 import math
 from typing import Any
@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.model.version import Model
 from pipeline.markov import PADDING
-from pipeline.signals.registry import SIGNALS
 from pipeline.states.encoding import CATEGORY_WEIGHT, Vectors
 from pipeline.words import rounded, size, span
 
@@ -18,19 +16,23 @@ NOTABLE = 1.0  # in deviations of the whole network's traffic
 
 
 def explain(model: Model, records: pl.DataFrame) -> list[dict[str, Any]]:
-    """The `signals`, `features` and `path` of each record that this version has scored."""
+    """The `features` and the `path` of each finding's record that this version has ranked."""
     kind = model.record_kind
     values = records.select(*kind.amounts, **kind.categories).to_dicts()
     vectors = model.encoding.encode(records).vectors
-    evidence = records[[f"evidence_{name}" for name in EVIDENCE]].rows()
     windows = model.current_windows(records["window"].to_numpy())
+    lookups = records["lookup"] if kind.has_hosts else [False] * len(records)
+    chosen = {"signals": [{"name": model.settings.score, "share": 1.0}]}
     explanations = []
-    for observed, vector, weights, window in zip(values, vectors, evidence, windows, strict=True):
-        signals = _shares(model, weights)
-        states = window[window != PADDING].tolist() if _is_about_order(signals) else []
-        features = _differences(model, int(window[-1]), vector, observed)
+    for observed, vector, found, window, lookup in zip(
+        values, vectors, records["kind"], windows, lookups, strict=True
+    ):
+        # Only for these kinds do the states before a record say why it was flagged.
+        states = window[window != PADDING].tolist() if found in ("order", "streak") else []
+        features = [] if lookup else _differences(model, int(window[-1]), vector, observed)
+        explanation = {"features": features, "path": _paths(model, states)}
         explanations.append(
-            {"signals": signals, "features": features, "path": _paths(model, states)}
+            explanation if model.settings.score == "default" else explanation | chosen
         )
     return explanations
 
@@ -61,23 +63,6 @@ class _Usual:
         shares = self.mean[self._encoding.blocks[name]][:-1] / CATEGORY_WEIGHT
         place = int(shares.argmax())
         return self._encoding.categories[name].named[place] if shares[place] > 0.5 else None
-
-
-def _shares(model: Model, weights: tuple[float, ...]) -> list[dict[str, Any]]:
-    if model.settings.score != "default":
-        return [{"name": model.settings.score, "share": 1.0}]
-    # Evidence does not add up, so only a signal that flags the record by itself has mattered.
-    flagging = sorted(pair for pair in zip(weights, EVIDENCE, strict=True) if pair[0] > 1)
-    total = sum(weight for weight, _ in flagging)
-    return [{"name": name, "share": round(weight / total, 3)} for weight, name in flagging[::-1]]
-
-
-def _is_about_order(signals: list[dict[str, Any]]) -> bool:
-    """Whether the states before a record say why it was flagged."""
-    kinds = [SIGNALS[each["name"]].kind for each in signals if each["name"] in SIGNALS]
-    if not kinds:  # all but one of the papers' scores judge a sequence
-        return any(each["name"] != "distance" for each in signals)
-    return not any(k.specific for k in kinds) and any(k.name in ("order", "streak") for k in kinds)
 
 
 def _differences(

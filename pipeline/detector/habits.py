@@ -1,16 +1,12 @@
 """A checkpoint's habits and relations, as a user looks them up and takes them back."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import polars as pl
 
 from pipeline.detector.model.checkpoint import Checkpoint
-from pipeline.detector.model.version import Model
 from pipeline.detector.policy.contacts import contacts_of
-from pipeline.detector.policy.port_habits import PORT_HABITS, excused_ports
-from pipeline.detector.tracking.tracker import Tracker
-from pipeline.relations import Relations
+from pipeline.relations import Relations, habits
 
 
 def latest_relations(checkpoint: Checkpoint) -> Relations:
@@ -25,16 +21,6 @@ def latest_relations(checkpoint: Checkpoint) -> Relations:
     return model.relations.merged(together, baseline=not model.knows_relations)
 
 
-def port_habits(model: Model, host: str, stored: Iterable[bytes]) -> list[tuple[bool, str]]:
-    """From a tracker's dump and changes: whether each is inbound, and its port."""
-    if host in model.relations.port_habits_undone:
-        return []
-    tracker = Tracker(model)
-    for packed in stored:
-        tracker.apply(packed)
-    return excused_ports(tracker.rows(PORT_HABITS.table), host)
-
-
 def without_habits(checkpoint: Checkpoint, host: str, peer: str | None) -> Checkpoint:
-    relations = checkpoint.model.relations.without_habits(host, peer)
+    relations = habits.without_habits(checkpoint.model.relations, host, peer)
     return replace(checkpoint, model=replace(checkpoint.model, relations=relations))

@@ -8,10 +8,10 @@ from pydantic_settings import NoDecode
 from pipeline.detector.exclusion import Exclusion
 from pipeline.errors import RarepathError
 from pipeline.identity.zones import Zone, Zones
+from pipeline.kinds import KIND_NAMES
+from pipeline.ranking.weights import TERMS
 from pipeline.records.networks import Networks
 from pipeline.settings import Settings
-from pipeline.signals.hop import PATH_SEARCH
-from pipeline.signals.registry import SIGNALS
 from pipeline.states.pcstream import Parameters
 
 Score = Literal[
@@ -29,7 +29,7 @@ Score = Literal[
 if TYPE_CHECKING:
     Evidence = str
 else:
-    Evidence = Literal[*SIGNALS, PATH_SEARCH]
+    Evidence = Literal[*TERMS, *KIND_NAMES]
 
 # These may differ from one run of a model to the next. The others shape the model itself.
 ADJUSTABLE = {

@@ -1,97 +1,133 @@
 """Training on logs that nobody has cleaned.
 
-Each third of the records is scored by a model of the other two. What stands out is trimmed, the
-rest sets the thresholds, and the final model is fitted to that rest. It all goes in passes over a
-spool, and holds only a few bytes for each record.
+A survey of the flows gives the relations and the leads. For the states, each third of the records
+is scored by a model of the other two. What stands out is trimmed, the rest sets the thresholds of
+the papers' scores, and the final model is fitted to that rest. It all goes in passes over a spool,
+and holds only a few bytes for each record.
 """
 
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from pipeline.alerts import levels
+from pipeline.alerts.run import Run
+from pipeline.alerts.sentences import message
 from pipeline.arrays import Flags
-from pipeline.columns import extended
-from pipeline.detector.learning import findings
 from pipeline.detector.learning.fitting import fit
-from pipeline.detector.learning.measuring import weigh_measured
+from pipeline.detector.learning.measuring import held_out_scores
 from pipeline.detector.learning.peaks import Alert, Peaks, Span
 from pipeline.detector.learning.spooling import spooled
-from pipeline.detector.learning.trimming import TRIMMING_BUDGET, Trimming
+from pipeline.detector.learning.survey import Survey
 from pipeline.detector.model.checkpoint import Checkpoint
-from pipeline.detector.policy.threshold import DAY, ROWS_A_DAY, Calibration, spells
+from pipeline.detector.model.version import Lead
+from pipeline.detector.policy.threshold import ODDNESS, ROWS_A_DAY, Calibration, spells
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.score import SCORES
 from pipeline.detector.tracking.assembly import modelled_rows
 from pipeline.errors import RarepathError
+from pipeline.identity.zones import Zones
+from pipeline.ranking.batch import Allow, Policy
+from pipeline.ranking.budget import DAY
+from pipeline.ranking.weights import MEDIUM, NATS
 from pipeline.records.files import Records
 from pipeline.records.kinds import kind_of_batch
+from pipeline.records.schema import without_lookups
 from pipeline.spool import Spool
 
 LEAST_RECORDS = 100
 FOLDS, BLOCKS = 3, 12  # of each entity, a fold has whole blocks from all over the stream
+KEPT_LEADS = 10
+# In a half hour in which an entity was flagrantly odd, its records of this score are trimmed too.
+TRIMMED_WITH_IT = 0.75
 
-_PAPERS_SCORES: dict[str, pl.Expr] = {n: score for n, score in SCORES.items() if n != "default"}
-_NAMING = "^(entity|host|peer|dst_port)$"
+
+class Trained(NamedTuple):
+    checkpoint: Checkpoint
+    leads: list[Run]  # in the training records, the strongest first
 
 
 def train(records: Records, settings: DetectorSettings) -> Checkpoint:
     """Learn from `records`, all of one sensor and in the order in which they were written."""
     with spooled(records, settings.home_net, settings.exclude) as spool:
-        return train_on(spool, settings)
+        return train_on(spool, settings).checkpoint
 
 
-def train_on(records: Spool, settings: DetectorSettings) -> Checkpoint:
-    """As `train`, for records that are `spooled` already."""
-    if len(records) < LEAST_RECORDS:
-        raise RarepathError(
-            f"training needs at least {LEAST_RECORDS} records, and got {len(records)}"
-        )
+def train_on(records: Spool, settings: DetectorSettings, allow: Allow | None = None) -> Trained:
+    """As `train`, for records that are `spooled` already. What is allowed gives no lead."""
+    with Spool() as connections:
+        for batch in filter(len, map(without_lookups, records)):
+            connections.append(batch)
+        if len(connections) < LEAST_RECORDS:
+            raise RarepathError(
+                f"training needs at least {LEAST_RECORDS} records, and got {len(connections)}"
+            )
+        if not kind_of_batch(next(iter(records))).has_hosts:
+            return Trained(_states(connections, np.zeros(len(records), bool), settings), [])
+        survey = Survey.of(records, settings, Policy(settings.ignore, Zones(settings.zones), allow))
+        with survey.findings:
+            leads = survey.leads(KEPT_LEADS)
+        lookups = np.concatenate([batch["lookup"] for batch in records.batches(["lookup"])])
+        checkpoint = _states(connections, survey.hostile[~lookups], settings)
+    told = [_lead(run) for run in leads[:KEPT_LEADS]]
+    model = replace(checkpoint.model, relations=survey.as_baseline(), leads=told)
+    return Trained(replace(checkpoint, model=model), leads)
+
+
+def _lead(run: Run) -> Lead:
+    peer = next(iter(run.ranked[0].peers))
+    return Lead(levels.name(run), run.addresses[0], peer, message(run), round(levels.score(run), 3))
+
+
+def _states(records: Spool, hostile: Flags, settings: DetectorSettings) -> Checkpoint:
+    """A model with no relations. The `hostile` records are left out of it from the start."""
     has_hosts = kind_of_batch(next(iter(records))).has_hosts
     modelled = modelled_rows(records) if has_hosts else np.ones(len(records), bool)
     # With no time, the budget is a share of the rows.
     alert: Alert = ("key", spells()) if has_hosts else ("index",)
     # A stay's surprise only grows, so a server that never leaves its state is one long alert.
     stay: Alert = ("key", pl.col("clock") // DAY) if has_hosts else alert
-    papers = Peaks(dict.fromkeys(_PAPERS_SCORES, alert) | {"duration": stay})
-    signals = Peaks.of_signals(alert)
-    trimmed, span, kept = findings.Trimmed(), Span(), np.empty(len(records), bool)
-    with _held_out(records, modelled, settings) as held_out:
-        untrimmed = _untrimmed(held_out)
-        trimming = Trimming(held_out, untrimmed.trained(TRIMMING_BUDGET))
-        for scored, (batch, places) in zip(held_out, records.with_places(), strict=True):
-            marked = trimming.marked(scored)
-            kept[places] = ~marked["outlier"].to_numpy()
-            trimmed.add(marked.hstack(batch.select(_NAMING)).filter("outlier"))
-            ordinary = marked.filter(kept[places])
-            for gathered in (papers, signals, span):
-                gathered.add(ordinary)
-    if kept.sum() < LEAST_RECORDS:
-        raise RarepathError("nearly all of these records are scans or floods; train on others")
+    scores = [ODDNESS, *(name for name in SCORES if name != "default")]
+    peaks, span, kept = Peaks(dict.fromkeys(scores, alert) | {"duration": stay}), Span(), ~hostile
+    _check_enough(kept)
+    with _held_out(records, modelled, kept, settings) as held_out:
+        flagrant = pl.concat(
+            scored.filter(pl.col(ODDNESS) > MEDIUM * NATS).select("key", spells()).unique()
+            for scored in held_out
+        )
+        for scored, places in held_out.with_places():
+            odd = scored.with_columns(spells()).filter(pl.col(ODDNESS) > TRIMMED_WITH_IT * NATS)
+            kept[odd.join(flagrant, ["key", "spell"], how="semi")["index"].to_numpy()] = False
+            for gathered in (peaks, span):
+                gathered.add(scored.filter(kept[places]))
+    _check_enough(kept)
 
-    days = untrimmed.days if has_hosts else int(kept.sum()) / ROWS_A_DAY
+    days = span.active_days if has_hosts else int(kept.sum()) / ROWS_A_DAY
     final = fit(records, modelled, kept, settings)
-    model = replace(
-        final.model,
-        calibration=Calibration(papers.descending(), days, signals.descending()),
-        age=span.seconds,
-        findings=trimmed.largest_first() + findings.beacons(final.model.relations),
-        trimmed=int(np.sum(~kept)),
-    )
+    calibration, trimmed = Calibration(peaks.descending(), days), int(np.sum(~kept))
+    model = replace(final.model, calibration=calibration, age=span.seconds, trimmed=trimmed)
     return Checkpoint(model, final.pcstream)
 
 
-def _held_out(records: Spool, modelled: Flags, settings: DetectorSettings) -> Spool:
+def _check_enough(kept: Flags) -> None:
+    if kept.sum() < LEAST_RECORDS:
+        raise RarepathError("nearly all of these records are scans or floods; train on others")
+
+
+def _held_out(records: Spool, modelled: Flags, kept: Flags, settings: DetectorSettings) -> Spool:
     """Every score of every record, from a model that has not learned from that record."""
     folds, held_out = np.concatenate(list(_folds(records))), Spool()
     with ExitStack() as stack:
-        thirds = [
-            stack.enter_context(_scored(records, modelled, folds == fold, settings))
-            for fold in range(FOLDS)
-        ]
+        thirds = []
+        for fold in range(FOLDS):
+            others = kept & (folds != fold)
+            model = fit(records, modelled, others if others.any() else kept, settings).model
+            thirds.append(stack.enter_context(held_out_scores(model, records, folds == fold)))
         for parts in zip(*thirds, strict=True):
             batch = pl.concat(parts).sort("place")
             held_out.append(batch.with_row_index(offset=len(held_out)))
@@ -104,27 +140,3 @@ def _folds(records: Spool) -> Iterator[NDArray[np.uint8]]:
         # Shift each entity's folds, or a job that all hosts run one night would be held out whole.
         shift = (batch["key"].to_numpy() >> 60).astype(np.int64)
         yield ((blocks + shift) % FOLDS).astype(np.uint8)
-
-
-def _scored(records: Spool, modelled: Flags, fold: Flags, settings: DetectorSettings) -> Spool:
-    """The records of one fold, by a model of the others."""
-    scored = Spool()
-    with Spool() as measured:
-        model = fit(records, modelled, ~fold, settings, held_out=measured).model
-        for batch in measured:
-            scored.append(
-                extended(batch, **weigh_measured(model, batch).columns()).select(
-                    *("place", "key", "server", "clock", "inbound", "cause", "fan_out"),
-                    "^evidence_.*$",
-                    *(score.cast(pl.Float32).alias(name) for name, score in _PAPERS_SCORES.items()),
-                )
-            )
-    return scored
-
-
-def _untrimmed(held_out: Spool) -> Calibration:
-    peaks, span = Peaks.of_signals(("key", spells())), Span()
-    for scored in held_out:
-        peaks.add(scored)
-        span.add(scored)
-    return Calibration({}, span.active_days, peaks.descending())

@@ -19,6 +19,8 @@ class RunReport(Report):
     _warming = 0  # records that came before the first scored one
 
     def add(self, scored: Scored) -> None:
+        if scored.records.is_empty():
+            return
         if self._model is None:
             self._warming = scored.records["row"][0]
         self._model = scored.model

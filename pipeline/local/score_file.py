@@ -4,14 +4,13 @@ from pathlib import Path
 
 import polars as pl
 
-from pipeline.detector.evidence import EVIDENCE
-from pipeline.detector.stages.score import MEASURES
+from pipeline.detector.stages.score import EVIDENCE, MEASURES
 from pipeline.outputs import LineFile
 
 COLUMNS = ("row", "score", "flagged", "state", *MEASURES)
 DETAILS = (
     "ts", "src_ip", "src_port", "dst_ip", "dst_port", "proto", "id", "line", "threshold", "cause",
-    "allowed", "excuse", *(f"evidence_{name}" for name in EVIDENCE),
+    "allowed", *(f"evidence_{name}" for name in EVIDENCE),
 )  # fmt: skip
 
 
@@ -37,6 +36,8 @@ class ScoreFile:
         self._file.write(f"{','.join(self._columns)}\n")
 
     def write(self, scored: pl.DataFrame, threshold: float) -> None:
+        if scored.is_empty():
+            return
         self._skip_to(scored["row"][0])
         scored = scored.with_columns(threshold=pl.lit(threshold))
         columns = scored.select(

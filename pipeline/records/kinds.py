@@ -12,8 +12,16 @@ import numpy as np
 import polars as pl
 
 from pipeline.keys import Keys, mix, text_keys
-from pipeline.records.connections import FAILED
-from pipeline.records.ports import ADMINISTRATION, HOUSEKEEPING, LOGINS, PORT, TO_SERVICE
+from pipeline.records.connections import FAILED, INCIDENTAL
+from pipeline.records.ports import (
+    ADMINISTRATION,
+    HOUSEKEEPING,
+    LOGINS,
+    POLLED_LOGINS,
+    PORT,
+    RISKY,
+    TO_SERVICE,
+)
 from pipeline.records.schema import KDD, KDD_CATEGORIES, KDD_FEATURES
 
 Usual = Callable[[str], str | None]  # the usual value of a category in some state, if it has one
@@ -81,6 +89,10 @@ FLOWS = RecordKind(
         "multicast": pl.col("direction") == "multicast",
         "unanswered": FAILED,
         "login": _on("tcp", LOGINS),
+        "polled_login": _on("tcp", POLLED_LOGINS),
+        "risky_port": _on("tcp", RISKY),
+        "lookup": pl.col("lookup"),
+        "incidental": INCIDENTAL,
         "administration": _on("tcp", ADMINISTRATION),
         "housekeeping": _on("udp", HOUSEKEEPING),
         "service_port": TO_SERVICE,

@@ -11,6 +11,10 @@ LOGINS = {
     3306: "MySQL", 3389: "RDP", 5432: "PostgreSQL", 5900: "VNC", 5985: "WinRM", 5986: "WinRM",
     465: "SMTP", 587: "SMTP", 993: "IMAP", 995: "POP3",
 }  # fmt: skip
+# File shares and mailboxes, whose clients log in again and again by design.
+POLLED_LOGINS = (110, 143, 445, 993, 995)
+# Services that log in, or carry files or mail. A host that never used one seldom starts to.
+RISKY = (*LOGINS, 20, 25, 139, 873, 2525)
 # Services through which one machine runs commands on another. SMB's older port, 139, is left
 # out: Windows tries 445 first, and uses 139 of its own accord to list its neighbours.
 ADMINISTRATION = {

@@ -1,219 +1,132 @@
-"""What the relations imply about hosts and services, and how familiar each record is by that."""
+"""What the relations imply about hosts, servers and ports, and about the network as a whole.
+
+Only *established* relations count as witnesses of what is usual: those that were in the training
+logs or are over a day old, and that were never flagged. So the victims of an outbreak do not make
+their server look popular, however many they are.
+"""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pipeline.arrays import Flags, Floats, Integers
+from pipeline.arrays import Flags, Integers
 from pipeline.columns import without
-from pipeline.keys import Keys, mix
+from pipeline.keys import mix
 from pipeline.records.ports import HOUSEKEEPING
 from pipeline.relations.keyed import KeyedRows
 from pipeline.relations.lookup import Lookup
-from pipeline.relations.schema import IDENTITY, LEVELS
+from pipeline.relations.schema import IDENTITY, LEVELS, LOOKUPS
 
-NEW_FOR = 86_400.0  # seconds after its first use, for a relation that is not in the baseline
-ACTIVE = 20  # connections that make a host one of the network's clients
-# A crowd is this share of the active hosts, within these bounds. Only a crowd vouches for others.
-CROWD_SHARE, SMALLEST_CROWD, LARGEST_CROWD = 0.1, 3, 10
+ESTABLISHED_AFTER = 86_400.0  # seconds
+SEVERAL_HOSTS = 3  # from which a thing is shared, and no longer one host's or two's
+# A network's usual level is the one that this share of its relations reach, and this many more.
+# The count keeps a few timers or uploads from setting the level of a very small network.
+USUAL_SHARE, USUAL_MARGIN = 0.05, 20
 
+Columns = dict[str, NDArray[Any]]
 
 _FACTS = {
-    "known_from": pl.when("trained")
-    .then(-math.inf)
-    .when(pl.col("suspect") | ~pl.col("answered"))
-    .then(math.inf)
-    .otherwise(pl.col("first") + NEW_FOR),
-    # Hosts that scan the same dead address do not make it a popular one.
-    "used": pl.col("answered") | pl.col("trained"),
-    "ours": (pl.col("direction") != "inbound") & ~pl.col("named"),
+    "known_since": pl.when("trained").then(-math.inf).otherwise("first"),
+    "calm": pl.col("flagged").is_null(),
+    "inbound": pl.col("direction") == "inbound",
     "inside": pl.col("direction") == "internal",
+    "outward": pl.col("direction").is_in(["outbound", "external"]),
+    "lookups": pl.col("proto").eq_missing(LOOKUPS),
     "housekeeping": pl.col("proto").eq_missing("udp")
     & pl.col("port").is_in(HOUSEKEEPING).fill_null(False),
 }
 
 
-def active_hosts(rows: pl.DataFrame, clients: Lookup) -> int:
-    made = rows.select(pl.col("connections") * (_FACTS["ours"] & pl.col("answered")))
-    return int(np.sum(clients.total(made.to_series().to_numpy()) >= ACTIVE))
-
-
 class Index:
-    """`relations`, `pairs` of a client and a server, `servers`, `services` and `hosts`."""
+    """Facts by key: of `relations`, `pairs` of a client and a server, `servers`, `services`,
+    `hosts`, the `ports` that are used inside or outward, and each host's `own_ports`."""
 
-    def __init__(self, table: KeyedRows) -> None:
-        client, server = table.client, table.server
-        columns = without(table.rows.with_columns(**_FACTS), *IDENTITY, "direction")
+    def __init__(self, table: KeyedRows, now: float) -> None:
+        columns = without(table.rows.with_columns(**_FACTS), *IDENTITY, "direction", "flagged")
         row = {column.name: column.to_numpy() for column in columns}
-        used, trained, first = row["used"], row["trained"], row["first"]
-        relations, pairs = Lookup(table.relation_keys()), Lookup(mix(client, server))
-        servers, services, hosts = Lookup(server), Lookup(table.service_keys()), Lookup(client)
+        since, trained = row["known_since"], row["trained"]
+        established = row["calm"] & (since <= now - ESTABLISHED_AFTER)
+        # Hosts that try the same dead address do not make it a popular one.
+        used = established & (row["answered"] | trained)
 
-        share = math.ceil(CROWD_SHARE * active_hosts(table.rows, hosts))
-        self.crowd = min(max(share, SMALLEST_CROWD), LARGEST_CROWD)
+        self.relations = relations = Lookup(table.relation_keys())
+        self.pairs = pairs = Lookup(mix(table.client, table.server))
+        self.servers = servers = Lookup(table.server)
+        self.services = services = Lookup(table.service_keys())
+        self.hosts = hosts = Lookup(table.client)
+        sided_port = mix(table.port, row["inside"])
+        self.ports = ports = Lookup(sided_port)
+        self.own_ports = own_ports = Lookup(mix(table.client, sided_port))
 
-        own = ("known_from", "used", "trained", "excused", *LEVELS)
-        self.relations = relations.holding(**{name: row[name] for name in own})
-        self.pairs = pairs.holding(known_from=pairs.lowest(row["known_from"]), used=pairs.any(used))
-        clients = services.count(used)
-        shared = used & (clients[services.places] >= self.crowd)  # no other row's levels count
-        self.services = services.holding(
-            first=services.lowest(first),
-            trained=services.any(trained),
-            **{name: services.highest(row[name], shared, self.crowd) for name in LEVELS},
-            trained_pace=services.highest(row["pace"], shared & trained, self.crowd),
-            clients=clients,
-            inside_clients=services.count(row["inside"] & row["answered"]),
+        relations.holding(known_since=since, used=used, works=established & row["answered"])
+        pairs.holding(
+            known_since=pairs.lowest(since),
+            used=pairs.any(used),
+            **{name: pairs.highest(row[name], trained) for name in LEVELS},
         )
-        self.servers = servers.holding(
-            first=servers.lowest(first),
-            users=servers.highest(clients[services.places], used),
+        services.holding(
+            known_since=services.lowest(np.where(row["answered"], since, np.inf)),
+            clients=services.count(used),
+            **{name: services.highest(row[name], used, SEVERAL_HOSTS) for name in LEVELS},
+        )
+        servers.holding(
+            known_since=servers.lowest(since),
+            first=servers.lowest(row["first"]),
             before_names=servers.any(row["before_names"]),
             clients=servers.count(pairs.one_of_each(used)),
+            inside_clients=servers.count(pairs.one_of_each(used & row["inside"])),
+            # A public address is probed all day, which is flagged in its training logs too.
+            **{n: servers.highest(row[n], trained & row["inbound"]) for n in ("fan_out", "pace")},
         )
-        self.hosts = self._roles(hosts, row)
-        for lookup in (relations, pairs, servers, services, hosts):
+        own = ~row["inbound"] & ~row["named"]
+        own_ports.holding(known_since=own_ports.lowest(since))
+        ports.holding(
+            known_since=ports.lowest(np.where(own, since, np.inf)),
+            hosts=ports.count(own_ports.one_of_each(own & established)),
+        )
+        self._describe_hosts(row, own & established)
+        self.active_hosts = int(np.sum(hosts["connections"] > 0))
+
+        ordinary = own & established & ~row["housekeeping"]
+        self.usual = {
+            name: (
+                _usual(row[name][ordinary & ~row["inside"]]),
+                _usual(row[name][ordinary & row["inside"]]),
+            )
+            for name in LEVELS
+        }
+        for lookup in (relations, pairs, servers, services, hosts, ports, own_ports):
             lookup.forget_rows()
 
-    def _roles(self, hosts: Lookup, row: dict[str, NDArray[Any]]) -> Lookup:
-        calm, trained = row["ours"] & ~row["suspect"], row["trained"]
-        inside, outside = calm & row["inside"], calm & ~row["inside"]
-        rare = self.services.count(calm)[self.services.places] < self.crowd
+    def _describe_hosts(self, row: Columns, own: Flags) -> None:
+        hosts, pairs = self.hosts, self.pairs
+        calls = own & ~row["lookups"]
+        rare = self.services["clients"][self.services.places] < SEVERAL_HOSTS
 
         def peers(marked: Flags) -> Integers:
-            return hosts.count(self.pairs.one_of_each(marked))
+            return hosts.count(pairs.one_of_each(marked))
 
-        return hosts.holding(
-            connections=hosts.total(row["connections"] * calm),
-            in_baseline=hosts.count(calm & trained),
-            hours=hosts.bits(row["hours"] * calm),
-            fan_out=hosts.highest(row["fan_out"], calm & trained),
-            outside_peers=peers(outside & ~row["housekeeping"]),
-            passing_peers=peers(outside & ~row["housekeeping"] & (row["connections"] <= 1)),
-            dead_outside_peers=peers(outside & ~row["answered"] & trained),
-            rare_inside_peers=peers(inside & rare),
-            # The second highest, so that one upload in the baseline does not hide the next.
-            usual_upload=hosts.highest(row["uploaded"], outside & rare & trained, 2),
+        def level(name: str, side: Flags) -> NDArray[Any]:
+            """With its second highest peer, so that one theft does not hide the next."""
+            highest = pairs.highest(row[name], own & side)[pairs.places]
+            return hosts.highest(highest, pairs.one_of_each(own & side), 2)
+
+        hosts.holding(
+            connections=hosts.total(row["connections"] * calls),
+            outside_peers=peers(calls & row["outward"] & ~row["housekeeping"]),
+            inside_peers=peers(calls & row["inside"] & ~row["housekeeping"]),
+            rare_inside_peers=peers(calls & row["inside"] & rare),
+            uploaded=level("uploaded", row["outward"]),
+            transferred=level("transferred", row["inside"]),
+            unresolved=level("unresolved", row["outward"]),
+            fan_out=level("fan_out", row["outward"]),
+            fan_out_inside=level("fan_out", row["inside"]),
         )
 
 
-@dataclass(frozen=True)
-class Familiarity:
-    """What the memory knows about each record of a batch. Facts are looked up when first used."""
-
-    index: Index
-    ready: bool  # false while the baseline is still being gathered, when everything looks new
-    client: Keys
-    server: Keys
-    port: Keys
-    clock: Floats
-
-    @cached_property
-    def new(self) -> Flags:
-        """This client has not been known to use this server on this port."""
-        return self._is_new(self.index.relations, self._relation)
-
-    @cached_property
-    def new_pair(self) -> Flags:
-        """Nor on any other port."""
-        return self._is_new(self.index.pairs, self._pair)
-
-    @cached_property
-    def other_clients(self) -> Integers:
-        """Of the server, on any port."""
-        return _others(self.index.servers, self._server, self.index.pairs["used"][self._pair])
-
-    @cached_property
-    def other_service_clients(self) -> Integers:
-        """Of the server on this port."""
-        return _others(
-            self.index.services, self._service, self.index.relations["used"][self._relation]
-        )
-
-    @cached_property
-    def server_first_seen(self) -> Floats:
-        """NaN for one that the memory lacks."""
-        return np.where(self._server < 0, np.nan, self.index.servers["first"][self._server])
-
-    def service_is_younger(self, seconds: float) -> Flags:
-        """No host used this server on this port in the baseline, or longer ago than this."""
-        services, places = self.index.services, self._service
-        recent = ~services["trained"][places] & (services["first"][places] > self.clock - seconds)
-        young: Flags = (places < 0) | recent
-        return young
-
-    @cached_property
-    def excused(self) -> Floats:
-        """The score up to which a habit excuses the relation."""
-        excused: Floats = self.index.relations["excused"][self._relation]
-        return excused
-
-    def allowance(self, level: str, of_crowd: str | None = None) -> Floats:
-        """What the relation showed in the baseline, or a crowd of the service's clients at all.
-
-        `of_crowd` names another column of `Index.services` to take for the crowd.
-        """
-        relations, services = self.index.relations, self.index.services
-        own = relations[level][self._relation] * relations["trained"][self._relation]
-        own *= self.ready  # or an attack that begins in the baseline would vouch for itself
-        shared = services["clients"][self._service] >= self.index.crowd
-        allowed: Floats = np.maximum(own, services[of_crowd or level][self._service] * shared)
-        return allowed
-
-    def of_client(self, fact: str) -> NDArray[Any]:
-        """A column of `Index.hosts`."""
-        return self.index.hosts[fact][self._client_role]
-
-    @cached_property
-    def client_serves(self) -> Integers:
-        """How many hosts use the client as their server."""
-        servers = self.index.servers
-        clients: Integers = servers["clients"][servers.find(self.client)]
-        return clients
-
-    @cached_property
-    def server_is_shared(self) -> Flags:
-        """A crowd uses one of its services."""
-        shared: Flags = self.index.servers["users"][self._server] >= self.index.crowd
-        return shared
-
-    @cached_property
-    def server_is_active(self) -> Flags:
-        """The server is itself one of the network's clients."""
-        hosts = self.index.hosts
-        active: Flags = hosts["connections"][hosts.find(self.server)] >= ACTIVE
-        return active
-
-    @cached_property
-    def _relation(self) -> Integers:
-        return self.index.relations.find(mix(self.client, self.server, self.port))
-
-    @cached_property
-    def _pair(self) -> Integers:
-        return self.index.pairs.find(mix(self.client, self.server))
-
-    @cached_property
-    def _server(self) -> Integers:
-        return self.index.servers.find(self.server)
-
-    @cached_property
-    def _service(self) -> Integers:
-        return self.index.services.find(mix(self.server, self.port))
-
-    @cached_property
-    def _client_role(self) -> Integers:
-        return self.index.hosts.find(self.client)
-
-    def _is_new(self, lookup: Lookup, places: Integers) -> Flags:
-        new: Flags = (places < 0) | (self.clock < lookup["known_from"][places])
-        return new
-
-
-def _others(lookup: Lookup, places: Integers, own: Flags) -> Integers:
-    others: Integers = lookup["clients"][places].astype(np.int64) - own
-    return others
+def _usual(levels: NDArray[Any]) -> float:
+    rank = int(USUAL_SHARE * len(levels)) + USUAL_MARGIN
+    return float(np.partition(levels, -rank)[-rank]) if rank <= len(levels) else 0.0

@@ -7,7 +7,6 @@ one or two rows. Polars takes ten times as long over those as these passes do.
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
@@ -27,12 +26,6 @@ class Lookup:
         self._buckets = np.full(2 ** (2 * len(keys)).bit_length(), -1, np.int32)
         self._keys, self.places = _insert(self._buckets, np.array(keys, np.uint64))  # of each row
         self._columns: dict[str, Values] = {}
-
-    @classmethod
-    def of(cls, rows: pl.DataFrame) -> Self:
-        """From rows that each have a `key` of their own."""
-        others = {column.name: column.to_numpy() for column in rows.drop("key")}
-        return cls(rows["key"].to_numpy()).holding(**others)
 
     def holding(self, **columns: Values) -> Self:
         for name, values in columns.items():
@@ -69,12 +62,6 @@ class Lookup:
         """Of the marked values, from 0 up. It is 0 for a key with fewer than `nth` of them."""
         rows = np.flatnonzero(marked & (values > 0))
         return _highest(self.places[rows], values[rows], len(self._keys), nth)
-
-    def bits(self, values: NDArray[np.uint32]) -> NDArray[np.uint32]:
-        """Those that any row has set."""
-        found = np.zeros(len(self._keys), np.uint32)
-        np.bitwise_or.at(found, self.places, values)
-        return found
 
     def one_of_each(self, marked: Flags) -> Flags:
         """For each row: the marks, less all but one of each key."""

@@ -9,16 +9,14 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Floats
+from pipeline.identity.zones import Zones
 from pipeline.keys import Keys
 from pipeline.relations import naming
-from pipeline.relations.habits import HOST, PEER
-from pipeline.relations.index import Index, active_hosts
+from pipeline.relations.index import Index
 from pipeline.relations.keyed import KeyedRows
-from pipeline.relations.lookup import Lookup
 from pipeline.relations.merging import with_contacts
-from pipeline.relations.schema import KEPT, no_relations
+from pipeline.relations.schema import no_relations
 
-BASELINE_SECONDS = 86_400.0  # of traffic, in which relations are gathered before any is judged
 FORGOTTEN = 45 * 86_400.0  # seconds without use; a monthly job is still remembered
 PAUSE = 7 * 86_400.0  # seconds without any traffic, after which disuse is counted afresh
 
@@ -28,26 +26,33 @@ class Relations:
     """What each relation has done. Roles and prevalence are derived from it, in `index`."""
 
     table: pl.DataFrame = field(default_factory=no_relations)
-    # The age of the model at which the baseline ends. Until then, all relations are too new to
-    # judge, and whatever is not suspect joins the baseline.
+    # A model that has no relations yet gathers them until it has this age. Meanwhile nothing
+    # counts as new, and whatever is not flagged counts as having been in the training logs.
     baseline_until: float = 0.0
     named_since: float | None = None  # the time of the first contact with a named server
-    port_habits_undone: tuple[str, ...] = ()  # hosts whose excuses from format 1 no longer hold
     clock: float | None = None  # the median time of the latest contacts
     resumed: float = 0.0  # when traffic went on after its last PAUSE
+    hindsight: bool = False  # it is a hunt's memory of the very records that are being ranked
 
     @cached_property
     def index(self) -> Index:
-        return Index(self._keyed)
-
-    @cached_property
-    def active_hosts(self) -> int:
-        """The network's clients. The grouper needs no more of the index than this."""
-        return active_hosts(self.table, Lookup(self.table["client"].hash().to_numpy()))
+        return Index(self._keyed, math.inf if self.hindsight else self.clock or 0.0)
 
     @cached_property
     def _keyed(self) -> KeyedRows:
         return KeyedRows.of(self.table)
+
+    def zone_pairs(self, zones: Zones) -> list[str]:
+        """The zones of established relations inside, each pair as two lines."""
+        if zones not in self._zone_pairs:
+            rows = self.table.filter("answered", pl.col("flagged").is_null(), direction="internal")
+            pairs = zones.names_of(rows["client"]) + "\n" + zones.names_of(rows["server"])
+            self._zone_pairs[zones] = pairs.drop_nulls().unique().to_list()
+        return self._zone_pairs[zones]
+
+    @cached_property
+    def _zone_pairs(self) -> dict[Zones, list[str]]:
+        return {}
 
     def ready(self, age: float) -> bool:
         return age >= self.baseline_until
@@ -83,13 +88,3 @@ class Relations:
             return np.where(places >= 0, addresses, names)
         in_time = clocks < self.named_since + naming.HANDOVER
         return np.where(servers["before_names"][places] & in_time, addresses, names)
-
-    def without_habits(self, host: str, peer: str | None = None) -> Self:
-        """Take back a host's excuses: with one peer or with all, and those for a whole port."""
-        theirs = HOST.eq(host) if peer is None else HOST.eq(host) & PEER.eq(peer)
-        undone = tuple(dict.fromkeys((*self.port_habits_undone, host)))
-        reset = {
-            name: pl.when(theirs).then(KEPT[name]).otherwise(name)
-            for name in ("excused", "odd_days")
-        }
-        return replace(self, table=self.table.with_columns(**reset), port_habits_undone=undone)

@@ -7,7 +7,6 @@ import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.columns import extended, without
-from pipeline.relations.habits import with_habits
 from pipeline.relations.keyed import KeyedRows
 from pipeline.relations.lookup import Lookup
 from pipeline.relations.schema import CONTACT, IDENTITY, KEPT, LEVELS
@@ -24,8 +23,7 @@ _USE = pl.col("connections") + sum(pl.col(n) / one for n, one in WORTH_A_CONNECT
 # Each term outweighs all that follow it. So one-off visits give way first, the oldest before the
 # others.
 _WORTH = (
-    (pl.col("excused") > 0) * 2.0**42
-    + (pl.col("favoured") & pl.col("answered")) * 2.0**41
+    (pl.col("favoured") & pl.col("answered")) * 2.0**41
     + (~pl.col("named")) * 2.0**40
     + _USE.log(2).floor().clip(0).cast(pl.Float64) * 2.0**33
     + pl.col("last")
@@ -39,15 +37,13 @@ def summed(contacts: pl.DataFrame, *, adding: bool = False) -> pl.DataFrame:
     repeated = contacts[(*IDENTITY, "address")].hash_rows().is_duplicated()
     sums = (
         contacts.filter(repeated)
-        .sort("rhythm", "period")
         .group_by(*IDENTITY, "address")
         .agg(
-            pl.col("first", "suspect", "direction").min(),
+            pl.col("first", "direction").min(),
             connections.sum() if adding else connections.max(),
-            pl.col("last", "answered", "hostile", "oddity", *LEVELS).max(),
+            pl.col("last", "answered", "flagged", *LEVELS).max(),
             pl.col("proxied").any(),
             pl.col("hours").bitwise_or(),
-            pl.col("period").last(),
         )
     )
     return pl.concat([contacts.filter(~repeated), sums[CONTACT.names()]], rechunk=True)
@@ -92,31 +88,20 @@ def _changed(
     both = before.hstack([*now]).with_columns(
         pl.col(name).fill_null(start) for name, start in KEPT.items()
     )
-    vouching = pl.lit(baseline) & ~pl.col("suspect_now")
-    # A baseline's levels are final, or an attack could raise its own allowance step by step.
-    settled = pl.col("trained") & ~vouching
+    # Levels from training are final, or an attack could raise its own by steps.
+    final = pl.col("trained") & pl.lit(not baseline)
 
     def highest(name: str) -> pl.Expr:
         return pl.max_horizontal(name, f"{name}_now")
 
-    def level(name: str) -> pl.Expr:
-        """What a relation showed while it was suspect is no part of its baseline."""
-        joins = pl.when(vouching & ~pl.col("trained")).then(f"{name}_now")
-        return joins.when(settled).then(name).otherwise(highest(name)).alias(name)
-
-    stronger = ~settled & (pl.col("rhythm_now") >= pl.col("rhythm").fill_null(0))
-    return with_habits(
-        both.with_columns(
-            *map(highest, ("last", "connections", "answered")),
-            *map(level, LEVELS),
-            named=pl.col("named") | named,
-            direction=pl.coalesce("direction", "direction_now"),
-            first=pl.min_horizontal("first", "first_now"),
-            hours=pl.col("hours").fill_null(0) | pl.col("hours_now"),
-            period=pl.when(stronger).then("period_now").otherwise("period"),
-            suspect=pl.min_horizontal("suspect", "suspect_now"),
-            trained=(pl.col("trained") | vouching) & ~(pl.lit(baseline) & pl.col("hostile")),
-        )
+    return both.with_columns(
+        *map(highest, ("last", "connections", "answered", "flagged")),
+        *(pl.when(final).then(name).otherwise(highest(name)) for name in LEVELS),
+        named=pl.col("named") | named,
+        direction=pl.coalesce("direction", "direction_now"),
+        first=pl.min_horizontal("first", "first_now"),
+        hours=pl.col("hours").fill_null(0) | pl.col("hours_now"),
+        trained=pl.col("trained") | (pl.lit(baseline) & highest("flagged").is_null()),
     )
 
 

@@ -19,7 +19,6 @@ def under_addresses(contacts: pl.DataFrame) -> pl.DataFrame:
     """A copy of each named contact under its address, which is inside if it is a web proxy's."""
     return contacts.filter(_NAMED).with_columns(
         server="address",
-        oddity=pl.lit(0, pl.Float32),  # a habit is with the name alone
         direction=pl.when("proxied").then(pl.lit("internal")).otherwise("direction"),
     )
 

@@ -2,10 +2,14 @@
 
 import polars as pl
 
-# The server is a registered domain where the logs give one, and else an address.
+# The client and the server are devices where they are inside, and else names or addresses.
 IDENTITY = ("client", "server", "proto", "port")
-# The highest that a relation has shown of the measures that it can vouch for.
-LEVELS = ("pace", "rhythm", "uploaded", "lasted", "fan_out")
+LOOKUPS = "dns"  # the `proto` of a host's lookups under a domain, which have no port
+# A relation keeps the highest that it has shown of each of these measures.
+LEVELS = (
+    "pace", "logins", "rhythm", "slots", "uploaded", "transferred", "lasted", "name_bytes",
+    "unresolved", "fan_out",
+)  # fmt: skip
 
 # A contact tells the learner how one relation stood at one record.
 CONTACT = pl.Schema(
@@ -23,25 +27,22 @@ CONTACT = pl.Schema(
         "connections": pl.Float32(),
         "answered": pl.Boolean(),
         **dict.fromkeys(LEVELS, pl.Float32()),
-        "period": pl.Float32(),  # seconds, at its strongest rhythm
-        "suspect": pl.Boolean(),  # it has never been seen behaving ordinarily
-        "hostile": pl.Boolean(),  # it showed something that no habit excuses
-        "oddity": pl.Float32(),  # its highest score for what a habit can excuse, if suspect
+        "flagged": pl.Float64(),  # when it last was, or null if it never was
     }
 )
 
 # What the memory adds, with the value that a new relation starts from.
 KEPT = {
-    "trained": pl.lit(False),  # it is part of the baseline, so its levels vouch for it
+    "trained": pl.lit(False),  # it was in the training logs, and its levels are those it had there
     "named": pl.lit(False),  # its server is an address, and its name has a relation too
     "before_names": pl.lit(False),  # it was there when the logs began to give names
-    "odd_days": pl.lit(0, pl.UInt8),
-    "odd_day_began": pl.lit(0.0, pl.Float64),
-    "odd_today": pl.lit(0.0, pl.Float32),
-    "odd_mildest": pl.lit(0.0, pl.Float32),
-    "excused": pl.lit(0.0, pl.Float32),  # the score up to which its habit excuses it
 }
+
+# A relation belongs to its client, unless that calls in from outside.
+_INBOUND = pl.col("direction") == "inbound"
+HOST = pl.when(_INBOUND).then("server").otherwise("client")
+PEER = pl.when(_INBOUND).then("client").otherwise("server")
 
 
 def no_relations() -> pl.DataFrame:
-    return CONTACT.to_frame().with_columns(**KEPT).drop("hostile", "oddity", "address", "proxied")
+    return CONTACT.to_frame().with_columns(**KEPT).drop("address", "proxied")

@@ -1,1 +1,1 @@
-"""One file for each signal, and `registry`, which lists them. `interface` says what one has."""
+"""Signals measure what hosts do. They judge nothing: that is the work of `pipeline.ranking`."""

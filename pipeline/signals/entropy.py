@@ -1,7 +1,6 @@
 """Entropy: the second paper's score, the HSMM's mean surprise at an entity's last states."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,50 +8,44 @@ from numpy.typing import NDArray
 from pipeline import hsmm
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.signals.interface import Signal
-from pipeline.signals.observations import (
-    ENTITIES,
-    Column,
-    ModelView,
-    Observations,
-    Rows,
-    State,
-)
-from pipeline.signals.order import ORDER
-
-
-class Measures(NamedTuple):
-    entropy: Floats
-    duration_surprise: Floats
+from pipeline.signals.observations import Column, Observations, Rows
 
 
 @dataclass(frozen=True)
-class Entropy(Signal[Measures]):
-    name = "entropy"
-    kind = ORDER
-    measures = Measures
-    published = Measures._fields
-    judges = False  # it finds no incident that other signals miss
+class Durations:
+    """The HSMM, whose symbols are the states that there were when it was trained."""
 
-    @classmethod
-    def state(cls, model: ModelView) -> list[State]:
-        columns = [
-            Column("hsmm_version", "i8"),
-            Column("surprises", "f4", (model.hops + 1,)),
-            Column("filter", "f4", (model.durations.hsmm.filter_size,)),
-        ]
-        return [State(ENTITIES, columns)]
+    hsmm: hsmm.Hsmm
+    states: Integers  # ascending
+    version: int  # of the model that first had it; filters from another version start anew
 
-    def measure(self, seen: Observations) -> Measures:
-        durations, (rows, slots, _) = seen.model.durations, seen.entities
-        modelled, (entropy, duration_surprise) = seen.modelled, np.zeros((2, len(slots)))
-        restarts = _mark_version(*seen.entities, modelled, durations.version)[modelled]
-        slots, symbols = slots[modelled], durations.symbols(seen.state[modelled])
-        surprise, duration_surprise[modelled] = hsmm.advance(
-            durations.hsmm, rows["filter"], slots, symbols, restarts
-        )
-        entropy[modelled] = _window_means(rows["surprises"], slots, restarts, surprise)
-        return Measures(entropy, duration_surprise)
+    def symbols(self, states: Integers) -> Integers:
+        """Each state's symbol, or -1 for a newer state."""
+        places = np.searchsorted(self.states, states)
+        return np.where(self.states.take(places, mode="clip") == states, places, -1)
+
+
+def entropy_columns(hops: int, durations: Durations) -> list[Column]:
+    return [
+        Column("hsmm_version", "i8"),
+        Column("surprises", "f4", (hops + 1,)),
+        Column("filter", "f4", (durations.hsmm.filter_size,)),
+    ]
+
+
+def measure_entropy(
+    durations: Durations, seen: Observations, states: Integers
+) -> tuple[Floats, Floats]:
+    """Each record's entropy, and the surprise of how long its entity has kept its hidden state."""
+    (rows, slots, _), modelled = seen.entities, seen.modelled
+    entropy, duration_surprise = np.zeros((2, len(slots)))
+    restarts = _mark_version(*seen.entities, modelled, durations.version)[modelled]
+    slots, symbols = slots[modelled], durations.symbols(states[modelled])
+    surprise, duration_surprise[modelled] = hsmm.advance(
+        durations.hsmm, rows["filter"], slots, symbols, restarts
+    )
+    entropy[modelled] = _window_means(rows["surprises"], slots, restarts, surprise)
+    return entropy, duration_surprise
 
 
 @compiled

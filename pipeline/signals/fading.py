@@ -1,50 +1,71 @@
-"""Counts for each entity that fade with its clock."""
-
-import math
+"""Sums that fade with time. Every count that a signal keeps is one of these."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.signals.observations import Observations
+from pipeline.signals.observations import Claimed, Column
+
+MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
+LAST_USED = Column("last", "f8")  # what `silences` needs in a table
 
 
-def recent_records(seen: Observations, column: str, weights: Floats, seconds: float) -> Floats:
-    """Add each record's weight to the entity's `column`, which fades by 1/e in `seconds`.
+def fading_sums(
+    claimed: Claimed, column: str, amounts: Floats | Flags, elapsed: Floats, seconds: float
+) -> Floats:
+    """Add each record's amount to its row's `column`, and return the sums as they then are.
 
-    A record of weight 0 gets 0, whatever its entity's count.
+    Before that, the column fades by the `elapsed` time: to 1/e in `seconds`.
     """
-    rows, slots, fresh = seen.entities
-    never = np.full(len(slots), np.inf)
-    return _count(rows[column], slots, fresh, seen.elapsed, never, weights, seconds)
+    rows, slots, fresh = claimed
+    return _add(rows[column], slots, fresh, np.asarray(amounts, float), elapsed, seconds)
 
 
-def distinct_channels(seen: Observations, column: str, weights: Floats, seconds: float) -> Floats:
-    """As `recent_records`, but each channel counts once."""
-    rows, slots, fresh = seen.entities
-    return _count(rows[column], slots, fresh, seen.elapsed, seen.silence, weights, seconds)
+def distinct(silences: Floats, seconds: float) -> Floats:
+    """The amounts that make a fading sum count each key once, however often it is used.
+
+    A key adds only what its last use has faded by.
+    """
+    return -np.expm1(-silences / seconds)
+
+
+def silences(claimed: Claimed, clocks: Floats) -> Floats:
+    """The time since each record's row was last used, which is infinite for a new row."""
+    rows, slots, fresh = claimed
+    return _since(rows[LAST_USED.name], slots, fresh, clocks)
+
+
+def spread_out(chosen: Flags, values: Floats) -> Floats:
+    """The values of the chosen records, among zeros for the others."""
+    everywhere = np.zeros(len(chosen))
+    everywhere[chosen] = values
+    return everywhere
 
 
 @compiled
-def _count(
+def _add(
     sums: NDArray[np.float32],
     slots: Integers,
     fresh: Flags,
+    amounts: Floats,
     elapsed: Floats,
-    silences: Floats,
-    weights: Floats,
     seconds: float,
 ) -> Floats:
-    counts = np.zeros(len(slots))
+    found = np.empty(len(slots))
     for record in range(len(slots)):
-        slot = slots[record]
-        if fresh[record]:
-            sums[slot] = 0
-        elif sums[slot]:
-            sums[slot] *= math.exp(-elapsed[record] / seconds)
-        if weights[record]:
-            # Add only what this channel's last connection has faded by, so that it counts once.
-            sums[slot] -= weights[record] * math.expm1(-silences[record] / seconds)
-            counts[record] = sums[slot]
-    return counts
+        kept = 0.0 if fresh[record] else sums[slots[record]]
+        if kept and elapsed[record]:
+            kept *= np.exp(-elapsed[record] / seconds)
+        sums[slots[record]] = kept + amounts[record]
+        found[record] = sums[slots[record]]
+    return found
+
+
+@compiled
+def _since(last: Floats, slots: Integers, fresh: Flags, clocks: Floats) -> Floats:
+    found = np.empty(len(slots))
+    for record in range(len(slots)):
+        found[record] = np.inf if fresh[record] else abs(clocks[record] - last[slots[record]])
+        last[slots[record]] = clocks[record]
+    return found

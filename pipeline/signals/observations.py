@@ -1,23 +1,21 @@
-"""What a signal is given: a batch of records, the model, and its rows of stored state."""
+"""What a signal is given: a batch of records, and its rows of stored state."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
-from pipeline.hsmm import Hsmm
 from pipeline.keys import Keys
-from pipeline.markov import TrajectoryScorer
-from pipeline.relations import Familiarity, Relations
+from pipeline.relations import Familiarity
 
 Rows = NDArray[Any]  # a structured array
-Windows = NDArray[np.int32]  # (records, hops + 1) states, newest last, padded on the left
 
-# The shared tables. A channel is one entity, one peer and one port.
+# The tables that signals share. A channel is one entity, one peer and one port.
 ENTITIES, CHANNELS = "entities", "channels"
 
 
@@ -45,85 +43,64 @@ class Claimed(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Durations:
-    """The HSMM, whose symbols are the states that there were when it was trained."""
+class Observations:
+    """One value for each record. Times are in seconds, and are NaN for KDD rows."""
 
-    hsmm: Hsmm
-    states: Integers  # ascending
-    version: int  # of the model that first had it; filters from another version start anew
-
-    def symbols(self, states: Integers) -> Integers:
-        """Each state's symbol, or -1 for a newer state."""
-        places = np.searchsorted(self.states, states)
-        return np.where(self.states.take(places, mode="clip") == states, places, -1)
-
-
-class ModelView(Protocol):
-    """What signals read of the model, which describes each member."""
-
-    @property
-    def hops(self) -> int: ...
-    @property
-    def phi(self) -> float: ...
-    @property
-    def durations(self) -> Durations: ...
-    @property
-    def scorer(self) -> TrajectoryScorer: ...
-    @property
-    def hop_surprises(self) -> NDArray[np.float32]: ...
-    @property
-    def relations(self) -> Relations: ...
-    def window_rows(self, windows: Windows) -> Windows: ...
-    def current_windows(self, windows: Windows) -> Integers: ...
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What `fit` and `weigh` know of each record beside its measures. Training keeps them all."""
-
-    key: Keys  # of its entity
-    port: Keys  # of its protocol and port
-    clock: Floats  # its entity's, in seconds
-    context: NDArray[np.int32]  # the place of its state among the model's contexts
-    internal: Flags
-    inbound: Flags
-    multicast: Flags  # or broadcast
-    login: Flags  # on a port that takes a password
-    opens: Flags  # the first row of its connection; later ones only add bytes and time
-    modelled: Flags  # the row that stands for its connection in the sequence of states
+    records: pl.DataFrame  # in which a lookup's `peer` is its domain
     familiar: Familiarity  # what the memory of relations knows of its client and server
-
-
-@dataclass(frozen=True)
-class Observations(Traits):
-    """What `measure` knows. Times are in seconds, and are NaN for KDD rows."""
-
-    model: ModelView
-    records: pl.DataFrame  # as `assign` left them, but at distance 0 if not modelled
+    key: Keys  # of its entity
     shard: NDArray[np.uint8]
-    state: Integers
-    number: Integers  # within its entity, from 0
-    step: Integers  # the modelled rows that its entity had before
-    window: Windows
+    peer: Keys
+    pair: Keys  # of its entity and its peer
+    port: Keys  # of its protocol and port; all lookups share one
+    number: Integers  # its place among its entity's records, from 0
+    clock: Floats  # its entity's
+    elapsed: Floats  # how far it moved that clock
     start: Floats
     end: Floats
-    elapsed: Floats  # how far it moved its entity's clock
+
+    internal: Flags  # a lookup of a public name is not, whichever resolver it asks
+    inbound: Flags
+    multicast: Flags  # or broadcast
+    lookup: Flags
+    incidental: Flags  # its source contacted nobody of its own accord, as with an ICMP error
+    allowed: Flags  # by a rule of the user's that holds whatever the flow shows
     unanswered: Flags  # of the rows that open a connection
+    login: Flags  # on a port that takes a password
+    polled_login: Flags  # on such a port whose clients log in again and again by design
+    risky_port: Flags  # on a port for logins, files or mail
     administration: Flags  # on a port through which one machine runs commands on another
     housekeeping: Flags  # on a port that machines use on a timer by design, such as NTP's
     service_port: Flags  # on a port that services use, as opposed to one that was negotiated
-    peer: Keys  # of its entity and peer
+
+    opens: Flags  # the first row of its connection; later ones only add bytes and time
+    modelled: Flags  # the row that stands for its connection in the sequence of states
     duplicate: Flags  # it repeats an earlier row
     sent: Floats  # bytes that no earlier row of its connection gave
     received: Floats
     sent_in_all: Floats  # by its connection so far
     received_in_all: Floats
-    lasted: Floats  # its connection, so far
+    lasted: Floats  # seconds for which its connection has been open
+
     entities: Claimed
-    channels: Claimed  # empty for KDD rows, as are the next three
-    latest_start: Floats  # of any connection on its channel
+    channels: Claimed  # empty for KDD rows, as are the next four
+    first_start: Floats  # of the connections on its channel
+    latest_start: Floats
     silence: Floats  # since its channel's last connection began; infinite on a new channel
     connections: Floats  # on its channel so far
     evicted: int  # entities and channels in the batch that a full table had just forgotten
     # Rows of a signal's own table, given the table's name, keys, and the shard of each key.
     claim: Callable[[str, Keys, NDArray[np.uint8]], Claimed]
+
+    def __len__(self) -> int:
+        return len(self.key)
+
+    @cached_property
+    def outward(self) -> Flags:
+        """The host called a peer outside, or looked up a public name."""
+        return ~(self.internal | self.inbound | self.multicast)
+
+    @cached_property
+    def calls(self) -> Flags:
+        """The row opens a connection to one peer. Lookups are no calls."""
+        return self.opens & ~(self.lookup | self.multicast)

@@ -1,80 +1,12 @@
-"""Order: how improbable a trajectory is, apart from how rare its states are.
-
-On real networks one improbable stretch is common, so it takes several within an hour.
-"""
-
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+"""Order: how improbable a trajectory is, apart from how rare its states are."""
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Floats
 from pipeline.compiled import compiled
-from pipeline.signals.activity import Activity, Kind
-from pipeline.signals.baselines import Training
-from pipeline.signals.fading import recent_records
-from pipeline.signals.interface import Signal, count_strength
-from pipeline.signals.observations import (
-    ENTITIES,
-    Column,
-    ModelView,
-    Observations,
-    State,
-    Traits,
-    Windows,
-)
 
-LEAST_LEVEL = 7  # nats; two or three odd hops come of sessions that overlap
-BEYOND = 4  # nats above the ordinary level: one more odd hop, and a little
-STRETCHES, FADING_SECONDS = 6, 3600.0
-
-
-def _sentence(activity: Activity) -> str:
-    return f"{activity.connections}, in an order that is improbable on this network"
-
-
-ORDER = Kind("order", 60, _sentence, remark="in an improbable order")
-
-
-class Measures(NamedTuple):
-    order: Floats
-    odd_stretches: Floats  # lately, this one included
-
-
-@dataclass(frozen=True)
-class Order(Signal[Measures]):
-    name = "order"
-    kind = ORDER
-    measures = Measures
-    of_states = True
-    published = ("order",)
-
-    level: float = 0.0
-
-    @classmethod
-    def state(cls, model: ModelView) -> list[State]:
-        return [State(ENTITIES, [Column("odd_stretches", "f4")])]
-
-    def measure(self, seen: Observations) -> Measures:
-        model = seen.model
-        order = order_surprise(model.window_rows(seen.window), model.hop_surprises)
-        odd = order > self._limit
-        return Measures(
-            order, recent_records(seen, "odd_stretches", odd.astype(float), FADING_SECONDS)
-        )
-
-    def fit(self, training: Training) -> Self:
-        return replace(self, level=training.rare_level(pl.col("order")))
-
-    def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        persistence = count_strength(np.maximum(measured.odd_stretches, 1), STRETCHES)
-        return np.minimum(measured.order / self._limit, persistence)
-
-    @property
-    def _limit(self) -> float:
-        return max(self.level, LEAST_LEVEL) + BEYOND
+Windows = NDArray[np.int32]  # (records, hops + 1) states, newest last, padded on the left
 
 
 @compiled

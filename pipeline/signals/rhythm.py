@@ -1,142 +1,136 @@
-"""Rhythm: connections that keep coming, at a period or with the same sizes, as a beacon's do.
+"""Rhythm: how far a series of connections looks like a program's, and how long it goes on.
 
-On a server no two records of a beacon are adjacent, so an entity's own sequence cannot show it.
+Each beat adds the log-likelihood ratio of "a timer, with any jitter, that sends the same thing"
+against "a person". The sum never falls below 0, so a beacon may begin at any time.
+
+A beacon that rotates its addresses is followed as a *stream*: what one host sends to peers that
+nobody else uses, on one port and of about one size.
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
+from pipeline.compiled import compiled
 from pipeline.keys import Keys, mix
-from pipeline.signals import beats
-from pipeline.signals.activity import Activity, Kind
-from pipeline.signals.baselines import Training
-from pipeline.signals.interface import Advice, Signal
-from pipeline.signals.observations import Claimed, ModelView, Observations, State, Traits
-from pipeline.signals.timers import Timers, are_known, known_cells
-from pipeline.words import span
+from pipeline.signals.fading import DAY, MINUTE, fading_sums, spread_out
+from pipeline.signals.observations import CHANNELS, Column, Observations, Rows, State
 
-BEACON = 24.0  # nats, to a peer that is new to the whole network
-KNOWN_PEER = 8.0  # more, if the host has used it; and for each factor of e in its other clients
-VOUCHES = beats.BEST_BEAT  # a relation that kept more than one beat in the baseline has a timer
-# Seconds between connections. Anything quicker is a flood, or password guessing.
-QUICKEST, QUICKEST_LOGIN, QUICKEST_UNANSWERED = 0.2, 10.0, 2.0
-STEADY = 0.35  # jitter, up to which a sentence gives the period without a caveat
-QUIET_BEATS = 3  # periods of silence that close its alert
+SAME_BEAT_SECONDS = 4.0  # connections that are closer than this belong to one beat
+# Quicker beats count for less, since a page that polls for some minutes is no beacon.
+FULL_BEAT_SECONDS = 120.0
+# The deviations of ln(interval) and of ln(bytes): for a timer, a jittered timer, and a person.
+INTERVAL_DEVIATIONS, SIZE_DEVIATIONS = (0.12, 0.6, 1.6), (0.04, 0.2, 1.0)
+IRREGULAR_SHARE = 0.1  # of a beacon's beats, which look like a person's
+MAX_NATS_A_BEAT = 2.0  # so that no rhythm rests on a few beats
+SMOOTHING = 0.15  # the share of each error that corrects the usual interval and sizes
+RHYTHM_MEMORY = 2 * DAY
+SLOT_SECONDS = 10 * MINUTE
 
-# Until the relations are known, a period that training showed on the same port is no beacon.
-RHYTHMIC = 10.0  # nats, from which a period is known
-PERIODIC_SHARE = 0.3  # a port with this share of rhythmic records may keep any period, as NTP's
-PERIOD_STEP = 0.25  # of ln(period); a known period also covers one step to each side
-PERIOD_STEPS = 64  # they reach to 80 days
-
-
-def _sentence(activity: Activity) -> str:
-    verb = "was contacted by" if activity.inbound else "contacted"
-    period, jitter = span(activity.last["period"]), activity.last.get("jitter") or 0
-    every = f"about every {period}" if jitter <= STEADY else f"every {period} on average"
-    lasting = f" for {span(activity.seconds)}" if activity.during else ""
-    irregular = ", at irregular times" * (jitter > STEADY)
-    return (
-        f"{verb} {activity.named_peers} on {activity.named_ports} {every}{lasting}{irregular}"
-        f"{activity.failures}{activity.rarity}: this looks like a beacon"
-    )
+_PULSE = [
+    Column("beat", "f8"),  # when the last beat began
+    *(Column(name, "f4") for name in ("log_period", "log_sent", "log_received", "rhythm")),
+    Column("jitter", "f4"),  # the mean error of ln(interval)
+    Column("gap", "f4"),  # the mean seconds from one connection to the next
+    Column("beats", "u2"),
+    Column("in_beat", "u4"),  # connections since the last beat began
+]
+STREAMS = State("size_streams", _PULSE, rows_per_shard=2048)
+TABLES = (State(CHANNELS, [*_PULSE, Column("slots", "f4")]), STREAMS)
 
 
-class Measures(NamedTuple):
-    rhythm: Floats
+class Rhythm(NamedTuple):
+    rhythm: Floats  # nats
     period: Floats  # seconds
-    jitter: Floats
-    beacon_subject: Keys
-    timer: Keys  # this and the rest are as in `Timers`
-    beat_period: Floats
-    beat_size: Floats
-    housekeeping: Flags
+    jitter: Floats  # as a share of the period
+    slots: Floats  # the ten-minute slots of the last day in which the channel was used
+    stream: Keys
+    rotates: Flags  # the rhythm is its stream's, and not its channel's
 
 
-@dataclass(frozen=True)
-class Rhythm(Signal[Measures]):
-    name = "rhythm"
-    kind = Kind("beacon", 20, _sentence, specific=True, habitual=False)
-    measures = Measures
-    published, quoted = ("rhythm", "period"), ("period", "jitter")
-    needs_hosts = True
-    unmeasured: ClassVar[Mapping[str, float]] = {"period": 1.0}
+def measure(seen: Observations) -> Rhythm:
+    sizes = np.log1p(seen.sent), np.log1p(seen.received)
+    own = _follow(*seen.channels, seen.opens, seen.latest_start, *sizes, True)
+    used = np.minimum(seen.silence / SLOT_SECONDS, 1)
+    slots = fading_sums(seen.channels, "slots", used, seen.silence, DAY)
 
-    port_periods: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # of (port, step)
-    timers: Keys = field(default_factory=lambda: np.empty(0, np.uint64))  # cells of known ones
-
-    @classmethod
-    def state(cls, model: ModelView) -> list[State]:
-        return [beats.CHANNEL_PULSES, beats.STREAM_PULSES]
-
-    def measure(self, seen: Observations) -> Measures:
-        familiar = seen.familiar
-        rotating = seen.opens & ~(seen.internal | seen.inbound | seen.multicast | seen.unanswered)
-        rotating &= familiar.new & (familiar.other_clients == 0) & familiar.ready
-        keys = mix(seen.key[rotating, None], seen.port[rotating, None], np.arange(beats.STREAMS))
-        shards = np.repeat(seen.shard[rotating], beats.STREAMS)
-        streams, slots, fresh = seen.claim(beats.STREAM_PULSES.table, keys.ravel(), shards)
-        rhythms, periods, jitters, shapes, subjects = beats.follow(
-            *seen.channels,
-            *Claimed(streams, slots.reshape(keys.shape), fresh.reshape(keys.shape)),
-            rotating,
-            seen.opens,
-            seen.peer,
-            seen.latest_start,
-            seen.sent,
-            seen.received,
-        )
-        quickest = np.where(seen.unanswered, QUICKEST_UNANSWERED, QUICKEST)
-        rhythms[periods < np.where(seen.login, QUICKEST_LOGIN, quickest)] = 0
-        rhythms[seen.internal & seen.housekeeping] = 0
-        failed = (seen.unanswered & ~seen.housekeeping).astype(int)
-        timers = mix(seen.key, seen.port * seen.service_port, failed)
-        known_by = Timers(timers, shapes[0], shapes[1], seen.housekeeping)
-        return Measures(rhythms, periods, jitters, subjects, *known_by)
-
-    def fit(self, training: Training) -> Self:
-        # Among n records, chance alone makes a rhythm of about ln(n) nats.
-        rhythmic = pl.col("rhythm") >= max(RHYTHMIC, math.log(len(training.records)) + 3)
-        known = training.records.filter(rhythmic)
-        steps = np.add.outer([-1, 0, 1], _steps(known["period"].to_numpy()))
-        shares = training.records.group_by("port").agg(share=rhythmic.mean())
-        periodic = shares.filter(pl.col("share") >= PERIODIC_SHARE)["port"].to_numpy()
-        port_periods = [
-            mix(known["port"].to_numpy(), steps.clip(0, PERIOD_STEPS - 1)).ravel(),
-            mix(periodic[:, None], np.arange(PERIOD_STEPS)).ravel(),
-        ]
-        return type(self)(np.unique(np.concatenate(port_periods)), known_cells(known))
-
-    def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        familiar = traits.familiar
-        others = np.where(
-            traits.internal | traits.inbound, familiar.other_service_clients, familiar.other_clients
-        )
-        needed = BEACON + KNOWN_PEER * (~familiar.new + np.log1p(others))
-        strength: Floats = measured.rhythm / needed * (familiar.allowance("rhythm") <= VOUCHES)
-        beating = np.flatnonzero(strength)
-        timers = Timers._make(getattr(measured, name)[beating] for name in Timers._fields)
-        strength[beating[are_known(timers, self.timers)]] = 0
-        # Clients often take up more of a shared server together. A day shows whether they did.
-        taken_up = familiar.new & ~familiar.new_pair & familiar.server_is_shared
-        strength[traits.internal & taken_up] = 0
-        if not familiar.ready:
-            known = np.isin(mix(traits.port, _steps(measured.period)), self.port_periods)
-            strength[known | traits.internal | (measured.jitter > STEADY)] = 0
-        return strength
-
-    def advise(self, measured: Measures, evidence: Floats) -> Advice:
-        flagged = evidence > 1
-        quiet = QUIET_BEATS * measured.period * flagged
-        return Advice(quiet=quiet, subject=measured.beacon_subject.astype(np.uint64))
+    streams = mix(seen.key, seen.port * seen.service_port, np.round(sizes[0]).astype(np.int64))
+    among = seen.calls & seen.outward & ~seen.unanswered & (seen.familiar.other_clients == 0)
+    among &= seen.familiar.pair_newness > 0
+    claimed = seen.claim(STREAMS.table, streams[among], seen.shard[among])
+    # Sizes chose the stream, so they are no evidence for it.
+    beats = seen.opens[among], seen.start[among], sizes[0][among], sizes[1][among]
+    shared = _follow(*claimed, *beats, False)
+    rotates = spread_out(among, shared[0]) > own[0]
+    own[:, rotates] = shared[:, rotates[among]]
+    return Rhythm(own[0], own[1], own[2], slots, streams, rotates)
 
 
-def _steps(periods: Floats) -> Integers:
-    steps: Integers = np.round(np.log(periods) / PERIOD_STEP).astype(np.int64)
-    return steps.clip(0, PERIOD_STEPS - 1)
+@compiled
+def _follow(
+    pulses: Rows,
+    slots: Integers,
+    fresh: Flags,
+    opens: Flags,
+    starts: Floats,
+    log_sent: Floats,
+    log_received: Floats,
+    by_size: bool,
+) -> Floats:
+    """Returns (3, records): the rhythm, the period and the jitter."""
+    found = np.empty((3, len(slots)))
+    for record in range(len(slots)):
+        pulse, sent, received = pulses[slots[record]], log_sent[record], log_received[record]
+        if fresh[record]:
+            pulse["beat"], pulse["log_sent"], pulse["log_received"] = starts[record], sent, received
+            pulse["rhythm"] = pulse["log_period"] = pulse["jitter"] = pulse["gap"] = 0
+            pulse["beats"] = pulse["in_beat"] = 0
+        elif opens[record]:
+            pulse["in_beat"] += 1
+            if abs(starts[record] - pulse["beat"]) >= SAME_BEAT_SECONDS:
+                _beat(pulse, starts[record], sent, received, by_size)
+        found[0, record], found[1, record] = pulse["rhythm"], pulse["gap"]
+        found[2, record] = pulse["jitter"]
+    return found
+
+
+@compiled
+def _beat(pulse: Rows, start: float, log_sent: float, log_received: float, by_size: bool) -> None:
+    interval = abs(start - pulse["beat"])
+    error = math.log(interval) - pulse["log_period"]
+    sent_error, received_error = log_sent - pulse["log_sent"], log_received - pulse["log_received"]
+    nats = _ratio(error**2, 1, INTERVAL_DEVIATIONS) if pulse["log_period"] else 0.0
+    if by_size:
+        # Padding and commands vary the sizes, so unlike sizes say little against a timer.
+        alike = _ratio(sent_error**2 + received_error**2, 2, SIZE_DEVIATIONS)
+        nats += min(alike, MAX_NATS_A_BEAT) / 2
+    weight = min(interval, math.exp(pulse["log_period"]), FULL_BEAT_SECONDS) / FULL_BEAT_SECONDS
+    kept = pulse["rhythm"] * math.exp(-interval / RHYTHM_MEMORY)
+    pulse["rhythm"] = max(kept + min(nats, MAX_NATS_A_BEAT) * math.sqrt(weight), 0)
+
+    # Until there is a rhythm, the latest beats say most about what is usual.
+    pulse["beats"] = min(pulse["beats"] + 1, 255) if pulse["rhythm"] else 1
+    share = max(1 / pulse["beats"], SMOOTHING)
+    # A night's pause is no new period, so one beat corrects by a person's deviation at most.
+    reach = np.inf if pulse["beats"] == 1 else INTERVAL_DEVIATIONS[2]
+    pulse["log_period"] += share * min(max(error, -reach), reach)
+    pulse["log_sent"] += share * min(max(sent_error, -reach), reach)
+    pulse["log_received"] += share * min(max(received_error, -reach), reach)
+    if error < reach:
+        slowly = max(1 / pulse["beats"], SMOOTHING**2)
+        pulse["gap"] += slowly * (interval / pulse["in_beat"] - pulse["gap"])
+        pulse["jitter"] += slowly * ((abs(error) if pulse["beats"] > 1 else 0) - pulse["jitter"])
+    pulse["beat"], pulse["in_beat"] = start, 0
+
+
+@compiled
+def _ratio(squares: float, dimensions: int, deviations: tuple[float, float, float]) -> float:
+    """ln of a beacon's density over a person's, for normal errors with this sum of squares."""
+    person, ratio = deviations[2], IRREGULAR_SHARE
+    for deviation in (deviations[0], deviations[1]):
+        narrower = (person / deviation) ** dimensions
+        likelier = narrower * math.exp(0.5 * squares * (person**-2 - deviation**-2))
+        ratio += (1 - IRREGULAR_SHARE) / 2 * likelier
+    return math.log(ratio)

@@ -1,65 +1,54 @@
-"""Spread: a host reaches, over hours, many services that it has never used and few others do.
+"""Spread: how many different services a host has tried lately, and how they answered."""
 
-It finds the scans that fan-out misses: slow ones, and those that touch only live hosts.
-"""
-
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Floats
-from pipeline.signals.fading import distinct_channels
-from pipeline.signals.fan_out import SCAN
-from pipeline.signals.interface import Advice, Signal, count_strength
-from pipeline.signals.observations import ENTITIES, Column, ModelView, Observations, State, Traits
+from pipeline.arrays import Flags, Floats
+from pipeline.signals.fading import HOUR, distinct, fading_sums
+from pipeline.signals.observations import ENTITIES, Column, Observations, State
+from pipeline.signals.pace import Pace
 
-FADING_SECONDS = 4 * 3600.0
-LEAST = 8  # services
-HALF_AT_CLIENTS = 4  # a service with this many other clients counts half
-# What a connection counts, where it is not a probe or a visit to a workstation.
-UNKNOWN_HOST = 0.7  # it may be a server that the baseline never showed
-DEAD_LINK = 0.2  # no answer outside, on a common port or from a peer that once gave one
-NEGOTIATED_PORT = 0.1  # FTP and RPC are answered on a new port each time
-EXPLORER = 10  # a host with this many rare or dead peers is allowed twice as many
-NEWCOMER = 2.0  # and one that the baseline lacks this many times, since all is new to it
+SPREAD_MEMORY = 4 * HOUR  # long enough for a probe every few minutes to add up
+_SUMS = ("failed_inside", "failed_outside", "visited", "exchanged", "lost", "reached")
+TABLES = (State(ENTITIES, [Column(name, "f4") for name in _SUMS]),)
 
 
-class Measures(NamedTuple):
-    spread: Floats  # 0 on records that do not add to it
+class Spread(NamedTuple):
+    """The first two count distinct services, and are 0 on a record that adds to neither."""
+
+    # Those that did not answer, on the record's side of the perimeter. Of what a host receives,
+    # the ports that were probed and the sources of short logins.
+    fan_out: Floats
+    visited: Floats  # those inside that answered, as far as they are new to it and rarely used
+    exchanged: Floats  # new peers with which it swapped data on a port that no service has
+    lost: Floats  # attempts of the last hour at services that used to answer it, and now do not
+    reached: Floats  # attempts at such services that were answered
 
 
-@dataclass(frozen=True)
-class Spread(Signal[Measures]):
-    name = "spread"
-    kind = SCAN
-    measures = Measures
-    published = Measures._fields
-    hostile = needs_hosts = True
+def measure(seen: Observations, pace: Pace) -> Spread:
+    familiar, calls = seen.familiar, seen.calls & ~seen.allowed
+    failed, answered = calls & seen.unanswered, calls & ~seen.unanswered
+    once = distinct(seen.silence, SPREAD_MEMORY)
+    known = familiar.has_answered & ~seen.inbound
+    probes = np.where(seen.inbound, distinct(pace.port_silence, SPREAD_MEMORY), once)
+    probes = probes * (failed & ~known) + once * (pace.is_login_attempt & seen.inbound & calls)
+    rare = once * familiar.relation_newness / (1 + familiar.other_service_clients)
+    # FTP and RPC are answered on a new port each time, which is no new place to have been.
+    rare *= answered & (seen.service_port | (familiar.pair_newness > 0) & pace.is_first_call)
+    visits = rare * seen.internal
+    swaps = rare * (~seen.service_port & ~seen.inbound & (seen.sent > 0) & (seen.received > 0))
 
-    @classmethod
-    def state(cls, model: ModelView) -> list[State]:
-        return [State(ENTITIES, [Column("spread", "f4")])]
+    def summed(name: str, amounts: Floats | Flags, seconds: float = SPREAD_MEMORY) -> Floats:
+        return fading_sums(seen.entities, name, amounts, seen.elapsed, seconds)
 
-    def measure(self, seen: Observations) -> Measures:
-        familiar, probe, new = seen.familiar, seen.unanswered, seen.familiar.new
-        visit = np.where(familiar.server_is_active, 1.0, UNKNOWN_HOST)
-        inside = np.where(probe, 1.0, np.where(seen.service_port, visit, NEGOTIATED_PORT))
-        outside = np.where(seen.service_port, DEAD_LINK * new, np.where(new, 1.0, DEAD_LINK))
-        outside *= probe & ~seen.inbound & ~seen.multicast
-        others = familiar.other_service_clients
-        weights = np.where(seen.internal, inside * new, outside) / (1 + others / HALF_AT_CLIENTS)
-        weights *= seen.opens & familiar.ready & (others < familiar.index.crowd)
-        return Measures(distinct_channels(seen, "spread", weights, FADING_SECONDS))
-
-    def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        familiar = traits.familiar
-        explored = familiar.of_client("rare_inside_peers") + familiar.of_client(
-            "dead_outside_peers"
-        )
-        usual = 1 + explored / EXPLORER
-        usual[familiar.of_client("connections") == 0] = NEWCOMER
-        return count_strength(measured.spread, LEAST * usual)
-
-    def advise(self, measured: Measures, evidence: Floats) -> Advice:
-        return Advice(quiet=np.where(evidence > 1, FADING_SECONDS, 0.0))
+    inside = summed("failed_inside", probes * seen.internal)
+    outside = summed("failed_outside", probes * ~seen.internal)
+    adds = (probes > 0) | (visits > 0)
+    return Spread(
+        fan_out=np.where(seen.internal, inside, outside) * adds,
+        visited=summed("visited", visits) * (adds & seen.internal),
+        exchanged=summed("exchanged", swaps),
+        lost=summed("lost", failed & known, HOUR),
+        reached=summed("reached", answered & known & seen.outward, HOUR),
+    )

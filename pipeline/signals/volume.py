@@ -1,125 +1,88 @@
-"""Volume: the bytes that a channel has uploaded within a day, in however many pieces."""
+"""Volume: what one host exchanged with one peer within about a day, over all ports."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.signals.activity import MOSTLY, Activity, Kind
-from pipeline.signals.baselines import ZEROS, PerState, Training
-from pipeline.signals.interface import SLACK, Advice, Signal, amount_strength
-from pipeline.signals.observations import (
-    CHANNELS,
-    Column,
-    ModelView,
-    Observations,
-    Rows,
-    State,
-    Traits,
+from pipeline.keys import mix
+from pipeline.signals.fading import DAY, HOUR, LAST_USED, fading_sums, silences
+from pipeline.signals.observations import Claimed, Column, Observations, State
+
+_SUMS = ("sent", "received", "uploaded", "held", "calls", "names", "name_bytes")
+PAIRS = State(
+    "pairs",
+    [LAST_USED, Column("held_until", "f8"), *(Column(name, "f4") for name in _SUMS)],
+    rows_per_shard=12_288,
 )
-from pipeline.words import size
-
-WINDOW = 86_400.0  # seconds from its first byte, after which the sum starts again
-ONE_SIDED = 4.0  # times as much must be sent as received; a video call is more even
-PIECE = 10e3  # bytes; a connection that sends less is a request, or a beacon's check-in
-TRICKLE, TRICKLE_SECONDS = 1000.0, 3600.0  # bytes a second; so slow a connection is merely long
-LEAST = 1e6  # bytes, to an outside peer that is new to the whole network
-FAMILIAR = 30.0  # times that, at most, to an inside peer or one that others use
-DOUBLED_AT = 500.0
-FLOOD_BYTES = 100e3  # a second
-RETURNS_WITHIN = 2.1 * 86_400.0  # seconds for which its alert stays open: a daily job is ongoing
+TABLES = (PAIRS,)
 
 
-def _sentence(activity: Activity) -> str:
-    verb, way = ("received", "from") if activity.inbound else ("sent", "to")
-    total, usual = size(activity.highest["uploaded"]), activity.peak.get("usual_upload")
-    amount = f"up to {total} a day" if activity.seconds > WINDOW else total
-    against = f", where {size(usual)} is usual" if usual else ", far more than usual"
-    verdict = ": this looks like exfiltration" * (activity.peak["direction"] == "outbound")
-    if is_flood(activity):
-        verdict = "; nothing came back: this looks like a flood"
-    return (
-        f"{verb} {amount} {way} {activity.named_peers} on {activity.named_ports}{against}"
-        f"{activity.rarity}{verdict}"
+class Pairs(NamedTuple):
+    """Each record's row for its host and peer, and how long that row had been unused."""
+
+    claimed: Claimed
+    silence: Floats
+
+    @classmethod
+    def of(cls, seen: Observations) -> "Pairs":
+        # What the user has allowed is summed apart, so that it weighs on nothing else.
+        claimed = seen.claim(PAIRS.table, mix(seen.pair, seen.allowed), seen.shard)
+        return cls(claimed, silences(claimed, seen.clock))
+
+    def summed(self, column: str, amounts: Floats | Flags) -> Floats:
+        return fading_sums(self.claimed, column, amounts, self.silence, DAY)
+
+
+class Volume(NamedTuple):
+    sent: Floats  # bytes, from the client
+    received: Floats
+    # The bytes sent, each weighted by the share of its connection that went out. So the requests
+    # of a download count for next to nothing, and what an echo repeats counts half.
+    uploaded: Floats
+    held: Floats  # seconds for which a long connection was open
+    adds_upload: Flags  # the record is a noticeable part of `uploaded`
+    adds_bytes: Flags
+    adds_time: Flags
+
+
+def measure(seen: Observations, pairs: Pairs) -> Volume:
+    sent, received = seen.sent * ~seen.incidental, seen.received * ~seen.incidental
+    upload = sent * seen.sent_in_all / (1 + seen.sent_in_all + seen.received_in_all)
+    ends = np.where(seen.unanswered | seen.incidental, -np.inf, seen.end)
+    rows, slots, fresh = pairs.claimed
+    # A connection of an hour counts half, so that renewed sessions add up and page loads do not.
+    time = _newly_covered(rows["held_until"], slots, fresh, seen.lasted, ends)
+    time *= seen.lasted / (seen.lasted + HOUR)
+    out, back = pairs.summed("sent", sent), pairs.summed("received", received)
+    uploaded, held = pairs.summed("uploaded", upload), pairs.summed("held", time)
+    return Volume(
+        out,
+        back,
+        uploaded,
+        held,
+        adds_upload=_is_noticeable(upload, uploaded),
+        adds_bytes=_is_noticeable(sent + received, out + back),
+        adds_time=_is_noticeable(time, held),
     )
 
 
-def is_flood(upload: Activity) -> bool:
-    """Fast datagrams that nobody answers. A TCP upload may get no data back either."""
-    unanswered = upload.failed >= MOSTLY * upload.records and upload.peak["proto"] != "tcp"
-    return unanswered and upload.sent >= FLOOD_BYTES * upload.seconds
-
-
-class Measures(NamedTuple):
-    uploaded: Floats  # 0 on records that add nothing, and while as much has come back
-    usual_upload: Floats
-
-
-@dataclass(frozen=True)
-class Volume(Signal[Measures]):
-    name = "volume"
-    kind = Kind("upload", 15, _sentence, specific=True, habitual=False)
-    measures = Measures
-    published, quoted = ("uploaded",), Measures._fields
-    finding = "outlier"
-    every_row = needs_hosts = True
-
-    ceilings: PerState = ZEROS  # they stand in until the relations are known
-
-    @classmethod
-    def state(cls, model: ModelView) -> list[State]:
-        sums = [Column("uploaded", "f4"), Column("downloaded", "f4")]
-        return [State(CHANNELS, [*sums, Column("upload_began", "f8")])]
-
-    def measure(self, seen: Observations) -> Measures:
-        trickle = (seen.lasted > TRICKLE_SECONDS) & (seen.sent_in_all < TRICKLE * seen.lasted)
-        pieces = seen.sent * ((seen.sent_in_all >= PIECE) & ~trickle)
-        uploaded = _sum(*seen.channels, seen.end, pieces, seen.received)
-        # A name stands for many servers, and downloads from the others must not hide an upload.
-        large = seen.sent_in_all > np.maximum(LEAST * FAMILIAR, ONE_SIDED * seen.received_in_all)
-        alone = large & (pieces > 0) & seen.records["domain"].is_not_null().to_numpy()
-        return Measures(np.maximum(uploaded, seen.sent_in_all * alone), _usual(seen))
-
-    def fit(self, training: Training) -> Self:
-        return replace(self, ceilings=training.ceilings(pl.col("uploaded")))
-
-    def weigh(self, measured: Measures, traits: Traits) -> Floats:
-        familiar = traits.familiar
-        usual = _usual(traits)
-        others = np.where(traits.internal | traits.inbound, np.inf, familiar.other_clients)
-        least = LEAST * np.minimum((1 + others + ~familiar.new) ** 2, FAMILIAR)
-        # What is usual for a host that the baseline lacks, such as a new proxy, is not known.
-        least[familiar.of_client("in_baseline") == 0] = LEAST * FAMILIAR
-        if not familiar.ready:
-            usual, least = np.maximum(usual, self.ceilings[traits.context]), LEAST * FAMILIAR
-        return amount_strength(measured.uploaded, np.maximum(least, SLACK * usual), DOUBLED_AT)
-
-    def advise(self, measured: Measures, evidence: Floats) -> Advice:
-        return Advice(quiet=np.where(evidence > 1, RETURNS_WITHIN, 0.0))
-
-
-def _usual(traits: Traits) -> Floats:
-    """On this relation, or from this host to peers of its own."""
-    familiar = traits.familiar
-    usual: Floats = np.maximum(familiar.allowance("uploaded"), familiar.of_client("usual_upload"))
-    return usual
+def _is_noticeable(part: Floats, whole: Floats) -> Flags:
+    """A small request after a theft is no part of that theft."""
+    return part > whole / 10_000
 
 
 @compiled
-def _sum(
-    channels: Rows, slots: Integers, fresh: Flags, ends: Floats, pieces: Floats, received: Floats
+def _newly_covered(
+    until: Floats, slots: Integers, fresh: Flags, lasted: Floats, ends: Floats
 ) -> Floats:
-    sums = np.zeros(len(slots))
+    """The seconds of each connection that no earlier one of its pair has covered."""
+    seconds = np.zeros(len(slots))
     for record in range(len(slots)):
-        channel = channels[slots[record]]
-        if fresh[record] or abs(ends[record] - channel["upload_began"]) >= WINDOW:
-            channel["uploaded"] = channel["downloaded"] = 0
-            channel["upload_began"] = ends[record]
-        channel["uploaded"] += pieces[record]
-        channel["downloaded"] += received[record]
-        if pieces[record] and channel["uploaded"] > ONE_SIDED * channel["downloaded"]:
-            sums[record] = channel["uploaded"]
-    return sums
+        before = -np.inf if fresh[record] else until[slots[record]]
+        if ends[record] > -np.inf:
+            seconds[record] = min(lasted[record], abs(ends[record] - before))
+            before = ends[record]
+        until[slots[record]] = before
+    return seconds

@@ -9,12 +9,11 @@ import polars as pl
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector, Scored
-from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.exclusion import excluded
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.assign import SLICE
-from pipeline.detector.stages.score import SCORES
+from pipeline.detector.stages.score import EVIDENCE, SCORES
 from pipeline.detector.training import train
 from pipeline.study.baselines import rarities, similarity_cost
 from pipeline.study.ranking import Ranking, Truth
@@ -134,7 +133,7 @@ def run(
             windows = scored.model.current_windows(scored.records["window"].to_numpy())
             parts.append(
                 scored.records.select(
-                    *("key", "flagged", "excuse", "carried", "^evidence_.*$", *OTHER_SIGNALS),
+                    *("key", "flagged", "^evidence_.*$", *OTHER_SIGNALS),
                     *(score.alias(name) for name, score in SCORES.items()),
                     **rarities(scored.model.chain, windows),
                 )
@@ -151,6 +150,6 @@ def _control(shuffled: Split, settings: DetectorSettings, frozen: bool) -> Ranki
 
 
 def _without(left_out: str) -> pl.Expr:
-    """The default score of the same run, without one signal. What was learned stays as it was."""
+    """The default score of the same run, without one kind. What was learned stays as it is."""
     terms = [pl.col(f"evidence_{name}").cast(pl.Float64) for name in EVIDENCE if name != left_out]
-    return pl.max_horizontal(pl.max_horizontal(terms) - pl.col("excuse"), "carried")
+    return pl.max_horizontal(terms)

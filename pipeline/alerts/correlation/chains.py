@@ -12,24 +12,21 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pipeline.alerts.chain import Step
 from pipeline.alerts.correlation.memory import Memory, derived
 from pipeline.alerts.correlation.paths import Links, least_probable, surprise_through
-from pipeline.alerts.members import MANY
-from pipeline.alerts.summaries import record_columns
-from pipeline.keys import Keys
-from pipeline.records.kinds import FLOWS
-from pipeline.signals import hop
-from pipeline.signals.activity import Record
+from pipeline.alerts.members import MANY_HOSTS
+from pipeline.kinds.activity import Record
+from pipeline.ranking.weights import NATS, TERMS, WEAK
 
-ORDINARY = hop.WATCHED * hop.LEAST  # nats
-# More than a single hop needs, since a path is the least probable of many that chance strings up.
-LEAST = hop.LEAST + 2.0
-# After a pause of n times this, the next hop is n times as likely to be a coincidence.
+ORDINARY = WEAK * NATS
+# A path is the least probable of many that chance strings up, so this much is taken off.
+CHANCE_NATS = 2.0
+# After a pause of n times this, the next hop is n times as likely to be a coincidence. A login that
+# is passed straight on is that much less likely to be one, down to a quarter of this pause.
 PROMPT = 3600.0  # seconds
 LONGEST_PAUSE = 24 * 3600.0
 MOST_HOPS_KEPT = 4096
@@ -39,13 +36,16 @@ MOST_OF_A_SOURCE = 32  # within LONGEST_PAUSE; more are a scan, which must not p
 @dataclass
 class KnownHop:
     id: int
-    alert: int  # the id of the alert that holds its record, or 0
-    surprise: float  # nats, as calibrated
-    record: Record
+    alert: int  # the id of the alert that holds its finding, or 0
+    finding: Record
+
+    @property
+    def surprise(self) -> float:
+        return float(self.finding["score"] * NATS)
 
     @property
     def step(self) -> Step:
-        fields = (self.record[name] for name in ("ts", "src_ip", "dst_ip", "proto", "dst_port"))
+        fields = (self.finding[name] for name in ("ts", "src_ip", "dst_ip", "proto", "dst_port"))
         return Step._make([*fields, round(self.surprise, 2)])
 
 
@@ -56,21 +56,24 @@ class Linked(NamedTuple):
     path: list[KnownHop]  # the least probable of those paths
     surprise: float
 
+    @property
+    def score(self) -> float:
+        return (self.surprise - CHANCE_NATS) / NATS
+
 
 class Chains:
     def __init__(self) -> None:
         self.memory = Memory(KnownHop, MOST_HOPS_KEPT)
 
-    def add(self, flows: pl.DataFrame, alerts: Keys) -> list[Linked]:
-        """Take in first hops with the ids of their alerts. Return what they have changed."""
-        if flows.is_empty():
+    def add(self, findings: list[tuple[int, Record]]) -> list[Linked]:
+        """Take in findings of hops with the ids of their alerts. Return what they have changed."""
+        if not (new := self._remember(findings)):
             return []
-        new = self._remember(flows, alerts)
         hops, links = _neighbourhood(new, list(self.memory.values()))
         if not len(links.before):
             return []
         starts = np.array([each.surprise for each in hops])
-        flagged = surprise_through(starts, links) > LEAST
+        flagged = surprise_through(starts, links) > NATS + CHANCE_NATS
         found = []
         kept = Links(links.before[flagged], links.after[flagged], links.surprise[flagged])
         for places, own in _components(len(hops), kept):
@@ -80,50 +83,52 @@ class Chains:
                 found.append(Linked(joined, [joined[place] for place in path], surprise))
         return found
 
-    def _remember(self, flows: pl.DataFrame, alerts: Keys) -> set[int]:
-        times: dict[str, list[float]] = defaultdict(list)
-        for each in self.memory.values():
-            times[each.record["src_ip"]].append(each.record["ts"])
-        kept = []
-        for row, (source, time) in enumerate(flows[["src_ip", "ts"]].iter_rows()):
-            recent = times[source][-MOST_OF_A_SOURCE:]
-            if len(recent) < MOST_OF_A_SOURCE or abs(time - recent[0]) > LONGEST_PAUSE:
-                times[source].append(time)
-                kept.append(row)
-        kept, new = kept[-MOST_HOPS_KEPT:], set()
-        records = flows[record_columns(FLOWS)][kept].to_dicts()
-        surprises = (hop.LEAST * flows["evidence_hop"][kept]).to_list()
-        for row, record, surprise in zip(kept, records, surprises, strict=True):
-            id = derived(*(record[name] for name in ("src_ip", "dst_ip", "dst_port", "ts")))
-            self.memory[id] = KnownHop(id, int(alerts[row]), surprise, record)
-            new.add(id)
+    def _remember(self, findings: list[tuple[int, Record]]) -> set[int]:
+        recent: dict[str, list[KnownHop]] = defaultdict(list)
+        for each in self.memory.values() if findings else ():
+            recent[each.finding["host"]].append(each)
+        new = set()
+        for alert, finding in findings:
+            own = recent[finding["host"]]
+            own[:] = (h for h in own if abs(finding["ts"] - h.finding["ts"]) <= LONGEST_PAUSE)
+            known = next((h for h in own if h.finding["finding"] == finding["finding"]), None)
+            if known is None and len(own) < MOST_OF_A_SOURCE:
+                own.append(
+                    known := KnownHop(derived(finding["finding"], finding["ts"]), 0, finding)
+                )
+            elif known is None or finding["score"] <= known.finding["score"]:
+                continue
+            known.finding, known.alert = finding, known.alert or alert
+            self.memory[known.id] = known
+            new.add(known.id)
         return new
 
 
 def _neighbourhood(new: set[int], known: list[KnownHop]) -> tuple[list[KnownHop], Links]:
     """The hops that are linked to the new ones through any number of others."""
     leaving, entering = defaultdict(list), defaultdict(list)
-    services = {(h.record["src_ip"], h.record["dst_ip"], h.record["dst_port"]) for h in known}
-    clients = Counter(service[1:] for service in services)
+    takers = Counter(
+        subject for subject, _ in {(h.finding["subject"], h.finding["host"]) for h in known}
+    )
     # Whatever the model still believes, what many hosts have just taken up is no surprise.
-    rare = [h for h in known if clients[h.record["dst_ip"], h.record["dst_port"]] < MANY]
+    rare = [hop for hop in known if takers[hop.finding["subject"]] < MANY_HOSTS]
     for each in rare:
-        leaving[each.record["src_ip"]].append(each)
-        entering[each.record["dst_ip"]].append(each)
+        leaving[each.finding["host"]].append(each)
+        entering[each.finding["peer"]].append(each)
 
     reached = {each.id: each for each in rare if each.id in new}
     waiting, links = list(reached.values()), []
     while waiting:
         this = waiting.pop()
-        onward = [(h, s) for h in leaving[this.record["dst_ip"]] if (s := _added(this, h)) > 0]
+        onward = [(h, s) for h in leaving[this.finding["peer"]] if (s := _added(this, h)) > 0]
         links += [(this.id, after.id, surprise) for after, surprise in onward]
-        earlier = [h for h in entering[this.record["src_ip"]] if _added(h, this) > 0]
+        earlier = [h for h in entering[this.finding["host"]] if _added(h, this) > 0]
         for other in (*earlier, *(after for after, _ in onward)):
             if other.id not in reached:
                 reached[other.id] = other
                 waiting.append(other)
 
-    hops = sorted(reached.values(), key=lambda each: (each.record["clock"], each.id))
+    hops = sorted(reached.values(), key=lambda each: (each.finding["clock"], each.id))
     place = {each.id: number for number, each in enumerate(hops)}
     table = np.array(sorted((place[a], place[b], s) for a, b, s in links)).reshape(-1, 3)
     return hops, Links(table[:, 0].astype(np.int64), table[:, 1].astype(np.int64), table[:, 2])
@@ -131,13 +136,14 @@ def _neighbourhood(new: set[int], known: list[KnownHop]) -> tuple[list[KnownHop]
 
 def _added(before: KnownHop, after: KnownHop) -> float:
     """The nats that `after` adds to a path that ends with `before`, or 0 if it cannot follow it."""
-    first, second = before.record, after.record
+    first, second = before.finding, after.finding
     pause = second["ts"] - first["ts"] - (first["duration"] or 0)
-    if second["ts"] <= first["ts"] or pause > LONGEST_PAUSE or second["dst_ip"] == first["src_ip"]:
+    if second["ts"] <= first["ts"] or pause > LONGEST_PAUSE or second["peer"] == first["host"]:
         return 0.0
     weaker = min(before.surprise, after.surprise) - ORDINARY
-    delay = math.log(max(pause / PROMPT, 1))
-    return after.surprise - ORDINARY - delay if weaker > delay else 0.0
+    delay = math.log(max(pause / PROMPT, 1 / 4))
+    added = TERMS["path_search"].weight * (after.surprise - ORDINARY - delay)
+    return added if weaker > delay else 0.0
 
 
 def _components(hops: int, links: Links) -> Iterator[tuple[list[int], Links]]:

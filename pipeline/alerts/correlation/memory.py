@@ -1,7 +1,7 @@
 """A bounded mapping that can be stored, whole or as its changes."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, KeysView, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, ValuesView
 from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import Any, Generic, TypeVar
@@ -52,8 +52,17 @@ class Memory(Generic[Value]):
     def get(self, key: int) -> Value | None:
         return self._entries.get(key)
 
-    def keys(self) -> KeysView[int]:
-        return self._entries.keys()
+    def __contains__(self, key: int) -> bool:
+        return key in self._entries
+
+    def discard(self, key: int) -> None:
+        if key in self._entries:
+            del self._entries[key]
+            self._room += self._sizes.pop(key)
+            self._changed[key] = None
+
+    def items(self) -> ItemsView[int, Value]:
+        return self._entries.items()
 
     def values(self) -> ValuesView[Value]:
         return self._entries.values()
@@ -68,8 +77,13 @@ class Memory(Generic[Value]):
 
     def apply(self, stored: Iterable[tuple[int, Any]]) -> None:
         for key, value in stored:
-            self[key] = self._adapter.validate_python(value)
-            del self._changed[key]
+            if value is None:
+                self.discard(key)
+            else:
+                self[key] = self._adapter.validate_python(value)
+            self._changed.pop(key, None)
 
     def _plain(self, keys: Iterable[int]) -> list[tuple[int, Any]]:
-        return [(key, self._adapter.dump_python(self._entries[key])) for key in keys]
+        """A key that was discarded has the value None."""
+        values = ((key, self._entries.get(key)) for key in keys)
+        return [(key, None if v is None else self._adapter.dump_python(v)) for key, v in values]

@@ -9,7 +9,7 @@ import polars as pl
 from pipeline.alerts.chain import MOST_HOPS
 from pipeline.arrays import Floats, Integers
 from pipeline.paths import SearchSpace, best_costs, reduce, search
-from pipeline.relations.index import NEW_FOR
+from pipeline.relations.index import ESTABLISHED_AFTER
 
 
 class Links(NamedTuple):
@@ -64,7 +64,9 @@ def usual_path(relations: pl.DataFrame, ends: Sequence[str], before: float) -> l
 
     A hop is as probable as its share of its source's connections.
     """
-    known = pl.col("trained") | (~pl.col("suspect") & (pl.col("first") + NEW_FOR <= before))
+    known = pl.col("trained") | (
+        pl.col("flagged").is_null() & (pl.col("first") + ESTABLISHED_AFTER <= before)
+    )
     pairs = (
         relations.filter(known, "answered", direction="internal")
         .group_by("client", "server")

@@ -1,17 +1,16 @@
 """The bound on storms: past a rate, the new alerts of one kind are folded into a summary."""
 
+import math
 from dataclasses import dataclass, field
 
-from pipeline.alerts.correlation.cues import TIERS, Cue
 from pipeline.alerts.correlation.memory import Memory, derived
-from pipeline.alerts.kinds import KIND_NAMES
 
 REMEMBERED_HOURS = 2048  # over all kinds
 
 
 @dataclass
 class Hour:
-    opened: list[int] = field(default_factory=lambda: [0] * (len(TIERS) + 1))  # by tier
+    scores: list[float] = field(default_factory=list)  # of the strongest alerts that it opened
     summary: int = 0  # the id of the alert that took the rest
 
 
@@ -20,24 +19,21 @@ class Storms:
         self._rate = rate
         self.memory = Memory(Hour, REMEMBERED_HOURS)
 
-    def summary(self, cue: Cue) -> int:
-        """The id of the summary that takes this flow, or 0, which counts as an alert opened.
+    def summary(self, kind: str, clock: float, score: float) -> int:
+        """The id of the summary that takes this finding, or 0, which counts as an alert opened.
 
-        Only alerts that were at least as strong count against it. Nothing is folded for good:
+        Only alerts of about its strength or more count against it. Nothing is folded for good:
         what goes on opens its own alert in a later hour.
         """
-        key = _key(cue.kind, cue.hour)
+        number = int(clock // 3600)
+        key = derived(kind, number)
         hour = self.memory.get(key) or Hour()
-        if sum(hour.opened[cue.tier :]) < self._rate:
-            hour.opened[cue.tier] += 1
+        if len(hour.scores) < self._rate or math.floor(4 * score) > 4 * hour.scores[-1]:
+            hour.scores = sorted([*hour.scores, score], reverse=True)[: self._rate]
             self.memory[key] = hour
             return 0
         if not hour.summary:
-            before = self.memory.get(_key(cue.kind, cue.hour - 1))
+            before = self.memory.get(derived(kind, number - 1))
             hour.summary = (before and before.summary) or derived(key)
             self.memory[key] = hour
         return hour.summary
-
-
-def _key(kind: int, hour: int) -> int:
-    return derived(KIND_NAMES[kind], hour)

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from itertools import chain
 
-import numpy as np
 import polars as pl
 
-from pipeline.bus.agents import block_types
-from pipeline.bus.agents.columns import SOURCE, by_version, named_versions, stamped
+from pipeline.bus.agents.columns import SOURCE, by_version, named_versions
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.scoring import SCORED, note_version
 from pipeline.bus.redis.store import Store
-from pipeline.bus.step import MESSAGE_TIME, Batch, Output, received
+from pipeline.bus.step import Batch, Output, received
 from pipeline.detector.stages.score import MEASURES, score
 
 PUBLISHED = (*SOURCE, "entity", "state", "model_version", "score", "flagged", *MEASURES)
@@ -22,7 +20,7 @@ class ScoreAgent:
         self._store, self._models = store, models
 
     def step(self, batches: list[Batch], output: Output) -> None:
-        for frame in (*received(batches, "trajectories"), *received(batches, "suspects")):
+        for frame in received(batches, "trajectories"):
             self._score(frame, output)
         for batch in batches:
             latest = max(part["version"].to_numpy().max() for part in chain(*batch.frames.values()))
@@ -33,14 +31,7 @@ class ScoreAgent:
         versions = named_versions(trajectories, epoch)
         for model, rows in by_version(trajectories, versions, self._models, output):
             scored = score(model, rows)
-            notable = flagged = scored["flagged"].to_numpy()
-            output.count(scored=len(scored), flagged=int(flagged.sum()))
-            if "watched" in scored:
-                notable = flagged | scored["watched"].to_numpy()
-            if notable.any():
-                told = scored[block_types.flagged(model)][np.flatnonzero(notable)]
-                told = told.sort(MESSAGE_TIME, maintain_order=True)  # from several partitions
-                output.send("flagged", stamped(told, epoch, model))
+            output.count(scored=len(scored), flagged=int(scored["flagged"].sum()))
             if self._store.settings.publish_scores:
                 output.publish("scores", _messages(scored))
 

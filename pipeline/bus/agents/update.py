@@ -29,14 +29,13 @@ from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
 from pipeline.identity.names import Names
 from pipeline.markov import PADDING
-from pipeline.records.schema import without_lookups
+from pipeline.ranking.findings import findings_of
 
 LOADED = struct.Struct("<q")
 # Names, if there are any, come first: a version that none has, then their size.
 NAMES_FOLLOW, NAMES = LOADED.pack(-1), struct.Struct("<8sI")
 COMPRESSED = LOADED.pack(-2)  # in place of a version: all that follows is an LZ4 frame
 HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
-FEW = 4096  # records in a round; with fewer, a second block costs more than spare columns
 
 
 class Entities:
@@ -153,8 +152,6 @@ class UpdateAgent:
 
     def _update(self, assigned: pl.DataFrame, batches: list[Batch], output: Output) -> None:
         send_history(self._store.settings, assigned, output)
-        if (assigned := without_lookups(assigned)).is_empty():
-            return
         epoch, catalogue = self._store.layout.epoch, self._models.catalogue()
         if _spans_partitions(assigned):
             assigned = in_order(assigned)
@@ -183,7 +180,9 @@ class UpdateAgent:
                 allow=allow,
                 confirmed=listed.confirmed,
             )
-            self._send(model, updated.trajectories, output)
+            self._send_findings(model, updated.findings, rows, output)
+            if len(updated.trajectories):
+                self._send(model, updated.trajectories, output)
             count_transitions(updated.transitions, output)
             learned = int(updated.transitions.total)
             output.count(learned=learned, withheld=updated.withheld, **updated.counts)
@@ -191,8 +190,17 @@ class UpdateAgent:
                 output.send("samples", stamped(updated.samples, epoch, model))
         output.increment(HITS, hits)
 
+    def _send_findings(
+        self, model: Model, findings: pl.DataFrame, rows: pl.DataFrame, output: Output
+    ) -> None:
+        if findings.is_empty():
+            return
+        if self._store.settings.publish_history:
+            output.send("findings", findings_of(findings))
+        arrived = findings.hstack(rows[block_types.ARRIVAL][findings["row"]])
+        output.send("flagged", stamped(arrived, self._store.layout.epoch, model))
+
     def _send(self, model: Model, trajectories: pl.DataFrame, output: Output) -> None:
-        """Only the records that the grouper may get take along what alerts say."""
         partitions = self._store.layout.partitions["trajectories"]
         # Blocks are dear, so a round uses one partition of each scorer; Kafka deals them out in
         # turn. The next round takes the next ones, so that a new scorer can share a backlog.
@@ -200,15 +208,7 @@ class UpdateAgent:
         shards = _by_start_state(trajectories, partitions) % partitions % scorers
         shards += scorers * (next(self._rounds) % (partitions // scorers))
         note_version(SENT, np.flatnonzero(np.bincount(shards)).tolist(), model.version, output)
-        notable = (trajectories["episode"].to_numpy() != 0) | trajectories["watched"].to_numpy()
-        suspects = block_types.suspects(model, trajectories)
-        if len(trajectories) < FEW and notable.any():
-            output.send("suspects", trajectories[suspects], shards)
-            return
-        if notable.any():
-            output.send("suspects", trajectories[suspects].filter(notable), shards[notable])
-        ordinary = trajectories[block_types.TRAJECTORY]
-        output.send("trajectories", ordinary.filter(~notable), shards[~notable])
+        output.send("trajectories", trajectories[block_types.TRAJECTORY], shards)
 
 
 def _spans_partitions(assigned: pl.DataFrame) -> bool:

@@ -20,9 +20,9 @@ from pipeline.bus.redis.store import Store
 from pipeline.detector.model.archive import Content, pack, unpack
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model.version import Model
-from pipeline.detector.policy.threshold import DAY
 from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
 from pipeline.errors import RarepathError
+from pipeline.ranking.budget import DAY
 from pipeline.relations import Relations
 from pipeline.relations.schema import no_relations
 

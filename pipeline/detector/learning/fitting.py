@@ -8,15 +8,14 @@ import polars as pl
 
 from pipeline import hsmm
 from pipeline.arrays import Flags, Integers
-from pipeline.detector.learning.census import census
-from pipeline.detector.learning.measuring import Sample, measured_batches
+from pipeline.detector.learning.measuring import ceilings
 from pipeline.detector.learning.steps import HSMM_STRETCH, HSMM_SYMBOLS, Steps
 from pipeline.detector.model.baseline import Baseline
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.threshold import Calibration
 from pipeline.detector.settings import DetectorSettings
 from pipeline.records.kinds import kind_of_batch
-from pipeline.signals.observations import Durations
+from pipeline.signals.entropy import Durations
 from pipeline.spool import Spool
 from pipeline.states.encoding import Encoding
 from pipeline.states.pcstream import PcStream
@@ -33,14 +32,8 @@ class Fit:
     pcstream: PcStream
 
 
-def fit(
-    records: Spool,
-    modelled: Flags,
-    chosen: Flags,
-    settings: DetectorSettings,
-    held_out: Spool | None = None,
-) -> Fit:
-    """Learn from the `chosen` records. `held_out` gets the traits and measures of the others."""
+def fit(records: Spool, modelled: Flags, chosen: Flags, settings: DetectorSettings) -> Fit:
+    """Learn the states, the chain and the HSMM from the `chosen` records."""
     if np.sum(chosen & modelled) < LEAST_MODELLED:  # as in a log of replies alone
         modelled = np.ones_like(modelled)
     encoding, pcstream = _contexts(records, chosen & modelled, settings)
@@ -63,27 +56,12 @@ def fit(
         next_state=pcstream.next_id,
         counts=steps.counts,
         durations=fit_durations(steps.stretches, contexts.ids, version=1),
-        baseline=Baseline.unfitted(steps.support),
+        baseline=Baseline(steps.support),
         calibration=Calibration({}, 0.0),
         age=0.0,
-        findings=[],
     )
-    sample, has_hosts = Sample(steps.rows), model.record_kind.has_hosts
-
-    def contacts() -> Iterator[pl.DataFrame]:
-        # Who talks to whom is needed to measure, and what each relation does comes of measuring.
-        flows = (batch.filter(chosen[places]) for batch, places in records.with_places())
-        knowing = replace(model, relations=census(flows if has_hosts else (), baseline=True))
-        for measured in measured_batches(knowing, records, chosen, held_out is not None):
-            sample.add(measured.chosen)
-            if held_out is not None:
-                held_out.append(measured.others)
-            if measured.contacts is not None:
-                yield measured.contacts
-
-    relations = census(contacts(), baseline=True)
-    baseline = model.baseline.fit(sample.training())
-    return Fit(replace(model, baseline=baseline, relations=relations), pcstream)
+    baseline = Baseline(steps.support, ceilings(model, records, chosen, steps.rows))
+    return Fit(replace(model, baseline=baseline), pcstream)
 
 
 def fit_durations(steps: pl.DataFrame, states: Integers, version: int) -> Durations:

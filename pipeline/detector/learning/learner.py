@@ -12,12 +12,13 @@ from pipeline.detector.learning.fitting import MINI_BATCH, fit_durations
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.contacts import contacts_of
-from pipeline.detector.policy.threshold import DAY, Calibration, covered, spells
+from pipeline.detector.policy.threshold import covered
 from pipeline.markov import TransitionCounts
+from pipeline.ranking.budget import DAY
 from pipeline.relations import Relations
 from pipeline.relations.merging import summed
 from pipeline.relations.schema import CONTACT
-from pipeline.signals.observations import Durations
+from pipeline.signals.entropy import Durations
 
 QUORUM = 3  # entities that found a context; one alone must not make a thing normal for all
 FAR = 2  # times phi; a nearer record is in the tail of a known context, and raises no alert
@@ -27,7 +28,6 @@ FADED = 0.01  # an edge with a smaller count is dropped
 MAX_MERGED = 4096  # retired states that are remembered
 HSMM_DAYS = 1.0  # between trainings, at least
 HSMM_SAMPLES = 20_000  # and this many sampled records
-MAX_PEAKS = 100_000
 RELATIONS_SECONDS = 3 * 3600.0  # of event time between changes to the memory of relations
 MAX_CONTACTS = 100_000  # that wait for the next change
 
@@ -59,17 +59,14 @@ class Learner:
         if not (parts := [part for part in samples if len(part)]):
             return model, None
         sampled = pl.concat(parts, how="diagonal_relaxed")
-        # Which high scores are sampled depends on how batches were cut, but not their peaks.
         lessons = sampled.filter("learn")
-        high = sampled.filter(pl.col("peak") > 0, pl.col("cause").is_not_null())
-        peaks = _peaks(high.select("key", "cause", spells(), "peak"))
-        clocks = sampled["clock"].filter(sampled["learn"] | sampled["contact"])
+        clocks = sampled["clock"]
         model = replace(model, age=model.age + self._elapsed(clocks.to_numpy()))
         model = self._with_contexts(model, lessons)
-        durations, calibration = self._durations(model, lessons), self._calibration(model, peaks)
+        durations = self._durations(model, lessons)
         contacted = sampled.filter("contact")
         contacts = contacts_of(contacted)[CONTACT.names()] if len(contacted) else None
-        return replace(model, durations=durations, calibration=calibration), contacts
+        return replace(model, durations=durations), contacts
 
     def _elapsed(self, clocks: Floats) -> float:
         """The event time that has passed. Stray timestamps, late or early, do not move it."""
@@ -135,28 +132,9 @@ class Learner:
         self._notes = replace(notes, contacts=None, relations_age=model.age)
         return model.relations.merged(contacts, baseline=gathering)
 
-    def _calibration(self, model: Model, peaks: pl.DataFrame) -> Calibration:
-        if not model.record_kind.has_hosts:  # the budget is a share of rows, not of days
-            return model.calibration
-        notes = self._notes
-        began = self.model.age if notes.peaks is None else notes.day_began
-        peaks = _peaks(_append(notes.peaks, peaks)).head(MAX_PEAKS)
-        days = (model.age - began) / DAY
-        if days < 1:
-            self._notes = replace(notes, day_began=began, peaks=peaks)
-            return model.calibration
-        self._notes = replace(notes, day_began=model.age, peaks=peaks.clear())
-        return model.calibration.followed(peaks, days, model.settings.budget)
-
 
 def _append(before: pl.DataFrame | None, more: pl.DataFrame) -> pl.DataFrame:
     return more if before is None else pl.concat([before, more])
-
-
-def _peaks(marks: pl.DataFrame) -> pl.DataFrame:
-    """The highest `peak` of each `key`, `cause` and `spell`, in descending order."""
-    peaks = marks.group_by("key", "cause", "spell").agg(pl.col("peak").max())
-    return peaks.sort("peak", "key", "cause", "spell", descending=True)
 
 
 def _current(model: Model, counts: TransitionCounts) -> TransitionCounts:

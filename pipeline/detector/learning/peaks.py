@@ -4,11 +4,10 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Floats
-from pipeline.detector.evidence import EVIDENCE
-from pipeline.detector.policy.threshold import DAY, KEPT_PEAKS, SPELL, covered, spells
-from pipeline.signals.registry import SIGNALS
+from pipeline.detector.policy.threshold import SPELL, covered, spells
+from pipeline.ranking.budget import DAY
 
-NEAR = 0.75  # evidence; what is weaker can move no threshold
+KEPT_PEAKS = 5000
 
 Alert = tuple[str | pl.Expr, ...]  # what the records of one would-be alert have in common
 
@@ -16,25 +15,14 @@ Alert = tuple[str | pl.Expr, ...]  # what the records of one would-be alert have
 class Peaks:
     """For each of some columns, its highest value in each would-be alert."""
 
-    def __init__(self, alerts: dict[str, Alert], above: float = -np.inf) -> None:
-        self._alerts, self._above = alerts, above
+    def __init__(self, alerts: dict[str, Alert]) -> None:
+        self._alerts = alerts
         self._found: dict[str, list[pl.LazyFrame]] = {name: [] for name in alerts}
-
-    @classmethod
-    def of_signals(cls, vague: Alert) -> "Peaks":
-        """A specific behaviour is one alert for as long as it goes on."""
-
-        def alert(name: str) -> Alert:
-            kind = SIGNALS[name].kind
-            lasting = ("key", pl.col("clock") // DAY) if kind.of_host else ("key", "server")
-            return lasting if kind.specific else vague
-
-        return cls({f"evidence_{name}": alert(name) for name in EVIDENCE}, NEAR)
 
     def add(self, scored: pl.DataFrame) -> None:
         def merged(name: str) -> pl.LazyFrame:
-            high = scored.lazy().filter(pl.col(name) > self._above)
-            rows = pl.concat([*self._found[name], high.select(*self._alerts[name], peak=name)])
+            new = scored.lazy().select(*self._alerts[name], peak=name)
+            rows = pl.concat([*self._found[name], new])
             return rows.group_by(pl.exclude("peak")).max().top_k(KEPT_PEAKS, by="peak")
 
         found = pl.collect_all(map(merged, self._alerts))
@@ -42,7 +30,7 @@ class Peaks:
 
     def descending(self) -> dict[str, Floats]:
         return {
-            name.removeprefix("evidence_"): -np.sort(-rows.collect()["peak"].cast(float).to_numpy())
+            name: -np.sort(-rows.collect()["peak"].cast(float).to_numpy())
             for name, (rows,) in self._found.items()
         }
 

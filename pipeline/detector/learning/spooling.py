@@ -7,13 +7,12 @@ from pipeline.detector.exclusion import excluded
 from pipeline.detector.stages.assign import SLICE
 from pipeline.detector.tracking.entities import identify
 from pipeline.records.files import Records, as_batches
-from pipeline.records.schema import without_lookups
 from pipeline.spool import Spool, evenly_cut
 
 
 def spooled(records: Records, home_net: Sequence[str], exclude: Sequence[str] = ()) -> Spool:
     """The records that are not excluded, identified and without their labels. Close it after."""
-    batches = (without_lookups(batch) for batch in as_batches(records))
+    batches = as_batches(records)
     if exclude:
         batches = (batch.filter(~excluded(batch, exclude)) for batch in batches)
     spool = Spool()

@@ -1,7 +1,5 @@
 """Warm-up: with no model, the first records are trained on instead of scored."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
@@ -11,7 +9,6 @@ from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.records.kinds import kind_of_batch
 from pipeline.records.networks import PRIVATE_NETWORKS, Networks
-from pipeline.relations.memory import BASELINE_SECONDS
 
 # A small network would take weeks to write `warm_up` records, so a full day of them will do.
 ENOUGH_HOURS = 25
@@ -33,25 +30,20 @@ class WarmUp:
         before, places = len(self), np.flatnonzero(~excluded(records, self.settings.exclude))
         wanted = records[places]
         held = wanted if self.records is None else pl.concat([self.records, wanted])
-        count = pl.int_range(1, pl.len() + 1)
+        place = pl.int_range(1, pl.len() + 1)
+        count = (~pl.col("lookup")).cum_sum() if "lookup" in held else place
         enough = count >= self.settings.warm_up
         if kind_of_batch(held).has_hosts:
             if "warm_up" not in self.settings.model_fields_set:
                 enough &= count >= _for_its_size(held, self.settings)
             hours = (pl.col("ts") // 3600).is_first_distinct().cum_sum()
             enough |= (hours >= ENOUGH_HOURS) & (count >= ENOUGH_RECORDS)
-        needed = held.select(count.filter(enough).first()).item()
+        needed = held.select(place.filter(enough).first()).item()
         if needed is None:
             self.records = held
             return len(records), None
         self.records = held.head(needed)
-        return int(places[max(needed - before, 1) - 1]) + 1, self._trained(self.records)
-
-    def _trained(self, records: pl.DataFrame) -> Checkpoint:
-        """What is left of a first day goes to the baseline of relations."""
-        first = train(records, self.settings)
-        relations = replace(first.model.relations, baseline_until=BASELINE_SECONDS)
-        return replace(first, model=replace(first.model, relations=relations))
+        return int(places[max(needed - before, 1) - 1]) + 1, train(self.records, self.settings)
 
 
 def _for_its_size(flows: pl.DataFrame, settings: DetectorSettings) -> pl.Expr:

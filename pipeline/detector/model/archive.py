@@ -17,7 +17,7 @@ from pipeline.errors import RarepathError
 
 Content = TypeVar("Content")
 
-FORMAT = 2
+FORMAT = 3
 MAX_BYTES = 2 << 30  # unpacked
 
 _DAMAGE = (

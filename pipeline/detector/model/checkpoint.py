@@ -19,8 +19,6 @@ class Notes:
     """What the learner keeps from one version to the next, apart from pcStream's memories."""
 
     clock: float | None = None  # event time at the last version
-    day_began: float = 0.0  # the model's age when `peaks` was last emptied
-    peaks: pl.DataFrame | None = None  # key, cause, spell, peak
     hsmm_age: float = 0.0  # the model's age when the HSMM was last trained
     steps: pl.DataFrame | None = None  # key, number, state: sequences for the next HSMM
     contacts: pl.DataFrame | None = None  # that have yet to enter the memory of relations

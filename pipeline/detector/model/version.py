@@ -7,17 +7,20 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.arrays import Floats, Integers
+from pipeline.arrays import Integers
 from pipeline.compiled import compiled
 from pipeline.detector.model.baseline import Baseline
-from pipeline.detector.policy.threshold import DAY, Calibration
+from pipeline.detector.policy.threshold import Calibration
 from pipeline.detector.settings import DetectorSettings
-from pipeline.keys import Keys
+from pipeline.identity.zones import Zones
 from pipeline.markov import PADDING, Chain, TrajectoryScorer, TransitionCounts
+from pipeline.ranking.budget import DAY
+from pipeline.ranking.weights import NATS
 from pipeline.records.kinds import RecordKind, kind_of
-from pipeline.relations import Familiarity, Relations
-from pipeline.signals.observations import Durations, Windows
-from pipeline.signals.registry import SIGNALS
+from pipeline.relations import Relations
+from pipeline.signals.baselines import Ceilings
+from pipeline.signals.entropy import Durations
+from pipeline.signals.order import Windows
 from pipeline.states.contexts import Contexts
 from pipeline.states.encoding import Encoding
 
@@ -26,19 +29,14 @@ YOUNG_DAYS = 6.9  # a week of logs falls a little short of seven days
 
 
 @dataclass(frozen=True)
-class Finding:
+class Lead:
     """Something in the training records that their owner should know about."""
 
-    kind: str  # scan, flood, outlier or beacon
-    entity: str
-    records: int
-    first: float  # seconds since the epoch, or a record's number where there is no time
-    last: float
-    peer: str | None = None
-    port: int | None = None
-    period: float | None = None  # seconds
-    host: str | None = None  # KDD rows have none
-    inbound: bool = False
+    kind: str
+    host: str | None
+    peer: str | None
+    message: str
+    score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Model:
     baseline: Baseline
     calibration: Calibration
     age: float  # seconds of traffic seen
-    findings: list[Finding]
+    leads: list[Lead] = field(default_factory=list)
     relations: Relations = field(default_factory=Relations)
     trimmed: int = 0  # training records that were left out
     stale_states: bool = False  # they are of one-way flows, from before replies were turned round
@@ -86,27 +84,30 @@ class Model:
         return self.calibration.threshold(self.settings.score, self.settings.budget)
 
     @cached_property
-    def signal_thresholds(self) -> dict[str, float]:
-        """A signal's evidence is its strength over its threshold."""
-        if not self.record_kind.has_hosts:
-            return self.calibration.row_thresholds(self.settings.budget)
-        return self.calibration.signal_thresholds(self.settings.budget)
+    def nats(self) -> float:
+        """The evidence that makes a default score of 1."""
+        return (
+            NATS if self.record_kind.has_hosts else self.calibration.row_nats(self.settings.budget)
+        )
 
     @cached_property
-    def silent_signals(self) -> frozenset[str]:
-        """Those that the user ignores, that these records cannot feed or stale states mislead."""
-        lacking = not self.record_kind.has_hosts
-        unfed = (name for name, signal in SIGNALS.items() if signal.needs_hosts and lacking)
-        misled = (n for n, signal in SIGNALS.items() if self.stale_states and signal.of_states)
-        return frozenset((*self.settings.ignore, *unfed, *misled))
+    def ignored(self) -> frozenset[str]:
+        """The terms and kinds that the user ignores, or that stale states would mislead."""
+        misled = ("novel", "streak", "order", "odd_state") if self.stale_states else ()
+        return frozenset((*self.settings.ignore, *misled))
+
+    @cached_property
+    def zones(self) -> Zones:
+        return Zones(self.settings.zones)
+
+    @property
+    def ceilings(self) -> Ceilings:
+        return self.baseline.ceilings
 
     @property
     def knows_relations(self) -> bool:
         """False while the baseline of relations is still being gathered."""
         return self.relations.ready(self.age)
-
-    def familiarity(self, client: Keys, server: Keys, port: Keys, clock: Floats) -> Familiarity:
-        return Familiarity(self.relations.index, self.knows_relations, client, server, port, clock)
 
     @cached_property
     def chain(self) -> Chain:

@@ -1,1 +1,1 @@
-"""What is done with the evidence: the threshold, episodes, excuses and withholding."""
+"""What is learned from, and the thresholds that training sets."""

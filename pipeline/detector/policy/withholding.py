@@ -5,31 +5,20 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pipeline.arrays import Flags, Floats
+from pipeline.arrays import Flags
 from pipeline.columns import extended
-from pipeline.compiled import compiled
-from pipeline.detector.evidence import CAUSES, Weighed
-from pipeline.detector.policy.contacts import ENDS, FACTS, facts
-from pipeline.detector.policy.threshold import LOWEST, SPELL, VAGUE_MARGIN
-from pipeline.detector.policy.verdicts import Verdicts
-from pipeline.keys import Keys, mix
+from pipeline.detector.policy.contacts import ENDS, FACTS, facts, is_contact
+from pipeline.keys import mix
 from pipeline.markov import PADDING, TransitionCounts
+from pipeline.ranking.batch import Scores
 from pipeline.records.kinds import RecordKind, kind_of_batch
-from pipeline.relations.schema import CONTACT
+from pipeline.signals.behaviour import Behaviour
 from pipeline.signals.observations import Observations
-from pipeline.signals.registry import SIGNALS
+from pipeline.signals.states import Trajectories
 
-SAMPLED = 16  # one run in this many goes to the learner
-SAMPLE_RUN = 64  # records of one entity in a row, since the HSMM learns from sequences
-RIVAL_BITS = 10
-# The columns that a sample has beside its record's.
-SAMPLE_DEFAULTS = {
-    **{name: pl.lit(0).cast(CONTACT[name]) for name in FACTS},
-    **dict.fromkeys(("learn", "contact"), pl.lit(False)),
-    "cause": pl.lit(CAUSES[0]),
-    "number": pl.lit(0, pl.Int64),
-    **dict.fromkeys(("clock", "peak"), pl.lit(0.0)),
-}
+SUSPECT = 0.9  # a score that is too near the floor to learn from
+SAMPLED_RUNS = 16  # one run in this many goes to the learner
+RUN_LENGTH = 64  # records of one entity in a row, since the HSMM learns from sequences
 
 
 class Lessons(NamedTuple):
@@ -44,62 +33,46 @@ def sample_columns(kind: RecordKind) -> list[str]:
     return [*dict.fromkeys(("key", "state", "distance", *kind.feature_columns, *ends))]
 
 
+def added_columns(kind: RecordKind) -> list[str]:
+    """What a sample has beside its record."""
+    return ["learn", "contact", "number", "clock", *(FACTS if kind.has_hosts else ())]
+
+
 def lessons(
-    seen: Observations, weighed: Weighed, verdicts: Verdicts, contact: Flags, *, withhold: bool
+    seen: Observations,
+    behaviour: Behaviour | None,
+    trajectories: Trajectories,
+    scores: Scores,
+    malicious: Flags,
+    *,
+    withhold: bool,
 ) -> Lessons:
-    """The samples are marked `learn`, or `contact`, or have a `peak` that may move a threshold."""
-    advice = verdicts.advice
-    unsafe = verdicts.suspect | verdicts.hostile | advice.withheld
-    judged = verdicts.allowed | verdicts.malicious  # by the user, so they teach nothing
-    learned = ~judged & ~(unsafe & withhold)
-    drawn = mix(seen.key, seen.step // SAMPLE_RUN) % SAMPLED == 0
-    # An excused record stays out of the chain, which all hosts share. It does go to the learner,
-    # which founds a context when several hosts have been excused the same.
-    sampled = (learned & drawn & ~(advice.unsampled & withhold)) | verdicts.excused
-    sampled &= seen.modelled
-    source, target = seen.window[:, -2:].T
+    """The samples are marked `learn`, for the states, or `contact`, for the relations."""
+    suspect = (scores.score > SUSPECT) & withhold
+    learned = ~(suspect | scores.allowed | malicious)
+    source, target = trajectories.window[:, -2:].T
     hop = source != PADDING
     edges = source[hop & learned].astype(np.int64) << 32 | target[hop & learned]
     edges, counts = np.unique(edges, return_counts=True)
 
-    high = (verdicts.score > LOWEST / VAGUE_MARGIN) & ~judged & ~verdicts.excused
-    thresholds = np.array([weighed.thresholds.get(name, 1.0) for name in SIGNALS])
-    peak = verdicts.score * thresholds[weighed.causes] * high
-    highest = _highest(mix(seen.key, weighed.causes), seen.clock, peak, high)
-    contact = contact & ~judged
-    places = np.flatnonzero(sampled | contact | highest)
-    added = facts(seen, weighed.measured(FACTS)) | {
-        "learn": sampled,
-        "contact": contact,
-        "number": seen.step,
-        "clock": seen.clock,
-        "peak": peak,
-        "suspect": unsafe & ~verdicts.excused & withhold,
-        "hostile": verdicts.inexcusable & withhold,
-        "oddity": (verdicts.score * (verdicts.suspect & ~verdicts.inexcusable)).astype(np.float32),
-    }
+    drawn = mix(seen.key, trajectories.step // RUN_LENGTH) % SAMPLED_RUNS == 0
+    # What is merely odd stays out of the chain, which all hosts share. It does go to the learner,
+    # which founds a state when several hosts have sent the same.
+    only_odd = scores.by_kind.get("novel", 0) == scores.score
+    odd = suspect & only_odd & scores.reported & ~(scores.allowed | malicious | seen.unanswered)
+    sampled = ((learned & drawn) | odd) & seen.modelled
+    contact = is_contact(seen, scores.reported) & ~scores.allowed if behaviour else sampled & False
+    places = np.flatnonzero(sampled | contact)
+    flagged = (scores.flagged & withhold) | malicious
     return Lessons(
         TransitionCounts.of(*np.divmod(edges, 1 << 32), counts),
         int(np.sum(hop & ~learned)),
         extended(
             seen.records[sample_columns(kind_of_batch(seen.records))][places],
-            cause=CAUSES.gather(weighed.causes[places]).cast(pl.String),
-            **{name: values[places] for name, values in added.items()},
+            learn=sampled[places],
+            contact=contact[places],
+            number=trajectories.step[places],
+            clock=seen.clock[places],
+            **(facts(seen, behaviour, flagged, places) if behaviour else {}),
         ),
     )
-
-
-@compiled
-def _highest(keys: Keys, clocks: Floats, peaks: Floats, watched: Flags) -> Flags:
-    """The watched records, less most of those that another of their entity and spell outdoes."""
-    kept = np.zeros(len(keys), np.bool_)
-    best = np.full(1 << RIVAL_BITS, -1)  # the highest record so far, by a few bits of the key
-    for record in np.flatnonzero(watched):
-        place = keys[record] >> np.uint64(64 - RIVAL_BITS)
-        rival = best[place]
-        alike = rival >= 0 and keys[rival] == keys[record]
-        alike = alike and clocks[rival] // SPELL == clocks[record] // SPELL
-        if not alike or peaks[record] > peaks[rival]:
-            kept[rival] &= not alike
-            kept[record], best[place] = True, record
-    return kept

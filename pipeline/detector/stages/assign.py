@@ -7,6 +7,7 @@ from pipeline.columns import extended, without
 from pipeline.detector.model.version import Model
 from pipeline.detector.tracking.entities import identify
 from pipeline.errors import RarepathError
+from pipeline.records.schema import without_lookups
 
 SLICE = 50_000  # records whose vectors and distances are held at once
 
@@ -26,8 +27,16 @@ def assign(model: Model, records: pl.DataFrame) -> pl.DataFrame:
 
 
 def locate(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
-    vectors, unfamiliar = model.encoding.encode(identified)
-    rows, distances, isolations = model.contexts.locate(vectors, model.baseline.support)
+    """A lookup has no state of its own, and is given the first."""
+    flows = ~identified["lookup"].to_numpy() if "lookup" in identified else slice(None)
+    rows, (distances, isolations, unfamiliar) = (
+        np.zeros(len(identified), int),
+        np.zeros((3, len(identified))),
+    )
+    if len(some := without_lookups(identified)):
+        vectors, unfamiliar[flows] = model.encoding.encode(some)
+        located = model.contexts.locate(vectors, model.baseline.support)
+        rows[flows], distances[flows], isolations[flows] = located
     return extended(
         identified,
         state=model.contexts.ids[rows],

@@ -5,28 +5,29 @@ import polars as pl
 
 from pipeline.arrays import Floats
 from pipeline.columns import extended
-from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.threshold import IMPOSSIBLE
 from pipeline.detector.settings import Score
-from pipeline.signals.reach import Reach, search
-from pipeline.signals.registry import PUBLISHED
+from pipeline.kinds import KIND_NAMES
+from pipeline.signals.metrics import Metrics, search
 
-METRICS = Reach.published
+METRICS = Metrics._fields
 # Published with every score. Readers of `--scores` may count columns, so these keep their places.
-MEASURES = tuple(
-    dict.fromkeys(("distance", "isolation", "unfamiliar", *METRICS, "dwell", *PUBLISHED))
-)
+MEASURES = (
+    "distance", "isolation", "unfamiliar", *METRICS, "dwell", "repeats", "order", "entropy",
+    "duration_surprise", "pace", "fan_out", "rhythm", "period", "uploaded", "spread",
+)  # fmt: skip
+# The kinds that a single record can be evidence of.
+EVIDENCE = tuple(kind for kind in KIND_NAMES[::-1] if kind not in ("intrusion", "change"))
 
 
 def _cost(log_probability: str) -> pl.Expr:
     return (0.0 - pl.col(log_probability)).clip(upper_bound=IMPOSSIBLE)
 
 
-_STRONGEST = pl.max_horizontal(f"evidence_{name}" for name in EVIDENCE)
 # Higher is stranger, whereas the paper's metrics are low for anomalies.
 SCORES: dict[Score, pl.Expr] = {
-    "default": pl.max_horizontal(_STRONGEST - pl.col("excuse"), "carried"),
+    "default": pl.col("ranked"),
     "distance": pl.col("distance"),
     "dwell": pl.col("dwell"),
     "trajectory": _cost("log_trajectory"),
@@ -40,15 +41,10 @@ SCORES: dict[Score, pl.Expr] = {
 
 
 def score(model: Model, trajectories: pl.DataFrame, *, metrics: bool = True) -> pl.DataFrame:
-    """Add `score`, `flagged` and `model_version`, and the METRICS unless nobody reads them."""
+    """Add `score` and `model_version`, and the METRICS unless nobody reads them."""
     searched = _searched(model, trajectories) if metrics else trajectories
     scores = selected_score(model, searched)
-    return extended(
-        searched,
-        score=scores,
-        flagged=(scores > model.threshold) & (searched["episode"].to_numpy() != 0),
-        model_version=np.full(len(scores), model.version),
-    )
+    return extended(searched, score=scores, model_version=np.full(len(scores), model.version))
 
 
 def selected_score(model: Model, trajectories: pl.DataFrame) -> Floats:

@@ -1,32 +1,32 @@
-"""The second stage: each entity's sequence, the evidence in it, and what may be learned."""
+"""The second stage: what each entity does, how that ranks, and what may be learned from it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from pipeline.alerts.kinds import with_kinds, with_own_peers
-from pipeline.arrays import Flags
-from pipeline.columns import extended
-from pipeline.detector.evidence import measure, weigh
+from pipeline.columns import extended, without
 from pipeline.detector.model.version import Model
-from pipeline.detector.policy.contacts import reported
-from pipeline.detector.policy.verdicts import decide
 from pipeline.detector.policy.withholding import lessons
-from pipeline.detector.stages.score import selected_score
+from pipeline.detector.stages.score import EVIDENCE, selected_score
 from pipeline.detector.tracking.assembly import row_counts
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.markov import TransitionCounts
-from pipeline.signals.registry import PUBLISHED, QUOTED
+from pipeline.ranking.batch import Allow, Indicators, Policy, Scores, Selected, rank
+from pipeline.signals import behaviour as behaviours
+from pipeline.signals import states
+from pipeline.signals.behaviour import Behaviour
+from pipeline.signals.observations import Observations
 
-# Given records with their `kind`, which has the user allowed, or confirmed as malicious?
-Allow = Callable[[pl.DataFrame], Flags]
+# Under one of the papers' own scores, all alerts have one kind. For path scores it is "order".
+_KIND_OF_SCORE = {"distance": "novel", "dwell": "streak", "duration": "streak"}
 
 
 @dataclass(frozen=True)
 class Updated:
-    trajectories: pl.DataFrame  # for `score`: every record, in order
+    trajectories: pl.DataFrame  # for `score`: every record but the lookups, in order
+    findings: pl.DataFrame  # for the grouper and the history
     transitions: TransitionCounts  # learned, under the states' original ids
     withheld: int  # transitions
     samples: pl.DataFrame | None  # for the learner
@@ -41,56 +41,64 @@ def update(
     learning: bool,
     allow: Allow | None = None,
     confirmed: Allow | None = None,
+    indicators: Indicators | None = None,
 ) -> Updated:
-    """Add each record's `window`, `number`, `clock`, measures, `cause`, `evidence_*`, `allowed`,
-    `excuse`, its `episode` with its `episode_end`, and what correlating hosts takes."""
-    settings, has_hosts = model.settings, model.record_kind.has_hosts
-    seen = tracker.observe(model, assigned)
-    signals = (signal for signal in model.baseline.signals.values() if not signal.searches)
-    readings = measure(signals, seen, has_hosts)
-    weighed = weigh(readings, seen, model.signal_thresholds, model.silent_signals)
-    measures = weighed.measured({*PUBLISHED, *QUOTED} - set(assigned.columns))
+    """Add each record's `window`, `number`, `clock`, measures, `evidence_*`, `ranked` score,
+    whether it is `flagged` or `allowed`, and the `cause`: the kind that it is most evidence of."""
+    policy = Policy(model.ignored, model.zones, allow, confirmed, indicators)
+    seen, malicious = tracker.observe(assigned, model.relations, policy, model.knows_relations)
+    behaviour = behaviours.measure(seen) if model.record_kind.has_hosts else None
+    trajectories = states.follow(model, seen)
+    measures = trajectories.oddness._asdict() | _published(seen, behaviour)
     records = extended(
-        seen.records,
-        window=seen.window,
+        without(seen.records, *measures),
+        window=trajectories.window,
         number=seen.number,
         clock=seen.clock,
         opens=seen.opens,
         modelled=seen.modelled,
         duplicate=seen.duplicate,
-        peer_clients=seen.familiar.other_clients.astype(np.int32),
-        peer_first_seen=pl.Series(seen.familiar.server_first_seen, nan_to_null=True),
         **{name: values.astype(np.float32) for name, values in measures.items()},
-        **weighed.columns(),
     )
-    if has_hosts:
-        records = with_own_peers(records)
-    allowed, malicious = (
-        ask(with_kinds(records)) if ask else np.zeros(len(records), bool)
-        for ask in (allow, confirmed)
-    )
-    allowed &= ~malicious
-    # An episode must know which records are flagged, so another score is computed here as well.
-    chosen = (
-        None if settings.score == "default" else selected_score(model, records) > model.threshold
-    )
-    verdicts = decide(seen, weighed, allowed, malicious, chosen)
-    told = reported(seen, verdicts.score)
-    # Of the probes from inside, only a host's very first record can be one of a forged flood.
-    telling = seen.inbound | ~seen.unanswered | (seen.number == 0)
-    watched = told.settled | (verdicts.advice.watched & telling)
-    records = extended(
-        records,
-        allowed=allowed,
-        excuse=verdicts.excuse.astype(np.float32),
-        carried=verdicts.carried.astype(np.float32),
-        episode=verdicts.episodes.ids,
-        episode_end=verdicts.episodes.ends,
-        settled=told.settled,
-        watched=watched & ~allowed & (chosen is None),
-    )
-    counts = row_counts(assigned, seen.opens, seen.duplicate) | {"evicted": seen.evicted}
+    selected = None
+    if (chosen := model.settings.score) != "default":
+        kind = _KIND_OF_SCORE.get(chosen, "order")
+        selected = Selected(kind, selected_score(model, records), model.threshold)
+    ranked = partial(rank, nats=model.nats, selected=selected)
+    scores = ranked(seen, behaviour, trajectories, model.relations, policy, malicious)
+    records = _with_scores(records, scores)
+
+    flows = ~seen.lookup
+    if not flows.all():
+        records = records.filter(flows)
+    counts = row_counts(records, seen.opens[flows], seen.duplicate[flows])
+    counts["evicted"] = seen.evicted
     if not learning:
-        return Updated(records, TransitionCounts.empty(), 0, None, counts)
-    learned = lessons(seen, weighed, verdicts, told.contact, withhold=settings.withhold)
-    return Updated(records, *learned, counts)
+        return Updated(records, scores.findings, TransitionCounts.empty(), 0, None, counts)
+    withhold = model.settings.withhold
+    learned = lessons(seen, behaviour, trajectories, scores, malicious, withhold=withhold)
+    return Updated(records, scores.findings, *learned, counts)
+
+
+def _published(seen: Observations, behaviour: Behaviour | None) -> dict[str, np.ndarray]:
+    names = ("pace", "fan_out", "rhythm", "period", "uploaded", "spread")
+    if behaviour is None:
+        return dict.fromkeys(names, np.zeros(len(seen)))
+    others = {"period": behaviour.rhythm.period, "spread": behaviour.spread.visited}
+    return {name: (behaviour.levels | others)[name] for name in names}
+
+
+def _with_scores(records: pl.DataFrame, scores: Scores) -> pl.DataFrame:
+    nothing = np.zeros(len(records), np.float32)
+    evidence = {kind: scores.by_kind.get(kind, nothing) for kind in EVIDENCE}
+    causes = np.zeros(len(records), np.uint8)
+    for kind, values in scores.by_kind.items():
+        causes[values == scores.score] = EVIDENCE.index(kind)
+    return extended(
+        records,
+        ranked=scores.score,
+        flagged=scores.flagged,
+        allowed=scores.allowed,
+        cause=pl.Series(EVIDENCE).gather(causes),
+        **{f"evidence_{kind}": values for kind, values in evidence.items()},
+    )

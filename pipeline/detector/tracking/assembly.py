@@ -78,6 +78,8 @@ _FLAGS = {
     "whole": ~_FRAGMENT & (pl.col("direction") != "multicast"),
     "incidental": INCIDENTAL,
 }
+_READ = (name for each in (_COUNTS | _FLAGS).values() for name in each.meta.root_names())
+ASSEMBLED_COLUMNS = [*dict.fromkeys(("src_ip", "dst_ip", "src_port", *_READ))]
 
 
 class Assembled(NamedTuple):

@@ -1,4 +1,4 @@
-"""What all signals share: each entity's clock and last states, and each channel's last start."""
+"""What all signals share: each entity's clock, and each channel's connections."""
 
 import math
 
@@ -6,14 +6,12 @@ import numpy as np
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.markov import PADDING
 from pipeline.signals.observations import (
     CHANNELS,
     ENTITIES,
     Column,
     Rows,
     State,
-    Windows,
 )
 
 LATE = 3600.0  # seconds behind its entity's clock
@@ -22,17 +20,17 @@ LATE_IN_A_ROW = 4  # then it was the clock that was wrong
 # A row that was evicted and is needed again costs detection if its table turns over this quickly.
 QUICK_TURNOVER = 3600.0  # seconds
 
-ENTITY_ROWS = 1400
-CHANNEL_ROWS = 16_384
+# A channel that has been silent for longer than a long weekend begins anew.
+RETURNS_WITHIN = 4 * 86_400.0
 
-
-def state(hops: int) -> list[State]:
-    clock = [Column("late", "u1"), Column("number", "i8"), Column("clock", "f8")]
-    sequence = [Column("window", "i4", (hops + 1,), PADDING), Column("steps", "i8")]
-    return [
-        State(ENTITIES, [*clock, *sequence], ENTITY_ROWS),
-        State(CHANNELS, [Column("last", "f8"), Column("connections", "u4")], CHANNEL_ROWS),
-    ]
+TABLES = (
+    State(ENTITIES, [Column("late", "u1"), Column("number", "i8"), Column("clock", "f8")], 1400),
+    State(
+        CHANNELS,
+        [Column("first", "f8", default=np.inf), Column("last", "f8"), Column("connections", "u4")],
+        rows_per_shard=16_384,
+    ),
+)
 
 
 @compiled
@@ -65,28 +63,6 @@ def advance_clocks(
 
 
 @compiled
-def slide(
-    entities: Rows, slots: Integers, fresh: Flags, states: Integers, modelled: Flags
-) -> tuple[Windows, Integers]:
-    """Push each modelled state into its entity's window. Return the window as it is then, and
-    the steps that the entity has taken. Another row's window holds its own state alone."""
-    length = len(entities[0]["window"])
-    slid, steps = np.full((len(slots), length), PADDING, np.int32), np.empty(len(slots), np.int64)
-    for record in range(len(slots)):
-        entity = entities[slots[record]]
-        window = entity["window"]
-        if fresh[record]:
-            window[:], entity["steps"] = PADDING, 0
-        slid[record, length - 1], steps[record] = states[record], entity["steps"]
-        if modelled[record]:
-            for place in range(length - 1):
-                slid[record, place] = window[place] = window[place + 1]
-            window[length - 1] = states[record]
-            entity["steps"] += 1
-    return slid, steps
-
-
-@compiled
 def count_connections(
     channels: Rows,
     slots: Integers,
@@ -95,24 +71,28 @@ def count_connections(
     starts: Floats,
     ends: Floats,
     opens: Flags,
-) -> tuple[Floats, Floats, Floats, int]:
-    """Return the latest start on each record's channel, the silence that the record broke, the
-    channel's connections, and the count of costly evictions. A new channel's silence is infinite.
+) -> tuple[Floats, Floats, Floats, Floats, int]:
+    """Return the first and the latest start on each record's channel, the silence that the record
+    broke, the channel's connections, and the count of costly evictions. A new channel's silence is
+    infinite.
 
     Sensors write a connection when it ends or times out, so it may come after one that began
     later. It then breaks no silence, and neither do a connection's later rows.
     """
-    latest, silent, counts = np.empty(len(slots)), np.zeros(len(slots)), np.empty(len(slots))
+    first, latest, silent, counts = np.zeros((4, len(slots)))
     evicted = 0
     for record in range(len(slots)):
         channel = channels[slots[record]]
         evicted += returned[record] and abs(starts[record] - channel["last"]) < QUICK_TURNOVER
         if fresh[record]:
-            channel["connections"], channel["last"] = 0, -np.inf
+            channel["last"] = -np.inf
         late = starts[record] < channel["last"] < ends[record] + LATE
         if (opens[record] and not late) or fresh[record]:
             silent[record] = abs(starts[record] - channel["last"])
             channel["last"] = starts[record]
+        if silent[record] > RETURNS_WITHIN:
+            channel["connections"], channel["first"] = 0, np.inf
         channel["connections"] += opens[record]
+        first[record] = channel["first"] = min(channel["first"], starts[record])
         latest[record], counts[record] = channel["last"], channel["connections"]
-    return latest, silent, counts, evicted
+    return first, latest, silent, counts, evicted

@@ -2,20 +2,26 @@
 
 import struct
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pipeline.arrays import Flags
+from pipeline.arrays import Flags, Floats
+from pipeline.columns import extended, without
 from pipeline.detector.model.migrations import tables_of_format_1
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.contacts import CONTACTS
-from pipeline.detector.policy.episodes import EPISODES
-from pipeline.detector.policy.port_habits import PORT_HABITS
-from pipeline.detector.policy.verdicts import OPENING_SCORES
+from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.tracking import sequences
-from pipeline.detector.tracking.assembly import CONNECTIONS, Assembled, assemble, sockets
+from pipeline.detector.tracking.assembly import (
+    ASSEMBLED_COLUMNS,
+    CONNECTIONS,
+    Assembled,
+    assemble,
+    sockets,
+)
 from pipeline.detector.tracking.table import (
     ALL_SHARDS,
     LEAST_ROWS,
@@ -27,10 +33,16 @@ from pipeline.detector.tracking.table import (
 )
 from pipeline.errors import RarepathError
 from pipeline.keys import Keys, mix, text_keys
-from pipeline.signals.observations import CHANNELS, ENTITIES, Claimed, Observations, Rows, State
-from pipeline.signals.registry import SIGNALS
+from pipeline.ranking.batch import Policy
+from pipeline.ranking.findings import REPORTS
+from pipeline.records.kinds import kind_of_batch
+from pipeline.relations import Familiarity, Relations
+from pipeline.relations.keyed import port_keys
+from pipeline.relations.schema import LOOKUPS
+from pipeline.signals import behaviour, states
+from pipeline.signals.observations import CHANNELS, ENTITIES, Claimed, Observations, State
 
-FORMAT = 2
+FORMAT = 3
 _START = struct.Struct("<2I")  # 0, where format 1 had the size of a row; then the format
 _HEADER = _START.pack(0, FORMAT)
 NOTABLE_BYTES = 100_000  # sent in one row: it may be a piece of an upload, so its channel is kept
@@ -42,21 +54,24 @@ class Tracker:
     `dump`, `changes` and `apply` move shards to and from storage.
     """
 
-    def __init__(self, model: Model, shards: Sequence[int] = ALL_SHARDS) -> None:
-        declared = [*sequences.state(model.hops), CONNECTIONS, *EPISODES, *CONTACTS, PORT_HABITS]
-        declared.append(OPENING_SCORES)
-        declared += (state for signal in SIGNALS.values() for state in signal.state(model))
+    def __init__(self, model: Model | DetectorSettings, shards: Sequence[int] = ALL_SHARDS) -> None:
+        """Given settings alone, it has no room for the measures of states."""
+        declared = [*sequences.TABLES, CONNECTIONS, CONTACTS, REPORTS, *behaviour.TABLES]
+        settings, self._shapes = model, (0, 0)
+        if isinstance(settings, Model):
+            declared += states.tables(settings)
+            self._shapes = settings.hops, settings.durations.hsmm.filter_size
+            settings = settings.settings
         self._declared = [
             State(name, [c for s in declared if s.table == name for c in s.columns], rows)
             for name, _, rows in declared
             if rows
         ]
-        self._memory, self._shards = model.settings.table_memory_mb << 20, sorted(shards)
+        self._memory, self._shards = settings.table_memory_mb << 20, sorted(shards)
         self._tables = {
             name: HashTable(name, columns, rows, self._shards)
             for name, columns, rows in self._scaled()
         }
-        self._shapes = model.hops, model.durations.hsmm.filter_size
 
     def own(self, shards: Sequence[int]) -> None:
         """Forget the other shards, and share the memory out among these."""
@@ -77,57 +92,69 @@ class Tracker:
     def claim(self, table: str, keys: Keys, shards: NDArray[np.uint8]) -> Claimed:
         return self._tables[table].claim(keys, shards)
 
-    def rows(self, table: str) -> Rows:
-        return self._tables[table].rows
+    def observe(
+        self, identified: pl.DataFrame, relations: Relations, policy: Policy, ready: bool
+    ) -> tuple[Observations, Flags]:
+        """Join rows into connections, and move each entity's clock on by its records.
 
-    def observe(self, model: Model, assigned: pl.DataFrame) -> Observations:
-        """Join rows into connections, and move each entity's clock and window on by its records."""
-        kind = model.record_kind
-        key, shard, state = (assigned[n].to_numpy(writable=True) for n in ("key", "shard", "state"))
-        own = {c.name: c.to_numpy(writable=True) for c in assigned.select(**kind.observed)}
-        port = kind.port_keys(assigned)
+        Also returns which records the user has confirmed as malicious. Until the relations are
+        `ready`, nothing counts as new.
+        """
+        kind = kind_of_batch(identified)
+        own = {c.name: c.to_numpy(writable=True) for c in identified.select(**kind.observed)}
+        key, shard = (identified[name].to_numpy(writable=True) for name in ("key", "shard"))
+        port, lookup = kind.port_keys(identified), own["lookup"]
         entities, returned = self._tables[ENTITIES].claim_watching(key, shard)
         # A sensor writes a record when the connection ends, so ends come nearly in order.
         number, clock, elapsed, evicted = sequences.advance_clocks(*entities, returned, own["end"])
+        records, client, server, peer = identified, key, key, key
+        joined = Assembled.of_whole_rows(len(key))
         if kind.has_hosts:
-            source, destination = text_keys(assigned["src_ip"]), text_keys(assigned["dst_ip"])
-            other = np.where(own["inbound"], source, destination)
-            client, server = source, destination
-            if assigned["domain"].null_count() < len(assigned):
-                other, unconfirmed = text_keys(assigned["peer"]), assigned["unconfirmed"]
-                named = np.where(unconfirmed.fill_null(False).to_numpy(), destination, other)
-                known_as = model.relations.judged_as(named, destination, clock)
-                server = np.where(own["inbound"], destination, known_as)
-            channel, socket = mix(key, port, other), sockets(assigned, source, destination, port)
-            rows = self.claim(CONNECTIONS.table, socket, shard)
-            joined = assemble(assigned, rows, own["start"], own["end"])
-        else:
-            client, server, other, channel = key, key, key, key[:0]
-            joined = Assembled.of_whole_rows(len(key))
+            joined = self._assembled(identified, port, shard, own)
+            if lookup.any():
+                records = _with_domains_as_peers(identified)
+                own["internal"] &= ~(lookup & records["query_domain"].is_not_null().to_numpy())
+                own["unanswered"][lookup] = records["nxdomain"].fill_null(False).to_numpy()[lookup]
+                own["housekeeping"] &= ~lookup
+                port[lookup] = port_keys(pl.Series([LOOKUPS]), pl.Series([None], dtype=pl.Int32))
+            records = policy.zoned(records)
+            host, peer = text_keys(records["host"]), text_keys(records["peer"])
+            known_as = _known_as(records, peer, relations, clock)
+            client = np.where(own["inbound"], peer, host)
+            server = np.where(own["inbound"], host, known_as)
         own["unanswered"] &= joined.opens
+        allowed, malicious = policy.verdicts(records)
+        channel = mix(key, port, peer) if kind.has_hosts else key[:0]
         notable = joined.sent >= NOTABLE_BYTES
         channels, returned = self._tables[CHANNELS].claim_watching(channel, shard, notable)
-        latest, silence, connections, evicted_channels = sequences.count_connections(
+        first, latest, silence, connections, evicted_channels = sequences.count_connections(
             *channels, returned, own["start"], own["end"], joined.opens
         )
-        window, step = sequences.slide(*entities, state, joined.modelled)
-        return Observations(
+        familiar = Familiarity(
+            relations.index,
+            ready,
+            relations.hindsight,
+            client,
+            server,
+            port,
+            own["internal"],
+            clock,
+        )
+        seen = Observations(
+            records=records,
+            familiar=familiar,
             key=key,
-            port=port,
-            clock=clock,
-            context=model.rows(state),
-            familiar=model.familiarity(client, server, port, clock),
-            model=model,
-            records=_with_neutral_fragments(assigned, joined.modelled),
             shard=shard,
-            state=state,
+            peer=peer,
+            pair=mix(key, peer),
+            port=port,
             number=number,
-            step=step,
-            window=window,
+            clock=clock,
             elapsed=elapsed,
-            peer=mix(key, other),
+            allowed=allowed,
             entities=entities,
             channels=channels,
+            first_start=first,
             latest_start=latest,
             silence=silence,
             connections=connections,
@@ -136,6 +163,28 @@ class Tracker:
             **joined._asdict(),
             **own,
         )
+        return seen, malicious
+
+    def _assembled(
+        self,
+        flows: pl.DataFrame,
+        port: Keys,
+        shard: NDArray[np.uint8],
+        own: dict[str, NDArray[Any]],
+    ) -> Assembled:
+        """A lookup is whole, and has no part in the connection that carried it."""
+        rows = np.flatnonzero(~own["lookup"])
+        some = flows if len(rows) == len(flows) else flows[ASSEMBLED_COLUMNS][rows]
+        socket = sockets(some, text_keys(some["src_ip"]), text_keys(some["dst_ip"]), port[rows])
+        claimed = self.claim(CONNECTIONS.table, socket, shard[rows])
+        joined = assemble(some, claimed, own["start"][rows], own["end"][rows])
+        if some is flows:
+            return joined
+        whole = Assembled.of_whole_rows(len(flows))
+        whole.modelled[:] = False
+        for everywhere, part in zip(whole, joined, strict=True):
+            everywhere[rows] = part
+        return whole
 
     def dump(self, shards: Sequence[int] = ALL_SHARDS) -> bytes:
         return b"".join(self.dump_in_parts(shards))
@@ -172,12 +221,19 @@ class Tracker:
                 self._tables[stored.name].apply(stored)
 
 
-def _with_neutral_fragments(assigned: pl.DataFrame, modelled: Flags) -> pl.DataFrame:
-    """A row that is not modelled is at no distance from anything."""
-    if modelled.all():
-        return assigned
-    neutral = assigned.clone()
-    for name in {"distance", "isolation", "unfamiliar"}.intersection(assigned.columns):
-        values = pl.Series(name, assigned[name].to_numpy() * modelled)
-        neutral.replace_column(assigned.get_column_index(name), values)
-    return neutral
+def _with_domains_as_peers(flows: pl.DataFrame) -> pl.DataFrame:
+    """The peer of a lookup is its domain, and the resolver only if it has none."""
+    domains = flows["query_domain"]
+    peers = domains.zip_with(domains.is_not_null() & flows["lookup"], flows["peer"])
+    return extended(without(flows, "peer"), peer=peers)
+
+
+def _known_as(flows: pl.DataFrame, peers: Keys, relations: Relations, clocks: Floats) -> Keys:
+    """The key under which the relations know each peer, which for a name may be its address."""
+    if not len(named := np.flatnonzero(flows["domain"].is_not_null().to_numpy())):
+        return peers
+    known, addresses = peers.copy(), text_keys(flows["dst_ip"][named])
+    unconfirmed = flows["unconfirmed"].fill_null(False).to_numpy()[named]
+    names = np.where(unconfirmed, addresses, peers[named])
+    known[named] = relations.judged_as(names, addresses, clocks[named])
+    return known

@@ -1,0 +1,81 @@
+"""Which alert a finding belongs to, and whether the budget has room for a new one.
+
+A finding has three keys: its own, its subject's, which other hosts may share, and the one that it
+shares with its host's other findings of the same cause. It joins the alert that any of them has.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from pipeline.alerts.correlation.memory import Memory, derived
+from pipeline.kinds import KINDS
+from pipeline.kinds.activity import Record
+from pipeline.ranking import budget
+from pipeline.ranking.weights import HIGH
+
+RETURNS_WITHIN = 4 * budget.DAY  # a behaviour keeps its alert's id over a long weekend
+MAX_CAUSES = 4096
+
+
+class Route(NamedTuple):
+    alert: int
+    clock: float  # of the last finding that took it
+
+
+class Causes:
+    def __init__(self, most_alerts: int) -> None:
+        self.routes, self.merged = Memory(Route, 8 * most_alerts), Memory(int, most_alerts)
+        self.ranked = Memory(budget.Cause, MAX_CAUSES)
+        self.began = Memory(float, 1)  # the event time at which watching began
+
+    def own(self, finding: Record) -> int:
+        """The alert that the finding is part of, or 0."""
+        lasting = KINDS[finding["kind"]].detail > 0
+        within = RETURNS_WITHIN if lasting else KINDS[finding["kind"]].quiet
+        return self._route(finding["finding"], finding["clock"], within)
+
+    def shared(self, finding: Record) -> int:
+        """The alert of its subject or of its siblings, or 0."""
+        kind, clock = KINDS[finding["kind"]], finding["clock"]
+        of_subject = self._route(finding["subject"], clock, kind.together)
+        return of_subject or self._route(finding["sibling"], clock, kind.quiet)
+
+    def enter(self, finding: Record, alert: int) -> None:
+        for key in self._keys(finding, alert):
+            self.routes[key] = Route(alert, finding["clock"])
+
+    def current(self, alert: int) -> int:
+        """The alert that now holds what this one held."""
+        while heir := self.merged.get(alert):
+            alert = heir
+        return alert
+
+    def note(self, cause: int, finding: Record, score: float) -> None:
+        """Count a cause that has reached a score of 1."""
+        known = self.ranked.get(cause)
+        if known is None or abs(finding["clock"] - known.began) > RETURNS_WITHIN * 2:
+            self.ranked[cause] = budget.Cause(finding["host"], finding["clock"], score)
+        elif known.score < min(score, HIGH):
+            self.ranked[cause] = known._replace(score=score)
+
+    def threshold(self, cause: int, clock: float, alerts_a_day: float) -> float:
+        if (began := self.began.get(0)) is None or clock < began:
+            began = self.began[0] = clock
+        others = (each for key, each in self.ranked.items() if key != cause)
+        return budget.threshold(others, clock, alerts_a_day, (clock - began) / budget.DAY)
+
+    def _route(self, key: int, clock: float, within: float) -> int:
+        route = self.routes.get(key)
+        return self.current(route.alert) if route and abs(clock - route.clock) <= within else 0
+
+    def _keys(self, finding: Record, alert: int) -> Iterator[int]:
+        """A key that leads to another alert keeps doing so."""
+        yield finding["finding"]
+        kind = KINDS[finding["kind"]]
+        for name, within in (("subject", kind.together), ("sibling", kind.quiet)):
+            if self._route(finding[name], finding["clock"], within) in (0, alert):
+                yield finding[name]
+
+
+def new_alert(finding: Record) -> int:
+    return derived(finding["finding"], finding["clock"])

@@ -1,0 +1,149 @@
+"""Intrusions: findings of different stages that add up, on one device or along hops.
+
+Each host keeps its strongest finding of each stage for some days, weak ones too. The strongest step
+of a story counts in full. Each other step adds what it has beyond a weak finding, less what chance
+explains: that the host has many such findings, or that many other hosts have one as strong.
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from pipeline.alerts.correlation.memory import Memory, derived
+from pipeline.kinds import KINDS
+from pipeline.kinds.activity import Record
+from pipeline.ranking.findings import REPORTED_RISE
+from pipeline.ranking.weights import NATS, TERMS, WEAK
+
+REMEMBERED = KINDS["intrusion"].quiet
+MIN_ADDED_NATS = 5.0  # that the other steps must add, or the story is just its strongest finding
+MAX_HOSTS, MAX_LISTED = 8192, 16  # that are remembered; and a story's hosts, or a stage's findings
+
+
+@dataclass
+class Step:
+    finding: Record
+    began: float
+    alert: int  # that holds its finding, or 0
+    rivals: list[int]  # the host's findings of this stage
+
+
+@dataclass
+class Host:
+    steps: dict[str, Step] = field(default_factory=dict)  # by stage
+    hops_out: dict[str, Step] = field(default_factory=dict)  # by the host that was reached
+    reached_from: list[str] = field(default_factory=list)
+    intrusion: int = 0
+
+
+class Story(NamedTuple):
+    ids: list[int]  # of the intrusions that it takes in, the one that it keeps first
+    steps: list[Step]  # in order of time
+    added_nats: float
+
+
+class Intrusions:
+    def __init__(self) -> None:
+        self.memory = Memory(Host, MAX_HOSTS)
+
+    def add(self, finding: Record, alert: int) -> Story | None:
+        """The story that this finding begins or changes, if there is one."""
+        kind, clock, name = KINDS[finding["kind"]], finding["clock"], finding["host"]
+        # What outsiders try on a host says nothing about it, until one of them gets in.
+        if not kind.stage or (finding["direction"] == "inbound" and kind.stage != "entry"):
+            return None
+        host = self._host(name, clock)
+        changed = _improve(host.steps, kind.stage, finding, alert)
+        if kind.name == "lateral" and len(host.hops_out) < MAX_LISTED:
+            changed |= _improve(host.hops_out, finding["peer"], finding, alert)
+            target = self._host(finding["peer"], clock)
+            if name not in target.reached_from:
+                target.reached_from = [*target.reached_from, name][-MAX_LISTED:]
+                self.memory[derived(finding["peer"])] = target
+        if not changed:
+            return None
+        self.memory[derived(name)] = host
+        return self._story(name, clock)
+
+    def _host(self, name: str, clock: float) -> Host:
+        host = self.memory.get(derived(name)) or Host()
+        for steps in (host.steps, host.hops_out):
+            for key in [
+                k for k, s in steps.items() if abs(clock - s.finding["clock"]) > REMEMBERED
+            ]:
+                del steps[key]
+        host.intrusion *= bool(host.steps)
+        return host
+
+    def _linked(self, name: str, clock: float) -> tuple[dict[str, Host], list[Step]]:
+        """The hosts that hops link to this one, and those hops. A hop links its ends if something
+        other than a hop began on the host that it reached, after it, or if that host hopped on."""
+        hosts, hops, waiting = {name: self._host(name, clock)}, {}, [name]
+        while waiting and len(hosts) < MAX_LISTED:
+            this = waiting.pop()
+            ends = [(this, to) for to in hosts[this].hops_out]
+            for pair in (*ends, *((source, this) for source in hosts[this].reached_from)):
+                source, target = (self._host(each, clock) for each in pair)
+                hop = source.hops_out.get(pair[1])
+                if hop and any(step.began >= hop.began for step in target.steps.values()):
+                    hops[pair] = hop
+                    for each, host in zip(pair, (source, target), strict=True):
+                        waiting += [each] * (each not in hosts)
+                        hosts.setdefault(each, host)
+        return hosts, list(hops.values())
+
+    def _story(self, name: str, clock: float) -> Story | None:
+        hosts, hops = self._linked(name, clock)
+        entered = {hop.finding["peer"]: hop.began for hop in sorted(hops, key=lambda h: -h.began)}
+        steps = [
+            step
+            for each, host in hosts.items()
+            for step in host.steps.values()
+            if step.began >= entered.get(each, -math.inf)
+        ]
+        steps.sort(key=lambda step: (-step.finding["score"], step.began))
+        if len({KINDS[step.finding["kind"]].stage for step in (*steps, *hops)}) < 2:
+            return None
+        added = {n: self._added(steps[n], steps[:n]) for n in range(1, len(steps))}
+        nats = TERMS["stages"].weight * sum(added.values())
+        ids = list(dict.fromkeys(host.intrusion for host in hosts.values() if host.intrusion))
+        if nats < MIN_ADDED_NATS:
+            return None
+        told = {s.finding["finding"]: s for s in (*hops, steps[0], *(steps[n] for n in added))}
+        story = sorted(told.values(), key=lambda step: (step.began, step.finding["finding"]))
+        ids = ids or [derived("intrusion", story[0].finding["finding"], story[0].began)]
+        for each, host in hosts.items():
+            if host.intrusion != ids[0]:
+                host.intrusion = ids[0]
+                self.memory[derived(each)] = host
+        return Story(ids, story, nats)
+
+    def _added(self, step: Step, stronger: list[Step]) -> float:
+        finding, stage = step.finding, KINDS[step.finding["kind"]].stage or ""
+        alike = sum(
+            other.finding["score"] >= finding["score"]
+            and abs(other.finding["clock"] - finding["clock"]) <= REMEMBERED
+            for host in self.memory.values()
+            if (other := host.steps.get(stage))
+        )
+        nats = (finding["score"] - WEAK) * NATS - math.log(len(step.rivals) * max(alike, 1)) / 2
+        # One connection can look like two stages, so what has the same subject counts half.
+        same = any(other.finding["subject"] == finding["subject"] for other in stronger)
+        return float(max(nats, 0) / (1 + same))
+
+
+def _improve(steps: dict[str, Step], key: str, finding: Record, alert: int) -> bool:
+    """Keep the stronger finding, and refresh one that goes on. Return whether anything changed."""
+    id, began = finding["finding"], min(finding["since"], finding["ts"])
+    if (step := steps.get(key)) is None:
+        steps[key] = Step(finding, began, alert, [id])
+        return True
+    before, same = step.finding, step.finding["finding"] == id
+    rival = id not in step.rivals and len(step.rivals) < MAX_LISTED
+    step.rivals += [id] * rival
+    if finding["score"] >= before["score"] + REPORTED_RISE:
+        step.finding, step.began, step.alert = finding, step.began if same else began, alert
+    elif same and (finding["clock"] - before["clock"] > REMEMBERED / 12 or alert > step.alert == 0):
+        step.finding = finding | {name: before[name] for name in ("score", "terms")}
+        step.alert = alert or step.alert
+    return rival or step.finding is not before

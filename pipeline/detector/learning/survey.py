@@ -1,0 +1,129 @@
+"""A survey ranks a whole period against itself. It is what a hunt and a training have in common.
+
+The first pass measures every record, and so learns who talks to whom and how much is usual. The
+second ranks every record with that knowledge, as `detect` does with a model's.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from pipeline.alerts.correlation.routing import Bar
+from pipeline.alerts.grouper import Context, Grouper
+from pipeline.alerts.levels import score
+from pipeline.alerts.run import ModelInfo, Run
+from pipeline.alerts.settings import AlertSettings
+from pipeline.arrays import Flags
+from pipeline.columns import extended
+from pipeline.detector.learning.census import census
+from pipeline.detector.learning.period import Period
+from pipeline.detector.policy.contacts import ENDS, contacts_of, facts
+from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.tracking.tracker import Tracker
+from pipeline.ranking.batch import Policy, Scores, rank
+from pipeline.ranking.weights import WEAK
+from pipeline.relations import Relations
+from pipeline.signals.behaviour import Behaviour, measure
+from pipeline.signals.observations import Observations
+from pipeline.spool import Spool
+
+FINDINGS_A_LEAD = 8  # that are grouped for each lead that is wanted, since many share a cause
+HOSTILE_KINDS = ("scan", "burst")  # whose records would teach the states nothing good
+
+
+@dataclass(frozen=True)
+class Survey:
+    sensor: str
+    period: Period
+    relations: Relations  # with hindsight
+    flagged: pl.DataFrame  # the contacts of the records that were flagged
+    hostile: Flags  # for each record: it is part of a scan or a flood
+    findings: Spool
+    policy: Policy
+
+    @classmethod
+    def of(cls, flows: Spool, settings: DetectorSettings, policy: Policy) -> Self:
+        """Of identified flows. Close its `findings` after."""
+        period = Period.of(batch["ts"].to_numpy() for batch in flows.batches(["ts"]))
+        unknowing = replace(policy, allow=None, confirmed=None, indicators=None)
+        measured = _measured(flows, settings, Relations(), unknowing)
+        relations = period.with_hindsight(census(_all_contacts(*each[:2]) for each in measured))
+
+        findings, flagged, hostile = Spool(), [], []
+        for seen, behaviour, malicious in _measured(flows, settings, relations, policy):
+            scores = rank(seen, behaviour, None, relations, policy, malicious, every_from=WEAK)
+            if len(scores.findings):
+                findings.append(scores.findings)
+            places = np.flatnonzero(scores.flagged & (scores.reported | np.isinf(seen.silence)))
+            flagged.append(_contacts(seen, behaviour, scores.flagged, places))
+            hostile.append(_is_hostile(scores))
+        sensor = next(iter(flows))["sensor"][0]
+        return cls(
+            sensor, period, relations, pl.concat(flagged), np.concatenate(hostile), findings, policy
+        )
+
+    def as_baseline(self) -> Relations:
+        """The relations for a model. Those that were flagged here are no witnesses for others."""
+        table = self.relations.table.with_columns(trained=True, flagged=pl.lit(None, pl.Float64))
+        trained = replace(self.relations, table=table, hindsight=False)
+        return trained.merged(self.flagged, baseline=False)
+
+    def leads(
+        self, top: int, on_findings: Callable[[pl.DataFrame], object] | None = None
+    ) -> list[Run]:
+        """The causes, the strongest first. At least the `top` ones are there, if so many are."""
+        bar = Bar(self._weakest_lead(top), WEAK, None, frozenset(self.policy.ignored))
+        context = Context(ModelInfo(0, self.sensor, False, 1.0), bar, self.relations.table)
+        grouper = Grouper(AlertSettings(max_open_alerts=FINDINGS_A_LEAD * top + 5000))
+        runs: dict[str, Run] = {}
+        for findings in self.findings:
+            runs |= {run.id: run for run in grouper.group(findings, context)}
+            if on_findings:
+                on_findings(findings)
+        kept = (run for run in runs.values() if not run.merged_into)
+        return sorted(kept, key=lambda run: (-score(run), run.id))
+
+    def _weakest_lead(self, top: int) -> float:
+        """Weaker findings still count in crowds, chains and intrusions, but begin no lead."""
+        peaks = [
+            rows.filter(~pl.col("allowed")).group_by("subject").agg(pl.max("score"))
+            for rows in self.findings.batches(["subject", "score", "allowed"])
+        ]
+        if not peaks:
+            return WEAK
+        scores = pl.concat(peaks).group_by("subject").max()["score"].sort(descending=True)
+        enough = FINDINGS_A_LEAD * top
+        return min(max(scores[enough], WEAK), 1.0) if enough < len(scores) else WEAK
+
+
+def _measured(
+    flows: Spool, settings: DetectorSettings, relations: Relations, policy: Policy
+) -> Iterator[tuple[Observations, Behaviour, Flags]]:
+    tracker = Tracker(settings)
+    for batch in flows:
+        seen, malicious = tracker.observe(batch, relations, policy, relations.hindsight)
+        yield seen, measure(seen), malicious
+
+
+def _all_contacts(seen: Observations, behaviour: Behaviour) -> pl.DataFrame:
+    places = np.flatnonzero(~seen.incidental)
+    contacts = _contacts(seen, behaviour, np.zeros(len(seen), bool), places)
+    return contacts.with_columns(connections=seen.opens[places].astype(np.float32))
+
+
+def _contacts(
+    seen: Observations, behaviour: Behaviour, flagged: Flags, places: np.ndarray
+) -> pl.DataFrame:
+    known = facts(seen, behaviour, flagged, places)
+    return contacts_of(extended(seen.records[ENDS][places], clock=seen.clock[places], **known))
+
+
+def _is_hostile(scores: Scores) -> Flags:
+    nothing = np.zeros(len(scores.score))
+    hostile: Flags = (
+        np.max([scores.by_kind.get(kind, nothing) for kind in HOSTILE_KINDS], axis=0) >= 1
+    )
+    return hostile

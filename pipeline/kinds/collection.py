@@ -1,0 +1,47 @@
+"""A host takes far more from an inside server, or writes far more to it, than is usual."""
+
+from pipeline.kinds.activity import Activity
+from pipeline.kinds.kind import DAY, Kind
+from pipeline.words import size
+
+
+def _is_rewritten(activity: Activity) -> bool:
+    """Ransomware reads each file of a share, and writes as much back."""
+    sent, received = activity.highest["sent"], activity.highest["received"]
+    return not activity.inbound and 2 * min(sent, received) > max(sent, received)
+
+
+def _sentence(activity: Activity) -> str:
+    sent, received = size(activity.highest["sent"]), size(activity.highest["received"])
+    peer, usual = activity.named_peers, activity.peak["usual"]
+    writes = activity.highest["sent"] > activity.highest["received"]
+    if activity.inbound:
+        did = f"received {sent} from {peer}" if writes else f"served {received} to {peer}"
+        verdict = ""
+    elif _is_rewritten(activity):
+        did = f"read {received} from {peer} and wrote {sent} back"
+        verdict = ": this looks like files being encrypted"
+    else:
+        did = f"wrote {sent} to {peer}" if writes else f"read {received} from {peer}"
+        verdict = f": this looks like data being {'staged' if writes else 'collected'}"
+    against = f", where {size(usual)} a day is usual" if usual else ""
+    return f"{did} on {activity.named_ports} within a day{against}{verdict}"
+
+
+def _technique(activity: Activity) -> str | None:
+    if activity.inbound or _is_rewritten(activity):
+        return None if activity.inbound else "T1486"
+    return "T1074" if activity.highest["sent"] > activity.highest["received"] else "T1039"
+
+
+KIND = Kind(
+    "collection",
+    meaning="A client took far more from one of your servers, or wrote far more to it, than it and "
+    "the server's other clients do.",
+    harmless="A first backup, a migration and a new laptop's sync do this.",
+    check="Read the server's audit log: which account opened which files, and were they renamed?",
+    sentence=_sentence,
+    technique=_technique,
+    stage="collection",
+    quiet=2.1 * DAY,
+)

@@ -1,0 +1,36 @@
+"""What every kind of alert defines."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pipeline.kinds.activity import Activity
+
+HOUR, DAY = 3600.0, 86_400.0
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str  # the alert's `rule.name`
+    meaning: str
+    harmless: str  # its usual harmless causes
+    check: str  # what to check next
+    # What the host did, as in "10.0.0.5 {sentence}.": what was measured, then what it resembles.
+    sentence: Callable[[Activity], str] = lambda activity: activity.connections
+    technique: Callable[[Activity], str | None] = lambda _: None  # of MITRE ATT&CK
+    stage: str | None = None  # of an intrusion
+    # Of an alert's kinds, one that says more names it: 0 for mere oddness, 1 for a first contact,
+    # 2 for a behaviour, and 3 for a plain fact. Among equals, the highest score does.
+    detail: int = 2
+    is_attack: Callable[[Activity], bool] = lambda _: False  # however many hosts do it
+    quiet: float = HOUR  # seconds of silence that close its alert
+    together: float = 2 * DAY  # seconds within which hosts that do it make a crowd
+
+
+def always(_: Activity) -> bool:
+    return True
+
+
+def with_a_stranger(activity: Activity) -> bool:
+    """Many hosts that do it with a well-known or an inside peer are a rollout. With an unknown
+    one they are an outbreak."""
+    return activity.is_outward and "well_known" not in activity.peak["terms"]

@@ -1,0 +1,267 @@
+"""For each kind of finding: which records are evidence of it, and which terms its score has."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.arrays import Flags, Floats
+from pipeline.keys import Keys, mix
+from pipeline.ranking.context import Context, Terms
+from pipeline.ranking.weights import SCALES, TERMS
+
+# Findings of one host that have the same one of these share an alert.
+_REACH, _NAMES, _STRANGERS, _RECEIVED = (np.array([n], np.uint64) for n in range(1, 5))
+
+
+class Evidence(NamedTuple):
+    """Each array has a value for every record of the batch, and counts where it is `shown`."""
+
+    kind: str
+    shown: Flags
+    terms: Terms  # the first is the behaviour itself
+    about: Keys | None = None  # what tells it from the host's others of its kind; else its peer
+    subject: Keys | None = None  # what other hosts may have in common with it; else its peer
+    subject_newness: Floats | None = None
+    sibling: Keys | None = None  # shared with the host's other findings of the same cause
+    usual: Floats | None = None  # the amount that is usual here
+
+
+def of_flows(context: Context) -> Iterator[Evidence]:
+    for evidence_of in (
+        _beacon, _upload, _collection, _long_connection, _dns_tunnel, _generated_domains,
+        _scan, _flood, _guessing, _lateral, _new_peer, _new_service, _outage,
+    ):  # fmt: skip
+        yield evidence_of(context)
+
+
+def of_indicators(context: Context, listed: Flags, indicators: Keys) -> Evidence:
+    seen = context.seen
+    terms: Terms = {"listed": listed, **context.of_host}
+    return Evidence(
+        "indicator", listed & seen.opens, terms, indicators, indicators, listed.astype(float)
+    )
+
+
+def _amount(
+    term: str, amounts: Floats, scale: Floats | float, others: Floats, own: Floats | None = None
+) -> Terms:
+    """A behaviour's term, and those that take back the part of it that is usual here.
+
+    `others` is what the host does elsewhere or other hosts do here, and `own` what it did here.
+    """
+
+    def usual_part(level: Floats) -> Floats:
+        part: Floats = TERMS[term].weight * np.log1p(np.minimum(level, amounts) / scale)
+        return part
+
+    terms: Terms = {term: np.log1p(amounts / scale), "like_others": usual_part(others)}
+    if own is not None:
+        terms["seen_before"] = np.maximum(usual_part(own) - terms["like_others"], 0)
+    return terms
+
+
+def _of_pair(context: Context, term: str, level: str, others: Floats | None = None) -> Terms:
+    familiar = context.seen.familiar
+    return _amount(
+        term,
+        context.behaviour.levels[level],
+        SCALES[level] + familiar.network_level(level),
+        familiar.of_service(level) if others is None else others,
+        familiar.trained_level(level),
+    )
+
+
+def _usual(context: Context, level: str) -> Floats:
+    """Among the service's other clients, or among this host's other peers."""
+    familiar = context.seen.familiar
+    usual: Floats = np.maximum(familiar.of_service(level), familiar.of_client(level))
+    return usual
+
+
+def _beacon(context: Context) -> Evidence:
+    seen, measured = context.seen, context.behaviour.rhythm
+    steady, lasting = (
+        _of_pair(context, "rhythm", "rhythm"),
+        _of_pair(context, "persistence", "slots"),
+    )
+    terms = steady | lasting | context.of_peer | context.of_direction
+    terms["like_others"] = steady["like_others"] + lasting["like_others"]
+    # An implant that was in the training logs keeps the same timer as an updater that was.
+    terms["timer_in_training"] = steady["seen_before"] + terms.pop("seen_before")
+    terms["housekeeping"], terms["only_lookups"] = context.housekeeping, seen.lookup
+    terms["workstation"] = context.to_workstation
+    shown = (seen.calls | (seen.lookup & context.has_domain)) & (measured.period > 0)
+    about = np.where(measured.rotates, measured.stream, seen.pair)
+    sibling = np.where(seen.lookup, mix(seen.key, _NAMES), measured.stream)
+    return Evidence("beacon", shown, terms, about, sibling=sibling)
+
+
+def _upload(context: Context) -> Evidence:
+    seen, usual = context.seen, _usual(context, "uploaded")
+    terms = _of_pair(context, "volume", "uploaded", usual) | context.of_peer | context.of_state
+    terms["risky_port"] = seen.risky_port * seen.familiar.own_port_newness
+    shown = seen.outward & context.behaviour.volume.adds_upload
+    usual = np.maximum(usual, seen.familiar.trained_level("uploaded"))
+    return Evidence("upload", shown, terms, usual=usual)
+
+
+def _collection(context: Context) -> Evidence:
+    seen, usual = context.seen, _usual(context, "transferred")
+    terms = _of_pair(context, "transfer", "transferred", usual) | context.of_host | context.of_state
+    terms |= {"new": context.of_peer["new"], "from_outside": seen.inbound}
+    shown = (seen.internal | seen.inbound) & context.behaviour.volume.adds_bytes
+    usual = np.maximum(usual, seen.familiar.trained_level("transferred"))
+    return Evidence("collection", shown, terms, usual=usual)
+
+
+def _long_connection(context: Context) -> Evidence:
+    seen, volume = context.seen, context.behaviour.volume
+    terms = _of_pair(context, "long_lived", "lasted") | context.of_peer | context.of_direction
+    # Keep-alives are even and tiny. A shell's answers outweigh its commands.
+    surplus = np.maximum(volume.sent - volume.received, 0)
+    terms["talkative"] = surplus / (SCALES["uploaded"] + volume.sent) * (volume.received > 0)
+    terms["housekeeping"] = context.housekeeping
+    return Evidence("long_connection", volume.adds_time & ~seen.multicast, terms)
+
+
+def _dns_tunnel(context: Context) -> Evidence:
+    seen, lookups, familiar = context.seen, context.behaviour.lookups, context.seen.familiar
+    terms = _amount(
+        "dns_tunnel",
+        lookups.name_bytes + lookups.name_bytes_elsewhere,
+        SCALES["name_bytes"] + familiar.network_level("name_bytes"),
+        familiar.of_service("name_bytes"),
+    )
+    terms |= context.of_peer | context.of_direction
+    return Evidence("dns_tunnel", lookups.name_bytes > 0, terms, sibling=mix(seen.key, _NAMES))
+
+
+def _generated_domains(context: Context) -> Evidence:
+    seen, unresolved = context.seen, context.behaviour.lookups.unresolved
+    usual = seen.familiar.of_client("unresolved")
+    terms = _amount("unresolved", unresolved, SCALES["unresolved"], usual) | context.of_host
+    own = mix(seen.key, _NAMES)
+    return Evidence("generated_domains", unresolved > 0, terms, own, own, sibling=own)
+
+
+def _scan(context: Context) -> Evidence:
+    seen, spread, familiar = context.seen, context.behaviour.spread, context.seen.familiar
+    tried = spread.fan_out + spread.visited
+    scale = np.where(seen.internal, SCALES["fan_out_inside"], SCALES["fan_out"])
+    usual = np.select(
+        [seen.internal, seen.inbound],
+        [
+            familiar.of_client("fan_out_inside") + familiar.of_client("rare_inside_peers") / 2,
+            familiar.of_server("fan_out"),
+        ],
+        familiar.of_client("fan_out"),
+    )
+    terms = _amount("fan_out", tried, scale, usual) | context.of_host
+    visited = spread.visited / np.maximum(tried, 1e-9)
+    terms["fan_out"], terms["spread"] = terms["fan_out"] * (1 - visited), terms["fan_out"] * visited
+    terms["peer_to_peer"] = spread.exchanged / (1 + spread.exchanged + spread.fan_out)
+    terms["cut_off"] = _lost_share(context) * seen.outward
+    own = mix(seen.key, _REACH)
+    subject = np.where(seen.inbound, own, mix(seen.port, seen.internal))
+    newness = familiar.port_newness * ~seen.inbound
+    return Evidence("scan", tried > 0, terms, mix(own, seen.internal), subject, newness, own, usual)
+
+
+def _flood(context: Context) -> Evidence:
+    seen, pace, familiar = context.seen, context.behaviour.pace, context.seen.familiar
+    usual = np.maximum(familiar.of_service("pace"), familiar.of_server("pace") * seen.inbound)
+    terms = _of_pair(context, "pace", "pace", usual) | context.of_host
+    about = np.where(seen.inbound, mix(seen.key, seen.port), seen.pair)
+    sibling = np.where(seen.inbound, mix(seen.key, _REACH), seen.pair)
+    return Evidence(
+        "burst", (pace.pace > 1) & ~pace.is_login_attempt, terms, about, sibling=sibling
+    )
+
+
+def _guessing(context: Context) -> Evidence:
+    seen, pace, familiar = context.seen, context.behaviour.pace, context.seen.familiar
+    # File and mail clients log in again and again by design, so only their pace tells.
+    terms = _amount(
+        "logins",
+        np.where(seen.polled_login, pace.pace, pace.logins),
+        SCALES["logins"],
+        np.where(seen.polled_login, familiar.of_service("pace"), familiar.of_service("logins")),
+        np.where(seen.polled_login, *map(familiar.trained_level, ("pace", "logins"))),
+    )
+    about = np.where(seen.inbound, mix(seen.key, seen.port), seen.pair)
+    sibling = np.where(seen.inbound, mix(seen.key, _REACH), seen.pair)
+    return Evidence("burst", pace.is_login_attempt, terms | context.of_host, about, sibling=sibling)
+
+
+def _lateral(context: Context) -> Evidence:
+    seen, familiar = context.seen, context.seen.familiar
+    new, known = familiar.relation_newness, familiar.of_client("connections")
+    # The chance of a new place is estimated from how many the host has, for all its connections.
+    seldom = np.log1p(
+        np.minimum(known, SCALES["pace"] ** 2) / (1 + familiar.of_client("rare_inside_peers"))
+    )
+    peers = familiar.of_client("inside_peers") + familiar.of_client("outside_peers")
+    serves = familiar.client_serves / (1 + familiar.client_serves + peers)
+    terms: Terms = {
+        "hop": seldom * new,
+        **{name: context.of_peer[name] for name in ("new_port", "other_clients")},
+        "new": new * (seen.service_port | (familiar.pair_newness > 0)),
+        "risky_port": seen.administration * new,
+        "workstation": context.to_workstation,
+        "server_as_client": serves * new,
+        "housekeeping": context.housekeeping,
+        "inside": seen.internal,
+        **context.of_host,
+    }
+    shown = seen.internal & seen.calls & ~seen.unanswered & (new > 0)
+    return Evidence("lateral", shown, terms, sibling=mix(seen.key, _REACH))
+
+
+def _new_peer(context: Context) -> Evidence:
+    seen, familiar, volume = context.seen, context.seen.familiar, context.behaviour.volume
+    known = familiar.of_client("connections") + SCALES["pace"] * familiar.client_serves
+    narrow = np.log1p(
+        np.minimum(known, SCALES["pace"] ** 2) / (1 + familiar.of_client("outside_peers"))
+    )
+    terms: Terms = {"role": narrow * familiar.pair_newness, **context.of_peer, **context.of_state}
+    terms["risky_port"] = seen.risky_port * familiar.own_port_newness
+    terms["housekeeping"] = context.housekeeping
+    serves = familiar.client_serves / (
+        1 + familiar.client_serves + familiar.of_client("outside_peers")
+    )
+    terms["server_as_client"] = serves * familiar.pair_newness
+    # One row with no exchange in it may be a stray packet, or a mangled address.
+    talks = ((volume.sent > 0) & (volume.received > 0)) | (seen.connections > 1)
+    shown = seen.outward & seen.calls & ~seen.unanswered & talks & (familiar.pair_newness > 0)
+    return Evidence("new_peer", shown, terms, sibling=mix(seen.key, _STRANGERS))
+
+
+def _new_service(context: Context) -> Evidence:
+    seen, volume, familiar = context.seen, context.behaviour.volume, context.seen.familiar
+    terms: Terms = {
+        "session": np.log1p((volume.sent + volume.received) / SCALES["session"]),
+        "never_offered": familiar.service_newness,
+        "risky_port": seen.risky_port * familiar.service_newness,
+        "from_outside": seen.inbound,
+        **context.of_standing,
+        **context.of_host,
+    }
+    shown = seen.inbound & (seen.received > 0) & (familiar.service_newness > 0)
+    service = mix(seen.key, seen.port * seen.service_port, _RECEIVED)
+    return Evidence("new_service", shown, terms, sibling=service)
+
+
+def _outage(context: Context) -> Evidence:
+    seen, lost = context.seen, context.behaviour.spread.lost
+    terms: Terms = {"lost": np.log1p(lost / SCALES["lost"]) * _lost_share(context)}
+    shown = seen.calls & seen.unanswered & seen.familiar.has_answered & ~seen.inbound
+    everybody = np.broadcast_to(_RECEIVED, len(seen))
+    return Evidence("outage", shown, terms, seen.key, everybody, np.ones(len(seen)))
+
+
+def _lost_share(context: Context) -> Floats:
+    """Of the host's latest attempts at services that used to answer, those that failed."""
+    spread = context.behaviour.spread
+    share: Floats = spread.lost / (1 + spread.lost + spread.reached)
+    return share

@@ -1,0 +1,148 @@
+"""The circumstances of each record, as the measures of terms.
+
+Context raises or lowers a score, and never decides alone. Each measure is computed once for a
+batch, however many kinds of finding use it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from pipeline.arrays import Flags, Floats
+from pipeline.identity.peers import Standing, standing_of
+from pipeline.identity.zones import Zones
+from pipeline.keys import mix
+from pipeline.relations import Relations
+from pipeline.signals.behaviour import Behaviour
+from pipeline.signals.observations import Observations
+from pipeline.signals.states import Trajectories
+
+Terms = dict[str, Floats | Flags]  # for each term, its measure in every record
+
+ROUTINE_PACKET_BYTES = 100.0  # NTP's packets and DNS's questions are smaller
+_WELL_KNOWN = (Standing.POPULAR, Standing.PROVIDER, Standing.SCANNER)
+
+
+@dataclass(frozen=True)
+class Context:
+    seen: Observations
+    behaviour: Behaviour
+    trajectories: Trajectories | None  # a hunt has no model of states
+    relations: Relations
+    zones: Zones
+    malicious: Flags  # as the user has confirmed
+
+    @cached_property
+    def of_peer(self) -> Terms:
+        """What counts for anything that a host does with one peer."""
+        seen, familiar, outward = self.seen, self.seen.familiar, self.seen.outward
+        by_service = seen.internal | seen.inbound
+        others = np.where(by_service, familiar.other_service_clients, familiar.other_clients)
+        # Each FTP transfer and each RPC call has a port of its own, which says nothing.
+        has_port = ~seen.lookup & ~seen.inbound
+        has_port &= seen.service_port | (familiar.pair_newness > 0)
+        hosts = max(familiar.index.active_hosts, 1)
+        rarity = np.log((1 + hosts) / (1 + np.minimum(familiar.port_users, hosts)))
+        return {
+            "other_clients": np.log1p(others),
+            "new": np.where(by_service, familiar.relation_newness, familiar.pair_newness),
+            "new_port": familiar.own_port_newness * has_port,
+            "rare_port": rarity * (has_port & outward),
+            "no_name": -np.log(self.behaviour.unnamed_share) * (outward & ~self.is_named),
+            "many_peers": np.log1p(familiar.of_client("outside_peers")) * outward,
+            **self.of_standing,
+            **self.of_host,
+        }
+
+    @cached_property
+    def of_host(self) -> Terms:
+        """What counts for anything at all."""
+        terms: Terms = {"confirmed": self.malicious}
+        return terms | self._of_zones() if self.zones else terms
+
+    @cached_property
+    def of_standing(self) -> Terms:
+        seen = self.seen
+        outside = np.flatnonzero(seen.outward | seen.inbound)
+        keys = mix(seen.peer[outside], self.is_named[outside])
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        rows = outside[firsts]
+        ends = seen.records["peer", "src_ip", "dst_ip"][rows].iter_rows()
+        standings = [
+            standing_of(peer if named else None, source if inbound else destination)
+            for (peer, source, destination), named, inbound in zip(
+                ends, self.is_named[rows].tolist(), seen.inbound[rows].tolist(), strict=True
+            )
+        ]
+        well_known, cloud = np.zeros((2, len(seen)), bool)
+        well_known[outside] = np.array([each in _WELL_KNOWN for each in standings], bool)[places]
+        cloud[outside] = np.array([each is Standing.CLOUD for each in standings], bool)[places]
+        return {"well_known": well_known, "cloud": cloud}
+
+    @cached_property
+    def of_direction(self) -> Terms:
+        """For behaviours that tell most when they go outward, and are common otherwise."""
+        return {"inside": self.seen.internal, "from_outside": self.seen.inbound}
+
+    @cached_property
+    def of_state(self) -> Terms:
+        """How far the connection lies from its state, beyond what an ordinary one does."""
+        if self.trajectories is None:
+            return {}
+        return {"odd_state": np.maximum(novelty(self.trajectories) - 1, 0)}
+
+    @cached_property
+    def is_named(self) -> Flags:
+        """The peer has a name that not only the client vouches for."""
+        records = self.seen.records
+        claimed = records["domain"].is_not_null() & ~records["unconfirmed"].fill_null(False)
+        named: Flags = claimed.to_numpy() | (self.seen.lookup & self.seen.outward & self.has_domain)
+        return named
+
+    @cached_property
+    def has_domain(self) -> Flags:
+        """The record is a lookup of a name under a public domain."""
+        return self.seen.records["query_domain"].is_not_null().to_numpy()
+
+    @cached_property
+    def housekeeping(self) -> Floats:
+        """A routine port excuses less, the more its packets carry."""
+        seen = self.seen
+        packets = np.fmax(seen.records["src_packets"].to_numpy(), 1)
+        small = ROUTINE_PACKET_BYTES / np.maximum(seen.sent_in_all / packets, ROUTINE_PACKET_BYTES)
+        routine: Floats = np.where(seen.outward, small, 1) * (seen.housekeeping & ~seen.lookup)
+        return routine
+
+    @cached_property
+    def to_workstation(self) -> Floats:
+        """The inside peer calls others much more than it is called."""
+        familiar = self.seen.familiar
+        calls, clients = familiar.server_calls, familiar.other_clients
+        share: Floats = calls / (1 + calls) / (1 + clients) * self.seen.internal
+        return share
+
+    def _of_zones(self) -> Terms:
+        seen, zones = self.seen, self.zones
+        source, destination = seen.records["src_zone"], seen.records["dst_zone"]
+
+        def among(ends: pl.Series, names: frozenset[str]) -> Flags:
+            return ends.is_in(list(names)).fill_null(False).to_numpy()
+
+        talked = (source + "\n" + destination).is_in(self.relations.zone_pairs(zones))
+        strangers = (~talked & (source != destination)).fill_null(False).to_numpy()
+        # Every host of a zone may use a resolver elsewhere, whatever it then asks for.
+        served = among(destination, zones.important) & ~seen.outward
+        return {
+            "important_zone": among(source, zones.important) | served,
+            "guest_zone": among(source, zones.guest) & seen.outward,
+            "new_zone_pair": strangers & seen.internal & seen.familiar.ready,
+        }
+
+
+def novelty(trajectories: Trajectories) -> Floats:
+    """About 1 for an ordinary record. A rare state is near itself but isolated, so both count."""
+    oddness = trajectories.oddness
+    both: Floats = (np.log1p(oddness.distance) + 2 * np.log1p(oddness.isolation)) / 3
+    return both
