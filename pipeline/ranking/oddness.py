@@ -8,8 +8,11 @@ from pipeline.keys import mix
 from pipeline.ranking.behaviours import Evidence
 from pipeline.ranking.context import Context, Terms, novelty
 from pipeline.ranking.weights import SCALES, TERMS
+from pipeline.signals.fading import HOUR
 from pipeline.signals.observations import Observations
 from pipeline.signals.states import Trajectories
+
+WEEK = 7 * 24 * HOUR
 
 
 def of_states(seen: Observations, trajectories: Trajectories, context: Terms) -> Iterator[Evidence]:
@@ -25,6 +28,9 @@ def of_states(seen: Observations, trajectories: Trajectories, context: Terms) ->
         "order": np.log1p(oddness.odd_stretches),
         "entropy": np.log1p(oddness.entropy),
     }
+    if context.keys() - {"confirmed"}:
+        # Much of what a network does comes round only once a day, or once a week.
+        terms["young_model"] = np.full(len(seen), np.log1p(WEEK / max(trajectories.age, HOUR)))
     leading = [TERMS[name].weight * terms[name] for name in ("novelty", "dwell", "order")]
     strongest, own = np.argmax(leading, axis=0), mix(seen.key)
     for place, kind in enumerate(("novel", "streak", "order")):

@@ -42,6 +42,7 @@ STATES = {
     "dwell": Term(1.8, "the host stayed in one state for unusually long"),
     "order": Term(5.0, "its states came in an improbable order"),
     "entropy": Term(0.1, "the hidden semi-Markov model did not expect its states"),
+    "young_model": Term(-1.8, "the model has seen little traffic so far"),
     "odd_state": Term(0.8, "its connections are unlike this network's usual ones"),
 }
 CONTEXT = {

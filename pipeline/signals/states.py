@@ -27,6 +27,8 @@ class ModelView(Protocol):
     @property
     def phi(self) -> float: ...
     @property
+    def age(self) -> float: ...
+    @property
     def ceilings(self) -> Ceilings: ...
     @property
     def durations(self) -> Durations: ...
@@ -60,6 +62,7 @@ class Trajectories:
     context: NDArray[np.int32]  # the place of its state among the model's contexts
     oddness: Oddness
     ceilings: Ceilings
+    age: float  # the seconds of traffic that the states were learned from
 
 
 def tables(model: ModelView) -> list[State]:
@@ -92,7 +95,7 @@ def follow(model: ModelView, seen: Observations) -> Trajectories:
         stretches,
         *measure_entropy(model.durations, seen, state),
     )
-    return Trajectories(window, step, model.rows(state), oddness, model.ceilings)
+    return Trajectories(window, step, model.rows(state), oddness, model.ceilings, model.age)
 
 
 def _repeats(seen: Observations, unfit: Flags) -> Floats:
