@@ -59,10 +59,12 @@ def reading(
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress
 
+    from pipeline.identity.peers import owners
     from pipeline.records import Tally, read_files
     from pipeline.records.health import HealthCheck
     from pipeline.records.schema import without_lookups
 
+    owners()
     # Polars has blocked reads resume after a signal, so a quiet pipe would ignore Ctrl-C.
     signal.siginterrupt(signal.SIGINT, True)
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -78,6 +80,8 @@ def reading(
             for notice in health.new_notices():  # at once, since a pipe may never end
                 console.print(f"warning: {notice}")
             yield batch
+        if overlap := tally.overlap.notice():
+            console.print(_harmless(f"warning: {overlap}"))
 
     def report_failure(reason: str) -> None:
         _unread_files.append(reason)

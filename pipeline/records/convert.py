@@ -46,6 +46,7 @@ class ParseResult:
             self,
             frames=[frame.with_columns(later) for frame in self.frames],
             sightings=[frame.with_columns(later) for frame in self.sightings],
+            observers=[frame.with_columns(later) for frame in self.observers],
             rejections=[(place + by, reason) for place, reason in self.rejections],
         )
 

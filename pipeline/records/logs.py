@@ -144,6 +144,7 @@ class LogReader:
                 if "src_ip" not in batch and self._several:
                     # These rows name no host, so each file is a sequence of its own.
                     batch = batch.with_columns(entity=pl.lit(f"file {number}"))
+                self._tally.overlap.add(batch, out.observers)
                 lookups = count_lookups(batch)
                 self._tally.read += batch.height - lookups
                 self._tally.names += lookups

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from pipeline.records.overlap import OverlapCheck
+
 _KINDS_NAMED = 20  # native records may name any number of sensors
 
 
@@ -21,6 +23,7 @@ class Tally:
     # With this, a file that cannot be read to its end is reported here, and is no error.
     on_failure: Callable[[str], object] | None = None
     failures: list[str] = field(default_factory=list)
+    overlap: OverlapCheck = field(default_factory=OverlapCheck, compare=False)
 
     @property
     def skipped(self) -> int:

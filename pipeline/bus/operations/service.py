@@ -26,6 +26,7 @@ from pipeline.detector.alerting import Alerter
 from pipeline.detector.caveats import caveats
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
+from pipeline.identity.peers import owners
 
 TICK_SECONDS = 1.0
 TRAINING_SECONDS = 600.0  # at the end of warm-up, perhaps with every kernel yet to be compiled
@@ -52,6 +53,7 @@ def serve(
             f"workers take the allow-list from Redis, not from {alert_settings.allow_list}: "
             "leave the setting allow_list out, and add the rules with `rarepath allow`"
         )
+    owners()
     models = Models(store, settings, relations=set(roles) != {"assign"})
     trained = Models(store, relations=False).live()
     if trained:
