@@ -6,6 +6,8 @@
 #
 #   RAREPATH_TO=URL docker compose --profile forward up --detach
 #
+# The console is at the address that `docker compose logs console` shows.
+#
 # The host reaches Kafka at 127.0.0.1:9092 and Redis at 127.0.0.1:6379. Neither asks for a
 # password, so add TLS and credentials before publishing them any further.
 name: rarepath
@@ -112,6 +114,36 @@ services:
       RAREPATH_TO: ${RAREPATH_TO:-}
       RAREPATH_MIN_LEVEL: ${RAREPATH_MIN_LEVEL:-low}
 
+  history:
+    <<: *worker
+    command: [history, /home/rarepath/history]
+    volumes: ["history:/home/rarepath/history"]
+    healthcheck:
+      test: [CMD, test, -f, /home/rarepath/history/history.json]
+      interval: 5s
+      start_period: 60s
+
+  # On the host's own network it listens on loopback, where its token needs no TLS.
+  console:
+    <<: *rarepath
+    command: [serve, --live, --history, /home/rarepath/history]
+    network_mode: host
+    environment:
+      RAREPATH_KAFKA: 127.0.0.1:9092
+      RAREPATH_REDIS: redis://127.0.0.1:6379/0
+      RAREPATH_CONSOLE_TOKEN: # if it is not set, each start makes a new one
+    volumes: ["history:/home/rarepath/history"]
+    depends_on:
+      history:
+        condition: service_healthy
+    restart: unless-stopped
+    healthcheck:
+      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 8765), 4)"]
+      interval: 10s
+      timeout: 5s
+      start_period: 60s
+
 volumes:
+  history:
   kafka:
   redis:

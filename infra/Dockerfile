@@ -11,5 +11,7 @@ COPY --from=build /opt/rarepath /opt/rarepath
 ENV PATH=/opt/rarepath/bin:$PATH NUMBA_CACHE_DIR=/home/rarepath/.cache/numba
 USER 10001
 WORKDIR /home/rarepath
+# A volume takes its owner from the folder on which it is mounted.
+RUN mkdir history
 ENTRYPOINT ["rarepath"]
 CMD ["run"]

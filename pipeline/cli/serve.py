@@ -8,6 +8,8 @@ import typer
 
 from pipeline.cli.alert_options import AllowListFile
 from pipeline.cli.connecting import connected
+from pipeline.cli.history import HistoryFolder, folder_of
+from pipeline.errors import RarepathError
 
 if TYPE_CHECKING:
     from socket import socket
@@ -23,9 +25,7 @@ def command(
     model: Annotated[
         Path | None, typer.Option(help="A model file, with its alerts and the history beside it.")
     ] = None,
-    history: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A history, such as a hunt's.")
-    ] = None,
+    history: HistoryFolder = None,
     alerts: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="JSON lines, or a report. Repeatable.")
     ] = None,
@@ -53,8 +53,6 @@ def command(
     """Open the console: the queue of alerts, their evidence, hosts, verdicts and health."""
     from pipeline.alerts.allow_file import AllowFile
     from pipeline.alerts.settings import AlertSettings
-    from pipeline.errors import RarepathError
-    from pipeline.history.settings import HistorySettings, beside
     from pipeline.web.files import follow_files, is_from_kafka
     from pipeline.web.report import ALLOW_LIST
     from pipeline.web.server import listen
@@ -74,9 +72,7 @@ def command(
     if live and files:
         raise RarepathError("--live follows Kafka, so it goes with neither --model nor --alerts")
     listener = context.with_resource(listen(settings))
-    history = HistorySettings.load(history=history).history
-    if model and not history and beside(model).is_dir():
-        history = beside(model)
+    history = folder_of(history, model)
     named = [*files, history] if history and not (live or is_from_kafka(history)) else files
     if named:
         listed = AlertSettings.load(allow_list=allow_list).allow_list

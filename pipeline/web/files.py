@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+import polars as pl
+
 from pipeline.alerts.published import Revision
 from pipeline.alerts.triage.history import History, read_revisions
 from pipeline.detector.caveats import caveats
@@ -72,7 +74,8 @@ def _read_history(sources: Sources, path: Path) -> None:
     with opened(path) as history:
         alerts, (first, last) = history.alert_rows()["id", "version", "json"], history.span
         records = sum(day.records for day in history.state.days.values())
-        sources.device_names = dict(devices_of(history)["address", "name"].iter_rows())
+        unshared = devices_of(history).filter(pl.n_unique("device").over("address") == 1)
+    sources.device_names = dict(unshared["address", "name"].drop_nulls().iter_rows())
     news = (json for id, version, json in alerts.iter_rows() if sources.is_news(id, version))
     sources.add(Revision.parse(json.encode()) for json in news)
     if first is not None and last is not None:

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jinja2
@@ -19,13 +19,14 @@ from pipeline.alerts.rules import Rule
 from pipeline.alerts.triage.coverage import covering_rules
 from pipeline.errors import RarepathError
 from pipeline.history.pages import host_page, peer_page
-from pipeline.history.reader import opened
+from pipeline.history.reader import Snapshot, opened
+from pipeline.history.search import devices_of
 from pipeline.web import rendering, rule_form
 from pipeline.web.access import Access, typed_name
-from pipeline.web.filters import Filters
+from pipeline.web.filters import Filters, as_address
 from pipeline.web.health import daily_alerts
 from pipeline.web.leads import MALFORMED, Lead, neighbours
-from pipeline.web.profiles import Profile, host_profile, is_inside, peer_profile
+from pipeline.web.profiles import Profile, holders, host_profile, is_inside, peer_profile
 from pipeline.web.rendering import ConsoleLinks
 from pipeline.web.sources import Sources, State
 from pipeline.words import moment
@@ -61,7 +62,10 @@ class Pages:
     def queue(self, request: Request, given: QueryParams) -> Response:
         state, filters = self._sources.state(), Filters.of(given)
         chosen = filters.choose(state.leads, state.verdicts)
-        page, wanted = Page.of(chosen.leads, _page_number(given)), request.path_params.get("id")
+        page, wanted = (
+            Page.of(chosen.leads, _number(given, "page") or 1),
+            request.path_params.get("id"),
+        )
         lead = state.by_id.get(wanted) if wanted else next(iter(page.rows), None)
         judged = [id for id in given.getlist("judged") if id in state.allow_list.verdicts]
         return self._page(
@@ -86,20 +90,22 @@ class Pages:
 
     def about(self, request: Request, given: QueryParams) -> Response:
         state, name = self._sources.state(), given.get("name", "").strip()
-        leads = [lead for lead in state.leads if name in lead.names]
+        at, leads = _number(given, "at"), [lead for lead in state.leads if name in lead.names]
         profile, notes = Profile(name, leads, is_host=name in state.of_hosts), []
         if self._sources.history:
             with opened(self._sources.history) as history:
                 notes = history.losses
-                if (page := host_page(history, name)) and is_inside(page):
-                    ids = {alert["rarepath"]["alert_id"] for alert in page.alerts}
-                    leads = [each for each in state.leads if each.id in ids or name in each.hosts]
-                    profile = host_profile(name, page, leads, history.span)
-                else:
-                    profile = peer_profile(peer_page(history, name), leads, history.span)
-        pages = {each.key: _page_number(given, each.key) for each in profile.sections}
+                profile = _profile(history, name, at, state)
+        pages = {each.key: _number(given, each.key) or 1 for each in profile.sections}
         return self._page(
-            request, "about.html", state, profile=profile, notes=notes, pages=pages, rows=TABLE_ROWS
+            request,
+            "about.html",
+            state,
+            profile=profile,
+            notes=notes,
+            pages=pages,
+            at=at,
+            rows=TABLE_ROWS,
         )
 
     def health(self, request: Request, given: QueryParams) -> Response:
@@ -184,6 +190,24 @@ def _excuses(lead: Lead) -> list[str]:
     return list(dict.fromkeys(both))
 
 
-def _page_number(given: QueryParams, field: str = "page") -> int:
+def _profile(history: Snapshot, name: str, at: int | None, state: State) -> Profile:
+    devices = holders(devices_of(history), name, at)
+    # A host that has only ever been a server is no known device.
+    host = devices[0]["device"] if devices else name
+    if (devices or as_address(name)) and (page := host_page(history, host)) and is_inside(page):
+        ids = {alert["rarepath"]["alert_id"] for alert in page.alerts}
+        own = [
+            each
+            for each in state.leads
+            if each.id in ids or (name in each.hosts and not devices[1:])
+        ]
+        return replace(host_profile(name, page, own, history.span), other_holders=devices[1:])
+    peer = peer_page(history, name)
+    return peer_profile(
+        peer, [each for each in state.leads if peer.peer in each.words], history.span
+    )
+
+
+def _number(given: QueryParams, field: str) -> int | None:
     text = given.get(field, "")
-    return int(text) if re.fullmatch("[1-9][0-9]{0,8}", text) else 1
+    return int(text) if re.fullmatch("[1-9][0-9]{0,11}", text) else None

@@ -38,9 +38,21 @@ class Profile:
     role: str | None = None
     facts: dict[str, str] = field(default_factory=dict)
     addresses: Sequence[str] = ()
+    other_holders: Sequence[dict[str, Any]] = ()  # devices that have had the same address
     timeline: tuple[Plot, Axis] | None = None
     sections: Sequence[Section] = ()
     findings: Sequence[dict[str, Any]] = ()
+
+
+def holders(devices: pl.DataFrame, name: str, at: float | None = None) -> list[dict[str, Any]]:
+    """The devices that have had an address or a name: first the one at that time, or the latest."""
+    columns = pl.col("address", "name", "mac").str.to_lowercase()
+    own = devices.filter(pl.any_horizontal(columns == name.lower())).group_by("device")
+    spans = own.agg(pl.col("name").drop_nulls().last(), pl.min("first"), pl.max("last"))
+    away = (
+        pl.max_horizontal(pl.col("first") - at, at - pl.col("last"), 0) if at else -pl.col("last")
+    )
+    return spans.sort(away, "device").to_dicts()
 
 
 def is_inside(page: HostPage) -> bool:

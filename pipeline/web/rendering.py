@@ -16,8 +16,9 @@ class ConsoleLinks:
     def lead(self, id: str) -> str:
         return f"/alerts/{quote(id, safe='')}"
 
-    def name(self, name: str) -> str:
-        return f"/about?name={quote(name, safe='')}"
+    def name(self, name: str, at: float | None = None) -> str:
+        """With a time, an address means the device that had it then."""
+        return f"/about?name={quote(name, safe='')}{f'&at={at:.0f}' if at else ''}"
 
 
 class ReportLinks(NamedTuple):
@@ -29,7 +30,7 @@ class ReportLinks(NamedTuple):
     def lead(self, id: str) -> str | None:
         return f"#{id}" if id in self.ids else None
 
-    def name(self, name: str) -> str | None:
+    def name(self, name: str, at: float | None = None) -> str | None:
         return f"#host-{quote(name, safe=':')}" if name in self.names else None
 
 

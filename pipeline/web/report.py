@@ -10,6 +10,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,12 +22,13 @@ from pipeline.alerts.ecs import Alert
 from pipeline.errors import RarepathError
 from pipeline.history.pages import host_pages, peer_page
 from pipeline.history.reader import opened
+from pipeline.history.search import devices_of
 from pipeline.outputs import check_output, replace_file
 from pipeline.web import rendering, wording
 from pipeline.web.filters import Chosen, Filters
 from pipeline.web.graph import Graph
 from pipeline.web.leads import Lead, by_name
-from pipeline.web.profiles import Profile, host_profile, peer_profile
+from pipeline.web.profiles import Profile, holders, host_profile, peer_profile
 from pipeline.web.timeline import Timeline
 
 # Those of the most urgent leads are kept.
@@ -128,8 +130,13 @@ class Report:
             return profiles
         peers = dict.fromkeys(lead.peer for lead in leads if lead.peer and lead.peer not in hosts)
         with opened(self.history) as history:
-            for name, page in host_pages(history, hosts).items():
-                profiles[name] = host_profile(name, page, hosts[name], history.span)
+            devices = devices_of(history)
+            held = {name: holders(devices, name, own[0].start) for name, own in hosts.items()}
+            ids = {name: found[0]["device"] if found else name for name, found in held.items()}
+            pages = host_pages(history, ids.values())
+            for name in (name for name in hosts if ids[name] in pages):
+                profile = host_profile(name, pages[ids[name]], hosts[name], history.span)
+                profiles[name] = replace(profile, other_holders=held[name][1:])
             for name in list(peers)[:PEERS]:
                 own = [lead for lead in leads if name in lead.names]
                 with suppress(RarepathError):  # a log may hold a name that cannot be searched for

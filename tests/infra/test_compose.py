@@ -7,6 +7,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import typer.main
+
+from pipeline.cli.main import app
+from pipeline.web.settings import ConsoleSettings
 
 ROOT = Path(__file__).parents[2]
 ROLES = ("assign", "update", "score")
@@ -47,10 +51,26 @@ def test_the_forwarder_is_optional_and_alone_has_the_destinations(services):
     assert services["score"]["environment"].items() <= services["forward"]["environment"].items()
 
 
-@pytest.mark.parametrize("name", ["kafka", "redis", "forward", *ROLES])
+@pytest.mark.parametrize("name", ["kafka", "redis", "forward", "history", "console", *ROLES])
 def test_lasting_services_are_checked_and_restarted(services, name):
     assert services[name]["healthcheck"]["test"]
     assert services[name]["restart"] == "unless-stopped"
+
+
+def test_the_console_stays_on_loopback_and_reads_the_history_that_is_kept(services):
+    console, keeper = services["console"], services["history"]
+    verb, *options = console["command"]
+    given = typer.main.get_command(app).commands[verb].make_context(verb, options).params
+    assert (console["network_mode"], given["host"], given["live"]) == ("host", None, True)
+    assert f"{ConsoleSettings().console_port})" in console["healthcheck"]["test"][-1]
+    for server in ("kafka", "redis"):
+        (port,) = services[server]["ports"]
+        assert (
+            f"127.0.0.1:{port['published']}" in console["environment"][f"RAREPATH_{server.upper()}"]
+        )
+    (volume,) = keeper["volumes"]
+    assert console["volumes"] == [volume]
+    assert str(given["history"]) == keeper["command"][-1] == volume["target"]
 
 
 def test_the_servers_keep_their_data(services):

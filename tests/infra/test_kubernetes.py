@@ -112,15 +112,16 @@ def applied(kubectl):
     kubectl("wait --for=condition=Established crd/scaledobjects.keda.sh")
     for _ in range(2):
         kubectl(f"apply --validate=strict -k {ROOT}/infra/kubernetes")
-    eventually(lambda: len(get("pods")) == 5)
+    eventually(lambda: len(get("pods")) == 6)
     return get
 
 
 def test_pods_are_admitted_as_restricted_with_commands_and_settings_that_exist(applied):
     pods = applied("pods")
-    assert pods.keys() == {"init", "forward", *ROLES}
+    assert pods.keys() == {"init", "forward", "console", *ROLES}
     for name, pod in pods.items():
-        (container,) = pod["spec"]["containers"]
+        container, *others = pod["spec"]["containers"]
+        assert len(others) == (name == "console")
         assert container["securityContext"]["readOnlyRootFilesystem"]
         assert container["resources"]["limits"]["memory"]
         assert ("readinessProbe" in container) == (name != "init")
@@ -131,6 +132,22 @@ def test_pods_are_admitted_as_restricted_with_commands_and_settings_that_exist(a
     given = {name.removeprefix("RAREPATH_").lower(): v for name, v in settings["data"].items()}
     (port,) = pods["score"]["spec"]["containers"][0]["ports"]
     assert BusSettings(**given).metrics_port == port["containerPort"]
+
+
+def test_the_console_stays_on_loopback_beside_the_keeper_of_its_history(applied, kubectl):
+    console, keeper = applied("pods")["console"]["spec"]["containers"]
+    commands = typer.main.get_command(app).commands
+    serve, history = (
+        commands[verb].make_context(verb, options).params
+        for verb, *options in (console["args"], keeper["args"])
+    )
+    assert (serve["host"], serve["live"], serve["history"]) == (None, True, history["folder"])
+    for container in (console, keeper):
+        mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+        assert Path(serve["history"]).parent == Path(mounts["history"])
+    for part in ("image", "envFrom", "securityContext"):
+        assert console[part] == keeper[part]
+    assert "rarepath" not in kubectl("get services -o name")
 
 
 def test_each_budget_covers_its_own_pod(applied):
@@ -156,7 +173,7 @@ def test_the_manual_s_overlay(applied, kubectl, tmp_path):
     (tmp_path / "overlay").mkdir()
     (tmp_path / "overlay/kustomization.yaml").write_text(overlay)
     built = kubectl(f"kustomize {tmp_path}/overlay")
-    assert built.count("image: registry.example/rarepath") == 5
+    assert built.count("image: registry.example/rarepath") == 7
     assert built.count("prometheus.ops") == 3
     assert built.count('rarepath_lag{namespace="security",') == 3
     kubectl("create namespace security")

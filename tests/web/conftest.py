@@ -5,7 +5,7 @@ import pytest
 from tests.web import browsing, serving, traffic
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def browser():
     with browsing.chromium() as browser:
         yield browser
@@ -27,6 +27,6 @@ def browse(browser, console):
         yield open_page
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def history(tmp_path_factory):
     return traffic.recorded(tmp_path_factory.mktemp("web") / "history")

@@ -54,7 +54,7 @@ def test_a_run_s_report_and_its_console_show_its_alerts_and_hosts(browse, tmp_pa
     expect(page.locator("#states circle").nth(10)).to_be_visible()
     with as_command("serve", "--model", model) as url, check(browse(url)) as page:
         page.get_by_role("link", name="Health").click()
-        expect(page.locator(".tiles")).to_contain_text("of zeek records")
+        expect(page.locator(".tiles")).to_contain_text("days of traffic")
         expect(page.locator("figcaption")).to_contain_text("the budget of")
 
 

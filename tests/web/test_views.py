@@ -6,6 +6,9 @@ import polars as pl
 import pytest
 from playwright.sync_api import expect
 
+from pipeline.detector.tracking.entities import identify
+from pipeline.history.recorder import Recorder
+from pipeline.records.schema import FLOW_SCHEMA
 from pipeline.web.report import Report
 from tests.web import traffic
 from tests.web.browsing import FITS, PHONE, ROWS, VIEW, contrast, expect_listed, press, printed
@@ -255,3 +258,21 @@ def test_markup_in_a_domain_or_a_host_s_name_stays_text(show, tmp_path):
         assert "".join(page.locator("body").inner_text().split()).isprintable()
     page.locator(f"{VIEW} td").get_by_role("link", name=SPELLED).first.click()
     heading(page).to_contain_text(SPELLED)
+
+
+def test_an_address_leads_to_the_device_that_had_it_at_the_time(show, tmp_path):
+    alert = lead(1)  # on 10.0.0.1, in the second day
+    earlier = pl.col("ts") < START + 2 * 86_400
+    flows = pl.DataFrame(
+        [traffic.flow(START + 3600 * hour, "10.0.0.1", "203.0.113.9", 443) for hour in range(72)],
+        FLOW_SCHEMA,
+    ).with_columns(pl.col(pl.Boolean).fill_null(False))
+    device = pl.when(earlier).then(pl.lit("laptop")).otherwise(pl.lit("printer"))
+    recorder = Recorder(tmp_path / "history")
+    recorder.add(identify(flows, ()).with_columns(host=device, host_name=device))
+    recorder.flush()
+    page = show([alert], tmp_path / "history")
+    page.locator(f"{VIEW} .facts a").first.click()
+    heading(page).to_contain_text("10.0.0.1 laptop")
+    expect(page.locator(f"{VIEW} .facts")).to_contain_text("48 connections")
+    expect(page.locator(f"{VIEW} .note")).to_contain_text("Another device has had it too: printer")

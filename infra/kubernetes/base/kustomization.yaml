@@ -9,6 +9,7 @@ resources:
   - init.yaml
   - workers.yaml
   - forward.yaml
+  - console.yaml
   - disruption-budgets.yaml
 patches:
   - path: every-pod.yaml
@@ -17,6 +18,7 @@ patches:
   - path: every-deployment.yaml
     target:
       kind: Deployment
+      name: rarepath-(assign|update|score|forward)
 configMapGenerator:
   - name: rarepath
     literals:
