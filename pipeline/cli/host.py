@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline.cli.alert_options import AllowListFile
+from pipeline.cli.connecting import connected
 from pipeline.cli.habits import known
 from pipeline.cli.history import HistoryFolder, Since, Until, folder_of
 from pipeline.cli.search import period_of
@@ -47,7 +48,6 @@ def command(
     from pipeline.history.host_terminal import print_peer, print_profile
     from pipeline.history.profile import Profile, Row
     from pipeline.history.terms import name_of
-    from pipeline.identity.names import Names
 
     folder = folder_of(history, model)
     if (peer or since or until) and not folder:
@@ -55,17 +55,14 @@ def command(
     page = _page(folder, host, period_of(since, until)) if folder else None
     if folder and not (page or model):
         raise RarepathError(visible(f"the history knows nothing of {host}"))
-    id = page.id if page else address(host)
-    latest = page.addresses["address"][-1] if page and len(page.addresses) else id
+    id, latest, name = _identity(host, page, model)
 
     sent = History(map(Revision.of, page.alerts if page else ()))
     habits: list[Row] = []
-    relations, name = None, page.name if page else None
+    relations = None
     if model or not folder:
         checkpoint, remembered, habits = known(model, id)
         relations = None if page and (since or until) else remembered.table
-        device = Names.loaded(checkpoint.names).devices.find(host)
-        name = name or (device.name if device else None)
         if model and checkpoint.position and not (since or until):
             sent.add(History.load(checkpoint.position.sent))
         if not checkpoint.model.knows_relations:
@@ -90,6 +87,27 @@ def command(
         print_peer(profile, own)
     else:
         print_profile(profile, habits, own)
+
+
+def _identity(
+    host: str, page: "HostPage | None", model: Path | None
+) -> tuple[str, str, str | None]:
+    """The device's id, its latest address and its name."""
+    from pipeline.detector.model_file import load_checkpoint
+    from pipeline.identity.names import Names
+
+    if page:
+        return page.id, [page.id, *page.addresses["address"]][-1], page.name
+    if model:
+        device = Names.loaded(load_checkpoint(model).names).devices.find(host)
+    else:
+        from pipeline.bus.redis.devices import stored_devices
+
+        with connected() as store:
+            device = stored_devices(store).find(host)
+    if device:
+        return device.id, device.addresses[-1], device.name
+    return address(host), address(host), None
 
 
 def _page(folder: Path, host: str, period: "Period") -> "HostPage | None":

@@ -133,7 +133,7 @@ class Change:
 
     def write(self, table: Table, day: str, rows: pl.DataFrame) -> None:
         with self._created(Path(table.name, f"{day}.{self.state.changes:08}.parquet")) as file:
-            rows.write_parquet(file, row_group_size=ROW_GROUP)
+            rows.write_parquet(file, compression_level=1, row_group_size=ROW_GROUP)
 
     def remove(self, files: Iterable[Path]) -> None:
         for file in files:

@@ -186,7 +186,7 @@ class Recorder:
         rows, saved = bounded(table, rows, retention.max_rows_an_hour(self._settings))
         change.state.days.setdefault(day, Day()).summarised += saved
         self._counts["summarised"] += saved
-        change.write(table, day, rows.sort(table.keys))
+        change.write(table, day, rows.sort(table.keys[:2]))
 
 
 def _by_day(rows: pl.DataFrame, time: str = "last") -> Iterator[tuple[str, pl.DataFrame]]:

@@ -12,7 +12,7 @@ from pipeline.alerts.published import Revision
 from pipeline.history.alert_rows import alert_row
 from pipeline.records.connections import FAILED
 from pipeline.records.kinds import FLOWS
-from pipeline.records.schema import FLOW_SCHEMA
+from pipeline.records.schema import FLOW_SCHEMA, without_lookups
 
 HOUR, DAY = 3600, 86_400
 
@@ -34,7 +34,7 @@ class Table:
 
     name: str
     schema: pl.Schema
-    keys: tuple[str, ...]  # also the order of a file's rows
+    keys: tuple[str, ...]  # the first two also give the order of a file's rows
     totals: tuple[pl.Expr, ...] = ()
     latest_by: str = "last"
 
@@ -92,52 +92,67 @@ ALERTS = Table(
     latest_by="version",
 )
 # One number for each record, by which a later run knows the records that it brings again.
-FINGERPRINTS = Table("fingerprints", _schema((), ("fingerprint", "run")), ("run", "fingerprint"))
+FINGERPRINTS = Table("fingerprints", _schema((), ("fingerprint", "run")), ("fingerprint",))
 
 _INBOUND = pl.col("direction") == "inbound"
 _SECOND = pl.col("ts").floor().cast(pl.Int64)
-_COMMON = {
+_REPLY = pl.col("turned") & pl.coalesce("src_bytes", "src_packets").is_null()  # a one-way flow
+_BEGINS = ~_REPLY & ~pl.col("open")  # a reply or a running total adds no connection
+_SENT, _RECEIVED = (pl.col(name).fill_null(0) for name in ("src_bytes", "dst_bytes"))
+_AMOUNTS = {
+    "connections": _BEGINS,
+    "failed": _BEGINS & FAILED & (pl.col("direction") != "multicast"),
+    "sent": _SENT * ~pl.col("open"),
+    "received": _RECEIVED * ~pl.col("open"),
+    "longest": pl.col("duration").fill_null(0).cast(pl.Int64, strict=False),
+    "open_sent": _SENT * pl.col("open"),
+    "open_received": _RECEIVED * pl.col("open"),
+}
+_SHARED = ("host", "peer", "src_ip", "dst_ip", "direction", "host_name", "host_mac", "hour")
+_RENAMED = {
     "client": pl.when(_INBOUND).then("peer").otherwise("host"),
     "client_ip": pl.col("src_ip"),
-    "hour": _SECOND // HOUR * HOUR,
-    "first": _SECOND,
-    "last": _SECOND,
+    "device": pl.col("host"),
+    "address": pl.when(_INBOUND).then("dst_ip").otherwise("src_ip"),
+    "name": pl.col("host_name"),
+    "mac": pl.col("host_mac"),
 }
 
 
 def traffic_rows(records: pl.DataFrame) -> dict[Table, pl.DataFrame]:
-    """Sum up identified flows and lookups for each hour."""
-    rows = records.lazy().with_columns(**_COMMON)
-    reply = pl.col("turned") & pl.coalesce("src_bytes", "src_packets").is_null()  # a one-way flow
-    begins = ~reply & ~pl.col("open")  # a reply or a running total adds no connection
-    sent, received = (pl.col(name).fill_null(0) for name in ("src_bytes", "dst_bytes"))
-    flows = rows.filter(~pl.col("lookup")).with_columns(
+    """Sum up identified flows and lookups for each hour. A few rows may still share their keys."""
+    rows = records.with_columns(hour=_SECOND // HOUR * HOUR, first=_SECOND, last=_SECOND)
+    flows = _summed(
+        without_lookups(rows).with_columns(**_AMOUNTS),
+        ("proto", "dst_port", "server_name"),
+        CONNECTIONS.totals,
+    ).with_columns(
         server=pl.when(_INBOUND).then("host").otherwise("peer"),
         server_ip="dst_ip",
         port=FLOWS.port_name,
-        connections=begins.cast(pl.Int64),
-        failed=(begins & FAILED & (pl.col("direction") != "multicast")).cast(pl.Int64),
-        sent=sent * ~pl.col("open"),
-        received=received * ~pl.col("open"),
-        longest=pl.col("duration").fill_null(0).cast(pl.Int64, strict=False),
-        open_sent=sent * pl.col("open"),
-        open_received=received * pl.col("open"),
     )
-    lookups = rows.filter("lookup").with_columns(
-        domain="query_domain",
-        lookups=pl.lit(1, pl.Int64),
-        nxdomain=pl.col("nxdomain").fill_null(False).cast(pl.Int64),
+    lookups = _summed(
+        rows.filter("lookup").with_columns(lookups=1, domain="query_domain"),
+        ("query", "domain", "answers"),
+        LOOKUPS.totals,
     )
     # A probe from outside that nothing answered does not show that a device has the address.
-    present = (pl.col("direction") != "external") & ~(_INBOUND & FAILED)
-    devices = rows.filter(present).with_columns(
-        device="host",
-        address=pl.when(_INBOUND).then("dst_ip").otherwise("src_ip"),
-        name="host_name",
-        mac="host_mac",
+    present = (flows.filter(~_INBOUND | (pl.col("failed") < pl.col("connections"))), lookups)
+    devices = pl.concat(
+        each.lazy().filter(pl.col("direction") != "external").select(DEVICES.schema.names())
+        for each in present
     )
-    unmerged = {CONNECTIONS: flows, LOOKUPS: lookups, DEVICES: devices}
-    return {table: table.merged(each).collect() for table, each in unmerged.items()}
+    summed = {CONNECTIONS: flows, LOOKUPS: lookups, DEVICES: DEVICES.merged(devices).collect()}
+    return {table: each[table.schema.names()].cast(table.schema) for table, each in summed.items()}
+
+
+def _summed(rows: pl.DataFrame, keys: tuple[str, ...], totals: Iterable[pl.Expr]) -> pl.DataFrame:
+    """Columns are derived after summing, when there are fewer rows. Empty keys only cost time."""
+    empty = [name for name in (*_SHARED, *keys) if 0 < len(rows) == rows[name].null_count()]
+    filled = [name for name in (*_SHARED, *keys) if name not in empty]
+    summed = rows.group_by(filled).agg(totals)
+    summed = summed.with_columns(pl.lit(None, rows[name].dtype).alias(name) for name in empty)
+    return summed.with_columns(**_RENAMED)
 
 
 def finding_rows(findings: pl.DataFrame) -> pl.DataFrame:
