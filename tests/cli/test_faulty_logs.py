@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import random
 from pathlib import Path
 
 import polars as pl
@@ -14,6 +15,7 @@ from pipeline.detector.training import train
 from pipeline.records.simulator import Office, simulate
 from tests.cli.commands import attempt, call, refusal
 from tests.records import samples as s
+from tests.records.name_logs import dns
 from tests.records.samples import jsonl, zeek_log
 from tests.records.test_connections import HALF_SEEN, every_five_minutes
 from tests.records.test_folders import fill
@@ -130,3 +132,12 @@ def test_an_unmarked_ipv6_prefix_is_named_although_most_records_are_at_home(subn
         "--home-net"
         not in call("hunt", "logs", "--home-net", prefix, "--home-net", "10.0.0.0/8").stderr
     )
+
+
+def test_a_dns_log_alone_is_hunted():
+    chance = random.Random(0)
+    names = (f"{chance.getrandbits(200):050x}.tunnel.example" for _ in range(300))
+    logs(dns=jsonl(*(dns(5 * n, name, "192.0.2.7", uid=f"D{n}") for n, name in enumerate(names))))
+    for given in ("logs", "logs/dns.log"):
+        first = json.loads(call("hunt", given).stdout.splitlines()[0])
+        assert first["rule"]["name"] == "dns_tunnel"
