@@ -73,7 +73,7 @@ def command(
 
     latest = {alert["rarepath"]["alert_id"]: alert for alert in revisions}.values()
     alerts = [alert for alert in latest if "merged_into" not in alert["rarepath"]]
-    alerts.sort(key=lambda alert: alert["event"]["start"])
+    alerts.sort(key=lambda alert: (alert["rule"]["name"] != "intrusion", alert["event"]["start"]))
     stages = [stage for attack in attacks for stage in truth(office, attack)]
     story.tell(stages, alerts, dict(future["id", "label"].iter_rows()))
     if piped and not serve:

@@ -12,7 +12,7 @@ from pipeline.alerts.ecs import SEVERITIES, Alert
 from pipeline.alerts.terminal import COLOURS, LONGEST_LINE
 from pipeline.records.schema import BENIGN
 from pipeline.records.simulator import ATTACKS, Stage
-from pipeline.words import counted, moment
+from pipeline.words import counted, moment, parse_time
 
 DEEDS = {
     "scan": "{first} scans its neighbours.",
@@ -26,6 +26,9 @@ DEEDS = {
     "slow-upload": "The file server, {first}, leaks its files in small pieces, for hours.",
 }
 FALSE_SHOWN = 2
+CLOCK = "%a %H:%M"
+
+Row = tuple[Text | str, str]  # a time or a level, and a sentence
 
 
 class Story:
@@ -43,40 +46,68 @@ class Story:
         self, stages: Sequence[Stage], alerts: Sequence[Alert], labels: Mapping[str, str]
     ) -> None:
         """An alert is about a stage if one of its samples is: `labels` has each record's, by id."""
-        about: dict[str, list[Alert]] = {stage.name: [] for stage in stages}
-        false = []
-        for alert in alerts:
-            names = {labels[sample["id"]] for sample in alert["rarepath"]["samples"]} - {BENIGN}
-            for name in names:
-                about[name].append(alert)
-            false += [] if names else [alert]
+
+        def about(alert: Alert) -> set[str]:
+            return {labels[sample["id"]] for sample in alert["rarepath"]["samples"]} - {BENIGN}
+
         loud = [stage for stage in stages if stage.name in ATTACKS]
         quiet = [stage for stage in stages if stage.name not in ATTACKS]
-        for title, part in (("Attacks, each on its own", loud), ("A quiet campaign", quiet)):
-            self.say(f"\n{title}", "bold underline")
-            for stage in part:
-                deed = DEEDS[stage.name].format(first=stage.hosts[0], path=" → ".join(stage.hosts))
-                self.say(f"\n{moment(stage.begin):%a %H:%M}  {deed}", "bold")
-                self._show(about[stage.name])
-        if false:
+        campaign = [alert for alert in alerts if about(alert) - set(ATTACKS)]
+        intrusions = [alert for alert in campaign if alert["rule"]["name"] == "intrusion"]
+        found = set[str]().union(*map(about, alerts))
+
+        self.say("\nA quiet intrusion\n", "bold underline")
+        for stage in quiet:
+            self._say_deed(stage)
+        if missed := [stage.name for stage in quiet if stage.name not in found]:
+            self.say(f"No alert shows this part of it: {', '.join(missed)}.")
+        self.say("")
+        for intrusion in intrusions:
+            self._show_steps(intrusion)
+        if not intrusions:
+            self._show(campaign)
+
+        self.say("\nLouder attacks, each on its own", "bold underline")
+        for stage in loud:
+            self.say("")
+            self._say_deed(stage)
+            self._show([alert for alert in alerts if stage.name in about(alert)])
+        if false := [alert for alert in alerts if not about(alert)]:
             self.say("\nFalse alerts\n", "bold underline")
             false.sort(key=lambda alert: -SEVERITIES[alert["rarepath"]["severity"]])
             self._show(false[:FALSE_SHOWN], more=len(false[FALSE_SHOWN:]))
-        found = [sum(bool(about[stage.name]) for stage in part) for part in (loud, quiet)]
+        counts = [sum(stage.name in found for stage in part) for part in (quiet, loud)]
         self.say(
-            f"\nFound {found[0]} of {len(loud)} attacks and {found[1]} of {len(quiet)} stages of "
-            f"the campaign, with {counted(len(false), 'false alert')}.",
+            f"\nFound {counts[0]} of {len(quiet)} stages of the intrusion and {counts[1]} of "
+            f"{len(loud)} other attacks, with {counted(len(false), 'false alert')}.",
             "bold",
         )
 
+    def _say_deed(self, stage: Stage) -> None:
+        deed = DEEDS[stage.name].format(first=stage.hosts[0], path=" → ".join(stage.hosts))
+        self._print([(f"{moment(stage.begin):{CLOCK}}", deed)], "bold", indent=0)
+
+    def _show_steps(self, intrusion: Alert) -> None:
+        steps = intrusion["rarepath"]["stages"]
+        hosts = counted(len(intrusion["host"]["ip"]), "host")
+        headline = f"rarepath joins {len(steps)} steps on {hosts} into one intrusion:"
+        told = [(f"{parse_time(step['start']):{CLOCK}}", step["message"]) for step in steps]
+        self._print([(_level(intrusion), headline), *told])
+
     def _show(self, alerts: Sequence[Alert], more: int = 0) -> None:
-        rows = Table.grid(padding=(0, 1))
-        rows.add_column(width=8)
-        for alert in alerts:
-            level = alert["rarepath"]["severity"]
-            rows.add_row(Text(level, COLOURS[level]), alert["message"])
+        rows: list[Row] = [(_level(alert), alert["message"]) for alert in alerts]
         if more:
-            rows.add_row("", f"And {more} more, of no higher level.")
-        if not alerts:
-            rows.add_row(Text("missed", "bold"), "No alert.")
-        self._console.print(Padding.indent(rows, 2))
+            rows.append(("", f"And {more} more, of no higher level."))
+        self._print(rows or [(Text("missed", "bold"), "No alert.")])
+
+    def _print(self, rows: Sequence[Row], style: str = "", indent: int = 2) -> None:
+        grid = Table.grid(padding=(0, 1))
+        grid.add_column(width=10)
+        for row in rows:
+            grid.add_row(*row, style=style)
+        self._console.print(Padding.indent(grid, indent))
+
+
+def _level(alert: Alert) -> Text:
+    level = alert["rarepath"]["severity"]
+    return Text(level, COLOURS[level])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -72,10 +73,12 @@ class Replay:
         if not isinstance(start, Checkpoint):
             earlier = records.head(self.trained_on)
             start = train(earlier.filter(pl.col("label").fill_null(BENIGN) == BENIGN), settings)
-        clean, self._checkpoint = _Run(start, self._allow_list), start
+        self._checkpoint, self._alerter = start, Alerter(AlertSettings())
+        clean = _Run(start, self._alerter, self._allow_list)
         if len(before):
             clean.follow(before)
-            self._checkpoint = clean.detector.checkpoint
+            # The alerter remembers how much of the budget the earlier days have spent.
+            self._checkpoint, self._alerter = clean.detector.checkpoint, deepcopy(clean.alerter)
         clean.follow(pl.concat([self._day, after]))
         self.alerts = clean.close()  # with no attack added
         self.days: float = tested.select(_HOUR.n_unique()).item() * HOUR / DAY
@@ -93,7 +96,7 @@ class Replay:
         )
 
     def run(self, attacks: Sequence[Drawn]) -> list[Outcome]:
-        run = _Run(self._checkpoint, self._allow_list)
+        run = _Run(self._checkpoint, self._alerter, self._allow_list)
         run.follow(with_attacks(self._day, attacks))
         run.close()
         return [run.outcome(attack) for attack in attacks]
@@ -110,22 +113,24 @@ def _around_busiest_day(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFra
 class _Run:
     """A detector with its alerter, and what they have said."""
 
-    def __init__(self, checkpoint: Checkpoint, allow_list: AllowList) -> None:
+    def __init__(self, checkpoint: Checkpoint, alerter: Alerter, allow_list: AllowList) -> None:
         allow, confirmed = allow_list.counting(Counter()), allow_list.confirmed
         self.detector = Detector(checkpoint, metrics=False, allow=allow, confirmed=confirmed)
-        self._alerter = Alerter(AlertSettings())
+        self.alerter = deepcopy(alerter)
         self._revisions: list[Alert] = []
         self._alerts: list[Alert] = []
         self._flagged: dict[str, float] = {}  # the end of each flagged row, by its id
 
     def follow(self, records: pl.DataFrame) -> None:
         for scored in self.detector.process(records.with_columns(label=pl.lit(None, pl.String))):
-            self._revisions += self._alerter.follow(scored, 0)
-            self._flagged.update(scored.records.filter("flagged").select("id", END).iter_rows())
+            self._revisions += self.alerter.follow(scored, 0)
+            if len(scored.findings):  # They include lookups, which the scored records do not.
+                flagged = scored.findings.filter(pl.col("score") >= 1, ~pl.col("allowed"))
+                self._flagged.update(flagged.select("id", END).iter_rows())
 
     def close(self) -> list[Alert]:
         """The last revision of each alert that no other has absorbed."""
-        self._revisions += self._alerter.flush(0)
+        self._revisions += self.alerter.flush(0)
         last = {alert["rarepath"]["alert_id"]: alert for alert in self._revisions}
         self._alerts = [alert for alert in last.values() if "merged_into" not in alert["rarepath"]]
         return self._alerts

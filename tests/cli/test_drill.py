@@ -1,5 +1,5 @@
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 import pytest
@@ -127,6 +127,14 @@ def test_a_run_leaves_nothing_behind_for_the_next(replay):
     (first,), (again,) = replay.run([flood]), replay.run([flood])
     assert first == again and "burst" in first.kinds
     assert first.delay < 120  # though the flood lasts for 300 s, all in one batch
+
+
+def test_the_delay_of_an_attack_in_lookups_is_not_that_of_its_last_row(replay):
+    logged = replace(replay.network, logs_lookups=True)
+    tunnel = draw(logged, "dns-tunnel", replay.begin + HOUR, size=2000, seconds=DAY / 2)
+    (outcome,) = replay.run([tunnel])
+    assert "dns_tunnel" in outcome.kinds
+    assert outcome.delay < (tunnel.rows["ts"].max() - tunnel.rows["ts"].min()) / 4
 
 
 def test_an_alert_that_the_logs_raise_anyway_finds_no_attack():
