@@ -61,6 +61,8 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
     entity: str
     # The other entities of a crowd or a chain. It covers only what they do with its own peers.
     others: tuple[str, ...] | Literal["any"] = ()
+    # Of all those hosts. A new model may give a device another id, but its MAC stays.
+    macs: tuple[str, ...] = Field((), exclude_if=operator.not_)
     behaviours: tuple[Behaviour, ...]
     reason: str = ""
     author: str | None = None
@@ -95,6 +97,7 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
             verdict=verdict,
             entity=ours["entity"],
             others="any" if about_peer or (wide and not hosts.complete) else tuple(sorted(others)),
+            macs=alert.get("host", {}).get("mac", ()),
             behaviours=tuple(
                 Behaviour.widened(each, directions(alert)) if wide else Behaviour.as_shown(each)
                 for each in Shown.of(alert)
@@ -105,17 +108,27 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
         )
 
     def patterns(self) -> Iterator[Pattern]:
-        shared = () if self.others == "any" else (self.entity, *self.others)
+        own = {"entity": (self.entity,)} if self.others else self._hosts()
+        shared = self._hosts()
         for each in self.behaviours:
             common = {"port_name": each.ports, "direction": each.directions, "kind": (each.kind,)}
             placed = {"peer": each.peers, "peer_network": tuple(map(str, each.networks))}
             if not any(placed.values()):
-                yield self._pattern(entity=(self.entity,), **common)
+                yield self._pattern(**own, **common)
             elif self.verdict == "malicious":  # later traffic with its peers need not look the same
                 del common["kind"]
             for name, peers in placed.items():
                 if peers:
-                    yield self._pattern(entity=shared, **common, **{name: peers})
+                    yield self._pattern(**shared, **common, **{name: peers})
+
+    def _hosts(self) -> dict[str, tuple[str, ...]]:
+        """Where both the alert and a flow have a MAC, that decides."""
+        if self.others == "any":
+            return {}
+        entities, side = (self.entity, *self.others), self.entity.rpartition(" ")[2]
+        if not self.macs:
+            return {"entity": entities}
+        return {"device": (*entities, *(f"{mac} {side}" for mac in self.macs))}
 
     def _pattern(self, **values: tuple[str, ...]) -> Pattern:
         return Pattern(self.id, {name: named for name, named in values.items() if named})

@@ -15,6 +15,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainSerializer,
+    ValidationInfo,
     model_validator,
 )
 
@@ -43,6 +44,7 @@ def _host(text: str) -> str:
 
 
 def _ports(text: str) -> str:
+    text = text.removesuffix(".0")  # as a data frame may write a whole number
     ports = list(map(int, text.split("-"))) if re.fullmatch(r"\d{1,5}(-\d{1,5})?", text) else []
     if not ports or not ports[0] <= ports[-1] <= LAST_PORT:
         raise ValueError(f"give a port up to {LAST_PORT}, or a range such as 8801-8810")
@@ -69,11 +71,11 @@ def _one_of(choices: tuple[str, ...]) -> Callable[[str], str]:
 def _any_of(canonical: Callable[[str], str]) -> BeforeValidator:
     """A condition takes one value or a list of them, and a text may hold several with commas."""
 
-    def values(given: Any) -> tuple[str, ...]:
+    def values(given: Any, info: ValidationInfo) -> tuple[str, ...]:
         items = given if isinstance(given, list | tuple) else [] if given is None else [given]
         texts = [text.strip() for item in items for text in str(item).split(",")]
         # An empty variable in a script would otherwise drop the condition, and widen the rule.
-        if "" in texts:
+        if "" in texts or (given == [] and info.mode == "json"):
             raise ValueError("a value is empty")
         return tuple(sorted(set(map(canonical, texts))))
 

@@ -96,6 +96,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         (b'{"rules": [{"reason": "x"}]}', "needs a network"),
         (b'{"rules": [{"reason": "x", "port": 22, "netwrok": "10.0.0.1"}]}', "netwrok"),
         (b'{"rules": [{"reason": "x", "network": "10.0.0.5/8"}]}', "host bits"),
+        (b'{"rules": [{"reason": "x", "port": 22, "source": []}]}', "empty"),
         (b'{"rules": [', "Invalid JSON"),
         (b"[" * 100_000, "Invalid JSON"),
         ("{}".encode("utf-16"), "UTF-8"),

@@ -23,6 +23,7 @@ VALUES = {
     "direction": ["inbound", "outbound", "internal"],
     "kind": ["scan", "beacon", "collection"],
     "host": ["printer", "02:00:00:00:00:01", HOST],
+    "zone": ["guests", "servers"],
 }
 
 
@@ -35,6 +36,8 @@ def meets(row, condition, value):
     if condition == "port":
         ends = [int(port) for port in value.split("-")]
         return row["proto"] != "icmp" and row["dst_port"] in range(ends[0], ends[-1] + 1)
+    if condition == "zone":
+        return value in (row["src_zone"], row["dst_zone"])
     if condition == "host":
         return value in (row["host"], (row["host_name"] or "").lower(), row["host_mac"])
     return row[{"protocol": "proto"}.get(condition, condition)] == value
@@ -56,6 +59,8 @@ def test_rules_match_what_a_plain_loop_does(seed):
         query=pl.Series(some(*NAMES)),
         server_name=pl.Series(some(*NAMES)),
         host_name=pl.Series(some("Printer", "laptop", None)),
+        src_zone=pl.Series(some("guests", "office", None)),
+        dst_zone=pl.Series(some("guests", "servers", None)),
         host_mac=pl.Series(some("02:00:00:00:00:01", None)),
     )
     listed, expected = AllowList(), {}
@@ -81,7 +86,7 @@ def test_a_rule_for_a_scanner_does_not_hide_its_beacon():
 
 
 def test_the_spelling_and_order_of_values_do_not_change_a_rules_id():
-    first = Rule(port=[443, "22"], protocol="6", host="02-AB-00-00-00-01", reason="one")
+    first = Rule(port=[443.0, "22"], protocol="6", host="02-AB-00-00-00-01", reason="one")
     second = Rule(port="22, 443,22-22", protocol="TCP", host="02:ab:00:00:00:01", reason="two")
     assert first.id == second.id
 

@@ -85,6 +85,14 @@ def test_a_verdict_follows_the_devices_and_not_their_addresses():
     assert judged(hop).match(records).allowed.tolist() == [True, False, False, False]
 
 
+def test_a_verdict_follows_the_mac_when_a_new_model_gives_out_other_ids():
+    ours, other = "02:00:00:00:00:01", "02:00:00:00:00:02"
+    laptop = BEACON | {"host": {"ip": [HOST], "id": [HOST], "mac": [ours]}}
+    records = evidence(3, kind="beacon", src_ip=["10.0.0.77", HOST, HOST])
+    records = records.with_columns(host_mac=pl.Series([ours, other, None]))
+    assert judged(laptop).match(records).allowed.tolist() == [True, False, True]
+
+
 @pytest.fixture
 def store(tmp_path):
     return AllowFile(tmp_path / "allow.json")

@@ -34,6 +34,7 @@ _INBOUND = pl.col("direction") == "inbound"
 _PEER_ADDRESS = pl.when(pl.col("peer").ne_missing(pl.col("query_domain"))).then(
     pl.when(_INBOUND).then(_SOURCE).otherwise(_DESTINATION)
 )
+_SIDE = pl.when(_INBOUND).then(pl.lit(" in")).otherwise(pl.lit(" out"))
 _NAME = pl.when("lookup").then("query").otherwise("server_name")
 
 FLOW_CONDITIONS = {
@@ -43,6 +44,7 @@ FLOW_CONDITIONS = {
     "domain": Condition(DomainScale, (_NAME,)),
     "host": _texts("host", pl.col("host_name").str.to_lowercase(), "host_mac"),
     "entity": _texts("entity"),
+    "device": _texts(pl.coalesce(pl.col("host_mac") + _SIDE, "entity")),
     # A verdict on an outside address holds when the logs begin to give it a name. An inside peer is
     # a device, and its address may pass to another.
     "peer": _texts("peer", pl.when(pl.col("direction") != "internal").then(_PEER_ADDRESS)),

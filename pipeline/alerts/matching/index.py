@@ -105,7 +105,7 @@ class _Table:
     def _in_spans(self, patterns: Integers, numbers: Integers) -> Flags:
         points = patterns * self._size + numbers
         firsts, stops = self._first_span[patterns], self._first_span[patterns + 1]
-        inside = (points >= self._starts[firsts]) & (points < self._ends[stops - 1])
+        inside: Flags = (points >= self._starts[firsts]) & (points < self._ends[stops - 1])
         # Only a pattern with several spans can have gaps between those two ends.
         unsure = np.flatnonzero(inside & (stops - firsts > 1))
         opened = np.searchsorted(self._starts, points[unsure], side="right")
