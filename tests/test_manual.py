@@ -16,6 +16,7 @@ import pytest
 from pipeline.alerts.settings import AlertSettings
 from pipeline.bus.settings import BusSettings
 from pipeline.detector.settings import DetectorSettings
+from pipeline.web.settings import ConsoleSettings
 
 ROOT = Path(__file__).parents[1]
 README, LIVE = ROOT / "README.md", ROOT / "docs/kafka.md"
@@ -122,9 +123,9 @@ def test_links(page):
 
 
 def test_every_setting_and_kind_of_alert_is_described():
-    pages = ("settings.md", "operations.md", "research/parameters.md")
+    pages = ("settings.md", "console.md", "operations.md", "research/parameters.md")
     described = "".join((ROOT / "docs" / page).read_text() for page in pages)
-    for settings in (AlertSettings, BusSettings, DetectorSettings):
+    for settings in (AlertSettings, BusSettings, ConsoleSettings, DetectorSettings):
         assert [name for name in settings.model_fields if f"`{name}`" not in described] == []
     schema = json.loads((ROOT / "pipeline/alerts/alert.schema.json").read_text())
     listed = re.findall(r"^\| `(\w+)`", (ROOT / "docs/alert-kinds.md").read_text(), re.M)

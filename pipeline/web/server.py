@@ -54,8 +54,10 @@ def serve(
         config.load()
     except OSError as error:
         raise RarepathError(f"cannot use the certificate {settings.tls_cert}: {error}") from None
-    sources.state()  # so that an allow-list which cannot be read is told of at once
-    announce(url)
+    with sources.store() as store:
+        store.load()  # so that an allow-list which cannot be read is refused at once
+    sources.state()  # the first one takes longest
     with suppress(KeyboardInterrupt):
+        announce(url)
         uvicorn.Server(config).run([listener])
     sources.closed.set()

@@ -19,6 +19,7 @@ from pipeline.web.health import Health
 from pipeline.web.leads import MALFORMED, Lead, by_name
 
 RETRY_SECONDS = 3.0
+STALE = "Cannot read {}, so this page may be out of date: {}"
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,8 @@ class State:
 
 class Sources:
     """Any thread may add alerts. Setting `closed` stops the threads that `follow` began."""
+
+    store_errors: tuple[type[Exception], ...] = ()  # of a store that is on a server
 
     def __init__(self, title: str, store: AllowStore, history: Path | None = None) -> None:
         self.title, self.history = title, history
@@ -101,7 +104,7 @@ class Sources:
                     next(running)
                     self.problems.pop(name, None)
                 except Exception as error:  # whatever it is, the pages must say that they are stale
-                    self.problems[name] = f"Cannot read {name}, so this may be out of date: {error}"
+                    self.problems[name] = STALE.format(name, error)
                     running = steps()
 
         next(first := steps())
@@ -111,11 +114,19 @@ class Sources:
     def store(self) -> Iterator[AllowStore]:
         """A store keeps the list that it last read, so one thread uses it at a time."""
         with self._lock:
-            yield self._store
+            try:
+                yield self._store
+            except self.store_errors as error:
+                raise RarepathError(f"cannot reach the verdicts and rules: {error}") from None
 
     def state(self) -> State:
-        with self.store() as store:
-            allow_list, earlier = store.load(), self._state.allow_list
+        with self._lock:
+            allow_list = earlier = self._state.allow_list
+            try:
+                allow_list = self._store.load()
+                self.problems.pop("verdicts", None)
+            except (RarepathError, *self.store_errors) as error:
+                self.problems["verdicts"] = STALE.format("the verdicts", error)
             if self._has_news or allow_list is not earlier:
                 if _deciding(allow_list) != _deciding(earlier):
                     self._allowed = {}

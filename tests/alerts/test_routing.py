@@ -4,12 +4,12 @@ import numpy as np
 import orjson
 import polars as pl
 import pytest
-
-from pipeline.alerts.correlation.crowds import Router
 from pipeline.alerts.correlation.cues import PROBED, SCAN, SETTLED, STRANGER, Cue
 from pipeline.alerts.correlation.gatherings import Quorum
-from pipeline.alerts.correlation.memory import Memory
 from pipeline.alerts.kinds import KIND_NAMES
+
+from pipeline.alerts.correlation.crowds import Router
+from pipeline.alerts.correlation.memory import Memory
 from pipeline.alerts.members import Member, Members
 from pipeline.alerts.series import BUCKETS, Series
 from pipeline.keys import text_keys

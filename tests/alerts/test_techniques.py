@@ -1,8 +1,8 @@
 import pytest
-
 from pipeline.alerts.kinds import KINDS
 from pipeline.alerts.techniques import threat
 from pipeline.signals.activity import Activity
+
 from tests.alerts.scenes import ATTACKS, about, alerts_on, traffic
 
 EXPECTED = {

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import polars as pl
-
 from pipeline.detector.evidence import EVIDENCE
+
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.records import Tally, read_files

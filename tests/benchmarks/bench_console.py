@@ -6,7 +6,6 @@ The history takes minutes to make, so a folder that is named keeps it for the ne
 a new alert is measured on real Kafka, in Chromium.
 """
 
-import statistics
 import sys
 import tempfile
 import time
@@ -24,10 +23,11 @@ from pipeline.history.recorder import Recorder
 from pipeline.history.tables import CONNECTIONS
 from pipeline.records.simulator import Office, simulate
 from pipeline.records.simulator.names import with_names
+from pipeline.web.files import follow_files
 from tests.bus.rig import Cluster, Services
 from tests.web import browsing
 from tests.web.leads import id_of, lead
-from tests.web.serving import as_command, ask
+from tests.web.serving import as_command, ask, in_thread
 
 HOSTS, DAYS, ALERTS = 1000, 30, 10_000
 REPEATS, NEW_ALERTS = 5, 10
@@ -78,22 +78,28 @@ def time_pages(history, scratch):
         "A rule, then the rules": ("/rules/add", rule),
     }
     print(f"{ALERTS:,} alerts, and {records:,} records in {len(rows):,} rows of the history")
-    began = time.perf_counter()
-    with as_command("serve", "--history", history, "--allow-list", scratch / "allow.json") as url:
-        print(f"it starts in {time.perf_counter() - began:.1f} s; seconds to answer, of {REPEATS}:")
-        base, _, token = url.partition("/?token=")
-        signed = {"Authorization": f"Bearer {token}", "Origin": base}
+    with in_thread(scratch, [], history) as served:
+        began = clocks()
+        follow_files(served.sources)
+        print("it starts in {:.1f} s, with {:.1f} s of CPU".format(*clocks() - began))
+        print(f"{f'seconds to answer, of {REPEATS}':30} median longest    CPU")
+        signed = {"Authorization": f"Bearer {served.token}", "Origin": served.base}
         for name, (path, form) in requests.items():
             times = []
             for repeat in range(REPEATS):
                 rule["port"] = 443 + repeat  # another rule each time
-                began = time.perf_counter()
-                answer = ask(base, path, form, **signed)
+                began = clocks()
+                answer = ask(served.base, path, form, **signed)
                 if form:
-                    answer = ask(base, answer.headers["location"], **signed)
-                times.append(time.perf_counter() - began)
+                    answer = ask(served.base, answer.headers["location"], **signed)
+                times.append(clocks() - began)
                 assert answer.status == 200, answer.text
-            print(f"{name:30} median {statistics.median(times):.2f}, longest {max(times):.2f}")
+            (median, cpu), longest = np.median(times, axis=0), np.max(times, axis=0)[0]
+            print(f"{name:30} {median:6.2f} {longest:7.2f} {cpu:6.2f}")
+
+
+def clocks():
+    return np.array([time.perf_counter(), time.process_time()])
 
 
 def time_new_alerts(scratch):

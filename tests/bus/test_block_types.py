@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import polars as pl
 import pytest
+from pipeline.detector.evidence import CAUSES
 from polars.testing import assert_frame_equal
 
 from pipeline.alerts.settings import AlertSettings
@@ -15,7 +16,6 @@ from pipeline.bus.delivery import blocks
 from pipeline.bus.redis.models import Models
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 from pipeline.detector.alerting import Alerter
-from pipeline.detector.evidence import CAUSES
 from tests.bus.rig import ROOT
 
 

@@ -8,7 +8,8 @@ from playwright.sync_api import expect
 
 from pipeline.alerts.terminal import json_line
 from pipeline.bus.topics import topic_name
-from tests.bus.rig import zeek_messages
+from tests.bus.rig import Cluster, Services, zeek_messages
+from tests.marks import long
 from tests.web import browsing
 from tests.web.browsing import FITS, PHONE, ROWS, VIEW, press
 from tests.web.leads import id_of, lead
@@ -67,3 +68,23 @@ def test_every_screen_follows_a_live_namespace(cluster, browse, office, model_fi
         for text in ("No worker has the role", "0 messages", "25,000", "Any sensor", "budget of"):
             expect(page.locator("main")).to_contain_text(text)
         assert page.evaluate(FITS)
+
+
+@long
+def test_the_queue_says_when_a_server_is_away_and_goes_on_after_it(browse, tmp_path, request):
+    services = Services(tmp_path / "services")
+    request.addfinalizer(services.down)
+    services.up()
+    with Cluster(services, tmp_path) as cluster:
+        cluster.call("init")
+        publish(cluster, json_line(lead(8)))
+        with as_command("serve", env=cluster.environment) as url, browse(url) as page:
+            for number, server in ((9, "redis"), (10, "kafka")):
+                services.down(server)
+                problems = expect(page.locator("#problems"))
+                problems.to_contain_text("may be out of date", timeout=120_000)
+                expect(page.locator(ROWS)).to_have_count(number - 8)
+                services.up(server)
+                problems.to_be_empty(timeout=120_000)
+                publish(cluster, json_line(lead(number)))
+                expect(page.locator(ROWS)).to_have_count(number - 7, timeout=120_000)

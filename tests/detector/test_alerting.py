@@ -9,11 +9,11 @@ import numpy as np
 import orjson
 import polars as pl
 import pytest
+from pipeline.alerts.kinds import with_kinds
 
 from pipeline.alerts import storage
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.feedback import Feedback
-from pipeline.alerts.kinds import with_kinds
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter, alert_columns
 from pipeline.detector.embedded import Detector

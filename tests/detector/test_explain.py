@@ -2,8 +2,8 @@ import math
 
 import polars as pl
 import pytest
-
 from pipeline.detector.evidence import EVIDENCE
+
 from pipeline.detector.explain import describe_state, explain
 from pipeline.detector.settings import DetectorSettings
 from tests.alerts import scenes

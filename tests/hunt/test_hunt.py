@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 import pytest
+from pipeline.hunt.period import Period
 
 from pipeline import spool
 from pipeline.alerts.allow_list import AllowList
@@ -14,7 +15,6 @@ from pipeline.alerts.rules import Rule
 from pipeline.detector.learning import spooling
 from pipeline.errors import RarepathError
 from pipeline.hunt import hunt
-from pipeline.hunt.period import Period
 from pipeline.records import read_files
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
 from tests.alerts.scenes import VALIDATOR

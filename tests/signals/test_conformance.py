@@ -8,6 +8,7 @@ from dataclasses import fields, replace
 import numpy as np
 import polars as pl
 import pytest
+from pipeline.signals.registry import KINDS, SIGNALS
 
 from pipeline.alerts.summaries import summarise
 from pipeline.detector.embedded import Detector
@@ -19,7 +20,6 @@ from pipeline.detector.tracking.tracker import Tracker
 from pipeline.records.simulator import HOUR, Attack, Office, simulate
 from pipeline.signals.baselines import StateChange
 from pipeline.signals.observations import Traits
-from pipeline.signals.registry import KINDS, SIGNALS
 from tests.alerts.scenes import SCHEMA
 from tests.flows import ORDINARY, flows
 from tests.relations.contacts import contacts

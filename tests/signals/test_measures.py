@@ -5,6 +5,7 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+from pipeline.signals.unfamiliar import Unfamiliar
 
 from pipeline.detector.embedded import Detector
 from pipeline.hsmm import surprises
@@ -12,7 +13,6 @@ from pipeline.records.simulator import Office
 from pipeline.signals.baselines import PerState, StateChange
 from pipeline.signals.order import order_surprise
 from pipeline.signals.rhythm import BEACON
-from pipeline.signals.unfamiliar import Unfamiliar
 from tests.flows import ORDINARY, flows
 from tests.office import run
 

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+from pipeline.detector.policy.verdicts import SUSPECT
 
 from pipeline.detector.embedded import Detector
-from pipeline.detector.policy.verdicts import SUSPECT
 from pipeline.signals import hop, long_lived, role, spraying, spread, volume
 from tests.flows import flows
 from tests.relations.contacts import CLIENT, DAY, NOW, SERVER, contacts, hosts, knowing

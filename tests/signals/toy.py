@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from pipeline.signals.activity import Kind
+from pipeline.signals.interface import Signal
 
 from pipeline.arrays import Floats
-from pipeline.signals.activity import Kind
 from pipeline.signals.baselines import ZEROS, PerState
-from pipeline.signals.interface import Signal
 from pipeline.signals.observations import ENTITIES, Column, State
 
 HEAD_START = 1000  # of the entities that were stored before this signal existed

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import polars as pl
 import pytest
+from pipeline.detector.evidence import EVIDENCE
 from rich.console import Console
 
-from pipeline.detector.evidence import EVIDENCE
 from pipeline.detector.settings import DetectorSettings
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
 from pipeline.study.evaluation import evaluate

@@ -162,6 +162,9 @@ def test_the_queue_follows_a_file_and_keeps_what_was_typed(browse, console, tmp_
     expect(page.get_by_role("alert")).to_contain_text("may be out of date")
     moved.rename(file)
     expect(page.get_by_role("alert")).to_have_count(0)
+    served.store.path.write_text("{half")
+    expect(page.get_by_role("alert")).to_contain_text("Cannot read the verdicts")
+    expect_listed(page, [500, 2])
 
 
 def test_every_alert_is_on_a_page_and_a_malformed_one_harms_no_other(browse, console):

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from redis import RedisError
+
 from pipeline.alerts.budget import against_budget
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.kafka.public import read_alerts
@@ -24,6 +26,7 @@ SILENT_SECONDS = 900  # after which a sensor is taken to have stopped
 
 def live_sources(store: Store, history: Path | None) -> Sources:
     sources = Sources(store.settings.namespace, RedisAllowStore(store), history)
+    sources.store_errors = (RedisError,)
 
     def read_topic() -> Iterator[None]:
         return map(sources.add, read_alerts(store.settings, old=True, new=True))
