@@ -172,6 +172,8 @@ def _flood(context: Context) -> Evidence:
     seen, pace, familiar = context.seen, context.behaviour.pace, context.seen.familiar
     usual = np.maximum(familiar.of_service("pace"), familiar.of_server("pace") * seen.inbound)
     terms = _of_pair(context, "pace", "pace", usual) | context.of_host
+    # Browsers and resolvers are quick too, but they are answered, and by peers that others use.
+    terms["other_clients"] = context.of_peer["other_clients"] * ~seen.unanswered
     about = np.where(seen.inbound, mix(seen.key, seen.port), seen.pair)
     sibling = np.where(seen.inbound, mix(seen.key, _REACH), seen.pair)
     return Evidence(
@@ -253,11 +255,14 @@ def _new_service(context: Context) -> Evidence:
 
 
 def _outage(context: Context) -> Evidence:
-    seen, lost = context.seen, context.behaviour.spread.lost
-    terms: Terms = {"lost": np.log1p(lost / SCALES["lost"]) * _lost_share(context)}
+    """Either all that the host tries fails, or it keeps failing at one service."""
+    seen, everything = context.seen, _lost_share(context)
+    retries = np.minimum(context.behaviour.spread.lost, context.behaviour.pace.pace)
+    one_service = retries / (1 + retries) * seen.internal
+    subject = np.where(one_service > everything, mix(seen.peer, seen.port), _RECEIVED)
+    terms: Terms = {"lost": np.maximum(everything, one_service)}
     shown = seen.calls & seen.unanswered & seen.familiar.has_answered & ~seen.inbound
-    everybody = np.broadcast_to(_RECEIVED, len(seen))
-    return Evidence("outage", shown, terms, seen.key, everybody, np.ones(len(seen)))
+    return Evidence("outage", shown, terms, subject, subject, np.ones(len(seen)), np.broadcast_to(_RECEIVED, len(seen)))
 
 
 def _lost_share(context: Context) -> Floats:

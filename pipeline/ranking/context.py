@@ -43,11 +43,12 @@ class Context:
         # Each FTP transfer and each RPC call has a port of its own, which says nothing.
         has_port = ~seen.lookup & ~seen.inbound
         has_port &= seen.service_port | (familiar.pair_newness > 0)
-        hosts = max(familiar.index.active_hosts, 1)
+        hosts = familiar.index.outward_hosts
         rarity = np.log((1 + hosts) / (1 + np.minimum(familiar.port_users, hosts)))
         return {
             "other_clients": np.log1p(others),
             "new": np.where(by_service, familiar.relation_newness, familiar.pair_newness),
+            "new_server": familiar.server_newness * outward,
             "new_port": familiar.own_port_newness * has_port,
             "rare_port": rarity * (has_port & outward),
             "no_name": -np.log(self.behaviour.unnamed_share) * (outward & ~self.is_named),

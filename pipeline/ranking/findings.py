@@ -124,7 +124,7 @@ class Ranking:
             "subject": subject,
             "subject_newness": newness,
             "sibling": (seen.pair if evidence.sibling is None else evidence.sibling)[rows],
-            "usual": np.zeros(len(rows)) if evidence.usual is None else evidence.usual[rows],
+            "usual": np.zeros(len(rows)) + (0 if evidence.usual is None else evidence.usual[rows]),
         }
 
 

@@ -17,11 +17,11 @@ WEAK = 0.5  # the score from which a finding is kept, though it gives no alert b
 MEDIUM, HIGH = 1.25, 1.75  # the scores at which these levels begin
 
 BEHAVIOURS = {
-    "rhythm": Term(1.7, "the calls come as if on a timer"),
-    "persistence": Term(1.3, "the calls go on for much of the day"),
+    "rhythm": Term(2.0, "the calls come as if on a timer"),
+    "persistence": Term(1.4, "the calls go on for much of the day"),
     "volume": Term(1.45, "much data went out"),
     "transfer": Term(2.9, "much data was moved"),
-    "long_lived": Term(2.4, "a connection stayed open for long"),
+    "long_lived": Term(2.0, "a connection stayed open for long"),
     "dns_tunnel": Term(2.6, "the names that it looked up hold much text"),
     "unresolved": Term(3.6, "it asked for many domains that do not exist"),
     "fan_out": Term(4.6, "many services did not answer"),
@@ -31,7 +31,7 @@ BEHAVIOURS = {
     "hop": Term(0.9, "the host seldom goes anywhere new inside"),
     "role": Term(1.0, "the host keeps to few outside peers"),
     "session": Term(1.2, "an outsider held a real session"),
-    "lost": Term(2.5, "services that used to answer no longer do"),
+    "lost": Term(8.0, "services that used to answer no longer do"),
     "listed": Term(15.0, "it is on a list of indicators"),
 }
 # What the two papers measure.
@@ -52,6 +52,7 @@ CONTEXT = {
     "timer_in_training": Term(-0.05, "it kept this timer in the training logs"),
     "other_clients": Term(-1.2, "other hosts use this peer"),
     "new": Term(2.0, "the peer is new to this host"),
+    "new_server": Term(1.0, "no host had talked to the peer before"),
     "new_port": Term(1.2, "the host had not used this port"),
     "rare_port": Term(0.5, "few hosts use this port"),
     "risky_port": Term(2.5, "the port is one for logins, files or mail"),
@@ -59,14 +60,14 @@ CONTEXT = {
     "only_lookups": Term(-2.0, "it only looked the name up"),
     "no_name": Term(0.7, "the peer has no name, unlike most of this host's"),
     "well_known": Term(-4.0, "the peer is well known"),
-    "cloud": Term(-1.5, "the peer is in a large cloud"),
+    "cloud": Term(-1.2, "the peer is in a large cloud"),
     "many_peers": Term(-0.4, "the host has many peers, as a browser has"),
     "inside": Term(-2.0, "it stays inside the network"),
     "from_outside": Term(-3.0, "any public address gets such traffic"),
     "workstation": Term(2.0, "the peer is a workstation, which nobody else connects to"),
     "server_as_client": Term(3.0, "the host is a server or a device, and seldom a client"),
     "never_offered": Term(5.0, "the host had never offered this service"),
-    "talkative": Term(3.0, "the client sent most, as a remote shell does"),
+    "talkative": Term(5.0, "the client sent most, as a remote shell does"),
     "peer_to_peer": Term(-6.0, "many peers on such ports swapped data with it"),
     "cut_off": Term(-8.0, "the host's usual peers do not answer either"),
     "important_zone": Term(2.0, "one end is in an important zone"),
@@ -96,5 +97,4 @@ SCALES = {
     "pace": 25.0,  # connections
     "logins": 3.0,  # connections
     "session": 10e3,  # bytes
-    "lost": 2.0,  # connections
 }

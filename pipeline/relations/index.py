@@ -88,7 +88,8 @@ class Index:
             hosts=ports.count(own_ports.one_of_each(own & established)),
         )
         self._describe_hosts(row, own & established)
-        self.active_hosts = int(np.sum(hosts["connections"] > 0))
+        # The hosts that use the commonest outward port: all that could use any other.
+        self.outward_hosts = int(ports["hosts"][ports.places[row["outward"]]].max(initial=0))
 
         ordinary = own & established & ~row["housekeeping"]
         self.usual = {

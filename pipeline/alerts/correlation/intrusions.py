@@ -127,9 +127,17 @@ class Intrusions:
             if (other := host.steps.get(stage))
         )
         nats = (finding["score"] - WEAK) * NATS - math.log(len(step.rivals) * max(alike, 1)) / 2
-        # One connection can look like two stages, so what has the same subject counts half.
-        same = any(other.finding["subject"] == finding["subject"] for other in stronger)
+        # One exchange can look like several stages. So a step with the same peer or subject as a
+        # stronger one counts half, and not at all if it is the very same connection.
+        others = [other.finding for other in stronger]
+        if any(_connection(other) == _connection(finding) for other in others):
+            return 0.0
+        same = any(other[name] == finding[name] for other in others for name in ("subject", "peer"))
         return float(max(nats, 0) / (1 + same))
+
+
+def _connection(finding: Record) -> tuple[object, ...]:
+    return tuple(finding[name] for name in ("src_ip", "src_port", "dst_ip", "dst_port"))
 
 
 def _improve(steps: dict[str, Step], key: str, finding: Record, alert: int) -> bool:
