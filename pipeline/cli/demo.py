@@ -63,8 +63,10 @@ def command(
         past, future = records.filter(ended), records.filter(~ended)
         results = Results(Alerter(AlertSettings()), page, revisions.extend)
         detector = Detector(train(past, DetectorSettings()))
+        findings = []
         for scored in detector.process(future):
             results.follow(scored)
+            findings.append(scored.findings)
         results.close()
     story.say(
         f"rarepath learned an ordinary week of {len(past):,} connections. Then it watched "
@@ -80,7 +82,7 @@ def command(
         AlertPrinter(live=False).print(alerts)
     if report or serve:
         folder = Path(context.with_resource(TemporaryDirectory(prefix="rarepath-demo-")))
-        history = _recorded(folder / "history", records, alerts)
+        history = _recorded(folder / "history", records, findings, alerts)
     if page and report:
         page.history = history
         page.write(report, "rarepath demo", [simulated])
@@ -100,14 +102,19 @@ def command(
         run(sources, console, listener)
 
 
-def _recorded(history: Path, records: "pl.DataFrame", alerts: list["Alert"]) -> Path:
+def _recorded(
+    history: Path, records: "pl.DataFrame", findings: list["pl.DataFrame"], alerts: list["Alert"]
+) -> Path:
     from pipeline.alerts.published import Revision
     from pipeline.detector.settings import DetectorSettings
     from pipeline.detector.tracking.entities import identify
     from pipeline.history.recorder import Recorder
+    from pipeline.ranking.findings import findings_of
 
     recorder = Recorder(history, recognise=False)
     recorder.add(identify(records, DetectorSettings().home_net))
+    for each in findings:
+        recorder.add_findings(findings_of(each))
     recorder.add_alerts(map(Revision.of, alerts))
     recorder.flush()
     return history

@@ -120,8 +120,7 @@ class Lead:
             if activity["kind"] == "long_connection":
                 drawn.append(pictures.open_connections(self.samples))
             elif not (activity["kind"] == "lateral" and self.chain):
-                named = len(self.activities) > 1
-                drawn.append(pictures.beats(activity) or pictures.series(activity, named))
+                drawn.append(pictures.series(activity, named=len(self.activities) > 1))
         return [plot for plot in drawn if plot]
 
 

@@ -1,10 +1,8 @@
-"""Pictures of a lead's evidence: its beats, its bytes, and its connections over time."""
+"""Pictures of a lead's evidence: its bytes, and its connections over time."""
 
 from datetime import datetime
 from itertools import accumulate
 from typing import Any
-
-import numpy as np
 
 from pipeline.web import wording
 from pipeline.web.plots import Axis, Plot, Scale
@@ -13,31 +11,8 @@ from pipeline.words import counted, size, span
 Json = dict[str, Any]
 
 ACTIVITIES = 2  # of one lead, that are drawn
-FEWEST_BEATS = 4
 FEWEST_BUCKETS = 24  # across a series, so that a short one is not a few huge bars
 LONG = 0.1  # of the longest sample connection
-
-
-def beats(activity: Json) -> Plot | None:
-    """Each of a beacon's latest connections at its exact time, so that the eye can judge it."""
-    times = sorted(activity.get("beats", ()))
-    if len(times) < FEWEST_BEATS:
-        return None
-    axis, gaps = Axis.around(times[0], times[-1]), np.diff(times).tolist()
-    scale = Scale(max(gaps))
-    tips = [
-        f"M{axis.x(time):.2f} {100 - scale.height(gap):.0f}"
-        for time, gap in zip(times[1:], gaps, strict=True)
-    ]
-    low, high = (span(gap) for gap in np.quantile(gaps, [0.1, 0.9]))
-    apart = low if low == high else f"{low} to {high}"
-    return Plot(
-        f"The last {len(gaps)} beats",
-        f"Each line is a connection, as tall as the wait before it. Most are {apart} apart.",
-        {"stem": "V100".join([*tips, ""]), "dot": "h0".join([*tips, ""])},
-        axis.ticks(),
-        scale.ticks(span),
-    )
 
 
 def series(activity: Json, named: bool) -> Plot | None:
@@ -54,10 +29,15 @@ def series(activity: Json, named: bool) -> Plot | None:
         return _bytes(of, axis, buckets, given["bytes"])
     if sum(counts) < 2:
         return None
+    rhythm = ""
+    if period := activity.get("period"):
+        rhythm = (
+            f" They come every {span(period)}, give or take {span(period * activity['jitter'])}."
+        )
     scale = Scale(max(counts))
     return Plot(
-        f"{of}{counted(sum(counts), 'connection')}",
-        f"Each bar is {span(step)}.",
+        f"{of}{counted(sum(counts), 'flagged connection')}",
+        f"Each bar is {span(step)}.{rhythm}",
         {"flagged": axis.bars(buckets, map(scale.height, counts))},
         axis.ticks(),
         scale.ticks(),

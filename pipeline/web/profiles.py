@@ -165,8 +165,15 @@ def _relations(rows: pl.DataFrame, named: Iterable[tuple[str, str | None]]) -> p
 
 
 def _quiet(findings: pl.DataFrame, leads: list[Lead]) -> list[dict[str, Any]]:
-    unalerted = findings.filter(~pl.col("id").is_in([lead.id for lead in leads]))
-    return unalerted.head(FINDINGS).to_dicts()
+    """The strongest findings that none of the leads tells of. A scan's finding has no peer."""
+    told = {
+        f"{activity['kind']} {peer}"
+        for lead in leads
+        for activity in lead.activities
+        for peer in ("", *activity["peers"])
+    }
+    key = pl.concat_str("kind", pl.col("peer").fill_null(""), separator=" ")
+    return findings.filter(~key.is_in(list(told))).head(FINDINGS).to_dicts()
 
 
 def _totals(rows: pl.DataFrame) -> str:

@@ -9,6 +9,8 @@ import jinja2
 from markupsafe import Markup
 
 from pipeline import words
+from pipeline.kinds import KINDS
+from pipeline.ranking.weights import TERMS
 from pipeline.web import leads, wording
 
 
@@ -64,7 +66,8 @@ def templates(
         "links": links,
         "device_name": device_name,
         "period": wording.period,
-        "advice": wording.KINDS.get,
+        "advice": KINDS.get,
+        "TERMS": TERMS,
         "axis_over": leads.axis_over,
         "neighbours": leads.neighbours,
         "LEVELS": ("high", "medium", "low"),

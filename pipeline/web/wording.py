@@ -3,85 +3,14 @@
 What is not listed here is shown by its own name.
 """
 
-from typing import NamedTuple
-
 from pipeline.words import moment, span
 
-
-class KindWording(NamedTuple):
-    name: str
-    check: str = ""  # what to look at next
-    harmless: str = ""  # its usual innocent causes
-    meaning: str = ""
-
-
-KINDS = {
-    "beacon": KindWording(
-        "Beacon",
-        "Find the process that makes these connections, and who owns the peer. A peer that no "
-        "other host uses matters most.",
-        "Update checks, monitoring agents and chat clients.",
-    ),
-    "upload": KindWording(
-        "Upload",
-        "Find out who owns the peer, and what the host could read. See whether it fetched as much "
-        "from a server inside just before.",
-        "Backups, cloud sync and video calls.",
-    ),
-    "scan": KindWording(
-        "Scan",
-        "Find the process or the user behind it, then see which hosts answered and what followed.",
-        "Vulnerability scanners, inventory tools and peer-to-peer software.",
-    ),
-    "burst": KindWording(
-        "Burst",
-        "Find the process behind it. If the port takes logins, read the server's log for failures, "
-        "and for a success that ends them.",
-        "Updates, busy web pages, load tests, and clients that retry with an old password.",
-    ),
-    "lateral": KindWording(
-        "Lateral movement",
-        "Read the logins on each host at the time of its hop. One account on all of them is the "
-        "thing to look for. Begin with the first host.",
-        "An administrator at work, or a new management tool.",
-    ),
-    "long_connection": KindWording(
-        "Long connection",
-        "Find the process that holds it open, and who owns the peer.",
-        "VPNs, remote desktops and push notifications.",
-    ),
-    "new_peer": KindWording(
-        "New peer",
-        "Ask what changed on this server or device, and who owns the peer.",
-        "New software, or a vendor that moved its service.",
-    ),
-    "dns_tunnel": KindWording(
-        "DNS tunnel",
-        "Read the names in the DNS log, and find the process that asks for them.",
-        "Antivirus and spam filters that look up hashes by DNS.",
-    ),
-    "change": KindWording(
-        "Change",
-        "Ask whether something was rolled out. If not, begin with the host that came first: an "
-        "outbreak looks the same.",
-        "A new application, server or proxy.",
-    ),
-    "streak": KindWording(
-        "Repetition",
-        "Find the process that repeats this connection.",
-        "A stuck client, or a new scheduled job.",
-    ),
-    "order": KindWording(
-        "Unusual order",
-        "Compare its steps with the usual ones, under “Why it stands out”.",
-        "A script that uses ordinary services in its own way.",
-    ),
-    "novel": KindWording(
-        "Unusual traffic",
-        "See how it differs, under “Why it stands out”. Alone it is weak: look for other leads on "
-        "the host.",
-        "New software, or a rare task.",
-    ),
+KIND_TITLES = {
+    "lateral": "Lateral movement",
+    "dns_tunnel": "DNS tunnel",
+    "streak": "Repetition",
+    "order": "Unusual order",
+    "novel": "Unusual traffic",
 }
 FEATURES = {
     "src_bytes": "Bytes sent",
@@ -93,7 +22,7 @@ FEATURES = {
 
 
 def kind_name(name: str) -> str:
-    return KINDS[name].name if name in KINDS else readable(name)
+    return KIND_TITLES.get(name) or readable(name)
 
 
 def feature(name: str) -> str:

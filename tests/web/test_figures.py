@@ -55,13 +55,6 @@ def test_ticks_stand_at_round_times():
     assert [tick.place for tick in ticks] == pytest.approx(np.arange(8) * 12.5)
 
 
-def test_beats_stand_at_their_own_times_as_tall_as_their_waits():
-    plot = pictures.beats({"beats": [START + at for at in (0, 100, 200, 400, 500)]})
-    places = np.array(re.findall(r"M([\d.]+) (\d+)", plot.layers["dot"]), float)
-    assert places[:, 0] == pytest.approx((np.array([100, 200, 400, 500]) + 10) / 5.2, abs=0.01)
-    assert places[:, 1].tolist() == [50, 50, 0, 50]
-
-
 def test_a_long_connection_is_not_stretched_by_the_short_ones_around_it():
     samples = [{"ts": timestamp(START + at), "duration": d} for at, d in ((0, 7200), (9e4, 1))]
     plot = pictures.open_connections(samples)

@@ -38,9 +38,7 @@ def test_a_run_s_report_and_its_console_show_its_alerts_and_hosts(browse, tmp_pa
     made = len(scenes.traffic().filter(src_ip=host, dst_ip=peer))
 
     def check(page):
-        assert sorted(page.locator(f"{ROWS} .text").all_inner_texts()) == sorted(
-            alert["message"] for alert in alerts
-        )
+        assert sorted(listed(page)) == sorted(int(a["rarepath"]["alert_id"], 16) for a in alerts)
         page.locator(f'li[data-id="{beacon["rarepath"]["alert_id"]}"]').click()
         expect(page.locator(VIEW)).to_contain_text(beacon["rarepath"]["samples"][0]["id"])
         page.locator(f"{VIEW} .facts a", has_text=host).click()

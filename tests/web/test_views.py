@@ -170,7 +170,7 @@ def test_a_phone_shows_a_list_or_a_view_and_never_scrolls_sideways(show, history
 
 def test_an_intrusion_comes_first_and_tells_its_story(show):
     stages = [lead(504, "c2.example"), lead(505, "drop.example")]
-    known = {"peer": {"standing": "cloud", "owner": "Example Hosting"}, "faded": "It has stopped."}
+    known = {"peer": {"standing": "cloud", "owner": "Example Hosting"}}
     stages[1]["rarepath"] |= known | {"zones": {"source": "office"}}
     stages[1]["rarepath"]["indicator"] = {"list": "cert", "value": "drop.example", "answered": True}
     page = show([*stages, intrusion(502, stages)])
@@ -182,7 +182,7 @@ def test_an_intrusion_comes_first_and_tells_its_story(show):
     assert marks[0] < marks[2] < marks[1]  # as their times are
     page.locator(f"{VIEW} .stages").get_by_role("link", name="Upload").click()
     heading(page).to_contain_text("thing 505 ")
-    for text in ("Example Hosting", "office →", "Listed in cert", "It has stopped.", "Check next"):
+    for text in ("Example Hosting", "office →", "Listed in cert", "Check next"):
         expect(page.locator(VIEW)).to_contain_text(text)
     expect(page.locator(f"{VIEW} .terms .count")).to_have_text(["+2.5", "-1.2"])
     raises, lowers = (bar.bounding_box() for bar in page.locator(f"{VIEW} .terms rect").all())
@@ -194,11 +194,14 @@ def test_an_intrusion_comes_first_and_tells_its_story(show):
 
 def test_a_beacon_that_sends_nothing_still_has_its_picture(show):
     beacon = lead(0)
-    beacon["rarepath"]["activities"][0]["beats"] = [START + 300 * n for n in range(40)]
-    beacon["rarepath"]["activities"][0]["series"]["bytes"] = [0] * 64
-    stems = show([beacon]).locator(f"{VIEW} .stem").bounding_box()
-    assert stems["height"] > 50
-    assert stems["width"] > 500
+    (activity,) = beacon["rarepath"]["activities"]
+    activity |= {"period": 60, "jitter": 0.05}
+    activity["series"] |= {"connections": [1] * 64, "bytes": [0] * 64}
+    page = show([beacon])
+    expect(page.locator(f"{VIEW} figcaption")).to_contain_text("every 60 s, give or take 3 s")
+    bars = page.locator(f"{VIEW} .canvas .flagged").bounding_box()
+    assert bars["height"] > 50
+    assert bars["width"] > 500
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
@@ -229,6 +232,10 @@ def test_a_host_s_view_agrees_with_its_leads_and_holds_every_row(show, history):
         [traffic.NEWCOMER, "new", "tcp/445", "1"],
     ]
     assert page.locator(f"{VIEW} tr.named").count() == 2
+    page.locator(f"{VIEW} summary").click()  # the one finding that did not alert
+    expect(page.locator(f"{VIEW} details")).to_contain_text(
+        re.compile(r"Beacon.*0\.7.*\+1\.5", re.S)
+    )
     if page.is_console:
         page.get_by_role("link", name="Next").click()
         expect(page.locator(VIEW)).to_contain_text("Page 2 of 2")

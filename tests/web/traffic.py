@@ -47,5 +47,11 @@ def recorded(path, name=DROP, **columns):
     recorder = Recorder(path)
     recorder.add(identify(flows(name), ()).with_columns(**columns))
     recorder.add_alerts(map(Revision.of, alerts(name)))
+    finding = {"host": SERVER, "address": SERVER, "port": "tcp/443", "direction": "outbound"}
+    finding |= {"first": HOPS_AT, "last": HOPS_AT + 900, "connections": 7, "allowed": False}
+    finding |= {"id": "f1", "peer": name, "terms": [{"name": "a_term", "value": 1.5}]}
+    scores = {"upload": 2.0, "beacon": 0.7}  # the upload is the theft, which alerted
+    findings = [finding | {"kind": kind, "score": score} for kind, score in scores.items()]
+    recorder.add_findings(pl.DataFrame(findings))
     recorder.flush()
     return path
