@@ -96,7 +96,7 @@ class Folder:
         files = self.files(table.name) if files is None else files
         if not files:
             return pl.LazyFrame(schema=table.schema)
-        return pl.scan_parquet(files, schema=table.schema, glob=False, hive_partitioning=False)
+        return table.restored(pl.scan_parquet(files, glob=False, hive_partitioning=False))
 
     def _state(self) -> State:
         try:
@@ -133,7 +133,7 @@ class Change:
 
     def write(self, table: Table, day: str, rows: pl.DataFrame) -> None:
         with self._created(Path(table.name, f"{day}.{self.state.changes:08}.parquet")) as file:
-            rows.write_parquet(file, compression_level=1, row_group_size=ROW_GROUP)
+            table.stored(rows).write_parquet(file, compression_level=1, row_group_size=ROW_GROUP)
 
     def remove(self, files: Iterable[Path]) -> None:
         for file in files:

@@ -10,6 +10,8 @@ from pipeline.records.networks import ipv4_numbers
 
 _NETWORK = r"^(?:[0-9.]+|[0-9a-f.]*:[0-9a-f:.]+)/[0-9]+$"  # a name in a log may hold a slash too
 
+ADDRESS = r"^[0-9./]+$|:"  # tells an address or a network from a domain
+
 
 class ValueSet:
     """A network covers its addresses, and a domain its subdomains. The narrowest entry wins.
@@ -19,7 +21,7 @@ class ValueSet:
     """
 
     def __init__(self, entries: pl.Series) -> None:
-        self._entries = entries
+        self.entries = entries
         networks = entries.filter(entries.str.contains(_NETWORK))
         hashes = entries.hash().to_numpy()
         self._order = np.argsort(hashes)
@@ -39,8 +41,11 @@ class ValueSet:
             bits = 128 - network.prefixlen
             self._ipv6[bits][int(network.network_address) >> bits] = entry
 
+        # Whether each entry covers only itself, so that a plain comparison will do.
+        self.is_literal = networks.is_empty() and bool(entries.str.contains(ADDRESS).all())
+
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self.entries)
 
     def find(self, values: pl.Series, *, narrowest: bool = True) -> pl.DataFrame:
         """The distinct values that an entry covers, as the columns `value` and `entry`."""
@@ -58,7 +63,7 @@ class ValueSet:
         parent = pl.col("entry").str.extract(r"^[^.]*\.(.*[^0-9.].*)$")  # an IPv4 address has none
         while len(rest):
             places = np.searchsorted(self._hashes, rest["entry"].hash().to_numpy())
-            nearest = self._entries.gather(self._order.take(places, mode="clip"))
+            nearest = self.entries.gather(self._order.take(places, mode="clip"))
             found.append(rest.filter(nearest == rest["entry"]))
             rest = rest.with_columns(parent).drop_nulls()
         return found

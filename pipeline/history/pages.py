@@ -1,5 +1,6 @@
 """What the history knows of a host inside, or of a peer, as plain data."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -83,8 +84,11 @@ def host_pages(
     lookups, alerts = _lookups(history, wanted, period), history.alert_rows(period)
     findings = history.findings(pl.col("host").is_in(wanted), period)
 
+    relations_of, timeline_of = _by(relations, "host"), _by(timeline, "host")
+    lookups_of = _by(lookups, "client")
+
     def page(id: str) -> HostPage | None:
-        own, related = devices.filter(device=id), relations.filter(host=id).drop("host")
+        own, related = devices.filter(device=id), relations_of[id]
         own_alerts = list(map(orjson.loads, _alerts_of(id, own, alerts)["json"]))
         if own.is_empty() and related.is_empty() and not own_alerts:
             return None
@@ -98,11 +102,11 @@ def host_pages(
             mac,
             describe_role(as_client, serves),
             own.group_by("address").agg(pl.min("first"), pl.max("last")).sort("last", "address"),
-            timeline.filter(host=id).drop("host"),
+            timeline_of[id],
             serves,
             as_client.drop("serving"),
             as_server.drop("serving", "other_clients"),
-            lookups.filter(client=id).drop("client"),
+            lookups_of[id],
             findings.filter(host=id),
             own_alerts,
         )
@@ -142,6 +146,11 @@ def is_alerted(alerts: list[Alert]) -> pl.Expr:
         for port in activity.get("ports", ())
     ]
     return pl.concat_str("peer", "port", separator=" ").is_in(named).fill_null(False)
+
+
+def _by(rows: pl.DataFrame, column: str) -> defaultdict[str, pl.DataFrame]:
+    parts = rows.partition_by(column, as_dict=True, include_key=False)
+    return defaultdict(rows.drop(column).clear, {key: part for (key,), part in parts.items()})
 
 
 def _holders(devices: pl.DataFrame) -> dict[str, str]:

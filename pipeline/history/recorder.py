@@ -26,7 +26,6 @@ from pipeline.words import counted, timestamp
 MAX_PENDING_ROWS = 250_000  # that wait in memory
 FLUSH_SECONDS = 30.0
 MAX_FILES_A_DAY = 8  # of one table; beyond that the newest are merged
-FINGERPRINT_BITS = 32  # of a record's hash. The bits above them hold its minute.
 _UNLIMITED = HistorySettings(history_days=100_000, history_mb=10**9)
 _HASHED_NUMBERS = ("src_port", "dst_port", "src_bytes", "dst_bytes", "src_packets", "dst_packets")
 
@@ -163,17 +162,15 @@ class Recorder:
 
     def _unknown(self, change: Change, day: str, records: pl.DataFrame) -> pl.DataFrame:
         """Leave out the records that other runs have added, and note the rest."""
-        prints = _fingerprints(records)
-        minutes = (prints // 2**FINGERPRINT_BITS).unique().implode()
+        prints = _fingerprints(records).select(pl.lit(self._run, pl.Int64).alias("run"), pl.all())
         others = self.folder.scan(FINGERPRINTS, self.folder.files(FINGERPRINTS.name, day)).filter(
-            pl.col("run") != self._run,
-            (pl.col("fingerprint") // 2**FINGERPRINT_BITS).is_in(minutes),
+            pl.col("run") != self._run, pl.col("minute").is_in(prints["minute"].unique().implode())
         )
-        if len(known := others.collect()["fingerprint"]):
-            new = ~prints.is_in(known.implode())
+        both = pl.col("minute").cast(pl.Int64) * 2**32 + pl.col("hash")
+        if len(known := others.select(both).collect().to_series()):
+            new = ~prints.select(both).to_series().is_in(known.implode())
             records, prints = records.filter(new), prints.filter(new)
-        rows = prints.to_frame().with_columns(run=pl.lit(self._run, pl.Int64))
-        self._write(change, FINGERPRINTS, day, rows)
+        self._write(change, FINGERPRINTS, day, prints)
         return records
 
     def _write(self, change: Change, table: Table, day: str, rows: pl.DataFrame) -> None:
@@ -186,7 +183,7 @@ class Recorder:
         rows, saved = bounded(table, rows, retention.max_rows_an_hour(self._settings))
         change.state.days.setdefault(day, Day()).summarised += saved
         self._counts["summarised"] += saved
-        change.write(table, day, rows.sort(table.keys[:2]))
+        change.write(table, day, rows.sort(table.keys[:2]) if table.keys else rows)
 
 
 def _by_day(rows: pl.DataFrame, time: str = "last") -> Iterator[tuple[str, pl.DataFrame]]:
@@ -205,11 +202,12 @@ def _to_merge(files: list[Path]) -> list[Path]:
     return files[-taken:]
 
 
-def _fingerprints(records: pl.DataFrame) -> pl.Series:
+def _fingerprints(records: pl.DataFrame) -> pl.DataFrame:
     """They are made of what the sensor wrote, since names come from logs that may arrive later."""
     texts = (text_keys(records[name]) for name in ("src_ip", "dst_ip", "query"))
     times = (records[name].fill_null(-1).to_numpy().view(np.uint64) for name in ("ts", "duration"))
     numbers = (records[name].fill_null(-1).to_numpy() for name in _HASHED_NUMBERS)
-    hashes = (mix(*texts, *times, *numbers) >> np.uint64(64 - FINGERPRINT_BITS)).astype(np.int64)
-    minutes = (records["ts"].to_numpy() % DAY // 60).astype(np.int64)
-    return pl.Series("fingerprint", minutes << FINGERPRINT_BITS | hashes)
+    minutes = (records["ts"].to_numpy() % DAY // 60).astype(np.int16)
+    return pl.DataFrame(
+        {"minute": minutes, "hash": mix(*texts, *times, *numbers).astype(np.uint32)}
+    )

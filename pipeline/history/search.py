@@ -6,7 +6,7 @@ import orjson
 import polars as pl
 
 from pipeline.alerts.ecs import Alert
-from pipeline.history.matching import ValueSet
+from pipeline.history.matching import ADDRESS, ValueSet
 from pipeline.history.reader import TOTALS, Snapshot
 from pipeline.history.tables import CONNECTIONS, DEVICES, LOOKUPS
 from pipeline.history.terms import ALL_TIME, Period, Terms
@@ -16,7 +16,6 @@ _RELATION = ("client", "client_ip", "server", "server_ip", "server_name", "port"
 _BY_ADDRESS = {CONNECTIONS: ("server_ip", "client_ip"), LOOKUPS: ("client_ip", "answers")}
 _BY_NAME = {CONNECTIONS: ("server_name", "server"), LOOKUPS: ("query", "domain", "answers")}
 _BY_DEVICE = {CONNECTIONS: ("server", "client"), LOOKUPS: ("client",)}
-_ADDRESS = r"^[0-9./]+$|:"
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def search(
 ) -> Found:
     """With `devices`, a term may also be a device's name, MAC address or id."""
     texts = pl.Series(terms.names, dtype=pl.String)
-    is_address = texts.str.contains(_ADDRESS)
+    is_address = texts.str.contains(ADDRESS)
     known = devices_of(history)
     called = _called(known, texts if devices else texts.clear())
     sets = (
@@ -107,6 +106,8 @@ def _has_any(column: str, found: pl.DataFrame) -> pl.Expr:
 
 def _covered(rows: pl.LazyFrame, column: str, values: ValueSet) -> pl.DataFrame:
     """The column's distinct values that an entry covers, each with that entry."""
+    if values.is_literal and column != "answers":
+        return pl.DataFrame({"value": values.entries, "entry": values.entries})
     distinct = rows.select(pl.col(column).unique()).collect()
     if column != "answers":
         return values.find(distinct[column])

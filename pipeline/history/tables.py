@@ -43,6 +43,17 @@ class Table:
             return rows.group_by(self.keys).agg(self.totals).select(self.schema.names())
         return rows.sort(self.latest_by, maintain_order=True).unique(self.keys, keep="last")
 
+    def stored(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """In a file, times count from the row's `hour` if it has one, which halves their size."""
+        if "hour" not in self.schema:
+            return rows
+        return rows.with_columns((pl.col("first", "last") - pl.col("hour")).cast(pl.Int16))
+
+    def restored(self, rows: pl.LazyFrame) -> pl.LazyFrame:
+        if "hour" not in self.schema:
+            return rows
+        return rows.with_columns(pl.col("first", "last") + pl.col("hour"))
+
 
 def _schema(texts: Iterable[str], numbers: Iterable[str], **others: pl.DataType) -> pl.Schema:
     return pl.Schema(dict.fromkeys(texts, pl.String) | dict.fromkeys(numbers, pl.Int64) | others)
@@ -92,7 +103,9 @@ ALERTS = Table(
     latest_by="version",
 )
 # One number for each record, by which a later run knows the records that it brings again.
-FINGERPRINTS = Table("fingerprints", _schema((), ("fingerprint", "run")), ("fingerprint",))
+FINGERPRINTS = Table(
+    "fingerprints", pl.Schema({"run": pl.Int64, "minute": pl.Int16, "hash": pl.UInt32}), ()
+)
 
 _INBOUND = pl.col("direction") == "inbound"
 _SECOND = pl.col("ts").floor().cast(pl.Int64)
