@@ -45,7 +45,7 @@ def why_faded(run: Run, finding: Record) -> str:
     then, now = activity.peak.get("terms", {}), finding["terms"]
     fallen = min(then | now, key=lambda name: now.get(name, 0) - then.get(name, 0), default=None)
     why = ""
-    if fallen:
+    if fallen in TERMS:  # an alert may be older than today's terms
         how = "it now counts that" if TERMS[fallen].weight < 0 else "it counts less that"
         why = f", mostly because {how} {TERMS[fallen].text}"
     return f"It goes on, but its score has fallen to {finding['score']:.2f}{why}."

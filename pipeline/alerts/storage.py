@@ -44,7 +44,7 @@ class PackedRun:
         self.packed = _line(runs=[run])
 
     def unpacked(self) -> Run:
-        return _document(gzip.decompress(self.packed)).runs[0]
+        return _STORED.validate_python(_decoded(gzip.decompress(self.packed))).runs[0]
 
 
 def pack(runs: Iterable[Run | PackedRun], forgotten: list[str], memories: Memories) -> bytes:
@@ -54,7 +54,8 @@ def pack(runs: Iterable[Run | PackedRun], forgotten: list[str], memories: Memori
 
 def unpack(packed: bytes) -> Iterator[Stored]:
     """The documents of a dump or of changes. Format 1 has a single one, not compressed."""
-    return map(_document, [packed] if packed.startswith(b"{") else gzip.open(io.BytesIO(packed)))
+    with io.BytesIO(packed) if packed.startswith(b"{") else gzip.open(io.BytesIO(packed)) as lines:
+        yield from map(_STORED.validate_python, migrated(map(_decoded, lines)))
 
 
 def _line(**content: Any) -> bytes:
@@ -62,11 +63,11 @@ def _line(**content: Any) -> bytes:
     return gzip.compress(text + b"\n", compresslevel=1, mtime=0)
 
 
-def _document(text: bytes) -> Stored:
-    content = orjson.loads(text)
+def _decoded(text: bytes) -> dict[str, Any]:
+    content: dict[str, Any] = orjson.loads(text)
     if content["format"] > FORMAT:
         raise RarepathError(
             f"the open alerts are stored in format {content['format']}, and this rarepath "
             f"reads up to {FORMAT}; upgrade rarepath"
         )
-    return _STORED.validate_python(migrated(content))
+    return content

@@ -16,6 +16,12 @@ def caveats(model: Model) -> list[str]:
             f"warning: the model must learn from {left} more of traffic to know who talks to "
             f"whom. Until then it cannot judge {NEEDS_RELATIONS}."
         )
+    if model.record_kind.has_hosts and model.relations.unsettled:
+        found.append(
+            "warning: an earlier release made this model, and did not measure how much data moves "
+            f"inside the network. Until it has learned from {span(model.relations.unsettled)} more "
+            "of traffic, or is trained again, only very large transfers give a collection alert."
+        )
     if model.stale_states:
         found.append(
             "warning: train this model again. It learned one-way flows under 0.1, which took "

@@ -14,11 +14,12 @@ from pipeline.keys import Keys
 from pipeline.relations import naming
 from pipeline.relations.index import Index
 from pipeline.relations.keyed import KeyedRows
-from pipeline.relations.merging import with_contacts
+from pipeline.relations.merging import with_contacts, with_raised_levels
 from pipeline.relations.schema import no_relations
 
 FORGOTTEN = 45 * 86_400.0  # seconds without use; a monthly job is still remembered
 PAUSE = 7 * 86_400.0  # seconds without any traffic, after which disuse is counted afresh
+UNSETTLED_TRANSFER = 500e6  # bytes a day, which count as usual until the real levels are known
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,17 @@ class Relations:
     named_since: float | None = None  # the time of the first contact with a named server
     clock: float | None = None  # the median time of the latest contacts
     resumed: float = 0.0  # when traffic went on after its last PAUSE
+    # Seconds of traffic for which the levels from training may still rise. A memory that an earlier
+    # release stored lacks some of them, so it measures those after the upgrade.
+    unsettled: float = 0.0
     hindsight: bool = False  # it is a hunt's memory of the very records that are being ranked
 
     @cached_property
     def index(self) -> Index:
-        return Index(self._keyed, math.inf if self.hindsight else self.clock or 0.0)
+        index = Index(self._keyed, math.inf if self.hindsight else self.clock or 0.0)
+        if self.unsettled:
+            index.usual["transferred"] = UNSETTLED_TRANSFER, UNSETTLED_TRANSFER
+        return index
 
     @cached_property
     def _keyed(self) -> KeyedRows:
@@ -66,6 +73,10 @@ class Relations:
         resumed, since, keyed = clock if paused else self.resumed, self.named_since, self._keyed
         used_since = clock - FORGOTTEN if resumed < clock - FORGOTTEN else -math.inf
         merge = partial(with_contacts, baseline=baseline, named=False, used_since=used_since)
+        if unsettled := self.unsettled:
+            keyed = with_raised_levels(keyed, contacts)
+            passed = 0.0 if paused or self.clock is None else max(clock - self.clock, 0)
+            unsettled = max(unsettled - passed, 0)
         if (copies := naming.under_addresses(contacts)).is_empty():
             keyed = merge(keyed, contacts)
         else:
@@ -77,6 +88,7 @@ class Relations:
             keyed = merge(keyed, contacts.filter(~known))
             keyed = merge(keyed, copies, named=True)
         memory = replace(self, table=keyed.rows, named_since=since, clock=clock, resumed=resumed)
+        memory = replace(memory, unsettled=unsettled)
         vars(memory)["_keyed"] = keyed  # where `cached_property` looks
         return memory
 

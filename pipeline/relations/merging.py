@@ -62,6 +62,16 @@ def with_contacts(
     return both.only(_bounded(both, kept))
 
 
+def with_raised_levels(known: KeyedRows, contacts: pl.DataFrame) -> KeyedRows:
+    """Raise even the levels from training, of the relations that have never been flagged."""
+    latest = _one_for_each(contacts)
+    places = Lookup(latest.relation_keys()).find(known.relation_keys())
+    shown = latest.rows["flagged", *LEVELS][np.maximum(places, 0)]
+    calm = (places >= 0) & (known.rows["flagged"].is_null() & shown["flagged"].is_null()).to_numpy()
+    raised = (pl.Series(n, np.maximum(known.rows[n], shown[n].to_numpy() * calm)) for n in LEVELS)
+    return replace(known, rows=known.rows.with_columns(raised))
+
+
 def _one_for_each(contacts: pl.DataFrame) -> KeyedRows:
     """One for each key, and in their order, since that of groups is arbitrary."""
     sums = KeyedRows.of(summed(contacts.with_columns(address=pl.lit(None, pl.String))))

@@ -8,7 +8,7 @@ from pipeline.bus.redis.models import Models
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 
 
-@pytest.mark.parametrize("count", [500, update.FEW + 1])
+@pytest.mark.parametrize("count", [500, 5000])
 @pytest.mark.parametrize(("scorers", "used"), [(0, 1), (1, 1), (2, 2), (5, 3)])
 def test_a_round_is_shared_out_over_one_partition_a_scorer(
     store, trained, office, count, scorers, used

@@ -1,11 +1,12 @@
-"""The columns of each type of block. They follow from the records' schema and the signals.
+"""The columns of each type of block. They follow from the records' schema and the ranking.
 
 A block that another release left in flight gets today's columns when it is read: those that it
-lacks take their defaults, and unknown ones are dropped.
+lacks take their defaults, and unknown ones are dropped. The same holds for the terms of a finding.
 """
 
 from collections.abc import Callable, Iterable, Mapping
 
+import numpy as np
 import polars as pl
 
 from pipeline.bus.agents.columns import SOURCE, STAMP
@@ -16,17 +17,24 @@ from pipeline.detector.model.version import Model
 from pipeline.detector.policy.withholding import added_columns, sample_columns
 from pipeline.detector.stages.assign import assign
 from pipeline.detector.stages.score import MEASURES, METRICS
+from pipeline.kinds.activity import QUOTED
+from pipeline.ranking.batch import record_columns
+from pipeline.ranking.findings import TERM_NAMES
 from pipeline.records.schema import FLOW_DEFAULTS, FLOW_SCHEMA, KDD, KDD_SCHEMA, MACS
+from pipeline.relations.schema import LEVELS
 
 ARRIVAL = (MESSAGE_TIME, "backlog")
 SIGHTING = ("sighting",)  # null in the flows of a block that has sightings too
 SPENT = ("src_local", "dst_local", *MACS)  # columns that no stage after `assign` reads
 
-
-# Any other column is null.
-DEFAULTS = {name: pl.lit(FLOW_DEFAULTS.get(name), dtype) for name, dtype in FLOW_SCHEMA.items()}
-# What `score` reads and publishes of every record.
 _MEASURED = [name for name in MEASURES if name not in METRICS]
+# Any other column is null.
+DEFAULTS = {
+    **dict.fromkeys((*_MEASURED, *QUOTED, *LEVELS), pl.lit(0, pl.Float32)),
+    **dict.fromkeys(("src_zone", "dst_zone", "query_domain"), pl.lit(None, pl.String)),
+    **{name: pl.lit(FLOW_DEFAULTS.get(name), dtype) for name, dtype in FLOW_SCHEMA.items()},
+}
+# What `score` reads and publishes of every record.
 TRAJECTORY = (*SOURCE, *STAMP, "entity", "state", "window", "ranked", "flagged", *_MEASURED)
 
 
@@ -35,6 +43,11 @@ def as_read(frame: pl.DataFrame) -> pl.DataFrame:
     read = [*KDD_SCHEMA, "entity"] if frame["sensor"][0] == KDD else [*FLOW_SCHEMA]
     read.remove("label")
     return conformed(frame, [*read, *(name for name in (*SOURCE, *ARRIVAL) if name in frame)])
+
+
+def with_named_terms(findings: pl.DataFrame) -> pl.DataFrame:
+    """As findings travel: a release with other terms must know which is which."""
+    return findings.with_columns(findings["terms"].arr.to_struct(TERM_NAMES))
 
 
 def conformed(
@@ -74,11 +87,21 @@ def _samples(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
     return conformed(frame, (*sample_columns(kind), *added_columns(kind), *STAMP))
 
 
+def _findings(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
+    kind, terms = model.record_kind, np.zeros((len(frame), len(TERM_NAMES)), np.float32)
+    for term in frame["terms"].struct.unnest():
+        if term.name in TERM_NAMES:
+            terms[:, TERM_NAMES.index(term.name)] = term.to_numpy()
+    read = (*record_columns(kind), *(QUOTED if kind.has_hosts else ()))
+    return conformed(frame.with_columns(terms=pl.Series(terms)), (*frame.columns, *read))
+
+
 _TYPES: dict[str, Callable[[Model, pl.DataFrame], pl.DataFrame]] = {
     "states": _states,
     "samples": _samples,
     "trajectories": lambda _, frame: conformed(frame, TRAJECTORY),
-    "flagged": lambda _, frame: frame,
+    "suspects": lambda _, frame: conformed(frame, (*frame.columns, *TRAJECTORY)),
+    "flagged": _findings,
 }
 
 

@@ -1,10 +1,12 @@
-"""The agent on the flagged topic: one for all hosts, which turns their records into alerts."""
+"""The agent on the flagged topic: one for all hosts, which turns their findings into alerts."""
 
 import numpy as np
 import orjson
 
+from pipeline.bus.agents.block_types import with_named_terms
 from pipeline.bus.agents.columns import by_version, named_versions
 from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.scoring import GROUPER, SCORED, note_version
 from pipeline.bus.redis.store import Store
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output, received
 from pipeline.detector.alerting import Alerter
@@ -25,12 +27,13 @@ class GrouperAgent:
         for batch in batches:
             if batch.partition:  # blocks that layout 1 spread over several groupers
                 for flagged in received([batch], "flagged"):
-                    output.send("flagged", flagged)
+                    output.send("flagged", with_named_terms(flagged))
                 continue
             alerter: Alerter = batch.state
             alerts = []
-            for told in received([batch], "flagged"):
+            for told in filter(len, received([batch], "flagged")):
                 versions = named_versions(told, self._store.layout.epoch)
+                note_version(SCORED, [GROUPER], int(told["version"].to_numpy().max()), output)
                 for model, rows in by_version(told, versions, self._models, output):
                     late = rows["backlog"] | (rows[MESSAGE_TIME] < batch.now - BACKLOG_SECONDS)
                     # Their order decides the ids, and all before a late record have waited too.

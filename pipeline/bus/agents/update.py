@@ -17,7 +17,7 @@ from pipeline.bus.agents.naming import assigned_anew, joined
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
 from pipeline.bus.redis.models import Models
-from pipeline.bus.redis.scoring import SENT, note_version
+from pipeline.bus.redis.scoring import GROUPER, SENT, note_version
 from pipeline.bus.redis.store import Store
 from pipeline.bus.redis.transitions import count_transitions
 from pipeline.bus.step import Batch, Output, received
@@ -198,7 +198,9 @@ class UpdateAgent:
         if self._store.settings.publish_history:
             output.send("findings", findings_of(findings))
         arrived = findings.hstack(rows[block_types.ARRIVAL][findings["row"]])
-        output.send("flagged", stamped(arrived, self._store.layout.epoch, model))
+        named = block_types.with_named_terms(arrived)
+        output.send("flagged", stamped(named, self._store.layout.epoch, model))
+        note_version(SENT, [GROUPER], model.version, output)
 
     def _send(self, model: Model, trajectories: pl.DataFrame, output: Output) -> None:
         partitions = self._store.layout.partitions["trajectories"]

@@ -1,15 +1,16 @@
-"""How far `score` has come, in versions of the model. The learner waits for the slowest."""
+"""How far `score` and the grouper have come, in versions. The learner waits for the slowest."""
 
 from collections.abc import Iterable
 
 from pipeline.bus.redis.store import Store
 from pipeline.bus.step import Output
 
-# Hashes: for each partition of the trajectories, the version of its last records.
+# Hashes: for each partition of the trajectories, and for the grouper, the version of its last rows.
 SENT, SCORED = "sent_versions", "scored_versions"
+GROUPER = "grouper"
 
 
-def note_version(key: str, partitions: Iterable[int], version: int, output: Output) -> None:
+def note_version(key: str, partitions: Iterable[int | str], version: int, output: Output) -> None:
     output.put(key, {str(partition): str(version) for partition in partitions})
 
 

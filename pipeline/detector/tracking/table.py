@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ ALL_SHARDS = range(SHARDS)
 LEAST_ROWS, MOST_ROWS = 2 * eviction.PROBES, 2**31 // SHARDS  # of a shard; places are 32 bits
 BY_KEY = 1  # as a stored table's rows per shard: its rows name their shard, and no place in it
 _SIZES = struct.Struct("<2I")  # the bytes of a stored table's header and rows, which follow
+Derived = Callable[[str, Rows], dict[str, NDArray[Any]]]  # given a table's name and its rows
 
 
 class Stored(NamedTuple):
@@ -90,12 +91,16 @@ class HashTable:
         self._bytes[slots], self._changed[slots] = 0, False
         self._clocks[shards], self._moved[shards] = 0, False
 
-    def apply(self, stored: Stored) -> None:
+    def apply(self, stored: Stored, derived: Derived | None = None) -> None:
+        """`derived` gives the columns that must be worked out from those of an earlier format."""
         count = len(stored.packed) // (4 + stored.dtype.itemsize)
         places = np.frombuffer(stored.packed, "<i4", count).astype(np.int64)
         rows = np.frombuffer(stored.packed, stored.dtype, count, offset=4 * count)
         if stored.dtype != self.rows.dtype:
+            columns = derived(stored.name, rows) if derived else {}
             rows = self._converted(rows)
+            for name, values in columns.items():
+                rows[name] = values
         shards, within = np.divmod(places, stored.rows_per_shard)
         starts = self._starts[shards]
         if stored.rows_per_shard == self._size and (~self._moved[shards] & (starts >= 0)).all():

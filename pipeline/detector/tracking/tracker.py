@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats
 from pipeline.columns import extended, without
-from pipeline.detector.model.migrations import tables_of_format_1
+from pipeline.detector.model.migrations.tables import columns_of_format_2, tables_of_format_1
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.contacts import CONTACTS
 from pipeline.detector.settings import DetectorSettings
@@ -218,7 +218,8 @@ class Tracker:
             tables = list(stored_tables(memoryview(packed)[_START.size :]))
         for stored in tables:
             if stored.name in self._tables:
-                self._tables[stored.name].apply(stored)
+                derived = columns_of_format_2 if row_size or format < FORMAT else None
+                self._tables[stored.name].apply(stored, derived)
 
 
 def _with_domains_as_peers(flows: pl.DataFrame) -> pl.DataFrame:
