@@ -34,7 +34,7 @@ from pipeline.errors import RarepathError
 from pipeline.identity.zones import Zones
 from pipeline.ranking.batch import Allow, Policy
 from pipeline.ranking.budget import DAY
-from pipeline.ranking.weights import MEDIUM, NATS
+from pipeline.ranking.weights import HIGH, NATS
 from pipeline.records.files import Records
 from pipeline.records.kinds import kind_of_batch
 from pipeline.records.schema import without_lookups
@@ -43,8 +43,6 @@ from pipeline.spool import Spool
 LEAST_RECORDS = 100
 FOLDS, BLOCKS = 3, 12  # of each entity, a fold has whole blocks from all over the stream
 KEPT_LEADS = 10
-# In a half hour in which an entity was flagrantly odd, its records of this score are trimmed too.
-TRIMMED_WITH_IT = 0.75
 
 
 class Trained(NamedTuple):
@@ -96,12 +94,13 @@ def _states(records: Spool, hostile: Flags, settings: DetectorSettings) -> Check
     peaks, span, kept = Peaks(dict.fromkeys(scores, alert) | {"duration": stay}), Span(), ~hostile
     _check_enough(kept)
     with _held_out(records, modelled, kept, settings) as held_out:
+        # In a half hour in which an entity was flagrantly odd, all its odd records are trimmed.
         flagrant = pl.concat(
-            scored.filter(pl.col(ODDNESS) > MEDIUM * NATS).select("key", spells()).unique()
+            scored.filter(pl.col(ODDNESS) > HIGH * NATS).select("key", spells()).unique()
             for scored in held_out
         )
         for scored, places in held_out.with_places():
-            odd = scored.with_columns(spells()).filter(pl.col(ODDNESS) > TRIMMED_WITH_IT * NATS)
+            odd = scored.with_columns(spells()).filter(pl.col(ODDNESS) > NATS)
             kept[odd.join(flagrant, ["key", "spell"], how="semi")["index"].to_numpy()] = False
             for gathered in (peaks, span):
                 gathered.add(scored.filter(kept[places]))

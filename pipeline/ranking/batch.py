@@ -16,7 +16,7 @@ from pipeline.kinds import KIND_NAMES
 from pipeline.kinds.activity import QUOTED
 from pipeline.ranking import behaviours, oddness
 from pipeline.ranking.behaviours import Evidence
-from pipeline.ranking.context import Context, Terms
+from pipeline.ranking.context import Context
 from pipeline.ranking.findings import TERM_NAMES, Ranking
 from pipeline.ranking.weights import NATS
 from pipeline.records.kinds import RecordKind, kind_of_batch
@@ -106,9 +106,10 @@ def rank(
     if context and listed is not None and (hit := listed["indicator"].is_not_null()).any():
         keys = text_keys(listed["indicator"])
         evidence.append(behaviours.of_indicators(context, hit.to_numpy(), keys))
-    if trajectories:
-        circumstances: Terms = oddness.of_oddness(context) if context else {"confirmed": malicious}
-        evidence += oddness.of_states(seen, trajectories, circumstances)
+    if trajectories and context:
+        evidence += oddness.of_flows(context, trajectories)
+    elif trajectories:
+        evidence += oddness.of_states(seen, trajectories, {"confirmed": malicious}, {})
     ranking = Ranking.of(len(seen), evidence, policy.ignored, nats)
     by_kind, score = ranking.by_kind(), ranking.highest()
 

@@ -40,8 +40,8 @@ STATES = {
     "unfamiliar": Term(0.8, "its port, service or outcome was never seen in training"),
     "repeats": Term(0.8, "the odd connections were repeated"),
     "dwell": Term(1.8, "the host stayed in one state for unusually long"),
-    "order": Term(5.0, "its states came in an improbable order"),
-    "entropy": Term(0.1, "the hidden semi-Markov model did not expect its states"),
+    "order": Term(5.3, "its states came in an improbable order"),
+    "failed": Term(3.0, "the connection did not end normally"),
     "young_model": Term(-1.8, "the model has seen little traffic so far"),
     "odd_state": Term(0.8, "its connections are unlike this network's usual ones"),
 }

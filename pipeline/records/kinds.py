@@ -117,7 +117,8 @@ KDD_ROWS = RecordKind(
     categories={name: _text(name) for name in KDD_CATEGORIES},
     least_deviation=0.1,
     observed=dict.fromkeys(("start", "end"), pl.repeat(math.nan, pl.len()))
-    | dict.fromkeys(FLOWS.observed.keys() - {"start", "end"}, pl.repeat(False, pl.len())),
+    | dict.fromkeys(FLOWS.observed.keys() - {"start", "end"}, pl.repeat(False, pl.len()))
+    | {"unanswered": pl.col("flag").ne("SF").fill_null(False)},
     port_columns=("protocol_type", "service"),
     port_name=pl.concat_str("protocol_type", "service", separator="/"),
     port_keys=lambda rows: text_keys(rows["service"]),

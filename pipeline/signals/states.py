@@ -50,7 +50,7 @@ class Oddness(NamedTuple):
     repeats: Floats  # of records that fit no state, on this port and within about an hour
     dwell: Floats  # records in a row that its entity has had in this state
     order: Floats  # the surprise of its last hops, beyond the rarity of their states
-    odd_stretches: Floats  # how often lately that passed what training showed
+    odd_stretches: Floats  # how often lately that passed its ceiling; 0 after an ordinary hop
     entropy: Floats  # the HSMM's mean surprise at its last states
     duration_surprise: Floats
 
@@ -84,7 +84,7 @@ def follow(model: ModelView, seen: Observations) -> Trajectories:
     )
     order = order_surprise(model.window_rows(window), model.hop_surprises)
     odd = order > model.ceilings.order
-    stretches = fading_sums(seen.entities, "odd_stretches", odd, seen.elapsed, HOUR) * odd
+    stretches = fading_sums(seen.entities, "odd_stretches", odd, seen.elapsed, HOUR) * (order > 0)
     oddness = Oddness(
         distance,
         isolation,

@@ -44,7 +44,7 @@ def held_out_scores(model: Model, records: Spool, held_out: Flags) -> Spool:
     scored = Spool()
     papers = [score.cast(pl.Float32).alias(n) for n, score in SCORES.items() if n != "default"]
     for seen, found, places in _followed(model, records):
-        ranking = Ranking.of(len(seen), of_states(seen, found, {}), model.ignored, nats=1.0)
+        ranking = Ranking.of(len(seen), of_states(seen, found, {}, {}), model.ignored, nats=1.0)
         own = {"key": seen.key, "clock": seen.clock, ODDNESS: ranking.highest()}
         rows = pl.DataFrame(own | found.oddness._asdict()).with_row_index("place")
         metrics = search(model, found.window[held_out[places]])
