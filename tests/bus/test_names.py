@@ -4,6 +4,7 @@ import orjson
 import polars as pl
 import pytest
 
+from pipeline.bus.agents.assign import WARM_UP
 from pipeline.bus.agents.naming import joined
 from pipeline.detector.embedded import Detector
 from pipeline.detector.model_file import save_checkpoint
@@ -13,7 +14,7 @@ from pipeline.identity.names import Names
 from pipeline.records import parse_messages
 from tests import named_office as m57
 from tests.alerts.scenes import latest, revisions
-from tests.records.name_logs import PROXY, conn, connect
+from tests.records.name_logs import PROXY, SERVER, conn, connect, dns
 from tests.records.samples import jsonl, read
 
 
@@ -67,7 +68,7 @@ def test_a_mixed_topic_gives_the_alerts_of_the_files_through_a_kill(cluster, dat
     detector = Detector(checkpoint, frozen=True)
     expected = told(revisions(detector.process(file.frame)))
     assert told(cluster.read("alerts")) == expected
-    assert counts["scored"] == detector.counts["scored"] > counts["read"]
+    assert counts["scored"] == detector.counts["scored"]
     assert counts["flagged"] == pytest.approx(detector.counts["flagged"], rel=0.02)
     assert expected == [
         ("beacon", "10.136.0.18", "honestimnotevil.com"),
@@ -91,3 +92,13 @@ def test_a_name_that_follows_its_flow_within_a_round_still_counts():
     parsed = parse_messages([value for _, value in messages(records)])
     rows = pl.concat([parsed.frame, parsed.sightings], how="diagonal")
     assert joined(Names(), rows)["domain"].to_list() == ["a.example", None]
+
+
+def test_warm_up_gets_each_lookup_once_and_counts_only_flows(cluster):
+    cluster.call("init", "--partitions", 2)
+    cluster.start("--frozen")
+    for records in ([conn(0), dns(1, "a.example", SERVER)], [dns(2, "b.example")]):
+        cluster.send(messages(records))
+        counts = cluster.drained()
+    assert (counts["read"], counts["names"], counts["warming"]) == (1, 2, 1)
+    assert cluster.store.counters(WARM_UP) == {"offered": 3, "settled": 3, "held": 1}

@@ -10,7 +10,6 @@ import polars as pl
 
 from pipeline.bus.agents.block_types import SPENT
 from pipeline.bus.agents.columns import SOURCE, stamped
-from pipeline.bus.agents.history import send_history
 from pipeline.bus.agents.naming import joined, routed, with_shared_devices
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.devices import SharedDevices
@@ -21,11 +20,10 @@ from pipeline.bus.step import MESSAGE_TIME, Batch, Message, Output
 from pipeline.columns import without
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
-from pipeline.detector.tracking.entities import identify
 from pipeline.identity.names import Names
 from pipeline.records import Rejection, parse_messages
 from pipeline.records.health import HealthCheck
-from pipeline.records.schema import KDD, count_lookups, without_lookups
+from pipeline.records.schema import ANSWER, KDD, LOOKUP, QUESTION, count_lookups, without_lookups
 
 SENSOR = "sensor"  # the kind of record that warm-up has begun with
 WARM_UP = "warm_up"  # a hash: records `offered` to the learner, `settled` by it, and `held`
@@ -113,12 +111,11 @@ class AssignAgent:
             self._devices.current(), records, sightings, home_net
         )
         self._devices.keep(output)
-        if sightings is not None and (records is None or not model):
-            alone = _mixed(routed(sightings, home_net))
-            output.send("states", alone, alone["shard"])
         if records is None:
-            if sightings is not None and not model:
-                joined(self._early_names, _mixed(sightings))
+            if sightings is not None and model:
+                _send_alone(sightings, home_net, output)
+            elif sightings is not None:
+                self._offer(None, sightings, sensor, output)
             return
         places = records.drop_in_place("message").to_list()
         lookups = count_lookups(records)
@@ -134,11 +131,7 @@ class AssignAgent:
             return
         output.expect(SENSOR, sensor.encode())
         output.set(SENSOR, records["sensor"][0].encode())
-        output.increment(WARM_UP, {"offered": len(records) - lookups})
-        if lookups:  # warm-up does not take them
-            own = identify(records.filter("lookup"), self._early_names.home_net)
-            send_history(self._store.settings, own, output)
-        output.send("warm_up", self._named_early(records, sightings))
+        self._offer(records, sightings, records["sensor"][0], output)
 
     def _check_health(self, flows: pl.DataFrame, output: Output) -> None:
         for (partition,), own in flows[[c for c in CHECKED if c in flows]].group_by("partition"):
@@ -146,11 +139,29 @@ class AssignAgent:
         for notice in self._health.new_notices():
             log.warning(notice)
 
-    def _named_early(self, records: pl.DataFrame, sightings: pl.DataFrame | None) -> pl.DataFrame:
-        if "ts" not in records:
-            return records
-        rows = in_order(records if sightings is None else _mixed(records, sightings))
-        return without_lookups(joined(self._early_names, rows))
+    def _offer(
+        self,
+        records: pl.DataFrame | None,
+        sightings: pl.DataFrame | None,
+        sensor: str,
+        output: Output,
+    ) -> None:
+        """Send warm-up the named records and the lookups. `update` gets only what names servers."""
+        if sightings is not None:
+            kind = pl.col("sighting")
+            naming = sightings.filter(kind != QUESTION).with_columns(kind.replace(LOOKUP, ANSWER))
+            _send_alone(naming, self._home_net, output)
+        rows = _mixed(*(part for part in (records, sightings) if part is not None))
+        if "ts" in rows:
+            rows = joined(self._early_names, rows if records is None else in_order(rows))
+        if sensor:  # before the first flow, nobody knows what kind of model there will be
+            output.increment(WARM_UP, {"offered": len(rows)})
+            output.send("warm_up", rows.with_columns(sensor=pl.lit(sensor)))
+
+
+def _send_alone(sightings: pl.DataFrame, home_net: Sequence[str], output: Output) -> None:
+    rows = _mixed(routed(sightings, home_net))
+    output.send("states", rows, rows["shard"])
 
 
 def _with_origins(rows: pl.DataFrame | None, origins: pl.DataFrame) -> pl.DataFrame | None:

@@ -30,6 +30,7 @@ from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.tracking.entities import identify
 from pipeline.errors import RarepathError
+from pipeline.records.schema import count_lookups
 from pipeline.relations import Relations
 
 COUNTED = "counted"  # transitions, learned or withheld, when the live version was made
@@ -140,29 +141,30 @@ class LearnerAgent:
         self, state: LearnerState, offered: list[pl.DataFrame], warming: bool, output: Output
     ) -> Checkpoint | None:
         """Take what warm-up needs, and assign the rest as `assign` would have."""
-        held, checkpoint = len(state.warm_up), None
+        held, checkpoint = state.warm_up.flows, None
         model = self._models.live() if offered and not warming else None
         sensor = model.sensor if model else self._store.get(SENSOR).decode()
         self._settle(state, sum(map(len, offered)), output)
         for records in offered:
             if sensor and records["sensor"][0] != sensor:  # a model of another kind was loaded
-                output.count(read=-len(records), skipped=len(records))
+                flows = len(records) - count_lookups(records)
+                output.count(read=-flows, skipped=flows)
                 continue
             if model is None:
                 taken, checkpoint = state.take(records)
-                output.count(warming=taken)
+                output.count(warming=taken - count_lookups(records[:taken]))
                 if taken:
                     identified = identify(records[:taken], state.warm_up.settings.home_net)
                     send_history(self._store.settings, identified, output)
                 records = records[taken:]
                 if checkpoint:
                     model = checkpoint.model
-                    log.info("warm-up has ended, after %d records", len(state.warm_up))
+                    log.info("warm-up has ended, after %d records", state.warm_up.flows)
             if model and len(records):
                 send_assigned(model, records, self._store.layout.epoch, output)
         if model or not warming:
             state.clear()
-        output.increment(WARM_UP, {"held": len(state.warm_up) - held})
+        output.increment(WARM_UP, {"held": state.warm_up.flows - held})
         return checkpoint
 
     def _settle(self, state: LearnerState, records: int, output: Output) -> None:

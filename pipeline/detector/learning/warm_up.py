@@ -9,6 +9,7 @@ from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.records.kinds import kind_of_batch
 from pipeline.records.networks import PRIVATE_NETWORKS, Networks
+from pipeline.records.schema import count_lookups
 
 # A small network would take weeks to write `warm_up` records, so a full day of them will do.
 ENOUGH_HOURS = 25
@@ -24,6 +25,11 @@ class WarmUp:
 
     def __len__(self) -> int:
         return 0 if self.records is None else len(self.records)
+
+    @property
+    def flows(self) -> int:
+        """How many of its records are no lookups."""
+        return 0 if self.records is None else len(self.records) - count_lookups(self.records)
 
     def take(self, records: pl.DataFrame) -> tuple[int, Checkpoint | None]:
         """Return how many of the records were taken, and the first model if that was enough."""

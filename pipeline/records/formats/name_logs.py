@@ -3,12 +3,13 @@
 Each record becomes a sighting, which `identity.names` joins to the flows.
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from polars import coalesce, col, lit, when
+from polars import Expr, coalesce, col, lit, when
 
 from pipeline.records import limits
-from pipeline.records.fields import ANY, FLOW_FIELDS, NAME, host_name
+from pipeline.records.fields import ADDRESS, ANY, FLOW_FIELDS, host_name
 from pipeline.records.formats.format import Format, same
 from pipeline.records.formats.suricata import from_filebeat
 from pipeline.records.ports import DNS_PORT
@@ -18,12 +19,38 @@ NAMELESS = "records of name logs that name nothing"
 
 _KINDS = {
     **FLOW_FIELDS,
-    **dict.fromkeys(("sni", "lessee"), NAME),
-    **dict.fromkeys(
-        ("answers", "host", "method", "uri", "rcode", "dns_type", "dhcp_type", "ecs_answers"), ANY
-    ),
-    **dict.fromkeys(("assigned", "held"), FLOW_FIELDS["src_ip"]),
+    **dict.fromkeys(("rcode", "type", "moved_answers", "host", "method", "uri"), ANY),
+    **dict.fromkeys(("assigned", "held"), ADDRESS),
 }
+_ECS_HTTP = {"host": "url.domain", "method": "http.request.method", "uri": "url.original"}
+_EVE_STARTS = ("event_type+", "suricata.eve.")
+_CONNECTED = col("src_ip").is_not_null() & col("dst_ip").is_not_null()
+_NAMED = _CONNECTED & col("server_name").is_not_null()
+
+
+def _dns(*, apart: bool = False, moved: bool = False) -> dict[str, Expr]:
+    """`apart` is for a sensor that logs a query and its response apart, each with its `type`.
+    With `moved`, the answers may be in a second field."""
+    answers = coalesce("answers", "moved_answers") if moved else col("answers")
+    kind, ends = lit(LOOKUP), {"dst_port": col("dst_port")}
+    if apart:
+        kind = when(col("type").is_in(["query", "request"])).then(lit(QUESTION)).otherwise(kind)
+        # Some versions of Suricata write a response from the server to the client.
+        reverse = (col("src_port") == DNS_PORT) & (col("dst_port") != DNS_PORT)
+        ends = {
+            f"{end}_{part}": when(reverse).then(f"{other}_{part}").otherwise(f"{end}_{part}")
+            for end, other in (("src", "dst"), ("dst", "src"))
+            for part in ("ip", "port")
+        }
+    return ends | {
+        # Multicast DNS and NetBIOS, on other ports, name only neighbours, and anyone may answer.
+        "sighting": when(_NAMED, ends["dst_port"] == DNS_PORT).then(kind),
+        "answers": answers.str.head(limits.ANSWERS_LENGTH),
+        "nxdomain": col("rcode").str.contains(r"(?i)^(nxdomain|3)$"),
+    }
+
+
+_TLS: dict[str, Expr] = {"sighting": when(_NAMED).then(lit(CLAIM))}
 
 # A proxy is asked for a tunnel or for a whole URL, and a web server only for a path.
 _AUTHORITY = r"(?:[^/?#@]*@)?(\[[^\]/]*\]|[^:/?#]*)"
@@ -32,75 +59,59 @@ _REQUESTED = (
     .then(coalesce("uri", "host").str.extract(f"^{_AUTHORITY}"))
     .otherwise(col("uri").str.extract(f"^(?i:https?|ftp)://{_AUTHORITY}"))
 )
-# An offer may be declined and a request refused, so only an ACK gives an address. A client also
-# names the address that it holds already. Zeek's `client_addr` is neither, since it may be a relay.
-_ACKNOWLEDGED = col("dhcp_type").str.contains(r"(?i)\back\b").fill_null(True)
-_LEASED = coalesce(
-    when(_ACKNOWLEDGED, col("assigned") != "0.0.0.0").then("assigned"),
-    when(col("held") != "0.0.0.0").then("held"),
-)
-_DHCP = col("mac").is_not_null() & coalesce(_LEASED, "lessee").is_not_null()
-# Some versions of Suricata write an answer from the server to the client.
-_ANSWER = (col("src_port") == DNS_PORT) & (col("dst_port") != DNS_PORT)
-_ENDS = {
-    f"{end}_{part}": when(_ANSWER).then(f"{other}_{part}").otherwise(f"{end}_{part}")
-    for end, other in (("src", "dst"), ("dst", "src"))
-    for part in ("ip", "port")
-}
 _HOST = host_name(coalesce(_REQUESTED, col("host").str.extract(f"^{_AUTHORITY}")))
-_CONNECTED = col("src_ip").is_not_null() & col("dst_ip").is_not_null()
-_ASKED = (
-    when(col("dns_type").is_in(["query", "request"])).then(lit(QUESTION)).otherwise(lit(LOOKUP))
-)
-_SIGHTING = coalesce(
-    when(_DHCP).then(lit(LEASE)),
-    # Multicast DNS and NetBIOS, on other ports, name only neighbours, and anyone may answer.
-    when(_CONNECTED, col("query").is_not_null(), _ENDS["dst_port"] == DNS_PORT).then(_ASKED),
-    when(_CONNECTED, host_name(_REQUESTED).is_not_null()).then(lit(REQUEST)),
-    when(_CONNECTED, coalesce("sni", _HOST).is_not_null()).then(lit(CLAIM)),
-)
-_DERIVED = {
-    **_ENDS,
-    "sighting": _SIGHTING,
-    "src_ip": when(_DHCP).then(_LEASED).otherwise(_ENDS["src_ip"]),
-    "id": when(_DHCP).then(col("mac").str.to_lowercase().str.replace_all("-", ":")).otherwise("id"),
-    "server_name": coalesce("query", "sni", _HOST, "lessee"),
-    "answers": col("answers").str.head(limits.ANSWERS_LENGTH),
-    "nxdomain": col("rcode").str.to_uppercase().is_in(["NXDOMAIN", "3", "3.0"]),
+_HTTP = {
+    "sighting": when(_CONNECTED, _HOST.is_not_null()).then(
+        when(_REQUESTED.is_not_null()).then(lit(REQUEST)).otherwise(lit(CLAIM))
+    ),
+    "server_name": _HOST,
 }
 
-ZEEK_NAMES = Format(
-    "zeek",
-    "zeek",
-    marks="id.orig_h+query|id.orig_h+server_name|id.orig_h+host+uri|id.orig_h+host+trans_depth"
-    "|ts+assigned_addr|ts+mac+host_name|ts+assigned_ip+mac",
-    names={
-        **same("proto query answers host method uri mac"),
-        "ts": "ts|@timestamp",
-        "id": "uid",
-        "src_ip": "id.orig_h",
-        "src_port": "id.orig_p",
-        "dst_ip": "id.resp_h",
-        "dst_port": "id.resp_p",
-        "rcode": "rcode_name|rcode",
-        "dns_type": "dns.type",
-        "sni": "server_name",
-        "assigned": "assigned_addr|assigned_ip",
-        "held": "dhcp.client_ip",
-        "dhcp_type": "msg_types",
-        "lessee": "host_name",
-    },
-    derived=_DERIVED,
-    skipped=when(_SIGHTING.is_null()).then(lit(NAMELESS)),
-    schema=SIGHTING_SCHEMA,
-    kinds=_KINDS,
-    required=("ts",),
-)
 
-_ZEEK_ECS_NAMES = replace(
-    ZEEK_NAMES,
-    marks="zeek.dns.query|zeek.ssl.server.name|zeek.http.trans_depth|zeek.dhcp.address.assigned",
-    names={
+def _dhcp(*, held: bool = False) -> dict[str, Expr]:
+    """An offer may be declined and a request refused, so only an ACK gives an address.
+
+    With `held`, the log has the address that a client says it holds already. Zeek's `client_addr`
+    is not that, since it may be the address of a relay.
+    """
+    acknowledged = col("type").str.contains(r"(?i)\back\b").fill_null(True)
+    address = when(acknowledged, col("assigned") != "0.0.0.0").then("assigned")
+    leased = coalesce(address, *[when(col("held") != "0.0.0.0").then("held")] * held)
+    says_something = col("id").is_not_null() & coalesce(leased, "server_name").is_not_null()
+    return {
+        "sighting": when(says_something).then(lit(LEASE)),
+        "src_ip": leased,
+        "id": col("id").str.to_lowercase().str.replace_all("-", ":"),
+    }
+
+
+def _log(sensor: str, marks: str, names: Mapping[str, str], derived: Mapping[str, Expr]) -> Format:
+    skipped: Expr = when(derived["sighting"].is_null()).then(lit(NAMELESS))
+    if "event" in names:  # Suricata's alerts and file events repeat the names of their transaction
+        other = ~col("event").is_in(["dns", "tls", "quic", "http", "dhcp"])
+        skipped = when(other).then(lit("other Suricata events")).otherwise(skipped)
+    return Format(
+        sensor, sensor, marks, names, derived,
+        skipped=skipped, schema=SIGHTING_SCHEMA, kinds=_KINDS, required=("ts",),
+    )  # fmt: skip
+
+
+def _zeek() -> Iterator[Format]:
+    ends = {"ts": "ts|@timestamp", "id": "uid", "proto": "proto"}
+    ends |= {"src_ip": "id.orig_h", "src_port": "id.orig_p"}
+    ends |= {"dst_ip": "id.resp_h", "dst_port": "id.resp_p"}
+    dns = {"server_name": "query", "answers": "answers", "rcode": "rcode_name|rcode"}
+    yield _log("zeek", "id.orig_h+query", ends | dns, _dns())
+    yield _log("zeek", "id.orig_h+server_name", ends | same("server_name"), _TLS)
+    marks = "id.orig_h+host+uri|id.orig_h+host+trans_depth"
+    yield _log("zeek", marks, ends | same("host method uri"), _HTTP)
+    dhcp = {"ts": ends["ts"], "id": "mac", "server_name": "host_name", "type": "msg_types"}
+    dhcp["assigned"] = "assigned_addr|assigned_ip"
+    yield _log("zeek", "ts+assigned_addr|ts+mac+host_name|ts+assigned_ip+mac", dhcp, _dhcp())
+
+
+def _zeek_by_filebeat() -> Iterator[Format]:
+    ends = {
         "ts": "zeek.dns.ts|zeek.ssl.ts|zeek.http.ts|zeek.dhcp.ts|@timestamp",
         "id": "zeek.session_id",
         "src_ip": "source.ip|source.address",
@@ -108,76 +119,50 @@ _ZEEK_ECS_NAMES = replace(
         "dst_ip": "destination.ip|destination.address",
         "dst_port": "destination.port",
         "proto": "network.transport",
-        "query": "zeek.dns.query",
-        "answers": "zeek.dns.answers",
-        "rcode": "zeek.dns.rcode_name|dns.response_code",
-        "dns_type": "zeek.dns.type",
-        "sni": "zeek.ssl.server.name",
-        "host": "url.domain",
-        "method": "http.request.method",
-        "uri": "url.original",
-        "assigned": "zeek.dhcp.address.assigned",
-        "held": "dhcp.client_ip",
-        "dhcp_type": "zeek.dhcp.msg.types",
-        "lessee": "zeek.dhcp.hostname",
-        "mac": "zeek.dhcp.address.mac",
-    },
-)
+    }
+    dns = {"server_name": "zeek.dns.query", "answers": "zeek.dns.answers"}
+    dns["rcode"] = "zeek.dns.rcode_name|dns.response_code"
+    yield _log("zeek", "zeek.dns.query", ends | dns, _dns())
+    yield _log("zeek", "zeek.ssl.server.name", ends | {"server_name": "zeek.ssl.server.name"}, _TLS)
+    yield _log("zeek", "zeek.http.trans_depth", ends | _ECS_HTTP, _HTTP)
+    dhcp = {"ts": ends["ts"], "id": "zeek.dhcp.address.mac", "server_name": "zeek.dhcp.hostname"}
+    dhcp |= {"assigned": "zeek.dhcp.address.assigned", "type": "zeek.dhcp.msg.types"}
+    yield _log("zeek", "zeek.dhcp.address.assigned", dhcp, _dhcp())
 
-_EVE_MARKS = (
-    "dns.rrname",
-    "dns.queries",
-    "tls.sni",
-    "quic.sni",
-    "http.hostname",
-    "dhcp.client_mac",
-)
-_SURICATA_NAMES = replace(
-    ZEEK_NAMES,
-    name="suricata",
-    sensor="suricata",
-    marks="|".join(f"event_type+{mark}" for mark in _EVE_MARKS),
-    names={
-        **same("src_ip src_port proto"),
-        "ts": "timestamp",
-        "event": "event_type",
-        "id": "flow_id",
-        "dst_ip": "dest_ip",
-        "dst_port": "dest_port",
-        "query": "dns.rrname|dns.queries",
-        "answers": "dns.answers|dns.grouped.A|dns.grouped.AAAA|dns.rdata",
-        "rcode": "dns.rcode",
-        "dns_type": "dns.type",
-        "sni": "tls.sni|quic.sni",
-        "host": "http.hostname",
-        "method": "http.http_method",
-        "uri": "http.url",
-        "assigned": "dhcp.assigned_ip",
-        "held": "dhcp.client_ip",
-        "dhcp_type": "dhcp.dhcp_type",
-        "lessee": "dhcp.hostname",
-        "mac": "dhcp.client_mac",
-    },
-    listed={"query": "rrname", "answers": "rdata"},
-    # Alerts and file events repeat the names of their transaction.
-    skipped=when(~col("event").is_in(["dns", "tls", "quic", "http", "dhcp"]))
-    .then(lit("other Suricata events"))
-    .otherwise(ZEEK_NAMES.skipped),
-)
 
-_SURICATA_ECS_NAMES = from_filebeat(
-    _SURICATA_NAMES,
-    "|".join(f"suricata.eve.{mark}" for mark in _EVE_MARKS) + "|suricata.eve.http",
-    {"ts": "@timestamp", "host": "url.domain", "method": "http.request.method"}
-    | {"uri": "url.original", "query": "dns.question.name", "rcode": "dns.response_code"},
-)
-# Elasticsearch's pipeline moves the answers out of the event, and renames their key.
-_SURICATA_ECS_NAMES = replace(
-    _SURICATA_ECS_NAMES,
-    names={**_SURICATA_ECS_NAMES.names, "ecs_answers": "dns.answers|dns.resolved_ip"},
-    listed={**_SURICATA_NAMES.listed, "ecs_answers": "data"},
-    derived=_DERIVED
-    | {"answers": coalesce("answers", "ecs_answers").str.head(limits.ANSWERS_LENGTH)},
-)
+def _suricata() -> Iterator[Format]:
+    """Each type of event as Suricata writes it, and then as Filebeat renames it."""
+    event = {"ts": "timestamp", "event": "event_type"}
+    ends = event | same("src_ip src_port proto")
+    ends |= {"id": "flow_id", "dst_ip": "dest_ip", "dst_port": "dest_port"}
+    dns = {"server_name": "dns.rrname|dns.queries", "type": "dns.type", "rcode": "dns.rcode"}
+    dns["answers"] = "dns.answers|dns.grouped.A|dns.grouped.AAAA|dns.rdata"
+    http = {"host": "http.hostname", "method": "http.http_method", "uri": "http.url"}
+    dhcp = {"id": "dhcp.client_mac", "server_name": "dhcp.hostname", "type": "dhcp.dhcp_type"}
+    dhcp |= {"assigned": "dhcp.assigned_ip", "held": "dhcp.client_ip"}
+    moved = _ECS_HTTP | {"ts": "@timestamp", "rcode": "dns.response_code"}
+    for marks, names, derived in (
+        ("dns.rrname|dns.queries", ends | dns, _dns(apart=True)),
+        ("tls.sni|quic.sni", ends | {"server_name": "tls.sni|quic.sni"}, _TLS),
+        ("http.hostname", ends | http, _HTTP),
+        ("dhcp.client_mac", event | dhcp, _dhcp(held=True)),
+    ):
+        plain, wrapped = (
+            "|".join(start + mark for mark in marks.split("|")) for start in _EVE_STARTS
+        )
+        format = _log("suricata", plain, names, derived)
+        if "answers" in names:
+            format = replace(format, listed={"server_name": "rrname", "answers": "rdata"})
+        yield format
+        format = from_filebeat(format, wrapped + "|suricata.eve.http" * ("host" in names), moved)
+        if "answers" in names:  # Elasticsearch's pipeline moves them, and renames their key
+            format = replace(
+                format,
+                names={**format.names, "moved_answers": "dns.answers|dns.resolved_ip"},
+                listed={**format.listed, "moved_answers": "data"},
+                derived=_dns(apart=True, moved=True),
+            )
+        yield format
 
-NAME_FORMATS = (ZEEK_NAMES, _ZEEK_ECS_NAMES, _SURICATA_NAMES, _SURICATA_ECS_NAMES)
+
+NAME_FORMATS = (*_zeek(), *_zeek_by_filebeat(), *_suricata())
