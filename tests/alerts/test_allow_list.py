@@ -37,11 +37,7 @@ def excusing(attack):
 @pytest.mark.parametrize("attack", ATTACKS, ids=lambda attack: attack.kind)
 def test_feedback_silences_an_attack_and_no_other(attack):
     alerts = alerts_on(traffic(), excusing(attack))
-    heard = {
-        each.kind
-        for each in ATTACKS
-        if any(a["rarepath"]["count"] > 2 for a in about(alerts, each))
-    }
+    heard = {each.kind for each in ATTACKS if about(alerts, each)}
     assert heard == {each.kind for each in ATTACKS} - {attack.kind}
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from pipeline.local.allowing import WatchedAllowList
 from pipeline.records.connections import oriented
-from pipeline.records.simulator import conn_log
+from pipeline.records.simulator import DAY, Attack, conn_log
 from tests.alerts import scenes
 from tests.alerts.evidence import evidence
 from tests.alerts.scenes import OFFICE, TWO_SCANS, about, parsed
@@ -28,12 +28,27 @@ def test_a_rule_is_added_applied_counted_and_removed(tmp_path):
     done = call("detect", log, "--model", model, *file)
     assert [bool(about(parsed(done.stdout), scan)) for scan in TWO_SCANS] == [False, True]
     hits = len(oriented(records).filter(src_ip=FIRST))
-    assert f"{hits:,} by {id}" in done.stderr
+    assert f'{hits:,} records by the rule "audit"' in done.stderr
     (rule,) = parsed(call("allow", "list", *file).stdout)
     assert (rule["id"], rule["reason"], rule["hits"]) == (id, "audit", hits)
     call("allow", "remove", id, *file)
     assert call("allow", "list", *file).stdout == ""
     assert "no rule" in refusal("allow", "remove", id, *file)
+
+
+def test_a_rule_for_a_zones_scans_leaves_its_other_alerts(tmp_path, monkeypatch):
+    scan = TWO_SCANS[0]
+    flood = Attack("flood", scan.at + DAY, scan.host)
+    log, model = scenes.on_disk(tmp_path, scenes.traffic((scan, flood)))
+    monkeypatch.chdir(tmp_path)
+    zones = f'[[detector.zones]]\nname = "audit"\nnetworks = ["{FIRST}"]\n'
+    Path("rarepath.toml").write_text(zones)
+    file = ("--allow-list", "allow.json")
+    call("allow", "add", "--zone", "audit", "--kind", "scan", "--reason", "ours", *file)
+    for verb in (("detect", log, "--model", model), ("hunt", log)):
+        alerts = parsed(call(*verb, *file).stdout)
+        kinds = {each["rule"]["name"] for each in alerts if FIRST in each["host"]["ip"]}
+        assert "burst" in kinds and "scan" not in kinds
 
 
 @pytest.mark.parametrize(

@@ -13,17 +13,19 @@ from pipeline.cli.main import app
 from pipeline.destinations import background
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.records.simulator import HOUR, Attack, conn_log
-from tests.alerts.scenes import MONDAY, OFFICE, TWO_SCANS, checkpoint, on_disk, parsed, traffic
+from tests.alerts.scenes import MONDAY, OFFICE, checkpoint, on_disk, parsed, traffic
 from tests.bus.rig import eventually
 from tests.cli.commands import attempt, call
 from tests.destinations.listeners import guide_commands, posted, syslog_server, web_server
+
+ATTACKS = Attack("scan", MONDAY + 10 * HOUR, host=1), Attack("flood", MONDAY + 14 * HOUR, host=2)
 
 
 @pytest.fixture(scope="module")
 def detect(tmp_path_factory):
     folder = tmp_path_factory.mktemp("office")
     save_checkpoint(checkpoint(), folder / "model")
-    (folder / "conn.log").write_text("".join(conn_log([traffic(TWO_SCANS)])))
+    (folder / "conn.log").write_text("".join(conn_log([traffic(ATTACKS)])))
     given = ["detect", folder / "conn.log", "--model", folder / "model"]
     return lambda *more: CliRunner().invoke(app, [str(each) for each in (*given, *more)])
 
@@ -34,7 +36,7 @@ def test_each_alert_of_the_level_is_delivered_and_all_are_printed(detect):
     assert done.exit_code == 0, done.output
     printed = [json.loads(line)["rarepath"] for line in done.stdout.splitlines()]
     high = {alert["alert_id"] for alert in printed if alert["severity"] == "high"}
-    assert len(high) >= 2
+    assert 0 < len(high) < len({alert["alert_id"] for alert in printed})
     assert sorted(id for id, _ in posted(server)) == sorted(high)
     assert f"(JSON): {len(high)}\n" in done.stderr
 
@@ -51,15 +53,15 @@ def test_the_model_is_saved_before_a_failed_delivery_ends_the_run(detect, tmp_pa
 def test_the_guide_s_command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "logs").mkdir()
-    on_disk(tmp_path, traffic(TWO_SCANS))[0].rename("logs/conn.log")
+    on_disk(tmp_path, traffic(ATTACKS))[0].rename("logs/conn.log")
     with syslog_server() as syslog:
         done = CliRunner().invoke(app, guide_commands(syslog=syslog)[1].split()[1:])
         assert done.exit_code == 0, done.output
-        eventually(lambda: sum("like a scan" in line for line in syslog.got) >= 2)
+        eventually(lambda: any("like a scan" in line for line in syslog.got))
 
 
 def test_hunt_delivers_each_lead(tmp_path):
-    (tmp_path / "conn.log").write_text("".join(conn_log([traffic(TWO_SCANS)])))
+    (tmp_path / "conn.log").write_text("".join(conn_log([traffic(ATTACKS)])))
     with web_server() as server:
         done = CliRunner().invoke(app, ["hunt", str(tmp_path), "--to", f"json://{server.address}"])
     leads = [json.loads(line)["rarepath"]["alert_id"] for line in done.stdout.splitlines()]
@@ -95,7 +97,7 @@ def test_rolling_runs_tell_people_once_of_an_alert_that_goes_on(tmp_path):
 def test_the_next_rolling_run_delivers_what_an_outage_held_up(tmp_path, monkeypatch):
     monkeypatch.setattr(background, "PATIENCE", 0.01)
     save_checkpoint(checkpoint(), model := tmp_path / "model")
-    (tmp_path / "conn.log").write_text("".join(conn_log([traffic(TWO_SCANS)])))
+    (tmp_path / "conn.log").write_text("".join(conn_log([traffic(ATTACKS)])))
     given = ["detect", tmp_path / "conn.log", "--model", model, "--save", model]
     with web_server() as server:
         given += ["--to", f"json://{server.address}"]
@@ -112,8 +114,8 @@ def test_the_next_rolling_run_delivers_what_an_outage_held_up(tmp_path, monkeypa
 
 @pytest.fixture
 def rolling(tmp_path):
-    """The arguments of a daily run on a log with two scans."""
-    log, model = on_disk(tmp_path, traffic(TWO_SCANS))
+    """The arguments of a daily run on a log with two attacks."""
+    log, model = on_disk(tmp_path, traffic(ATTACKS))
     return ["detect", log, "--model", model, "--save", model, "--alerts", tmp_path / "alerts"]
 
 

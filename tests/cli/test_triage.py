@@ -125,22 +125,25 @@ def test_a_verdict_is_remembered_replaced_and_undone():
     assert ids(listed("--verdict", "none", *ALLOW)) == every
 
 
-def scanners(alerts):
-    return {alert["host"]["ip"][0] for alert in alerts if alert["rule"]["name"] == "scan"}
+def scanners(records):
+    """The hosts with many flagged records. An alert may also name a host for an earlier scan."""
+    detect(records, "--scores", "scores", "--score-details")
+    flagged = pl.read_csv("scores", infer_schema_length=None).filter(flagged=1)
+    return {host for host, count in flagged["src_ip"].value_counts().rows() if count > 20}
 
 
 def test_only_benign_quiets_a_scanner_and_malicious_overrules_a_rule():
     scan, records = id_of("scan"), scans(3)
     call("feedback", scan, "--acknowledge", *ALERTS, *ALLOW)
-    assert scanners(detect(records)) == {SCANNER, OTHER}
+    assert scanners(records) == {SCANNER, OTHER}
     narrow = call("feedback", scan, "--benign", *ALERTS, *ALLOW)
     assert "any peer" not in narrow.stdout and "--wide would excuse" in narrow.stderr
     excused = call("feedback", scan, "--benign", "--wide", *ALERTS, *ALLOW).stdout
-    assert "scan with any peer" in excused and scanners(detect(records)) == {OTHER}
+    assert "scan with any peer" in excused and scanners(records) == {OTHER}
     assert parsed(call("feedback", "--list", *ALLOW).stdout)[0]["hits"] > 100
     call("feedback", scan, "--malicious", *ALERTS, *ALLOW)
     call("allow", "add", "--network", "10.0.0.0/8", "--reason", "too wide", *ALLOW)
-    assert scanners(detect(records)) == {SCANNER}
+    assert scanners(records) == {SCANNER}
 
 
 def test_a_colleagues_stronger_verdict_stays_and_the_history_shows_both():
