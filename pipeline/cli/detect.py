@@ -7,6 +7,7 @@ import typer
 
 from pipeline.cli.alert_options import AllowListFile, OpeningsOnly, ReportFile
 from pipeline.cli.history import HistoryFolder
+from pipeline.cli.indicators import IndicatorFiles, indicators_of_run
 from pipeline.cli.options import (
     Budget,
     Exclude,
@@ -49,6 +50,7 @@ def command(
     to: To = None,
     min_level: MinLevel = None,
     allow_list: AllowListFile = None,
+    indicators: IndicatorFiles = None,
     openings_only: OpeningsOnly = None,
     format: Format = None,
     columns: Columns = None,
@@ -81,8 +83,11 @@ def command(
     alert_settings = AlertSettings.load(allow_list=allow_list, openings_only=openings_only)
     named = RunFiles(files, model, scores, score_details, alerts, report, save, history)
     live = alert_settings.openings_only or not all(f.is_file() or f.is_dir() for f in files)
+    listed = indicators_of_run(indicators, allow_list)
     # In this order, the model's lock also covers the note of what was delivered.
-    run = context.with_resource(FileRun.opened(named, settings, alert_settings, frozen=frozen))
+    run = context.with_resource(
+        FileRun.opened(named, settings, alert_settings, frozen=frozen, indicators=listed)
+    )
     outlet = context.with_resource(sending(to, min_level, AlertPrinter(live=live).print, run))
     home = HomeCheck()
 

@@ -2,13 +2,13 @@
 
 import sys
 from collections import Counter
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pipeline.cli.alert_options import AllowListFile, ReportFile, allow_list_in
 from pipeline.cli.history import HistoryFolder
+from pipeline.cli.indicators import IndicatorFiles, indicators_of_run
 from pipeline.cli.options import HomeNet
 from pipeline.cli.reading import Columns, Files, Format, reading
 from pipeline.cli.sending import MinLevel, To, sending
@@ -27,6 +27,7 @@ def command(
     to: To = None,
     min_level: MinLevel = None,
     allow_list: AllowListFile = None,
+    indicators: IndicatorFiles = None,
     format: Format = None,
     columns: Columns = None,
     home_net: HomeNet = None,
@@ -38,10 +39,10 @@ def command(
     from pipeline.alerts.settings import AlertSettings
     from pipeline.detector.learning.spooling import spooled
     from pipeline.detector.settings import DetectorSettings
-    from pipeline.detector.tracking.entities import identify
     from pipeline.hunt.search import leads_in
     from pipeline.identity.names import Names
     from pipeline.local.run_files import RunFiles
+    from pipeline.ranking.findings import findings_of
     from pipeline.web.report import Report
     from pipeline.words import visible
 
@@ -49,19 +50,21 @@ def command(
     named = RunFiles(files, report=report, history=history)
     named.check(allow_list)
     rules, hits = allow_list_in(allow_list), Counter[str]()
+    listed = indicators_of_run(indicators, allow_list)
     outlet = context.with_resource(sending(to, min_level, _print))
     recorder = context.with_resource(named.recording())
     with reading(files, format, columns=columns, names=Names(settings.home_net)) as batches:
-        if recorder:
-            batches = recorder.passing(batches, partial(identify, home_nets=settings.home_net))
         flows = context.with_resource(spooled(batches, settings.home_net))
     with Console(stderr=True).status("Hunting"):
-        leads = leads_in(flows, settings, top, rules, hits)
+        on_findings = (lambda rows: recorder.add_findings(findings_of(rows))) if recorder else None
+        leads = leads_in(flows, settings, top, rules, hits, listed, on_findings)
         home, page = HomeCheck(), Report(ranked=True)
         page.add_alerts(leads)
         page.allow_list = AlertSettings.load(allow_list=allow_list).allow_list
-        for batch in flows.batches(["ts", *home.COLUMNS]):
+        for batch in flows.batches(None if recorder else ["ts", *home.COLUMNS]):
             home.count(batch)
+            if recorder:
+                recorder.add(batch)
             if report:
                 page.add_traffic(batch)
 

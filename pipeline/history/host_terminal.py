@@ -8,6 +8,7 @@ from pipeline.alerts.ecs import Alert
 from pipeline.history.profile import Profile, Row
 from pipeline.history.tables import DAY, HOUR
 from pipeline.history.terminal import amounts, print_alerts, print_section, times
+from pipeline.ranking.weights import NATS, WEAK
 from pipeline.words import iso_minute, size, visible
 
 SHOWN = 10  # rows of each list, and days of the timeline
@@ -43,17 +44,21 @@ def print_peer(profile: Profile, alerts: list[Alert]) -> None:
     _print_rows("Connections to it", calls, "first", _peer)
     _print_rows("Connections from it", profile.clients, "busiest", _peer)
     _print_rows("Lookups", profile.lookups, "commonest", _with_times)
+    print()
     for row in profile.findings[:SHOWN]:
-        verdict = "an alert can begin at 1" + ", but the allow-list covers it" * row["allowed"]
-        title = (
-            f"{row['kind']} on {row['port'] or 'any port'} scored {row['score']:.2f} ({verdict})"
+        score = f"{row['score']:.2f}{', but it is allowed' * row['allowed']}"
+        print(
+            visible(f"Finding of {row['kind']} on {row['port'] or 'any port'}: it scored {score}")
         )
-        terms = [term | {"value": f"{term['value']:+.2f}"} for term in row["terms"]]
-        print_section(visible(f"Finding: {title}. Terms"), terms, len(terms), "", "")
-    if not profile.findings:
-        seen = calls or profile.clients or profile.lookups
-        why = "no measure of it stood out, or it came in warm-up" if seen else "they have not met"
-        print(f"\nThere is no finding with this peer: {why}.")
+        for term in row["terms"]:
+            print(visible(f"  {term['value']:+6.2f}  {term['name']}: {term['text']}"))
+        print()
+    if profile.findings:
+        print(f"A score is the sum of its terms, over {NATS:g}. An alert can begin at 1.")
+    elif calls or profile.clients or profile.lookups:
+        print(f"Nothing that it did with this peer scored {WEAK:g} or more. Warm-up is not scored.")
+    else:
+        print("The history has no traffic between it and this peer.")
     print_alerts(alerts, SHOWN, _REST)
 
 

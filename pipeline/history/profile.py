@@ -12,7 +12,9 @@ from pipeline.history.roles import describe_role, served_ports
 from pipeline.history.tables import DAY, HOUR
 from pipeline.identity.domains import domain_of
 from pipeline.identity.peers import describe_peer, owner_of
+from pipeline.ranking.weights import TERMS
 from pipeline.records.kinds import FLOWS
+from pipeline.relations.schema import LOOKUPS
 from pipeline.words import iso_minute
 
 Row = dict[str, Any]
@@ -60,19 +62,20 @@ class Profile:
         serves = served_ports(as_server)
         alerted = is_alerted(alerts)
         usual = calls.filter(~pl.col("new"), ~alerted)
-        from_history = ("addresses", "timeline", "lookups", "findings") if page else ()
+        from_history = ("addresses", "timeline", "lookups") if page else ()
         return cls(
             id,
             address,
             name,
             describe_role(usual if len(usual) else calls, serves),
-            _hours(page.timeline["hour"]) if page else "",
+            _hours(page, relations, id),
             serves.to_dicts(),
             _peers(calls.filter(alerted)),
             _peers(usual),
             _peers(calls.filter("new").sort("first", "peer", "port", descending=True)),
             page.mac if page else None,
             clients=_peers(as_server),
+            findings=list(map(_explained, page.findings.to_dicts())) if page else [],
             **{name: getattr(page, name).to_dicts() for name in from_history},
         )
 
@@ -108,6 +111,8 @@ def _remembered(relations: pl.DataFrame, id: str) -> tuple[pl.DataFrame, pl.Data
     """The host's relations as a client and as a server, in the columns of its page."""
     now = relations["last"].quantile(0.99, "lower") or 0.0  # a few wrong times do not move it
     connections = pl.col("connections").cast(pl.Int64)
+    # A name stands for its addresses, and the lookups under a domain are no connections.
+    relations = relations.filter(~pl.col("named"), pl.col("proto").ne_missing(LOOKUPS))
     table = relations.rename({"port": "dst_port"}).select(
         "client",
         "server",
@@ -150,7 +155,19 @@ def _peers(rows: pl.DataFrame) -> list[Row]:
     return peers
 
 
-def _hours(active: pl.Series) -> str:
-    used = set(active % DAY // HOUR)
+def _explained(finding: Row) -> Row:
+    """With the weightiest terms first, and what each means. A term may have been retired."""
+    terms = [
+        term | {"text": TERMS[term["name"]].text if term["name"] in TERMS else ""}
+        for term in sorted(finding["terms"], key=lambda term: -abs(term["value"]))
+    ]
+    return finding | {"terms": terms}
+
+
+def _hours(page: HostPage | None, relations: pl.DataFrame | None, id: str) -> str:
+    used = set(page.timeline["hour"] % DAY // HOUR) if page else set()
+    if relations is not None:  # which have a bit for each hour of the day
+        bits = relations.filter(client=id).select(pl.col("hours").bitwise_or()).item() or 0
+        used |= {hour for hour in range(24) if bits >> hour & 1}
     runs = ([*hours] for on, hours in groupby(range(24), used.__contains__) if on)
     return ", ".join(f"{hours[0]:02}:00-{hours[-1] + 1:02}:00" for hours in runs)

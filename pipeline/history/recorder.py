@@ -4,7 +4,7 @@ import secrets
 import tempfile
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -68,14 +68,6 @@ class Recorder:
             with self._lock:
                 self._records.append(identified[tables.RECORDS.names()])
                 self._note_pending(len(identified))
-
-    def passing(
-        self, batches: Iterable[pl.DataFrame], identify: Callable[[pl.DataFrame], pl.DataFrame]
-    ) -> Iterator[pl.DataFrame]:
-        """Add each batch on its way elsewhere."""
-        for batch in batches:
-            self.add(identify(batch))
-            yield batch
 
     def add_findings(self, findings: pl.DataFrame) -> None:
         self._add_rows(FINDINGS, tables.finding_rows(findings))

@@ -20,10 +20,10 @@ from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector, Scored
 from pipeline.detector.model_file import load_checkpoint, locked, save_checkpoint
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.tracking.entities import identify
 from pipeline.history.recorder import Recorder
 from pipeline.identity.names import Names
 from pipeline.local.allowing import WatchedAllowList, say
+from pipeline.local.recording import Recording
 from pipeline.local.report import RunReport
 from pipeline.local.results import Outlet, Results
 from pipeline.local.run_files import RunFiles
@@ -31,6 +31,7 @@ from pipeline.local.score_file import ScoreFile
 from pipeline.local.stopping import Stop
 from pipeline.local.summary import RunSummary
 from pipeline.outputs import LineFile, writing
+from pipeline.ranking.batch import Indicators
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
 
 KEPT_ALERTS = 1000  # in the model, for `rarepath host`
@@ -40,7 +41,13 @@ class FileRun:
     @classmethod
     @contextmanager
     def opened(
-        cls, files: RunFiles, settings: DetectorSettings, alerts: AlertSettings, *, frozen: bool
+        cls,
+        files: RunFiles,
+        settings: DetectorSettings,
+        alerts: AlertSettings,
+        *,
+        frozen: bool,
+        indicators: Indicators | None = None,
     ) -> Iterator[Self]:
         files.check(alerts.allow_list)
         with ExitStack() as stack:
@@ -48,7 +55,8 @@ class FileRun:
                 waiting = partial(say, f"waiting for another run that saves to {files.save}")
                 stack.enter_context(locked(files.save, waiting))
                 files.check_first_save()
-            yield cls(files, settings, alerts, frozen, stack.enter_context(files.recording()))
+            recorder = stack.enter_context(files.recording())
+            yield cls(files, settings, alerts, frozen, recorder, indicators)
 
     def __init__(
         self,
@@ -57,13 +65,19 @@ class FileRun:
         alerts: AlertSettings,
         frozen: bool,
         recorder: Recorder | None,
+        indicators: Indicators | None,
     ) -> None:
         self._allow = WatchedAllowList(alerts.allow_list) if alerts.allow_list else None
         loaded = load_checkpoint(files.model) if files.model else None
         start = loaded.adjusted(settings) if loaded else settings
         confirmed = self._allow.confirmed if self._allow else None
         self.detector = Detector(
-            start, frozen=frozen, metrics=bool(files.scores), allow=self._allow, confirmed=confirmed
+            start,
+            frozen=frozen,
+            metrics=bool(files.scores),
+            allow=self._allow,
+            confirmed=confirmed,
+            indicators=indicators,
         )
         self.stop, self.saves_to = Stop(), files.save
         self.before_saving: list[Callable[[], None]] = []  # if one fails, the model is not saved
@@ -74,6 +88,7 @@ class FileRun:
             self._page.allow_list = alerts.allow_list
         # What was set for this run alone is not saved.
         self._kept = loaded.model.settings if loaded else settings
+        self._recording = Recording(recorder, indicators, self._kept.home_net)
         self._new_alerts = 0
         self._unsent: list[Alert] = []
         position = loaded.position if loaded else None
@@ -112,7 +127,7 @@ class FileRun:
     def summary_lines(self) -> list[str]:
         allowed = [self._allow.summary()] if self._allow else []
         alerts = self.summary.alerts(self._new_alerts)
-        history = self._recorder.summary() if self._recorder else []
+        history = self._recording.summary()
         return [*self.summary.counts(), alerts, *allowed, *history, *self.summary.warnings()]
 
     def _score(
@@ -135,16 +150,17 @@ class FileRun:
             for batch in stop.until(batches):
                 records = self.bookmarks.take(batch) if self.bookmarks else batch
                 self.names.progress.note_used(records)
-                with stop.on_failure():
-                    if recorder:  # with warm-up's records, which the detector does not give back
-                        recorder.add(identify(records, self._kept.home_net))
+                parts = []
                 for scored in self.detector.process(records):
+                    parts.append(scored)
                     results.follow(scored)
                     self.summary.add(scored)
                     with stop.on_failure():
                         if scores and not stop.failures:
                             scores.write(scored.records, scored.model.threshold)
                         watch(scored)
+                with stop.on_failure():
+                    self._recording.add(records, parts)
         self._new_alerts, self._unsent = results.opened, results.unsent
         if scores:
             with stop.on_failure():

@@ -3,10 +3,12 @@
 import signal
 
 import orjson
+import polars as pl
 
 from pipeline.history.reader import opened
 from tests import named_office
-from tests.bus.rig import eventually
+from tests.bus.rig import eventually, zeek_messages
+from tests.flows import flows
 from tests.history import scenes
 
 
@@ -57,3 +59,29 @@ def test_search_agrees_with_the_raw_logs_through_killed_workers_and_a_killed_kee
     with opened(rebuilt) as history:
         ids = {alert["rarepath"]["alert_id"] for alert in history.alerts()}
     assert ids == {alert["rarepath"]["alert_id"] for alert in cluster.read("alerts")}
+
+
+def test_running_workers_follow_the_lists_of_indicators(cluster, model_file, office):
+    def contact(hosts, hour):
+        time = office.attacked["ts"][0] + 3600 * hour
+        cluster.send(zeek_messages(flows(len(hosts), ts=time, src_ip=hosts, dst_ip="203.0.113.9")))
+        cluster.drained()
+
+    cluster.call("init", "--model", model_file, "--partitions", 2)
+    cluster.start("--frozen")
+    contact(["10.0.1.3"], 0)
+    cluster.call("history", "history", "--no-follow")
+    (cluster.folder / "cert.txt").write_text("203.0.113[.]9\n")
+    earlier = cluster.call("indicators", "add", "cert.txt", "--history", "history").stdout
+    assert orjson.loads(earlier.splitlines()[0])["client"] == "10.0.1.3"
+    contact(["10.0.1.4"], 1)
+    [alert] = eventually(lambda: cluster.read("alerts"))
+    assert alert["rarepath"]["indicator"]["list"] == "cert.txt"
+    cluster.call("indicators", "remove", "cert.txt")
+    contact(["10.0.1.5"], 2)
+
+    cluster.call("history", "history", "--no-follow")
+    with opened(cluster.folder / "history") as history:
+        findings = history.findings(pl.col("kind") == "indicator")
+        assert history.alerts()[0]["rarepath"]["alert_id"] == alert["rarepath"]["alert_id"]
+    assert list(findings["host"]) == ["10.0.1.4"]

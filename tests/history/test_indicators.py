@@ -244,6 +244,8 @@ def test_adding_a_list_searches_the_history_and_shows_what_is_no_indicator():
         ('{"rows": [1]}', [], "holds no indicator"),
         (f'ip,note\n{ADDRESS},"open\n{ADDRESS},b\n', [], "as a table"),
         (f"a,b\n1,{ADDRESS}\n", ["--column", "c"], "no column 'c'"),
+        (f"a,b\ncert.example,{ADDRESS}\n", [], "which column"),
+        (f"#fields\tindicator\tmeta.source\n{ADDRESS},cert.example\n", [], "which column"),
         (ADDRESS, ["--expires", "2020-01-01"], "has passed"),
     ],
 )

@@ -1,8 +1,10 @@
 """The agent on the states topic: it follows each entity, and counts its transitions."""
 
+import logging
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, count
 
 import numpy as np
@@ -16,6 +18,7 @@ from pipeline.bus.agents.history import send_history
 from pipeline.bus.agents.naming import assigned_anew, joined
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
+from pipeline.bus.redis.indicator_store import RedisIndicatorStore
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.scoring import GROUPER, SENT, note_version
 from pipeline.bus.redis.store import Store
@@ -27,6 +30,7 @@ from pipeline.detector.stages.update import update
 from pipeline.detector.tracking.entities import SHARDS, identify
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
+from pipeline.history.indicators.lists import FollowedIndicators
 from pipeline.identity.names import Names
 from pipeline.markov import PADDING
 from pipeline.ranking.findings import findings_of
@@ -36,6 +40,8 @@ LOADED = struct.Struct("<q")
 NAMES_FOLLOW, NAMES = LOADED.pack(-1), struct.Struct("<8sI")
 COMPRESSED = LOADED.pack(-2)  # in place of a version: all that follows is an LZ4 frame
 HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
+
+log = logging.getLogger(__name__)
 
 
 class Entities:
@@ -104,6 +110,11 @@ class UpdateAgent:
         self._tracker: Tracker | None = None
         self._shards: Sequence[int] = range(SHARDS)
         self._rounds = count()
+
+    @cached_property
+    def _indicators(self) -> FollowedIndicators:
+        """Loaded at the first round, since workers of the other roles make this agent too."""
+        return FollowedIndicators(RedisIndicatorStore(self._store), log.warning)
 
     def is_tracking(self) -> bool:
         return self._tracker is not None
@@ -179,6 +190,7 @@ class UpdateAgent:
                 learning=learning,
                 allow=allow,
                 confirmed=listed.confirmed,
+                indicators=self._indicators,
             )
             self._send_findings(model, updated.findings, rows, output)
             if len(updated.trajectories):

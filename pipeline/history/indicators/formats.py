@@ -19,6 +19,8 @@ OTHER_TYPE = "of a type that flow logs do not show"
 WITHDRAWN = "withdrawn, or not meant for detection"
 HEADER_LINES = 50  # among which a table's header is looked for
 
+_DELIMITERS = "\t,;|"
+_DOTTED = re.compile(r"\w[.\]]\w")  # as an address or a domain is, also when defanged
 _COMMENT = r"^[\s\"]*(?:#|;|//|!|$)"
 # The names of columns, in lower case and with all but letters and digits taken out.
 _VALUE_COLUMN = re.compile(
@@ -60,7 +62,22 @@ def candidates(text: str, origin: str, column: str | None = None) -> pl.DataFram
         raise RarepathError(f"cannot read {origin} as a table: {error}") from None
     if column:
         raise RarepathError(f"{origin} has no column {column!a} in its first {HEADER_LINES} lines")
+    if _is_unknown_table(lines["text"].head(HEADER_LINES), content["text"].head(2)):
+        raise RarepathError(
+            f"cannot tell which column of {origin} holds the indicators; "
+            "call it `indicator`, or give --column to `rarepath indicators add`"
+        )
     return content.with_columns(expires=None, refusal=None).cast(CANDIDATES)
+
+
+def _is_unknown_table(top: pl.Series, content: pl.Series) -> bool:
+    """Whether a header stands above a row in which several cells may be the indicator."""
+    for delimiter in _DELIMITERS if len(content) > 1 else ():
+        names, cells = (_cells(line, delimiter) for line in content)
+        several = sum(bool(_DOTTED.search(cell)) for cell in cells) > 1
+        if several and len(names) == len(cells) and not _DOTTED.search(content[0]):
+            return True
+    return len(content) > 0 and top.str.starts_with("#fields").any()
 
 
 class _Header(NamedTuple):
@@ -78,13 +95,13 @@ def _header(lines: pl.DataFrame, content: pl.DataFrame, column: str | None) -> _
     wanted = re.compile(re.escape(_plain(column))) if column else _VALUE_COLUMN
     for number, line in lines.head(HEADER_LINES).iter_rows():
         below = content.head(2 * HEADER_LINES).filter(pl.col("line") > number)["text"].head(3)
-        for delimiter in "\t,;|":
+        for delimiter in _DELIMITERS:
             cells = _cells(re.sub(r"^#(?:fields)?\s*", "", line), delimiter)
             names = list(map(_plain, cells))
             values = [place for place, name in enumerate(names) if wanted.fullmatch(name)]
             fits = any(len(_cells(each, delimiter)) >= len(cells) > 1 for each in below)
             # In a table with no header, a row may begin with a type, such as `domain`.
-            is_data = re.search(r"\w[.\]]\w", line) and not line.startswith("#fields")
+            is_data = _DOTTED.search(line) and not line.startswith("#fields")
             if values and fits and not is_data:
                 # Beside a column called `indicator`, one called `url` holds a reference.
                 general = [p for p in values if re.match("indicator|ioc|obs|value", names[p])]
