@@ -33,7 +33,19 @@ TRAINING_2 = Target("`train` on 2 million records", "MB", 1200, 1200)
 TRAINING_7 = Target("`train` on over 7 million records", "MB", 2000, 1200)
 SMALL_FILES = Target("CPU for 1,000 small files, against one file", "times", 1.5, 1.1)
 ALLOW_RULES = Target("CPU for `detect` with 5,000 allow rules, against none", "times", 1.3, 1.1)
+HISTORY_COST = Target("CPU for `detect` with a history, against none", "times", 1.1, 1.1)
+HISTORY_SIZE = Target("The history's size, against the raw logs", "times", 0.1, 0.1)
+SEARCH = Target("The slowest search of 30 days of 1,000 hosts", "s", 1, 1)
+INDICATOR_LOAD = Target("Adding a million indicators", "s", 10, 10)
+INDICATOR_COST = Target(
+    "CPU for `detect` with a million indicators, against none", "times", 1.1, 1.1
+)
 TARGETS = (
+    HISTORY_COST,
+    HISTORY_SIZE,
+    SEARCH,
+    INDICATOR_LOAD,
+    INDICATOR_COST,
     SMALL_FILES,
     ALLOW_RULES,
     KAFKA_RATE,
