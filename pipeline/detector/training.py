@@ -94,14 +94,15 @@ def _states(records: Spool, hostile: Flags, settings: DetectorSettings) -> Check
     peaks, span, kept = Peaks(dict.fromkeys(scores, alert) | {"duration": stay}), Span(), ~hostile
     _check_enough(kept)
     with _held_out(records, modelled, kept, settings) as held_out:
-        # In a half hour in which an entity was flagrantly odd, all its odd records are trimmed.
+        # A flagrant record takes along its entity's others of that state and that half hour.
+        alike = ("key", "context", spells())
         flagrant = pl.concat(
-            scored.filter(pl.col(ODDNESS) > HIGH * NATS).select("key", spells()).unique()
+            scored.filter(pl.col(ODDNESS) > HIGH * NATS).select(alike).unique()
             for scored in held_out
         )
         for scored, places in held_out.with_places():
-            odd = scored.with_columns(spells()).filter(pl.col(ODDNESS) > NATS)
-            kept[odd.join(flagrant, ["key", "spell"], how="semi")["index"].to_numpy()] = False
+            odd = scored.select("index", *alike).join(flagrant, flagrant.columns, how="semi")
+            kept[odd["index"].to_numpy()] = False
             for gathered in (peaks, span):
                 gathered.add(scored.filter(kept[places]))
     _check_enough(kept)

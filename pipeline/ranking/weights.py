@@ -39,7 +39,7 @@ STATES = {
     "novelty": Term(3.0, "the connection is unlike any state of this network"),
     "unfamiliar": Term(0.8, "its port, service or outcome was never seen in training"),
     "repeats": Term(0.8, "the odd connections were repeated"),
-    "dwell": Term(1.8, "the host stayed in one state for unusually long"),
+    "dwell": Term(2.6, "the host stayed in one state for unusually long"),
     "order": Term(5.3, "its states came in an improbable order"),
     "failed": Term(3.0, "the connection did not end normally"),
     "young_model": Term(-1.8, "the model has seen little traffic so far"),

@@ -45,7 +45,8 @@ def held_out_scores(model: Model, records: Spool, held_out: Flags) -> Spool:
     papers = [score.cast(pl.Float32).alias(n) for n, score in SCORES.items() if n != "default"]
     for seen, found, places in _followed(model, records):
         ranking = Ranking.of(len(seen), of_states(seen, found, {}, {}), model.ignored, nats=1.0)
-        own = {"key": seen.key, "clock": seen.clock, ODDNESS: ranking.highest()}
+        own = {"key": seen.key, "clock": seen.clock, "context": found.context}
+        own[ODDNESS] = ranking.highest()
         rows = pl.DataFrame(own | found.oddness._asdict()).with_row_index("place")
         metrics = search(model, found.window[held_out[places]])
         rows = extended(rows.filter(held_out[places]), **metrics._asdict())
