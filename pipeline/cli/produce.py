@@ -23,8 +23,7 @@ def command(
         devices = stored_devices(store)
     if model:
         settings = model.settings.adjusted(settings)
-    sensor, names = model.sensor if model else None, Names(settings.home_net)
-    names.devices = devices
+    sensor, names = model.sensor if model else None, Names(settings.home_net, devices=devices)
     with reading(files, format, sensor, columns, names=names) as batches:
         sent = produce(store.settings, batches, settings.home_net)
     if devices.entries.changed:

@@ -1,21 +1,29 @@
 """The ends of a batch's flows: which is the client, which are inside, and which device each is."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from math import inf
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from pipeline.arrays import Floats, Integers
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.identity.devices import ADDRESS, GLANCE_SECONDS, MAC, OUTSIDE, Devices, Tenure
 from pipeline.records.connections import oriented
 from pipeline.records.networks import home_networks
-from pipeline.records.schema import LEASE
+from pipeline.records.schema import LEASE, MACS
+
+MAX_HELD = 300_000  # addresses and tenures, after which they are gathered anew
 
 _UNICAST_MAC = "^[0-9a-f][02468ace](:[0-9a-f]{2}){5}$"
 _NOBODY = Tenure(-inf)
-_TENURES = {"since": pl.Float64, "id": pl.String, "mac": pl.String, "name": pl.String}
+# The place from which a version holds, the last row of the version before it, and a tenure.
+_TENURES = {"learned": pl.Int64, "earlier": pl.Int64, "since": pl.Float64}
+_TENURES |= dict.fromkeys(("id", "mac", "name"), pl.String)
+_Event = tuple[Any, ...]  # its place, time, address and MAC, and for a lease also a name
 
 
 def sided(flows: pl.DataFrame, home_net: Sequence[str]) -> pl.DataFrame:
@@ -39,83 +47,108 @@ def merged_places(before: Integers, flows: int) -> tuple[Integers, Integers]:
     return numbers + np.searchsorted(before, numbers, "right"), before + np.arange(len(before))
 
 
-def with_devices(
-    devices: Devices,
-    flows: pl.DataFrame,
-    sightings: pl.DataFrame,
-    before: Integers,
-    home_net: Sequence[str],
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Learn from leases and MACs, and set `src_device`, `dst_device`, `host_mac` and `host_name`.
+class Holdings:
+    """Who has each address, as columns from which a whole batch can take its devices.
 
-    Each row is judged by what was known at its place. The MACs of the flows are used up.
+    Each address that batches have shown has its tenures here, and has them again after each
+    change. They are read from the last, and each such version begins with nobody.
     """
-    flow_places, sighting_places = merged_places(before, len(flows))
-    events = _leases(sightings, sighting_places)
-    if any(name in flows and flows[name].count() for name in ("src_mac", "dst_mac")):
-        glances = [*_glances(devices, flows, flow_places, home_net)]
-        events = pl.concat([events, *glances], how="diagonal").sort("place", maintain_order=True)
-        flows = flows.with_columns(
-            pl.lit(None, pl.String).alias(f"{e}_mac") for e in ("src", "dst")
+
+    def __init__(self, devices: Devices) -> None:
+        self.devices = devices
+        self._start()
+
+    def _start(self) -> None:
+        self._last: dict[str, int] = {}  # each address's last row
+        self._rows = pl.DataFrame([(-1, 0, *_NOBODY)], _TENURES, orient="row")
+        self._added: list[tuple[Any, ...]] = []  # rows that have yet to join those
+        self._places = 0  # of all earlier batches
+
+    def join(
+        self,
+        flows: pl.DataFrame,
+        sightings: pl.DataFrame,
+        before: Integers,
+        home_net: Sequence[str],
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Learn from leases and MACs, and set each row's devices, `host_mac` and `host_name`.
+
+        Each row is judged by what was known at its place. The MACs of the flows are used up.
+        """
+        if len(self._last) + len(self._rows) > MAX_HELD:
+            self._start()
+        flow_places, sighting_places = (p + self._places for p in merged_places(before, len(flows)))
+        self._places += len(flows) + len(sightings)
+        events = _leases(sightings, sighting_places)
+        if any(name in flows and flows[name].count() for name in MACS):
+            glances = _glances(self.devices, flows, flow_places, home_net)
+            events = sorted(chain(events, *glances), key=itemgetter(0))
+            flows = _with(flows, {name: flows[name].clear(len(flows)) for name in MACS})
+        if not events and self.devices.entries.is_empty():
+            return flows, sightings
+        ends = [rows[name] for rows in (flows, sightings) for name in ("src_ip", "dst_ip")]
+        addresses = pl.concat(ends).fill_null("")
+        distinct = addresses.unique()
+        self._learn(listed := distinct.to_list(), events)
+        if len(self._rows) == 1:
+            return flows, sightings
+        last = addresses.replace_strict(distinct, [self._last[each] for each in listed]).to_numpy()
+        to_host = sided(flows, home_net)["inbound", "turned"].to_numpy().sum(axis=1) == 1
+        return (
+            self._filled(flows, last[: 2 * len(flows)], flow_places, to_host),
+            self._filled(sightings, last[2 * len(flows) :], sighting_places, False),
         )
-    if events.is_empty() and devices.entries.is_empty():
-        return flows, sightings
-    ends = [rows[name] for rows in (flows, sightings) for name in ("src_ip", "dst_ip")]
-    addresses = pl.concat(ends).unique().drop_nulls()
-    held = _Holdings(devices, addresses, events)
-    inbound = sided(flows, home_net).select(pl.col("inbound") ^ pl.col("turned")).to_series()
-    return (
-        held.filled(flows, flow_places, inbound),
-        held.filled(sightings, sighting_places, pl.repeat(False, len(sightings), eager=True)),
-    )
 
-
-class _Holdings:
-    """The tenures of a batch's addresses: as they were, and anew after each event's change."""
-
-    def __init__(self, devices: Devices, addresses: pl.Series, events: pl.DataFrame) -> None:
-        macs = events["mac"].unique().to_list()
-        listed: list[str] = addresses.to_list()
-        devices.entries.prefetch([*(ADDRESS + each for each in listed), *(MAC + m for m in macs)])
-        versions = {
-            address: [(-1, tenures)] for address in listed if (tenures := devices.tenures(address))
-        }
-        for place, time, address, mac, name, is_lease in events.iter_rows():
-            if is_lease:
-                devices.lease(time, address, mac, name)
+    def _learn(self, addresses: list[str], events: list[_Event]) -> None:
+        devices, new = self.devices, [each for each in addresses if each not in self._last]
+        devices.entries.prefetch(chain((ADDRESS + a for a in new), (MAC + e[3] for e in events)))
+        self._add(new, -1)
+        self._add_revised(-1)
+        for place, time, address, mac, *name in events:
+            if name:
+                devices.lease(time, address, mac, *name)
             else:
                 devices.glance(time, address, mac)
-            while devices.revised:
-                revised = devices.revised.pop()
-                versions.setdefault(revised, []).append((place, devices.tenures(revised)))
-        # An address's rows are read from the last, and each version begins with nobody.
-        tenures, places, ends = [_NOBODY], [-1], {}
-        for address, own in versions.items():
-            for place, version in own if own[0][0] < 0 else [(-1, []), *own]:
-                tenures += (_NOBODY, *version)
-                places += [place] * (1 + len(version))
-            ends[address] = len(tenures) - 1
-        self._tenures = pl.DataFrame(
-            dict(zip(_TENURES, zip(*tenures, strict=True), strict=True)), _TENURES
-        )
-        self._places = np.array(places)
-        self._addresses = pl.Series(ends.keys(), dtype=pl.String)
-        self._ends = pl.Series(ends.values(), dtype=pl.Int64)
+            self._add_revised(place)
+        if self._added:
+            added, self._added = pl.DataFrame(self._added, _TENURES, orient="row"), []
+            self._rows = pl.concat([self._rows, added], rechunk=True)
 
-    def filled(self, rows: pl.DataFrame, places: Integers, to_host: pl.Series) -> pl.DataFrame:
-        """`to_host` says where the host is the destination. A row keeps what it came with."""
-        if rows.is_empty() or self._addresses.is_empty():
+    def _add_revised(self, place: int) -> None:
+        self._add([address for address in self.devices.revised if address in self._last], place)
+        self.devices.revised.clear()
+
+    def _add(self, addresses: list[str], place: int) -> None:
+        """Add a version of their tenures. Before `place`, the one that they had still holds."""
+        for address in addresses:
+            tenures = self.devices.tenures(address)
+            if place < 0 and not tenures:
+                self._last[address] = 0
+                continue
+            earlier = self._last.get(address, 0)
+            self._added += ((place, earlier, *tenure) for tenure in (_NOBODY, *tenures))
+            self._last[address] = len(self._rows) + len(self._added) - 1
+
+    def _filled(
+        self, rows: pl.DataFrame, last: Integers, places: Integers, to_host: Flags | bool
+    ) -> pl.DataFrame:
+        """`to_host` says where the host is the destination. A row that has a device keeps it."""
+        if rows.is_empty():
             return rows
-        since, times = (c.to_numpy(writable=True) for c in (self._tenures["since"], rows["ts"]))
-        found = {}
-        for end in ("src", "dst"):
-            last = rows[f"{end}_ip"].replace_strict(self._addresses, self._ends, default=0)
-            found[end] = _in_force(self._places, since, last.to_numpy(writable=True), places, times)
-        host = self._tenures[np.where(to_host.to_numpy(), found["dst"], found["src"])]
-        columns = {f"{end}_device": self._tenures["id"].gather(found[end]) for end in found}
-        columns |= {"host_mac": host["mac"], "host_name": host["name"]}
-        if "host_mac" not in rows:
-            return rows.with_columns(**columns)
+        index = (
+            self._rows[name].to_numpy(writable=True) for name in ("learned", "since", "earlier")
+        )
+        times = np.tile(rows["ts"].to_numpy(), 2)
+        source, destination = np.split(_in_force(*index, last.copy(), np.tile(places, 2), times), 2)
+        host = np.where(to_host, destination, source)
+        columns = {
+            "src_device": self._rows["id"].gather(source),
+            "dst_device": self._rows["id"].gather(destination),
+            "host_mac": self._rows["mac"].gather(host),
+            "host_name": self._rows["name"].gather(host),
+        }
+        if not any(name in rows and rows[name].count() for name in columns):
+            return _with(rows, columns)
         return rows.with_columns(
             pl.coalesce(name, pl.when(pl.col("host_mac").is_null()).then(column))
             for name, column in columns.items()
@@ -124,26 +157,43 @@ class _Holdings:
 
 @compiled
 def _in_force(
-    learned: Integers, since: Floats, last: Integers, places: Integers, times: Floats
+    learned: Integers,
+    since: Floats,
+    earlier: Integers,
+    found: Integers,
+    places: Integers,
+    times: Floats,
 ) -> Integers:
-    """For each row, the last tenure up to `last` that was both known and begun by then."""
-    found = last.copy()
+    """Move back from each last row in `found`, to the tenure that was known and had begun."""
     for row in range(len(found)):
-        while learned[found[row]] > places[row] or since[found[row]] > times[row]:
+        while learned[found[row]] > places[row]:
+            found[row] = earlier[found[row]]
+        while since[found[row]] > times[row]:
             found[row] -= 1
     return found
 
 
-def _leases(sightings: pl.DataFrame, places: Integers) -> pl.DataFrame:
-    is_lease = (sightings["sighting"] == LEASE) & sightings["id"].is_not_null()
-    columns = {"time": "ts", "address": "src_ip", "mac": "id", "name": "server_name"}
-    leases = {"place": pl.Series(places), **{new: sightings[old] for new, old in columns.items()}}
-    return pl.DataFrame(leases | {"is_lease": is_lease}).filter(is_lease)
+def _with(rows: pl.DataFrame, columns: dict[str, pl.Series]) -> pl.DataFrame:
+    """As `with_columns`, without the fixed cost of a query."""
+    rows = rows.clone()
+    for name, column in columns.items():
+        if name in rows:
+            rows.replace_column(rows.get_column_index(name), column.alias(name))
+        else:
+            rows.insert_column(rows.width, column.alias(name))
+    return rows
+
+
+def _leases(sightings: pl.DataFrame, places: Integers) -> list[_Event]:
+    if not len(sightings) or not (is_lease := sightings["sighting"] == LEASE).any():
+        return []
+    leases = sightings["ts", "src_ip", "id", "server_name"].insert_column(0, pl.Series(places))
+    return leases.filter(is_lease).drop_nulls("id").rows()
 
 
 def _glances(
     devices: Devices, flows: pl.DataFrame, places: Integers, home_net: Sequence[str]
-) -> Iterator[pl.DataFrame]:
+) -> Iterator[list[_Event]]:
     """For each end, the first flow with each address and MAC in each period of a glance."""
     home = {end: _at_home(flows, end, home_net) for end in ("src", "dst")}
     for end, other in (("src", "dst"), ("dst", "src")):
@@ -168,7 +218,7 @@ def _glances(
         )
         macs = seen["mac"].unique().to_list()
         devices.entries.prefetch(MAC + each for each in macs)
-        yield seen.filter(~pl.col("mac").is_in([*filter(devices.is_router, macs)]))
+        yield seen.filter(~pl.col("mac").is_in([*filter(devices.is_router, macs)])).rows()
 
 
 def _at_home(flows: pl.DataFrame, end: str, home_net: Sequence[str]) -> pl.Series:

@@ -54,18 +54,18 @@ def test_a_round_knows_the_leases_of_the_last_whether_or_not_that_was_committed(
     ours, theirs = SharedDevices(store), SharedDevices(store)
 
     def step(worker, time, address, *, committed):
-        worker.current().lease(time, address, mac, None)
+        worker.current().devices.lease(time, address, mac, None)
         worker.keep(output := Output())
         if committed:
             store.redis.hset(store.key(DEVICES), mapping=output.fields[DEVICES])
             for field, amount in output.increments[DEVICES].items():
                 store.redis.hincrby(store.key(DEVICES), field, amount)
 
-    assert not theirs.current().tenures(LAPTOP)
+    assert not theirs.current().devices.tenures(LAPTOP)
     step(ours, 0, LAPTOP, committed=False)
     step(ours, 10, "10.0.1.100", committed=True)
     step(theirs, 20, "10.0.1.101", committed=True)
-    assert ours.current().tenures("10.0.1.101")[0].id == LAPTOP
+    assert ours.current().devices.tenures("10.0.1.101")[0].id == LAPTOP
     assert stored_devices(store).find(mac).addresses == [LAPTOP, "10.0.1.100", "10.0.1.101"]
 
 

@@ -1,11 +1,16 @@
 """Names from a mixed topic, on real Kafka and Redis."""
 
+import struct
+from pathlib import Path
+from types import SimpleNamespace
+
 import orjson
 import polars as pl
 import pytest
 
 from pipeline.bus.agents.assign import WARM_UP
 from pipeline.bus.agents.naming import joined
+from pipeline.bus.agents.update import Entities
 from pipeline.detector.embedded import Detector
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.detector.settings import DetectorSettings
@@ -102,3 +107,15 @@ def test_warm_up_gets_each_lookup_once_and_counts_only_flows(cluster):
         counts = cluster.drained()
     assert (counts["read"], counts["names"], counts["warming"]) == (1, 2, 1)
     assert cluster.store.counters(WARM_UP) == {"offered": 3, "settled": 3, "held": 1}
+
+
+def test_names_that_0_2_0_left_in_redis_go_on_working():
+    stored = (Path(__file__).parents[1] / "identity/names-0.2.0.json").read_bytes()
+    entities = Entities(SimpleNamespace(is_tracking=lambda: False), range(12))
+    removal = b'{"connections":[["10.0.0.5 C0",null]]}'
+    for names in (stored, removal):
+        entities.apply(struct.pack("<qI", -1, len(names)) + names)
+    flows = parse_messages([orjson.dumps(conn(50))]).frame
+    successor = Entities(SimpleNamespace(is_tracking=lambda: False), range(12))
+    successor.apply(entities.dump())
+    assert successor.names.join(flows)["domain", "host_name"].rows() == [("example.co.uk", "pc")]

@@ -185,7 +185,7 @@ def test_each_laptop_is_one_host_wherever_batches_are_cut(seed):
         leased = [] if parsed.sightings is None else parsed.sightings["message"]
         before = np.searchsorted(parsed.frame["message"], leased)
         parts.append(names.join(parsed.frame, parsed.sightings, before))
-        names = Names.loaded(names.dump())
+        names = Names.loaded(names.dump()) if start % 3 == 0 else names
     assert identify(pl.concat(parts), ())["host"].to_list() == found
 
 

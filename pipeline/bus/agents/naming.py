@@ -16,8 +16,7 @@ from pipeline.columns import without
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
 from pipeline.detector.tracking.entities import identify, keyed, with_peers
-from pipeline.identity.devices import Devices
-from pipeline.identity.ends import with_devices
+from pipeline.identity.ends import Holdings
 from pipeline.identity.names import Names
 from pipeline.records.networks import home_networks
 from pipeline.records.schema import (
@@ -32,7 +31,7 @@ from pipeline.records.schema import (
 
 
 def with_shared_devices(
-    devices: Devices,
+    holdings: Holdings,
     flows: pl.DataFrame | None,
     sightings: pl.DataFrame | None,
     home_net: Sequence[str],
@@ -45,8 +44,7 @@ def with_shared_devices(
         if sightings is None
         else sightings.sort("ts", maintain_order=True)
     )
-    named, sighted = with_devices(
-        devices,
+    named, sighted = holdings.join(
         FLOW_SCHEMA.to_frame() if flows is None else flows,
         given,
         np.zeros(len(given), np.int64),

@@ -13,6 +13,7 @@ import orjson
 from pipeline.bus.redis.store import Store
 from pipeline.bus.step import Output
 from pipeline.identity.devices import Devices
+from pipeline.identity.ends import Holdings
 from pipeline.identity.entries import Bucket, Entries
 
 DEVICES = "devices"
@@ -29,14 +30,14 @@ class SharedDevices:
 
     def __init__(self, store: Store) -> None:
         self._redis, self._key = store.redis, store.key(DEVICES)
-        self._devices, self._version = Devices(), None
+        self._holdings, self._version = Holdings(Devices()), None
         self._read: dict[str, bytes | None] = {}
         # A round begins before the last one's commit has ended, and that commit may also fail.
         self._written: dict[str, _Written] = {}
 
-    def current(self) -> Devices:
+    def current(self) -> Holdings:
         version, *stored = self._redis.hmget(self._key, _VERSION, *self._written)
-        if version != self._version or self._written or self._devices.entries.changed:
+        if version != self._version or self._written or self._holdings.devices.entries.changed:
             pairs = zip(self._written.items(), stored, strict=True)
             self._written = {name: own for (name, own), theirs in pairs if theirs in own.replaced}
             entries = Entries(self._fetch if version else None)
@@ -44,11 +45,11 @@ class SharedDevices:
                 name: orjson.loads(own.bucket) for name, own in self._written.items()
             }
             entries.changed = set(self._written)
-            self._devices, self._version, self._read = Devices(entries), version, {}
-        return self._devices
+            self._holdings, self._version, self._read = Holdings(Devices(entries)), version, {}
+        return self._holdings
 
     def keep(self, output: Output) -> None:
-        entries = self._devices.entries
+        entries = self._holdings.devices.entries
         for name in entries.changed:
             earlier = self._written.get(name)
             replaced = {*earlier.replaced, earlier.bucket} if earlier else {self._read.get(name)}

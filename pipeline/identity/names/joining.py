@@ -13,7 +13,7 @@ from pipeline.columns import compacted
 from pipeline.errors import RarepathError
 from pipeline.identity.devices import Devices
 from pipeline.identity.domains import queried_domain
-from pipeline.identity.ends import with_devices
+from pipeline.identity.ends import Holdings
 from pipeline.identity.names import migrations
 from pipeline.identity.names.events import with_server_names
 from pipeline.identity.names.progress import Progress
@@ -33,9 +33,12 @@ class Names:
     `share` is the part of all clients that it serves.
     """
 
-    def __init__(self, home_net: Sequence[str] = (), *, share: float = 1.0) -> None:
+    def __init__(
+        self, home_net: Sequence[str] = (), *, share: float = 1.0, devices: Devices | None = None
+    ) -> None:
         self.home_net = home_net
-        self.devices, self.progress = Devices(), Progress()
+        self.devices, self.progress = devices or Devices(), Progress()
+        self._holdings = Holdings(self.devices)
         self._table = Table(int(TABLE_ROWS * share))
         self._questions = self._stored_questions = _NO_SIGHTINGS  # that wait for their responses
 
@@ -59,7 +62,7 @@ class Names:
         """
         sightings = _NO_SIGHTINGS if sightings is None else sightings
         places = np.broadcast_to(before, len(sightings)).astype(np.int64)
-        flows, sightings = with_devices(self.devices, flows, sightings, places, self.home_net)
+        flows, sightings = self._holdings.join(flows, sightings, places, self.home_net)
         sightings, places, self._questions = settled(self._questions, flows, sightings, places)
         if sightings.is_empty() and not self._table.writes:
             return flows
@@ -111,6 +114,7 @@ class Names:
             raise RarepathError("the stored names come from a newer rarepath: upgrade this one")
         self._table.apply(rows, header["texts"], header["rows"], header["writes"])
         self.devices.entries.buckets.update(header["devices"])
+        self._holdings = Holdings(self.devices)
         self.progress.apply(header["progress"])
         questions = b64decode(header["questions"])
         self._questions = pl.read_ipc_stream(questions) if questions else _NO_SIGHTINGS
