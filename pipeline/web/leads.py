@@ -57,17 +57,18 @@ class Lead:
 
     def _hosts(self) -> list[str]:
         """Its own, those of its chain or stages, its crowd's first, and a lone peer inside."""
-        found = [self.host] if self.host else []
+        found = [self.host]
         for hop in self.chain["hops"] if self.chain else ():
             found += [hop["source"], hop["destination"]]
         if self.stages:
             found += self.alert["host"]["ip"]
+            found += (each.get("peer") for each in self.ours["stages"] if each["kind"] == "lateral")
         if self.crowd and self.crowd["common"] != "source":  # a sweep's first targets are chance
             found += [each["ip"] for each in self.crowd["first"]]
         inside = self.alert.get("network", {}).get("direction") == "internal"
         if inside and self.peer:
             found.append(self.alert["destination"]["ip"])
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(filter(None, found)))
 
     def _names(self) -> frozenset[str]:
         """Every address and name in it."""
