@@ -65,6 +65,8 @@ def summary(results: Sequence[Result], replay: Replay) -> list[str]:
         f"alerts a day ({len(replay.alerts):,} in {words.span(replay.days * 86_400)}).",
         *(f"Not tried, since {why}: {', '.join(names)}." for why, names in lacking.items()),
     ]
+    if replay.trained_on:
+        lines.append(f"The model was trained on the first {replay.trained_on:,} records.")
     if not replay.network.logs_lookups:
         lines.append("These logs hold no DNS lookups, so DNS attacks show only as datagrams.")
     return lines

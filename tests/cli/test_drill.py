@@ -42,6 +42,7 @@ class Sieve:
 
     least: float
     records: int = 100
+    trained_on: int = 0
     network, end, alerts, days, runs = network_of(Office(40)), 2 * DAY, ({},) * 3, 2.0, 0
 
     def __len__(self):
