@@ -151,10 +151,15 @@ class Grouper:
         if linked.score < this.context.bar.to_open:
             return
         runs = {}
+        # Hops that are all on one new port may be the first of a rollout, and stay with that.
+        alike = len({hop.finding["subject"] for hop in linked.hops}) == 1
         for hop in linked.hops:
-            run = self._run(hop.alert) if hop.alert else None
+            alert = hop.alert or (self._router.causes.shared(hop.finding) if alike else 0)
+            run = self._run(alert) if alert else None
             # A scan or a crowd touches many hosts, so a chain through it is an alert of its own.
-            if run is None or (run.chain is None and (run.is_crowd or "scan" in run.activities)):
+            if run is None or (
+                not (run.chain or alike) and (run.is_crowd or "scan" in run.activities)
+            ):
                 run = self._take(this, summary_of_one(hop.id, hop.finding))
                 self._router.causes.enter(hop.finding, hop.id)
                 hop.alert = hop.id

@@ -134,7 +134,8 @@ class Run:
     @property
     def is_crowd(self) -> bool:
         """Whether several hosts do the same, as opposed to handing it on along a chain."""
-        return self.storm or (not (self.chain or self.stages) and self.members.count > 1)
+        alone = len(self.chain.steps) + MANY_HOSTS if self.chain else 1
+        return self.storm or (not self.stages and self.members.count > alone)
 
     @property
     def is_many(self) -> bool:

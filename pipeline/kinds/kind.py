@@ -33,4 +33,4 @@ def always(_: Activity) -> bool:
 def with_a_stranger(activity: Activity) -> bool:
     """Many hosts that do it with a well-known or an inside peer are a rollout. With an unknown
     one they are an outbreak."""
-    return activity.is_outward and "well_known" not in activity.peak["terms"]
+    return activity.is_outward and {"well_known", "provider"}.isdisjoint(activity.peak["terms"])

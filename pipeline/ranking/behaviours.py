@@ -90,7 +90,8 @@ def _beacon(context: Context) -> Evidence:
     # An implant that was in the training logs keeps the same timer as an updater that was.
     terms["timer_in_training"] = steady["seen_before"] + terms.pop("seen_before")
     terms["housekeeping"], terms["only_lookups"] = context.housekeeping, seen.lookup
-    terms["workstation"] = context.to_workstation
+    terms["workstation"], terms["own_server"] = context.to_workstation, context.own_server
+    terms["inside"] = seen.internal * (1 - context.to_workstation)
     shown = (seen.calls | (seen.lookup & context.has_domain)) & (measured.period > 0)
     about = np.where(measured.rotates, measured.stream, seen.pair)
     sibling = np.where(seen.lookup, mix(seen.key, _NAMES), measured.stream)
@@ -98,11 +99,14 @@ def _beacon(context: Context) -> Evidence:
 
 
 def _upload(context: Context) -> Evidence:
-    seen, usual = context.seen, _usual(context, "uploaded")
+    seen, familiar = context.seen, context.seen.familiar
+    # What the host sends to peers of its own explains half as much as what others send to this one.
+    elsewhere = np.sqrt(familiar.of_client("uploaded") * SCALES["uploaded"])
+    usual = np.maximum(familiar.of_service("uploaded"), elsewhere)
     terms = _of_pair(context, "volume", "uploaded", usual) | context.of_peer | context.of_state
     terms["risky_port"] = seen.risky_port * seen.familiar.own_port_newness
     shown = seen.outward & context.behaviour.volume.adds_upload
-    usual = np.maximum(usual, seen.familiar.trained_level("uploaded"))
+    usual = np.maximum(_usual(context, "uploaded"), familiar.trained_level("uploaded"))
     return Evidence("upload", shown, terms, usual=usual)
 
 
@@ -120,7 +124,7 @@ def _long_connection(context: Context) -> Evidence:
     terms = _of_pair(context, "long_lived", "lasted") | context.of_peer | context.of_direction
     # Keep-alives are even and tiny. A shell's answers outweigh its commands.
     surplus = np.maximum(volume.sent - volume.received, 0)
-    terms["talkative"] = surplus / (SCALES["uploaded"] + volume.sent) * (volume.received > 0)
+    terms["talkative"] = (surplus / (SCALES["uploaded"] + volume.sent)) ** 2 * (volume.received > 0)
     terms["housekeeping"] = context.housekeeping
     return Evidence("long_connection", volume.adds_time & ~seen.multicast, terms)
 
@@ -152,7 +156,7 @@ def _scan(context: Context) -> Evidence:
     usual = np.select(
         [seen.internal, seen.inbound],
         [
-            familiar.of_client("fan_out_inside") + familiar.of_client("rare_inside_peers") / 2,
+            familiar.of_client("fan_out_inside") + familiar.of_client("rare_inside_peers") / 4,
             familiar.of_server("fan_out"),
         ],
         familiar.of_client("fan_out"),
@@ -161,6 +165,7 @@ def _scan(context: Context) -> Evidence:
     visited = spread.visited / np.maximum(tried, 1e-9)
     terms["fan_out"], terms["spread"] = terms["fan_out"] * (1 - visited), terms["fan_out"] * visited
     terms["peer_to_peer"] = spread.exchanged / (1 + spread.exchanged + spread.fan_out)
+    terms["risky_port"] = seen.administration & seen.internal & seen.unanswered
     terms["cut_off"] = _lost_share(context) * seen.outward
     own = mix(seen.key, _REACH)
     subject = np.where(seen.inbound, own, mix(seen.port, seen.internal))
@@ -172,8 +177,8 @@ def _flood(context: Context) -> Evidence:
     seen, pace, familiar = context.seen, context.behaviour.pace, context.seen.familiar
     usual = np.maximum(familiar.of_service("pace"), familiar.of_server("pace") * seen.inbound)
     terms = _of_pair(context, "pace", "pace", usual) | context.of_host
-    # Browsers and resolvers are quick too, but they are answered, and by peers that others use.
-    terms["other_clients"] = context.of_peer["other_clients"] * ~seen.unanswered
+    terms["answered"] = seen.outward & ~seen.unanswered & (seen.received > 0)
+    terms["own_server"], terms["many_peers"] = context.own_server, context.of_peer["many_peers"]
     about = np.where(seen.inbound, mix(seen.key, seen.port), seen.pair)
     sibling = np.where(seen.inbound, mix(seen.key, _REACH), seen.pair)
     return Evidence(
@@ -196,24 +201,26 @@ def _guessing(context: Context) -> Evidence:
     return Evidence("burst", pace.is_login_attempt, terms | context.of_host, about, sibling=sibling)
 
 
+def _seldom(known: Floats, places: Floats) -> Floats:
+    """The surprise of a new place for a host that has had so many in all its known connections."""
+    surprise: Floats = np.log1p(np.minimum(known, SCALES["track_record"]) / (1 + places))
+    return surprise
+
+
 def _lateral(context: Context) -> Evidence:
-    seen, familiar = context.seen, context.seen.familiar
-    new, known = familiar.relation_newness, familiar.of_client("connections")
-    # The chance of a new place is estimated from how many the host has, for all its connections.
-    seldom = np.log1p(
-        np.minimum(known, SCALES["pace"] ** 2) / (1 + familiar.of_client("rare_inside_peers"))
-    )
-    peers = familiar.of_client("inside_peers") + familiar.of_client("outside_peers")
-    serves = familiar.client_serves / (1 + familiar.client_serves + peers)
+    seen, familiar, is_server = context.seen, context.seen.familiar, context.is_server
+    new, known = familiar.relation_newness, familiar.of_client("connections") + SCALES["pace"]
     terms: Terms = {
-        "hop": seldom * new,
-        **{name: context.of_peer[name] for name in ("new_port", "other_clients")},
-        "new": new * (seen.service_port | (familiar.pair_newness > 0)),
-        "risky_port": seen.administration * new,
+        "hop": _seldom(known, familiar.of_client("rare_inside_peers")) * new * seen.is_real,
+        "new": (new * seen.service_port + familiar.pair_newness) / 2 * context.past,
+        "new_port": context.of_peer["new_port"],
+        # That workstations use a share says little for a printer that begins to.
+        "other_clients": context.of_peer["other_clients"] * (1 - is_server),
+        "server_as_client": is_server * new,
+        # Remote execution takes several at once, such as SMB and RPC.
+        "risky_port": np.log2(1 + context.behaviour.volume.tools) * seen.administration * new,
         "workstation": context.to_workstation,
-        "server_as_client": serves * new,
         "housekeeping": context.housekeeping,
-        "inside": seen.internal,
         **context.of_host,
     }
     shown = seen.internal & seen.calls & ~seen.unanswered & (new > 0)
@@ -221,21 +228,17 @@ def _lateral(context: Context) -> Evidence:
 
 
 def _new_peer(context: Context) -> Evidence:
-    seen, familiar, volume = context.seen, context.seen.familiar, context.behaviour.volume
+    seen, familiar = context.seen, context.seen.familiar
+    # A server is known by its clients, however little it calls out.
     known = familiar.of_client("connections") + SCALES["pace"] * familiar.client_serves
-    narrow = np.log1p(
-        np.minimum(known, SCALES["pace"] ** 2) / (1 + familiar.of_client("outside_peers"))
-    )
-    terms: Terms = {"role": narrow * familiar.pair_newness, **context.of_peer, **context.of_state}
+    narrow = _seldom(known, familiar.of_client("outside_peers"))
+    terms: Terms = {"role": narrow * familiar.pair_newness * seen.is_real}
+    terms |= context.of_peer | context.of_state
     terms["risky_port"] = seen.risky_port * familiar.own_port_newness
     terms["housekeeping"] = context.housekeeping
-    serves = familiar.client_serves / (
-        1 + familiar.client_serves + familiar.of_client("outside_peers")
-    )
-    terms["server_as_client"] = serves * familiar.pair_newness
-    # One row with no exchange in it may be a stray packet, or a mangled address.
-    talks = ((volume.sent > 0) & (volume.received > 0)) | (seen.connections > 1)
-    shown = seen.outward & seen.calls & ~seen.unanswered & talks & (familiar.pair_newness > 0)
+    terms["server_as_client"] = context.is_server * familiar.pair_newness
+    del terms["new"]  # which its behaviour says already
+    shown = seen.outward & seen.calls & ~seen.unanswered & (familiar.pair_newness > 0)
     return Evidence("new_peer", shown, terms, sibling=mix(seen.key, _STRANGERS))
 
 
@@ -262,7 +265,15 @@ def _outage(context: Context) -> Evidence:
     subject = np.where(one_service > everything, mix(seen.peer, seen.port), _RECEIVED)
     terms: Terms = {"lost": np.maximum(everything, one_service)}
     shown = seen.calls & seen.unanswered & seen.familiar.has_answered & ~seen.inbound
-    return Evidence("outage", shown, terms, subject, subject, np.ones(len(seen)), np.broadcast_to(_RECEIVED, len(seen)))
+    return Evidence(
+        "outage",
+        shown,
+        terms,
+        subject,
+        subject,
+        np.ones(len(seen)),
+        np.broadcast_to(_RECEIVED, len(seen)),
+    )
 
 
 def _lost_share(context: Context) -> Floats:

@@ -22,7 +22,11 @@ from pipeline.signals.states import Trajectories
 Terms = dict[str, Floats | Flags]  # for each term, its measure in every record
 
 ROUTINE_PACKET_BYTES = 100.0  # NTP's packets and DNS's questions are smaller
-_WELL_KNOWN = (Standing.POPULAR, Standing.PROVIDER, Standing.SCANNER)
+_STANDINGS = {
+    "well_known": (Standing.POPULAR, Standing.SCANNER),
+    "provider": (Standing.PROVIDER,),
+    "cloud": (Standing.CLOUD,),
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,19 @@ class Context:
     zones: Zones
     malicious: Flags  # as the user has confirmed
 
+    @property
+    def past(self) -> float:
+        """A hunt has seen little before any record, so being new says half as much there."""
+        return 0.5 if self.seen.familiar.hindsight else 1.0
+
+    @cached_property
+    def own_server(self) -> Floats:
+        """The inside peer gives the host names, addresses or the time, as a domain controller or a
+        gateway does. That shows in the host's own traffic, even if the model knows neither."""
+        routine = self.behaviour.volume.routine
+        share: Floats = routine / (1 + routine) * self.seen.internal
+        return share
+
     @cached_property
     def of_peer(self) -> Terms:
         """What counts for anything that a host does with one peer."""
@@ -43,13 +60,14 @@ class Context:
         # Each FTP transfer and each RPC call has a port of its own, which says nothing.
         has_port = ~seen.lookup & ~seen.inbound
         has_port &= seen.service_port | (familiar.pair_newness > 0)
+        known = self.past
         hosts = familiar.index.outward_hosts
         rarity = np.log((1 + hosts) / (1 + np.minimum(familiar.port_users, hosts)))
         return {
             "other_clients": np.log1p(others),
-            "new": np.where(by_service, familiar.relation_newness, familiar.pair_newness),
-            "new_server": familiar.server_newness * outward,
-            "new_port": familiar.own_port_newness * has_port,
+            "new": familiar.pair_newness * known,
+            "new_server": familiar.server_newness * outward * known,
+            "new_port": familiar.own_port_newness * has_port * known,
             "rare_port": rarity * (has_port & outward),
             "no_name": -np.log(self.behaviour.unnamed_share) * (outward & ~self.is_named),
             "many_peers": np.log1p(familiar.of_client("outside_peers")) * outward,
@@ -77,10 +95,11 @@ class Context:
                 ends, self.is_named[rows].tolist(), seen.inbound[rows].tolist(), strict=True
             )
         ]
-        well_known, cloud = np.zeros((2, len(seen)), bool)
-        well_known[outside] = np.array([each in _WELL_KNOWN for each in standings], bool)[places]
-        cloud[outside] = np.array([each is Standing.CLOUD for each in standings], bool)[places]
-        return {"well_known": well_known, "cloud": cloud}
+        terms: Terms = {}
+        for term, wanted in _STANDINGS.items():
+            terms[term] = np.zeros(len(seen), bool)
+            terms[term][outside] = np.array([each in wanted for each in standings], bool)[places]
+        return terms
 
     @cached_property
     def of_direction(self) -> Terms:
@@ -121,7 +140,16 @@ class Context:
         """The inside peer calls others much more than it is called."""
         familiar = self.seen.familiar
         calls, clients = familiar.server_calls, familiar.other_clients
-        share: Floats = calls / (1 + calls) / (1 + clients) * self.seen.internal
+        share: Floats = (1 + calls) / (2 + calls) / (1 + clients) * self.seen.internal
+        share *= 1 - self.own_server
+        return share
+
+    @cached_property
+    def is_server(self) -> Floats:
+        """The host is called much more than it calls others, as servers and devices are."""
+        familiar = self.seen.familiar
+        peers = familiar.of_client("inside_peers") + familiar.of_client("outside_peers")
+        share: Floats = familiar.client_serves / np.maximum(familiar.client_serves + peers, 1)
         return share
 
     def _of_zones(self) -> Terms:

@@ -18,7 +18,7 @@ from pipeline.compiled import compiled
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.kinds import KIND_NAMES, KINDS
 from pipeline.ranking.behaviours import Evidence
-from pipeline.ranking.weights import BEHAVIOURS, STATES, TERMS, WEAK
+from pipeline.ranking.weights import BEHAVIOURS, CONTEXT, FOUNDED_NATS, STATES, TERMS, WEAK
 from pipeline.signals.fading import HOUR
 from pipeline.signals.observations import Column, Observations, Rows, State
 
@@ -27,6 +27,12 @@ REPORTED_RISE = 0.05  # a finding is reported when its score has risen by this, 
 
 TERM_NAMES = tuple(TERMS)
 _PLACES = {name: place for place, name in enumerate(TERM_NAMES)}
+_RAISING = {"odd_state", *(name for name, term in CONTEXT.items() if term.weight > 0)}
+# What is left of these after the terms that take back their usual part supports another finding.
+_CORROBORATING = {
+    "rhythm", "persistence", "volume", "transfer", "long_lived", "dns_tunnel", "logins", "hop",
+    "like_others", "seen_before",
+}  # fmt: skip
 
 
 class Ranked(NamedTuple):
@@ -63,9 +69,10 @@ class Ranking:
                     for name, measure in each.terms.items()
                     if name not in ignored
                 }
+                _found_on_behaviour(terms)
                 ranked.append(Ranked(each, rows, np.sum([*terms.values()], axis=0) / nats, terms))
                 explained[rows] |= (ranked[-1].scores >= WEAK) & (KINDS[each.kind].detail > 1)
-        return cls(size, ranked, nats)
+        return cls(size, _corroborated(size, ranked, nats, ignored), nats)
 
     def by_kind(self) -> dict[str, NDArray[np.float32]]:
         """Each record's score as evidence of each kind that the batch shows."""
@@ -126,6 +133,36 @@ class Ranking:
             "sibling": (seen.pair if evidence.sibling is None else evidence.sibling)[rows],
             "usual": np.zeros(len(rows)) + (0 if evidence.usual is None else evidence.usual[rows]),
         }
+
+
+def _corroborated(
+    size: int, ranked: list[Ranked], nats: float, ignored: Collection[str]
+) -> list[Ranked]:
+    """Add to each finding a share of the strongest other behaviour in the same record."""
+    own = [
+        sum((n for name, n in r.terms.items() if name in _CORROBORATING), np.zeros(len(r.rows)))
+        for r in ranked
+    ]
+    first, second = np.zeros((2, size))
+    for each, behaviour in zip(ranked, own, strict=True):
+        second[each.rows] = np.maximum(second[each.rows], np.minimum(first[each.rows], behaviour))
+        first[each.rows] = np.maximum(first[each.rows], behaviour)
+    for each, behaviour in zip(ranked, own, strict=True):
+        other = np.where(behaviour == first[each.rows], second[each.rows], first[each.rows])
+        if "also" not in ignored:
+            each.terms["also"] = TERMS["also"].weight * np.minimum(
+                other, 2 * np.maximum(behaviour, 0)
+            )
+            each.scores[:] += each.terms["also"] / nats
+    return ranked
+
+
+def _found_on_behaviour(terms: dict[str, Floats]) -> None:
+    """A new peer on a rare port makes a beacon more suspect, but makes no beacon of one call."""
+    behaviour = sum(nats for name, nats in terms.items() if name in BEHAVIOURS or name in STATES)
+    founded = np.tanh(np.maximum(behaviour - terms.get("odd_state", 0), 0) / FOUNDED_NATS)
+    for name in terms.keys() & _RAISING:
+        terms[name] *= founded
 
 
 def _subjects(seen: Observations, evidence: Evidence, rows: Integers) -> tuple[Keys, Floats]:

@@ -14,22 +14,24 @@ class Term(NamedTuple):
 
 NATS = 10.0  # of evidence, which make a score of 1: the least that is ever worth an alert
 WEAK = 0.5  # the score from which a finding is kept, though it gives no alert by itself
+# Circumstances raise a score in full only where there is about this much behaviour to raise.
+FOUNDED_NATS = 2.0
 MEDIUM, HIGH = 1.25, 1.75  # the scores at which these levels begin
 
 BEHAVIOURS = {
-    "rhythm": Term(2.0, "the calls come as if on a timer"),
-    "persistence": Term(1.4, "the calls go on for much of the day"),
-    "volume": Term(1.45, "much data went out"),
+    "rhythm": Term(2.2, "the calls come as if on a timer"),
+    "persistence": Term(1.85, "the calls go on for much of the day"),
+    "volume": Term(1.6, "much data went out"),
     "transfer": Term(2.9, "much data was moved"),
-    "long_lived": Term(2.0, "a connection stayed open for long"),
+    "long_lived": Term(2.1, "a connection stayed open for long"),
     "dns_tunnel": Term(2.6, "the names that it looked up hold much text"),
     "unresolved": Term(3.6, "it asked for many domains that do not exist"),
     "fan_out": Term(4.6, "many services did not answer"),
     "spread": Term(4.6, "it visited many services that few hosts use"),
-    "pace": Term(3.2, "connections came very fast"),
+    "pace": Term(3.4, "connections came very fast"),
     "logins": Term(3.6, "there were many short connections to a login"),
-    "hop": Term(0.9, "the host seldom goes anywhere new inside"),
-    "role": Term(1.0, "the host keeps to few outside peers"),
+    "hop": Term(0.62, "the host seldom goes anywhere new inside"),
+    "role": Term(1.15, "the host keeps to few outside peers"),
     "session": Term(1.2, "an outsider held a real session"),
     "lost": Term(8.0, "services that used to answer no longer do"),
     "listed": Term(15.0, "it is on a list of indicators"),
@@ -52,22 +54,26 @@ CONTEXT = {
     "timer_in_training": Term(-0.05, "it kept this timer in the training logs"),
     "other_clients": Term(-1.2, "other hosts use this peer"),
     "new": Term(2.0, "the peer is new to this host"),
-    "new_server": Term(1.0, "no host had talked to the peer before"),
+    "new_server": Term(1.6, "no host had talked to the peer before"),
     "new_port": Term(1.2, "the host had not used this port"),
     "rare_port": Term(0.5, "few hosts use this port"),
-    "risky_port": Term(2.5, "the port is one for logins, files or mail"),
+    "risky_port": Term(3.0, "the port is one for logins, files or mail"),
     "housekeeping": Term(-6.0, "small packets on this port are routine"),
+    "own_server": Term(-3.0, "the peer is the host's own gateway or directory"),
+    "answered": Term(-2.5, "the peer kept answering, as it does a busy browser"),
+    "also": Term(0.2, "the same connections are suspect in another way too"),
     "only_lookups": Term(-2.0, "it only looked the name up"),
     "no_name": Term(0.7, "the peer has no name, unlike most of this host's"),
-    "well_known": Term(-4.0, "the peer is well known"),
-    "cloud": Term(-1.2, "the peer is in a large cloud"),
-    "many_peers": Term(-0.4, "the host has many peers, as a browser has"),
+    "well_known": Term(-5.0, "the peer is well known"),
+    "provider": Term(-2.2, "the peer is in a large provider's own range"),
+    "cloud": Term(-1.0, "the peer is in a large cloud"),
+    "many_peers": Term(-0.3, "the host has many peers, as a browser has"),
     "inside": Term(-2.0, "it stays inside the network"),
     "from_outside": Term(-3.0, "any public address gets such traffic"),
     "workstation": Term(2.0, "the peer is a workstation, which nobody else connects to"),
-    "server_as_client": Term(3.0, "the host is a server or a device, and seldom a client"),
+    "server_as_client": Term(4.5, "the host is a server or a device, and seldom a client"),
     "never_offered": Term(5.0, "the host had never offered this service"),
-    "talkative": Term(5.0, "the client sent most, as a remote shell does"),
+    "talkative": Term(6.2, "the client sent most, as a remote shell does"),
     "peer_to_peer": Term(-6.0, "many peers on such ports swapped data with it"),
     "cut_off": Term(-8.0, "the host's usual peers do not answer either"),
     "important_zone": Term(2.0, "one end is in an important zone"),
@@ -85,7 +91,7 @@ TERMS = BEHAVIOURS | STATES | CONTEXT | TOGETHER
 
 # The amount at which a behaviour begins to count. What is usual on the network is added to it.
 SCALES = {
-    "rhythm": 4.0,  # nats
+    "rhythm": 3.0,  # nats
     "slots": 6.0,  # of ten minutes
     "uploaded": 50e3,  # bytes
     "transferred": 20e6,  # bytes
@@ -94,7 +100,8 @@ SCALES = {
     "unresolved": 4.0,  # domains
     "fan_out": 12.0,  # services outside
     "fan_out_inside": 1.6,  # services
-    "pace": 25.0,  # connections
+    "pace": 45.0,  # connections
     "logins": 3.0,  # connections
+    "track_record": 600.0,  # connections, beyond which a host is no better known
     "session": 10e3,  # bytes
 }

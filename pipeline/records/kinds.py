@@ -92,6 +92,7 @@ FLOWS = RecordKind(
         "polled_login": _on("tcp", POLLED_LOGINS),
         "risky_port": _on("tcp", RISKY),
         "lookup": pl.col("lookup"),
+        "icmp": pl.col("proto").eq_missing("icmp"),
         "incidental": INCIDENTAL,
         "administration": _on("tcp", ADMINISTRATION),
         "housekeeping": _on("udp", HOUSEKEEPING),

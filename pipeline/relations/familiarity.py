@@ -12,7 +12,7 @@ from pipeline.keys import Keys, mix
 from pipeline.relations.index import Index
 from pipeline.relations.lookup import Lookup
 
-NEWNESS_FADES = 5 * 86_400.0  # seconds in which newness falls to 1/e
+NEWNESS_FADES = 10 * 86_400.0  # seconds in which newness falls to 1/e
 
 
 @dataclass(frozen=True)

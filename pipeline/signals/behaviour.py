@@ -41,13 +41,13 @@ class Behaviour(NamedTuple):
 def measure(seen: Observations) -> Behaviour:
     """Move the signals' state on by these records. Where batches are cut changes nothing."""
     pairs = volume.Pairs.of(seen)
-    paces = pace.measure(seen, pairs)
+    paces = pace.measure(seen)
     return Behaviour(
         rhythm.measure(seen),
         volume.measure(seen, pairs),
         lookups.measure(seen, pairs),
         paces,
-        spread.measure(seen, paces),
+        spread.measure(seen, paces, pairs),
         _unnamed_share(seen),
     )
 

@@ -63,6 +63,7 @@ class Observations:
     inbound: Flags
     multicast: Flags  # or broadcast
     lookup: Flags
+    icmp: Flags
     incidental: Flags  # its source contacted nobody of its own accord, as with an ICMP error
     allowed: Flags  # by a rule of the user's that holds whatever the flow shows
     unanswered: Flags  # of the rows that open a connection
@@ -99,6 +100,13 @@ class Observations:
     def outward(self) -> Flags:
         """The host called a peer outside, or looked up a public name."""
         return ~(self.internal | self.inbound | self.multicast)
+
+    @cached_property
+    def is_real(self) -> Floats:
+        """How sure it is that the two ends talked. One row with no exchange in it may be a stray
+        packet, or have a mangled address."""
+        exchanged = (self.sent_in_all > 0) & (self.received_in_all > 0)
+        return np.where(exchanged, 1.0, 1 - 1 / np.maximum(self.connections, 1) ** 2)
 
     @cached_property
     def calls(self) -> Flags:

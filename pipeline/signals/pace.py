@@ -8,7 +8,6 @@ from pipeline.arrays import Flags, Floats
 from pipeline.keys import mix
 from pipeline.signals.fading import HOUR, LAST_USED, MINUTE, fading_sums, silences
 from pipeline.signals.observations import CHANNELS, Column, Observations, State
-from pipeline.signals.volume import Pairs
 
 PACE_MEMORY = 10 * MINUTE  # so that a page load counts for less than a steady flood
 LOGIN_MEMORY = 4 * HOUR
@@ -23,11 +22,10 @@ class Pace(NamedTuple):
     pace: Floats  # connections, within about ten minutes
     logins: Floats  # short connections to a service that takes a password, within some hours
     is_login_attempt: Flags
-    is_first_call: Flags  # of its host to its peer, on any port
     port_silence: Floats  # seconds since the host last received anything on this port from outside
 
 
-def measure(seen: Observations, pairs: Pairs) -> Pace:
+def measure(seen: Observations) -> Pace:
     opens = seen.opens & ~seen.lookup
     pace = fading_sums(seen.channels, "pace", opens, seen.silence, PACE_MEMORY)
     attempt = opens & seen.login & ~seen.unanswered & (seen.received <= MAX_FAILED_LOGIN_BYTES)
@@ -38,4 +36,4 @@ def measure(seen: Observations, pairs: Pairs) -> Pace:
         ports = seen.claim(OFFERED_PORTS.table, keys, seen.shard[rows])
         unused = port_silence[rows] = silences(ports, seen.clock[rows])
         pace[rows] = fading_sums(ports, "pace", np.ones(len(rows)), unused, PACE_MEMORY)
-    return Pace(pace * opens, logins * attempt, attempt, pairs.claimed.fresh, port_silence)
+    return Pace(pace * opens, logins * attempt, attempt, port_silence)

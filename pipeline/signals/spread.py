@@ -8,6 +8,7 @@ from pipeline.arrays import Flags, Floats
 from pipeline.signals.fading import HOUR, distinct, fading_sums
 from pipeline.signals.observations import ENTITIES, Column, Observations, State
 from pipeline.signals.pace import Pace
+from pipeline.signals.volume import Pairs
 
 SPREAD_MEMORY = 4 * HOUR  # long enough for a probe every few minutes to add up
 _SUMS = ("failed_inside", "failed_outside", "visited", "exchanged", "lost", "reached")
@@ -20,22 +21,22 @@ class Spread(NamedTuple):
     # Those that did not answer, on the record's side of the perimeter. Of what a host receives,
     # the ports that were probed and the sources of short logins.
     fan_out: Floats
-    visited: Floats  # those inside that answered, as far as they are new to it and rarely used
+    visited: Floats  # peers inside that answered, as far as they are new to it and rarely used
     exchanged: Floats  # new peers with which it swapped data on a port that no service has
     lost: Floats  # attempts of the last hour at services that used to answer it, and now do not
     reached: Floats  # attempts at such services that were answered
 
 
-def measure(seen: Observations, pace: Pace) -> Spread:
+def measure(seen: Observations, pace: Pace, pairs: Pairs) -> Spread:
     familiar, calls = seen.familiar, seen.calls & ~seen.allowed
     failed, answered = calls & seen.unanswered, calls & ~seen.unanswered
     once = distinct(seen.silence, SPREAD_MEMORY)
     known = familiar.has_answered & ~seen.inbound
     probes = np.where(seen.inbound, distinct(pace.port_silence, SPREAD_MEMORY), once)
     probes = probes * (failed & ~known) + once * (pace.is_login_attempt & seen.inbound & calls)
-    rare = once * familiar.relation_newness / (1 + familiar.other_service_clients)
-    # FTP and RPC are answered on a new port each time, which is no new place to have been.
-    rare *= answered & (seen.service_port | (familiar.pair_newness > 0) & pace.is_first_call)
+    # A peer that answers is one place to have been, on however many ports.
+    rare = distinct(pairs.silence, SPREAD_MEMORY) * answered * familiar.relation_newness
+    rare /= 1 + familiar.other_service_clients
     visits = rare * seen.internal
     swaps = rare * (~seen.service_port & ~seen.inbound & (seen.sent > 0) & (seen.received > 0))
 

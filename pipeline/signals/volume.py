@@ -7,10 +7,10 @@ import numpy as np
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.keys import mix
-from pipeline.signals.fading import DAY, HOUR, LAST_USED, fading_sums, silences
+from pipeline.signals.fading import DAY, HOUR, LAST_USED, distinct, fading_sums, silences
 from pipeline.signals.observations import Claimed, Column, Observations, State
 
-_SUMS = ("sent", "received", "uploaded", "held", "calls", "names", "name_bytes")
+_SUMS = ("sent", "received", "uploaded", "held", "routine", "tools", "calls", "names", "name_bytes")
 PAIRS = State(
     "pairs",
     [LAST_USED, Column("held_until", "f8"), *(Column(name, "f4") for name in _SUMS)],
@@ -38,10 +38,12 @@ class Pairs(NamedTuple):
 class Volume(NamedTuple):
     sent: Floats  # bytes, from the client
     received: Floats
-    # The bytes sent, each weighted by the share of its connection that went out. So the requests
-    # of a download count for next to nothing, and what an echo repeats counts half.
+    # The bytes sent, as far as their connections were one-sided. A download's requests count for
+    # next to nothing, a video call for little, and a tunnel that brings a third back for much.
     uploaded: Floats
     held: Floats  # seconds for which a long connection was open
+    routine: Floats  # answered calls for names, addresses or the time
+    tools: Floats  # distinct ports of remote administration
     adds_upload: Flags  # the record is a noticeable part of `uploaded`
     adds_bytes: Flags
     adds_time: Flags
@@ -49,7 +51,9 @@ class Volume(NamedTuple):
 
 def measure(seen: Observations, pairs: Pairs) -> Volume:
     sent, received = seen.sent * ~seen.incidental, seen.received * ~seen.incidental
-    upload = sent * seen.sent_in_all / (1 + seen.sent_in_all + seen.received_in_all)
+    # An echo only repeats what was sent, so it makes no conversation.
+    answers = seen.received_in_all * ~seen.icmp
+    upload = sent * (seen.sent_in_all / (1 + seen.sent_in_all + answers)) ** 4
     ends = np.where(seen.unanswered | seen.incidental, -np.inf, seen.end)
     rows, slots, fresh = pairs.claimed
     # A connection of an hour counts half, so that renewed sessions add up and page loads do not.
@@ -62,6 +66,8 @@ def measure(seen: Observations, pairs: Pairs) -> Volume:
         back,
         uploaded,
         held,
+        routine=pairs.summed("routine", seen.calls & seen.housekeeping & ~seen.unanswered),
+        tools=pairs.summed("tools", distinct(seen.silence, DAY) * seen.administration),
         adds_upload=_is_noticeable(upload, uploaded),
         adds_bytes=_is_noticeable(sent + received, out + back),
         adds_time=_is_noticeable(time, held),

@@ -16,7 +16,7 @@ from pipeline.ranking.findings import REPORTED_RISE
 from pipeline.ranking.weights import NATS, TERMS, WEAK
 
 REMEMBERED = KINDS["intrusion"].quiet
-MIN_ADDED_NATS = 5.0  # that the other steps must add, or the story is just its strongest finding
+MIN_ADDED_NATS = 4.5  # that the other steps must add, or the story is just its strongest finding
 MAX_HOSTS, MAX_LISTED = 8192, 16  # that are remembered; and a story's hosts, or a stage's findings
 
 
@@ -109,7 +109,10 @@ class Intrusions:
         ids = list(dict.fromkeys(host.intrusion for host in hosts.values() if host.intrusion))
         if nats < MIN_ADDED_NATS:
             return None
-        told = {s.finding["finding"]: s for s in (*hops, steps[0], *(steps[n] for n in added))}
+        told = {
+            s.finding["finding"]: s
+            for s in (*hops, steps[0], *(steps[n] for n in added if added[n] > 0))
+        }
         story = sorted(told.values(), key=lambda step: (step.began, step.finding["finding"]))
         ids = ids or [derived("intrusion", story[0].finding["finding"], story[0].began)]
         for each, host in hosts.items():
@@ -126,10 +129,13 @@ class Intrusions:
             for host in self.memory.values()
             if (other := host.steps.get(stage))
         )
-        nats = (finding["score"] - WEAK) * NATS - math.log(len(step.rivals) * max(alike, 1)) / 2
+        nats = (finding["score"] - WEAK) * NATS - math.log(len(step.rivals) * max(alike, 1) ** 0.5)
         # One exchange can look like several stages. So a step with the same peer or subject as a
         # stronger one counts half, and not at all if it is the very same connection.
         others = [other.finding for other in stronger]
+        # Hops on several hosts are a chain, which has added them up already.
+        if finding["kind"] == "lateral" and any(other["kind"] == "lateral" for other in others):
+            return 0.0
         if any(_connection(other) == _connection(finding) for other in others):
             return 0.0
         same = any(other[name] == finding[name] for other in others for name in ("subject", "peer"))
@@ -137,7 +143,9 @@ class Intrusions:
 
 
 def _connection(finding: Record) -> tuple[object, ...]:
-    return tuple(finding[name] for name in ("src_ip", "src_port", "dst_ip", "dst_port"))
+    """Equal for findings that rest on one and the same connection."""
+    ends = ("src_ip", "src_port", "dst_ip", "dst_port", "connections")
+    return tuple(finding[name] for name in ends)
 
 
 def _improve(steps: dict[str, Step], key: str, finding: Record, alert: int) -> bool:
