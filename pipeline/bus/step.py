@@ -125,4 +125,5 @@ class Agent:
     # Told all of the worker's partitions whenever they change, before it gets their states.
     on_assignment: Callable[[frozenset[int]], None] = lambda _: None
     ready: Callable[[], bool] = lambda: True  # while it is false, the input topic's messages wait
+    share: Callable[[], float] = lambda: 1.0  # of a full round, to fetch next
     longest_step: float = 60.0  # seconds, after which the worker counts as stuck

@@ -1,6 +1,6 @@
 """A saved namespace: its keys in Redis, and the last blocks on each internal topic.
 
-Whoever changes a released format first saves a sample with that release, under its layout:
+Each release that changes a stored format saves a sample, under the format of its blocks:
 
     python -m tests.bus.saved tests/bus/samples/N.zip
 """

@@ -3,19 +3,21 @@ from types import SimpleNamespace
 
 import polars as pl
 import pytest
-from pipeline.detector.evidence import CAUSES
 from polars.testing import assert_frame_equal
 
 from pipeline.alerts.settings import AlertSettings
+from pipeline.bus.agents import block_types
 from pipeline.bus.agents.assign import send_assigned
 from pipeline.bus.agents.block_types import BlockReader
 from pipeline.bus.agents.grouper import GrouperAgent
-from pipeline.bus.agents.score import ScoreAgent
 from pipeline.bus.agents.update import UpdateAgent
 from pipeline.bus.delivery import blocks
 from pipeline.bus.redis.models import Models
+from pipeline.bus.redis.scoring import SCORED, SENT, version_in_use
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 from pipeline.detector.alerting import Alerter
+from pipeline.ranking.findings import named_terms
+from pipeline.ranking.weights import NATS
 from tests.bus.rig import ROOT
 
 
@@ -35,7 +37,6 @@ def sent(store, trained, office):
 
     updater = UpdateAgent(store, models, lambda: 1)
     updater.step(batch(updater.new_state(0), "states"), output)
-    ScoreAgent(store, models).step(batch(None, "trajectories", "suspects"), output)
     return {name: each[0][0] for name, each in output.frames.items()}
 
 
@@ -45,30 +46,36 @@ def same(found, expected):
 
 def test_a_block_of_any_release_is_read_with_todays_columns(store, sent):
     read = BlockReader(Models(store))
-    assert len(sent) == 6
-    for name, frame in sent.items():
+    for name in ("warm_up", "states", "samples", "trajectories"):
         for _ in ("at first", "once its columns are known"):
-            same(read(name, frame), frame)
-            same(read(name, frame.with_columns(retired=1)), frame)
+            same(read(name, sent[name]), sent[name])
+            same(read(name, sent[name].with_columns(retired=1)), sent[name])
 
     def lacking(name, **defaults):
         typed = {n: pl.lit(value, sent[name].schema[n]) for n, value in defaults.items()}
-        same(read(name, sent[name].drop(defaults)), sent[name].with_columns(**typed))
+        same(read(name, sent[name].drop(defaults)), read(name, sent[name]).with_columns(**typed))
 
-    for name in ("trajectories", "suspects", "flagged"):
-        lacking(name, evidence_dwell=0)
-    for name in ("warm_up", "states", "suspects", "flagged"):
+    lacking("trajectories", spread=0)
+    lacking("flagged", tried=0)
+    for name in ("warm_up", "states", "flagged"):
         lacking(name, id=None)
-    lacking("samples", domain=None, contact=False)
-    lacking("samples", peak=0)
+    lacking("samples", domain=None, slots=0)
     # What `assign` derives is worked out anew.
     same(read("states", sent["states"].drop("peer", "distance")), sent["states"])
 
 
-def test_a_cause_is_read_by_its_name(store, sent):
-    causes = pl.Series(["dwell", "retired"], dtype=pl.Enum(["retired", "dwell"]))
-    frame = BlockReader(Models(store))("flagged", sent["flagged"][:2].with_columns(cause=causes))
-    assert (frame["cause"].dtype, frame["cause"].to_list()) == (CAUSES.dtype, ["dwell", CAUSES[0]])
+def test_terms_are_read_by_their_names(store, sent):
+    other_release = {"pace": 3.0, "retired": 9.0, "rhythm": -1.5}
+    frame = sent["flagged"][:1].with_columns(terms=pl.Series([other_release]))
+    [terms] = BlockReader(Models(store))("flagged", frame)["terms"].to_list()
+    assert named_terms(terms) == {"pace": 3.0, "rhythm": -1.5}
+
+
+def test_a_findings_terms_still_add_up_to_its_score_after_a_block(store, sent):
+    findings = BlockReader(Models(store))("flagged", blocks.unpack(blocks.pack(sent["flagged"])))
+    assert findings["score"].max() > 1
+    assert (findings["terms"].arr.sum() / NATS).to_list() == pytest.approx(findings["score"], 1e-4)
+    same(block_types.with_named_terms(findings), sent["flagged"])
 
 
 def test_the_blocks_of_format_1_get_their_types():
@@ -92,13 +99,23 @@ def test_late_records_do_not_overtake_others_in_the_grouper(store, sent):
     assert pushed == [(0, True), (1, True), (2, False), (3, False)]
 
 
-def test_the_grouper_gets_what_is_flagged_or_watched_and_can_tell_it(store, sent):
-    output = Output()
-    batch = Batch(0, Alerter(AlertSettings()), 0, frames={"flagged": [sent["flagged"]]})
-    GrouperAgent(store, Models(store)).step([batch], output)
-    assert output.increments["counters"]["alerts"] > 0
+def test_the_learner_waits_for_the_versions_that_the_grouper_has_yet_to_read(store, sent):
+    def commit(output):
+        for key in (SENT, SCORED):
+            if output.fields[key]:
+                store.redis.hset(store.key(key), mapping=output.fields[key])
 
-    calm = sent["suspects"][:2].with_columns(episode=0, watched=pl.Series([True, False]))
-    ScoreAgent(store, Models(store)).step([Batch(0, None, 0, frames={"suspects": [calm]})], output)
-    [(told, _)] = output.frames["flagged"]
-    assert told.select("flagged", "watched").rows() == [(False, True)]
+    models, output = Models(store), Output()
+    updater = UpdateAgent(store, models, lambda: 1)
+    updater.step([Batch(0, updater.new_state(0), 0, frames={"states": [sent["states"]]})], output)
+    commit(output)
+    version = models.live().version
+    store.redis.hset(store.key(SCORED), mapping=dict.fromkeys("012", version + 20))
+    assert version_in_use(store) < version
+
+    findings, output = BlockReader(models)("flagged", sent["flagged"]), Output()
+    batch = Batch(0, Alerter(AlertSettings()), 0, frames={"flagged": [findings]})
+    GrouperAgent(store, models).step([batch], output)
+    commit(output)
+    assert output.increments["counters"]["alerts"] > 0
+    assert version_in_use(store) == version + 20

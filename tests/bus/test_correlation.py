@@ -16,13 +16,16 @@ CAMPAIGN = Attack("campaign", MONDAY + 9 * HOUR, host=7)
 PARTITIONS = 4
 
 
+def stages(alerts):
+    return {a["rarepath"]["alert_id"]: a["rarepath"].get("stages") for a in scenes.latest(alerts)}
+
+
 def test_a_campaign_gives_the_alerts_of_the_file_through_kills_in_mid_chain(cluster):
     flows = scenes.traffic((CAMPAIGN,)).filter(pl.col("ts") < OFFICE.start + MONDAY + 24 * HOUR)
     messages = zeek_messages(flows)
     records = parse_messages([value for _, value in messages]).frame.drop("message")
-    expected = standing(
-        scenes.revisions(Detector(scenes.checkpoint(), frozen=True).process(records))
-    )
+    from_file = scenes.revisions(Detector(scenes.checkpoint(), frozen=True).process(records))
+    expected = standing(from_file)
     save_checkpoint(scenes.checkpoint(), cluster.folder / "office.model")
     cluster.call("init", "--model", "office.model", "--partitions", PARTITIONS)
     # So that the last revision of each alert comes at once.
@@ -49,5 +52,7 @@ def test_a_campaign_gives_the_alerts_of_the_file_through_kills_in_mid_chain(clus
     assert standing(alerts) == expected
     (path,) = (stage.hosts for stage in truth(OFFICE, CAMPAIGN) if stage.name == "lateral")
     assert list(path) in [alert["hosts"] for alert in expected.values() if alert["chain"]]
+    assert "intrusion" in {alert["rule"]["name"] for alert in scenes.latest(alerts)}
+    assert stages(alerts) == stages(from_file)
     assert found["alerts_last_day"] == found["alerts"] == len(scenes.latest(alerts))
     assert "in the last day, " in cluster.call("status").stdout

@@ -3,39 +3,43 @@ from pathlib import Path
 
 import pytest
 
+from pipeline.alerts.settings import AlertSettings
 from pipeline.bus.delivery import blocks
 from pipeline.bus.redis import store
 from pipeline.bus.redis.allow_store import RedisAllowStore
+from pipeline.detector.alerting import Alerter
 from tests.bus.rig import eventually
 from tests.bus.saved import restore
 
 SAMPLES = sorted(Path(__file__).with_name("samples").glob("*.zip"))
 
 
-def test_every_earlier_layout_has_a_sample():
-    assert set(range(1, store.VERSION)) <= {int(sample.stem) for sample in SAMPLES}
+def test_every_format_of_blocks_has_a_sample():
+    assert {int(sample.stem) for sample in SAMPLES} == set(range(1, blocks.VERSION + 1))
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.stem)
 def test_a_worker_goes_on_from_a_saved_namespace(cluster, sample):
     cluster.call("init", "--partitions", 1)
-    rows, episodes = Counter(), set()
+    rows = Counter()
     for topic, block in restore(cluster, sample):
-        frame = blocks.decode(topic, block)[1]
-        rows[topic] += len(frame)
-        if topic == "flagged":
-            episodes |= {f"{episode:016x}" for episode in frame["episode"]}
+        rows[topic] += len(blocks.decode(topic, block)[1])
     del cluster.store  # it has the layout from before
     before, hits = cluster.status(), cluster.store.counters("hits")
     transitions = Counter(cluster.store.counters("transitions"))
-    cluster.environment["RAREPATH_CLOSE_AFTER"] = "1"
+    grouper = Alerter(AlertSettings())
+    for entry in cluster.store.redis.lrange(cluster.store.key("state:flagged:0"), 0, -1):
+        grouper.apply(entry)
+    (scan,) = (a["rarepath"] for a in grouper.flush(0) if a["rule"]["name"] == "scan")
+    cluster.environment["RAREPATH_UPDATE_EVERY"] = "0"
     cluster.start("--refresh", 1)
     found = cluster.drained()
 
     assert len(rows) == 4
     assert found["scored"] - before["scored"] == rows["states"] + rows["trajectories"]
     # Entities are remembered, or their first records would bring no transition.
-    counted = [each["learned"] + each["withheld"] for each in (before, found)]
+    # From format 2 on, their connections are remembered too, and these blocks repeat them.
+    counted = [each["learned"] + each["withheld"] + each["duplicates"] for each in (before, found)]
     assert counted[1] - counted[0] == rows["states"]
     added = Counter(cluster.store.counters("transitions"))
     added.subtract(transitions)
@@ -43,12 +47,12 @@ def test_a_worker_goes_on_from_a_saved_namespace(cluster, sample):
     assert added.total() == found["learned"] - before["learned"]
     assert (found["missed_version"], found["unreadable_blocks"]) == (0, 0)
 
-    def revisions():
-        ours = (alert["rarepath"] for alert in cluster.read("alerts"))
-        return [each for each in ours if each["alert_id"] in episodes]
-
-    # The alert that was open goes on under its id, and is not opened again.
-    assert all(each["revision"] > 1 and each["status"] != "open" for each in eventually(revisions))
+    # The alert that was open goes on under its id, with the records that were on their way.
+    revisions = [alert["rarepath"] for alert in cluster.read("alerts")]
+    assert {each["alert_id"] for each in revisions} == {scan["alert_id"]}
+    assert all(each["revision"] > 1 and each["status"] != "open" for each in revisions)
+    in_flight = rows["flagged"] + found["flagged"] - before["flagged"]
+    assert max(each["count"] for each in revisions) - scan["count"] >= in_flight > rows["flagged"]
     eventually(lambda: cluster.models.live().version > before["model"]["version"])
     [rule] = RedisAllowStore(cluster.store).load().rules
     assert rule.reason == "time"

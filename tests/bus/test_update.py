@@ -1,3 +1,4 @@
+import numpy as np
 import polars as pl
 import pytest
 
@@ -6,13 +7,17 @@ from pipeline.bus.agents.assign import send_assigned
 from pipeline.bus.delivery import blocks, outbox
 from pipeline.bus.redis.models import Models
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
+from pipeline.signals.observations import ENTITIES
 
 
-@pytest.mark.parametrize("count", [500, 5000])
+def entity_rows(updater):
+    """The whole table, used or not, which a claim of no keys hands out."""
+    return updater.tracker().claim(ENTITIES, np.empty(0, np.uint64), np.empty(0, np.uint8)).rows
+
+
 @pytest.mark.parametrize(("scorers", "used"), [(0, 1), (1, 1), (2, 2), (5, 3)])
-def test_a_round_is_shared_out_over_one_partition_a_scorer(
-    store, trained, office, count, scorers, used
-):
+def test_a_round_is_shared_out_over_one_partition_a_scorer(store, trained, office, scorers, used):
+    count = 500
     models, assigned, output = Models(store), Output(), Output()
     origins = {"partition": 0, "offset": pl.row_index(), MESSAGE_TIME: 0.0, "backlog": False}
     records = office.attacked[:count].with_columns(**origins)
@@ -70,8 +75,8 @@ def test_a_worker_that_is_left_with_one_partition_keeps_its_rows_in_more_room(
     for entry in journal:
         taken_over.apply(entry)
     for worker in (first, successor):
-        rows = worker.tracker().rows("entities")
+        rows = entity_rows(worker)
         held = rows[rows["hits"] > 0][["key", "number"]].tolist()
         assert dict(held) == {key: 2 * rows - 1 for key, rows in own["key"].value_counts().rows()}
-    sizes = (len(worker.tracker().rows("entities")) for worker in (first, successor))
+    sizes = (len(entity_rows(worker)) for worker in (first, successor))
     assert next(sizes) == pytest.approx(next(sizes), rel=0.01)

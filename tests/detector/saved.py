@@ -19,14 +19,14 @@ from pipeline.records.simulator import DAY, Attack, Office, simulate
 SAMPLES = Path(__file__).with_name("samples")
 # What follows from the stored state alone. Scores are left out, since they may be retuned.
 KEPT = ("number", "state", "window", "dwell")
-KEPT_OF_THE_ATTACK = ("pace", "episode")
 
 
 def go_on(detector, alerter, records):
-    """The scores of `records`, and the last revision of their alerts."""
+    """The scores of `records`, and the last revision of the alert on the guessing."""
     scored = list(detector.process(records))
     alerts = [alert for part in scored for alert in alerter.follow(part, now=0.0)]
-    return pl.concat(part.records for part in scored), [*alerts, *alerter.flush(now=0.0)][-1]
+    *_, alert = (a for a in [*alerts, *alerter.flush(now=0.0)] if a["rule"]["name"] == "burst")
+    return pl.concat(part.records for part in scored), alert
 
 
 def main():
@@ -40,8 +40,9 @@ def main():
     save_checkpoint(detector.checkpoint.kept(settings, alerter.dump()), SAMPLES / f"{FORMAT}.model")
     rest = records[cut : cut + 400]
     scored, alert = go_on(detector, alerter, rest)
-    expected = rest.hstack(scored.select(*KEPT, *KEPT_OF_THE_ATTACK))
-    expected = expected.with_columns(count=alert["rarepath"]["count"])
+    expected = rest.hstack(scored.select(*KEPT, "pace"))
+    episode = pl.lit(int(alert["rarepath"]["alert_id"], 16), pl.UInt64)
+    expected = expected.with_columns(count=alert["rarepath"]["count"], episode=episode)
     expected.write_parquet(SAMPLES / f"{FORMAT}.parquet")
 
 

@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from pipeline.detector.embedded import Detector
-from pipeline.detector.model.migrations import tables_of_format_1
+from pipeline.detector.model.migrations.tables import tables_of_format_1
 from pipeline.detector.model_file import load_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.assign import assign

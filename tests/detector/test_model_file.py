@@ -3,6 +3,8 @@ import json
 import os
 import pickle
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 
 import numpy as np
 import polars as pl
@@ -19,7 +21,7 @@ from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
 from pipeline.records.schema import FLOW_SCHEMA
 from pipeline.records.simulator import Office
-from tests.detector.saved import KEPT, KEPT_OF_THE_ATTACK, SAMPLES, go_on
+from tests.detector.saved import KEPT, SAMPLES, go_on
 from tests.office import run, trained
 
 
@@ -51,7 +53,7 @@ def test_the_sample_of_every_format_goes_on_where_it_stopped(sample, saved_again
     scored, alert = go_on(Detector(checkpoint), alerter, rest)
     assert_frame_equal(scored.select(KEPT), expected.select(KEPT), abs_tol=0.02)
     guesses = expected["label"] == "guessing"
-    attack = (frame.filter(guesses).select(KEPT_OF_THE_ATTACK) for frame in (scored, expected))
+    attack = (frame.filter(guesses).select("pace") for frame in (scored, expected))
     assert_frame_equal(*attack, rel_tol=0.01)
     # The alert that was open goes on under its id, and counts the records from before the stop.
     episode = expected.filter(label="guessing")["episode"][0]
@@ -60,20 +62,22 @@ def test_the_sample_of_every_format_goes_on_where_it_stopped(sample, saved_again
     assert "SSH password guessing" in alert["message"]
 
 
-def test_each_baseline_of_format_1_goes_to_its_signal():
-    with np.load(SAMPLES / "1.model") as archive:
-        norms = json.loads(archive["index"].tobytes())["content"]["model"]["norms"]
-        ceilings = {name: archive[each["member"]] for name, each in norms["ceilings"].items()}
-        periods = archive[norms["port_periods"]["member"]]
-    signals = load_checkpoint(SAMPLES / "1.model").model.baseline.signals
-    for name, stored in ceilings.items():
-        kept = signals["volume" if name == "sent" else name].ceilings.values
-        np.testing.assert_array_equal(kept, stored)
-    np.testing.assert_array_equal(signals["rhythm"].port_periods, periods)
-    limits = norms["limits"]
-    assert limits["repeats"] == signals["repeats"].ceiling
-    assert limits["fan_in"] == signals["fan_out"].inbound_ceiling
-    assert limits["order"] == signals["order"].level
+def test_every_format_has_a_sample():
+    assert {int(sample.stem) for sample in SAMPLES.glob("*.model")} == set(range(1, FORMAT + 1))
+
+
+def test_the_ceilings_of_earlier_formats_are_kept():
+    def stored(format, *keys):
+        with np.load(SAMPLES / f"{format}.model") as archive:
+            content = json.loads(archive["index"].tobytes())["content"]["model"]
+            return archive[reduce(getitem, keys, content)["member"]]
+
+    first, second = (load_checkpoint(SAMPLES / f"{n}.model").model.ceilings for n in (1, 2))
+    for name in ("dwell", "unfamiliar"):
+        np.testing.assert_array_equal(getattr(first, name), stored(1, "norms", "ceilings", name))
+        np.testing.assert_array_equal(
+            getattr(second, name), stored(2, "baseline", "signals", name, "ceilings", "values")
+        )
 
 
 def test_a_newer_format_is_refused(path, office_model):

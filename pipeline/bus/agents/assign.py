@@ -11,6 +11,7 @@ import polars as pl
 from pipeline.bus.agents.block_types import SPENT
 from pipeline.bus.agents.columns import SOURCE, stamped
 from pipeline.bus.agents.naming import joined, routed, with_shared_devices
+from pipeline.bus.agents.pacing import Lead
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.devices import SharedDevices
 from pipeline.bus.redis.last_seen import note_last_seen
@@ -62,14 +63,14 @@ class AssignAgent:
         self._store, self._models, self._started = store, models, started
         self._warm, self._home_net = False, home_net
         self._devices = SharedDevices(store)
-        self._health = HealthCheck()
+        self._health, self.lead = HealthCheck(), Lead(store)
         # Warm-up's records never reach `update`, so they get what names this worker has seen.
         self._early_names = Names(home_net)
 
     def ready(self) -> bool:
         """During warm-up the learner gets one round at a time, or a backlog would all go to it."""
         if self._warm:
-            return True
+            return self.lead.may_go_on()
         has_model = self._models.catalogue() is not None
         counts = self._store.counters(WARM_UP)
         settled = counts.get("settled", 0) >= counts.get("offered", 0)
@@ -123,7 +124,9 @@ class AssignAgent:
         self._check_health(without_lookups(records), output)
         observers = {name: float(times[own].max()) for name, own in parsed.observers.items()}
         note_last_seen(self._store, records, observers, output)
+        self.lead.resize(records)
         if model:
+            self.lead.note(records)
             entities = send_assigned(model, records, self._store.layout.epoch, output, sightings)
             output.needs_merging = sightings is not None or entities.cast(pl.Binary).to_list() != [
                 *map(keys.__getitem__, places)

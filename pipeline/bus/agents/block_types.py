@@ -31,6 +31,7 @@ _MEASURED = [name for name in MEASURES if name not in METRICS]
 # Any other column is null.
 DEFAULTS = {
     **dict.fromkeys((*_MEASURED, *QUOTED, *LEVELS), pl.lit(0, pl.Float32)),
+    "turned": pl.lit(False),
     **dict.fromkeys(("src_zone", "dst_zone", "query_domain"), pl.lit(None, pl.String)),
     **{name: pl.lit(FLOW_DEFAULTS.get(name), dtype) for name, dtype in FLOW_SCHEMA.items()},
 }

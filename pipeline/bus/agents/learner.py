@@ -10,6 +10,7 @@ import polars as pl
 from pipeline.bus.agents import block_types
 from pipeline.bus.agents.assign import SENSOR, WARM_UP, send_assigned
 from pipeline.bus.agents.history import send_history
+from pipeline.bus.agents.pacing import answer_assign
 from pipeline.bus.delivery import blocks
 from pipeline.bus.redis.models import (
     CATALOGUE,
@@ -115,9 +116,10 @@ class LearnerAgent:
         catalogue = Catalogue.parse(listed)
         offered = batch.frames.get("warm_up", [])
         checkpoint = self._warm_up(state, offered, catalogue is None, output)
+        awaited = answer_assign(self._store, output)
         if catalogue and not self._store.settings.frozen:
             self._collect(state, batch.frames.get("samples", []))
-            checkpoint = self._learn(state, catalogue, batch.now, output)
+            checkpoint = self._learn(state, catalogue, batch.now, awaited, output)
         if catalogue and (requests := self._store.get(UNDONE_HABITS)):
             checkpoint = with_undone(checkpoint or self._unchanged_version(), requests)
             state.learner = None  # it starts again from what is published here
@@ -181,18 +183,18 @@ class LearnerAgent:
             excess -= len(state.samples.pop(0))
 
     def _learn(
-        self, state: LearnerState, catalogue: Catalogue, now: float, output: Output
+        self, state: LearnerState, catalogue: Catalogue, now: float, awaited: bool, output: Output
     ) -> Checkpoint | None:
         counters = self._store.counters()
         counted = counters.get("learned", 0) + counters.get("withheld", 0)
         new, waited = counted - int(self._store.get(COUNTED) or 0), abs(now - catalogue.published)
-        if new <= 0 or waited < SOONEST:
+        if new <= 0 or (waited < SOONEST and not awaited):
             return None
         if state.learner is None or state.learner.model.version != catalogue.version:
             stored = self._models.checkpoint()
             state.trained_with, state.published = stored.model.settings, stored.model.relations
             state.learner = Learner(stored.adjusted(adjustable(self._settings)))
-        if new < state.learner.model.settings.refresh and waited < LATEST:
+        if new < state.learner.model.settings.refresh and waited < LATEST and not awaited:
             return None
         # Counts wait in Redis for as long as `score` needs versions that would be pushed out.
         if catalogue.version - version_in_use(self._store) >= KEPT_VERSIONS // 2:

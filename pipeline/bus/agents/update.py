@@ -16,6 +16,7 @@ from pipeline.bus.agents import block_types
 from pipeline.bus.agents.columns import by_version, named_versions, stamped
 from pipeline.bus.agents.history import send_history
 from pipeline.bus.agents.naming import assigned_anew, joined
+from pipeline.bus.agents.pacing import note_updated
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
 from pipeline.bus.redis.indicator_store import RedisIndicatorStore
@@ -163,6 +164,7 @@ class UpdateAgent:
 
     def _update(self, assigned: pl.DataFrame, batches: list[Batch], output: Output) -> None:
         send_history(self._store.settings, assigned, output)
+        note_updated(batches[0].partition, assigned, output)
         epoch, catalogue = self._store.layout.epoch, self._models.catalogue()
         if _spans_partitions(assigned):
             assigned = in_order(assigned)

@@ -80,14 +80,14 @@ class Runner(ABC, Generic[Owned]):
 
     def request(self) -> Request:
         """What to fetch next. Partitions with a backlog share a round between them."""
-        owned, policy = self._owned.values(), self.policy
+        owned, policy, size = self._owned.values(), self.policy, self._size * self.agent.share()
         busy = sum(each.fetch_weight for each in owned if each.behind)
         fed, wants = sum(each.fed for each in owned), {}
         for each in owned:
             # A scorer has many partitions, but may get all its blocks on one.
             even = 1 / (fed if each.fed else len(owned))
             share = each.fetch_weight / busy if each.behind else even
-            wants[each.partition] = Want(each.position, int(share * self._size) - each.size)
+            wants[each.partition] = Want(each.position, int(share * size) - each.size)
         idle = owned and not any(each.behind or each.is_holding() for each in owned)
         passed = time.monotonic() - self._fetched  # in the last round
         period = min(max(policy.period, passed / BUSY_SHARE), 2 * policy.period)

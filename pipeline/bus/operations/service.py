@@ -71,7 +71,7 @@ def serve(
     on_blocks = partial(Agent, read=BlockReader(models))
     background = partial(on_blocks, latency_sensitive=False, longest_step=TRAINING_SECONDS)
     agents = (
-        Agent(INPUT, assigner.step, ready=assigner.ready),
+        Agent(INPUT, assigner.step, ready=assigner.ready, share=lambda: assigner.lead.share),
         on_blocks("states", updater.step, updater.new_state, merge=True, on_assignment=updater.own),
         background("samples", learner.step, learner.new_state, TICK_SECONDS),
         on_blocks("trajectories", ScoreAgent(store, models).step),

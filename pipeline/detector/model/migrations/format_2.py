@@ -7,7 +7,6 @@ from pipeline.detector.model.migrations.relations import contacts, relations, sa
 from pipeline.ranking.weights import TERMS
 from pipeline.words import counted, iso_minute, span
 
-_RETIRED_SIGNALS = ("reach", "spraying")  # every other signal gave its name to a term
 _KINDS = {"flood": "burst", "outlier": "novel"}
 
 
@@ -20,9 +19,10 @@ def step(content: Content) -> None:
     _ceilings(model["baseline"])
     _calibration(model["calibration"])
     model["leads"] = list(map(_lead, model.pop("findings")))
-    # Spraying is now a part of `fan_out`, but ignoring that in its place would hide every scan.
+    # Most signals gave their names to terms. `reach` and `entropy` never flagged anything, and
+    # `spraying` is now a part of `fan_out`, but ignoring that in its place would hide every scan.
     settings = model["settings"]
-    settings["ignore"] = [name for name in settings["ignore"] if name not in _RETIRED_SIGNALS]
+    settings["ignore"] = [name for name in settings["ignore"] if name in TERMS]
     if (waiting := content.get("notes", {}).get("contacts")) is not None:
         content["notes"]["contacts"] = contacts(waiting)
     if position := content.get("position"):
