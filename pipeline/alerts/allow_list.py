@@ -77,6 +77,9 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
         has_hosts = kind_of_batch(records).has_hosts
         index = self._excused_flows if has_hosts else self._excused_rows
         found = index.matches(records)
+        if has_hosts and len(suspects := self._malicious_by_kind.matches(records).rows):
+            kindless = suspects[records["kind"].is_null().to_numpy()[suspects]]
+            found = Matches(*np.array(found)[:, ~np.isin(found.rows, kindless)])
         places, counts = np.unique(found.ids, return_counts=True)
         hits = dict(zip(index.ids[places].tolist(), counts.tolist(), strict=True))
         return Allowed(_flags(found, records), Counter(hits))
@@ -124,6 +127,16 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
     @cached_property
     def _malicious_flows(self) -> PatternIndex:
         return PatternIndex(self._patterns("malicious"), FLOW_CONDITIONS)
+
+    @cached_property
+    def _malicious_by_kind(self) -> PatternIndex:
+        """Flows that are malicious if they show a certain kind, so are never allowed outright."""
+        patterns = [
+            Pattern(each.id, {name: named for name, named in each.values.items() if name != "kind"})
+            for each in self._patterns("malicious")
+            if "kind" in each.values
+        ]
+        return PatternIndex(patterns, FLOW_CONDITIONS)
 
     @cached_property
     def _malicious_rows(self) -> PatternIndex:

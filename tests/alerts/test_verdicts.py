@@ -70,6 +70,12 @@ def test_malicious_holds_for_all_traffic_with_its_peers():
     assert judged(BEACON, "malicious").confirmed(records).tolist() == [True, True, False]
 
 
+def test_no_rule_allows_a_flow_outright_that_may_be_part_of_a_malicious_scan():
+    listed = judged(SCAN, "malicious").adding(Rule(source=HOST, reason="too wide"))
+    records = evidence(3, kind=[None, "burst", None], dst_ip="10.0.9.9", dst_port=[445, 445, 22])
+    assert listed.match(records).allowed.tolist() == [False, True, True]
+
+
 def test_a_verdict_follows_the_devices_and_not_their_addresses():
     hop = alert(activity("lateral", ["10.0.5.1"]), direction="internal")
     hop["host"] = {"ip": [HOST, "10.0.0.77"], "id": [HOST]}
