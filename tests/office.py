@@ -11,6 +11,7 @@ from pipeline.detector.embedded import Detector
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
+from pipeline.ranking.batch import Policy
 from pipeline.records.simulator import DAY, Office, simulate
 
 WEEK = 7 * DAY
@@ -36,6 +37,11 @@ def scored(detector: Detector, batches) -> Iterator[pl.DataFrame]:
     for batch in batches:
         records = pl.concat(part.records for part in detector.process(batch))
         yield records.with_columns(batch["label"])
+
+
+def observe(tracker, model, assigned):
+    """What the signals are given for these records, with no rules of the user's."""
+    return tracker.observe(assigned, model.relations, Policy(), model.knows_relations)[0]
 
 
 def run(checkpoint, office, attacks=(), **options) -> pl.DataFrame:

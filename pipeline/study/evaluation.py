@@ -105,7 +105,9 @@ def evaluate(
             "baselines": {name: truth.rank(scores[name]) for name in BASELINES},
             "signals": {name: truth.rank(scores[name]) for name in SIGNALS},
             "without": {
-                name: truth.rank(scores.select(_without(name)).to_series()) for name in EVIDENCE
+                name: truth.rank(scores.select(_without(name)).to_series())
+                for name in EVIDENCE
+                if (scores[f"evidence_{name}"] > 0).any()
             },
         }
     return Evaluation(

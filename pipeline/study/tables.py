@@ -14,7 +14,7 @@ SECTIONS = {
     "peers": "Peers",
     "baselines": "The paper's baselines",
     "signals": "Signals, each alone",
-    "without": "Default score without",
+    "without": "Default score without a kind",
 }
 
 

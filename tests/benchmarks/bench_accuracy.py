@@ -1,41 +1,27 @@
 """The tables of docs/research/evaluation.md, in Markdown. Given its path, it updates the page."""
 
 import os
-import re
 import sys
 from pathlib import Path
 
 import polars as pl
-from pipeline.detector.evidence import EVIDENCE
 
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
-from pipeline.records import Tally, read_files
 from pipeline.records.simulator import DAY, Office, simulate, spread
 from pipeline.study.evaluation import BASELINES, DEFAULT, SIGNALS, Verdicts, evaluate, run
 from pipeline.study.ranking import Truth
 from pipeline.study.split import Split
+from tests.benchmarks.public import PUBLIC, markdown, publish, read
 
-# Each set's file, and the file to train on if that is another.
-PUBLIC = {
-    "KDD'99": ["kdd99/kddcup.data_10_percent.gz"],
-    "NSL-KDD": ["nsl-kdd/KDDTest+.txt.gz", "nsl-kdd/KDDTrain+.txt.gz"],
-    "iot23-34-1": ["captures/iot23-34-1.conn.log.labeled.gz"],
-    "iot23-8-1": ["captures/iot23-8-1.csv.gz"],
-    "iot23-20-1": ["captures/iot23-20-1.csv.gz"],
-    "ctu-botnet-4": ["captures/ctu-botnet-4.conn.log.labeled.gz"],
-    "ctu-normal-40": ["captures/ctu-normal-40.conn.log.labeled.gz"],
-    "ctu-normal-43": ["captures/ctu-normal-43.conn.log.labeled.gz"],
-    "ctu-benign-2023": ["captures/ctu-benign-2023.conn.log.labeled.gz"],
-}
 SIMULATED = "Simulated"
 PEERS = ("isolation_forest", "half_space_trees")
 HSMM = ("entropy", "duration")
 
 
 def data_sets(folder):
-    for name, files in PUBLIC.items():
-        yield name, [pl.concat(read_files([folder / file], Tally())) for file in files]
+    for name in PUBLIC:
+        yield name, read(folder, name)
     office = Office(hosts=50, days=21, seed=3)
     yield SIMULATED, [pl.concat(simulate(office, spread(office, 14 * DAY, 21 * DAY)))]
 
@@ -54,11 +40,6 @@ def measure(folder):
     return clean, dirty, adjacent
 
 
-def markdown(header, rows):
-    rule = ["---", *["---:"] * (len(header) - 1)]
-    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in (header, rule, *rows))
-
-
 def decimal(value):
     return f"{value:.3f}"
 
@@ -69,11 +50,6 @@ def percent(side):
 
 def pair(ranking):
     return f"{ranking.auc:.3f} / {ranking.recall['1%']:.2f}" if ranking else "-"
-
-
-def change(ranking, base):
-    changes = round(ranking.auc - base.auc, 3), round(ranking.recall["1%"] - base.recall["1%"], 2)
-    return f"{changes[0] + 0:+.3f} / {changes[1] + 0:+.2f}" if any(changes) else ""
 
 
 def default_table(clean):
@@ -143,25 +119,15 @@ def dirty_table(dirty):
     return markdown((*header, "Isolation Forest", "Half-space trees"), rows)
 
 
-def scores_table(ranked, section, names, cell=lambda ranking, default: decimal(ranking.auc)):
+def scores_table(ranked, section, names, cell=lambda ranking: decimal(ranking.auc)):
     rows = [
         (
             f"`{name}`",
-            *(cell(f.comparisons[section][name], f.detector.default) for f in ranked.values()),
+            *(cell(f.comparisons[section][name]) for f in ranked.values()),
         )
         for name in names
     ]
     return markdown(("", *ranked), rows)
-
-
-def attacks_table(found):
-    """Floods swamp the simulated totals, so there the ablation is shown for each attack."""
-    families = found.detector.default.families
-    rows = [
-        (f"`{name}`", *(change(ranking.families[f], families[f]) for f in families))
-        for name, ranking in found.comparisons["without"].items()
-    ]
-    return markdown(("", *families), rows)
 
 
 def drift_table(clean, adjacent):
@@ -186,16 +152,10 @@ def main():
         "dirty": dirty_table(dirty),
         "signals": scores_table(ranked, "signals", [s for s in SIGNALS if s not in HSMM]),
         "baselines": scores_table(ranked, "baselines", BASELINES),
-        "hsmm": scores_table(ranked, "signals", HSMM, lambda ranking, default: pair(ranking)),
-        "ablation": scores_table(ranked, "without", EVIDENCE, change),
-        "attacks": attacks_table(clean[SIMULATED]),
+        "hsmm": scores_table(ranked, "signals", HSMM, pair),
         "drift": drift_table(clean, adjacent),
     }
-    marked = {name: f"<!-- table: {name} -->\n\n{table}" for name, table in tables.items()}
-    print(*marked.values(), sep="\n")
-    for page in map(Path, sys.argv[1:]):
-        old = r"<!-- table: (\w+) -->\n\n(?:\|.*\n)*"
-        page.write_text(re.sub(old, lambda found: marked[found[1]], page.read_text()))
+    publish(tables, sys.argv[1:])
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from pipeline.records import Tally, read_files
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate, simulate_flows
 from tests.alerts.scenes import latest, revisions
 from tests.flows import flows
-from tests.office import END
+from tests.office import END, observe
 
 OFFICE = Office(hosts=12, days=5, seed=2, noise=True)
 LEARNED = OFFICE.start + 3 * DAY
@@ -61,7 +61,7 @@ def kinds(records):
 def observed(records):
     """With room for every connection, so that none is forgotten while it goes on."""
     model = checkpoint(records["sensor"][0]).model.adjusted(DetectorSettings(table_memory_mb=256))
-    return Tracker(model).observe(model, assign(model, records))
+    return observe(Tracker(model), model, assign(model, records))
 
 
 def one_way(count, **columns):

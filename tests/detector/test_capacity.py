@@ -16,6 +16,7 @@ from pipeline.signals.observations import CHANNELS, ENTITIES
 from tests.detector.saved import SAMPLES
 from tests.flows import ORDINARY, flows
 from tests.marks import LONG
+from tests.office import observe
 
 NOW, PROXY, MEMORY = ORDINARY["ts"], "10.0.0.20", DetectorSettings().table_memory_mb
 # Without it, memory and traffic shrink together, so that a table turns over in the same time.
@@ -52,9 +53,9 @@ def beacons(hosts, period, count):
     return flows(times.size, ts=times.ravel(), src_ip=hosts * count, dst_ip=peers)
 
 
-def flagged(detector, batches, signal):
+def flagged(detector, batches, kind):
     parts = (part.records for batch in batches for part in detector.process(batch))
-    found = pl.concat(part.filter("flagged", pl.col(f"evidence_{signal}") > 1) for part in parts)
+    found = pl.concat(part.filter("flagged", pl.col(f"evidence_{kind}") >= 1) for part in parts)
     return set(found["peer"])
 
 
@@ -63,7 +64,7 @@ def test_a_busy_proxys_beacons_survive_417_new_peers_a_second(office_model):
     own = beacons([PROXY] * 5, 120, 25)
     detector = Detector(with_memory(office_model, megabytes), frozen=True)
     batches = among(417 * megabytes / MEMORY, [PROXY], own, 3000)
-    assert flagged(detector, batches, "rhythm") >= set(own["dst_ip"])
+    assert flagged(detector, batches, "beacon") >= set(own["dst_ip"])
     assert detector.counts["evicted"] >= 5
 
 
@@ -73,14 +74,14 @@ def test_beacons_survive_12_000_new_channels_a_second(office_model):
     own = beacons(hosts[:20], 120, 22)
     detector = Detector(with_memory(office_model, megabytes), frozen=True)
     batches = among(12_000 * megabytes / MEMORY, hosts, own, 2640)
-    assert flagged(detector, batches, "rhythm") >= set(own["dst_ip"])
+    assert flagged(detector, batches, "beacon") >= set(own["dst_ip"])
 
 
 def test_a_slow_upload_through_a_busy_proxy_adds_up(office_model):
     own = beacons([PROXY], 600, 5).with_columns(src_bytes=pl.lit(12_000_000, pl.Int64))
     detector = Detector(with_memory(office_model, 4), frozen=True)
     batches = among(417 * 4 / MEMORY, [PROXY], own, 3000)
-    assert flagged(detector, batches, "volume") == set(own["dst_ip"])
+    assert flagged(detector, batches, "upload") == set(own["dst_ip"])
 
 
 def test_visits_that_never_return_cost_nothing_and_full_tables_ignore_batch_cuts(office_model):
@@ -108,10 +109,10 @@ def test_a_worker_keeps_its_rows_when_shards_come_and_go(office_model):
     hosts = [f"10.1.0.{n}" for n in range(200)]
     assigned = assign(model, visits(0, 600, 1, hosts))
     tracker, kept = Tracker(model), assigned["shard"].to_numpy() % 4 == 0
-    tracker.observe(model, assigned)
+    observe(tracker, model, assigned)
     tracker.own(range(0, SHARDS, 4))
     tracker.own(range(SHARDS))
-    np.testing.assert_array_equal(tracker.observe(model, assigned).channels.fresh, ~kept)
+    np.testing.assert_array_equal(observe(tracker, model, assigned).channels.fresh, ~kept)
 
 
 @pytest.mark.parametrize("megabytes", [8, MEMORY, 2 * MEMORY])

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
@@ -66,11 +64,7 @@ def test_warm_up_is_training_on_the_first_records(stream, kind):
     detector = Detector(settings)
     scored = process(detector, *cut(records, np.random.default_rng(0)))
     assert (detector.counts["warming"], scored["row"][0]) == (1500, 1500)
-    trained = train(records[:1500], settings)
-    # But for the relations, which it goes on gathering until it has seen a day.
-    relations = replace(trained.model.relations, baseline_until=DAY)
-    first = replace(trained, model=replace(trained.model, relations=relations))
-    expected = process(Detector(first), records[1500:])
+    expected = process(Detector(train(records[:1500], settings)), records[1500:])
     assert_frame_equal(scored.drop("row"), expected.drop("row"), check_exact=True)
 
 

@@ -2,7 +2,6 @@ import math
 
 import polars as pl
 import pytest
-from pipeline.detector.evidence import EVIDENCE
 
 from pipeline.detector.explain import describe_state, explain
 from pipeline.detector.settings import DetectorSettings
@@ -10,21 +9,18 @@ from tests.alerts import scenes
 
 
 def peak(label):
-    batch = scenes.scored()
-    record = batch.records.filter(scenes.traffic()["label"] == label).top_k(1, by="score")
-    return record.row(0, named=True), explain(batch.model, record)[0]
+    """The explanation of the strongest finding in an attack's records."""
+    batch, attack = scenes.scored(), scenes.traffic().filter(label=label)
+    own = batch.findings.filter(pl.col("id").is_in(attack["id"].implode()))
+    return explain(batch.model, own.top_k(1, by="score"))[0]
 
 
-def test_shares_are_each_signals_part_of_the_score():
-    record, why = peak("beacon")
-    shares = {signal["name"]: signal["share"] for signal in why["signals"]}
-    assert next(iter(shares)) == "rhythm"
-    for name, share in shares.items():
-        assert share == pytest.approx(record[f"evidence_{name}"] / record["score"], abs=0.001)
+def as_findings(records, kind):
+    return records.with_columns(kind=pl.lit(kind))
 
 
 def test_an_upload_differs_in_what_was_sent():
-    _, why = peak("exfiltration")
+    why = peak("exfiltration")
     values = {feature["name"]: feature["value"] for feature in why["features"]}
     assert values["src_bytes"].endswith(" MB")
 
@@ -32,29 +28,25 @@ def test_an_upload_differs_in_what_was_sent():
 def test_an_ordinary_connection_differs_in_nothing():
     batch = scenes.scored()
     ordinary = batch.records.filter(dst_port=123).bottom_k(1, by="distance")
-    assert explain(batch.model, ordinary)[0]["features"] == []
+    assert explain(batch.model, as_findings(ordinary, "novel"))[0]["features"] == []
 
 
-def test_only_the_signals_that_flag_a_record_are_listed():
-    record, why = peak("exfiltration")
-    flagging = {n for n in EVIDENCE if record[f"evidence_{n}"] > 1}
-    assert {signal["name"] for signal in why["signals"]} == flagging
-    assert any(0.1 < record[f"evidence_{n}"] <= 1 for n in EVIDENCE)
+def test_a_selected_score_is_named_as_the_reason():
+    batch = scenes.scored()
+    (why,) = explain(batch.model.adjusted(DetectorSettings(score="metric1")), batch.findings[0])
+    assert why["signals"] == [{"name": "metric1", "share": 1.0}]
 
 
 @pytest.mark.parametrize("label", ["order", "beacon", "exfiltration", "scan"])
 def test_the_path_of_states_is_shown_only_where_it_explains(label):
-    assert bool(peak(label)[1]["path"]["observed"]) == (label == "order")
-
-
-def by_path_score(batch):
-    return batch.model.adjusted(DetectorSettings(score="metric1"))
+    assert bool(peak(label)["path"]["observed"]) == (label == "order")
 
 
 def test_the_paths_agree_with_the_scorer_and_share_their_ends():
     batch = scenes.scored()
     records = batch.records.filter(pl.col("log_trajectory").is_finite(), pl.col("number") > 20)[:20]
-    for record, why in zip(records.to_dicts(), explain(by_path_score(batch), records), strict=True):
+    explained = explain(batch.model, as_findings(records, "order"))
+    for record, why in zip(records.to_dicts(), explained, strict=True):
         observed, best = why["path"]["observed"], why["path"]["most_probable"]
         assert [step["state"] for step in observed] == record["window"]
         assert [best[end]["state"] for end in (0, -1)] == [record["window"][e] for e in (0, -1)]
@@ -65,7 +57,7 @@ def test_the_paths_agree_with_the_scorer_and_share_their_ends():
 
 def test_an_entitys_first_record_has_no_hop():
     batch = scenes.scored()
-    (why,) = explain(by_path_score(batch), batch.records.filter(number=0)[0])
+    (why,) = explain(batch.model, as_findings(batch.records.filter(number=0)[0], "order"))
     assert len(why["path"]["observed"]) == 1
     assert why["path"]["most_probable"] == []
 

@@ -9,14 +9,7 @@ import pytest
 
 from pipeline.detector.embedded import Detector
 from pipeline.detector.learning.learner import Learner
-from pipeline.detector.policy.threshold import (
-    HIGHEST,
-    LOWEST,
-    MARGIN,
-    ROWS_A_DAY,
-    VAGUE_MARGIN,
-    Calibration,
-)
+from pipeline.detector.policy.threshold import ODDNESS, ROWS_A_DAY, Calibration
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.markov import TransitionCounts
@@ -80,7 +73,7 @@ def test_an_attack_does_not_become_normal_by_coming_back(model, kind):
     starts = np.arange(7, 21) * DAY + 10 * HOUR
     attacks = [Attack(kind, start, host, seconds) for start in starts for host in range(4)]
     records = run(model, Office(20, 21), attacks).filter(label=kind)
-    as_attack = pl.col("flagged") & (pl.col("cause") != "hop")  # a first hop is first only once
+    as_attack = pl.col("flagged") & (pl.col("cause") != "lateral")  # a first hop is first only once
     shares = records.group_by("day").agg(as_attack.mean()).sort("day")["flagged"]
     assert shares.min() > 0.7
     assert shares[-1] > shares[0] - 0.03
@@ -99,16 +92,15 @@ def test_an_attack_does_not_become_normal_by_lasting(model, kind):
 def test_a_beacon_alerts_for_as_long_as_it_goes_on(model):
     records = run(model, Office(20, 20), [Attack("beacon", WEEK + HOUR, duration=math.inf)])
     assert flagged_days(records, label="beacon") == list(range(7, 20))
-    assert records.filter("flagged", label="beacon")["episode"].n_unique() == 1
 
 
-def test_an_excuse_does_not_cover_something_worse_on_the_same_port(model):
-    times = ORDINARY["ts"] + DAY * np.repeat(np.arange(6), 3) + np.tile([0, 700, 2900], 6)
-    habit = flows(18, ts=times, dst_port=7000, service="odd")
+def test_a_habit_does_not_cover_something_worse_on_the_same_port(model):
+    times = ORDINARY["ts"] + DAY * np.repeat(np.arange(12), 3) + np.tile([0, 700, 2900], 12)
+    habit = flows(36, ts=times, dst_port=7000, service="odd")
     worse = flows(1, ts=times[-1] + 60, dst_port=7000, service="odd", src_bytes=10**10)
     daily = model.adjusted(DetectorSettings(refresh=3))
     records = next(scored(Detector(daily), [pl.concat([habit, worse])]))
-    assert records["flagged"].to_list() == [True] * 9 + [False] * 9 + [True]
+    assert records["flagged"][-7:].to_list() == [False] * 6 + [True]
 
 
 def test_a_daily_upload_is_never_excused(model):
@@ -131,58 +123,42 @@ def test_a_small_network_grows_up_without_waiting_for_refresh():
     assert not detector.model.young
 
 
-def test_an_outbreak_does_not_raise_the_threshold(model):
-    attacks = [Attack("guessing", d * DAY + 9 * HOUR, h) for d in range(7, 17) for h in range(20)]
-    detector = Detector(model)
-    assert (
-        sum(
-            batch["flagged"].sum()
-            for batch in scored(detector, later_weeks(Office(20, 17), attacks))
+def test_the_chain_learns_nothing_from_a_flagged_flood(model):
+    flood = [Attack("flood", WEEK + 10 * HOUR)]
+    gained = {}
+    for withhold in (True, False):
+        detector = Detector(model.adjusted(DetectorSettings(withhold=withhold)))
+        records = pl.concat(scored(detector, later_weeks(Office(20, 10), flood)))
+        state = records.filter(label="flood")["state"].mode()[0]
+        before, after = (
+            m.chain.edge_count([state], [state])[0] for m in (model.model, detector.model)
         )
-        > 40_000
-    )
-    before = model.model.signal_thresholds
-    assert all(level <= before[name] for name, level in detector.model.signal_thresholds.items())
+        gained[withhold] = after - before
+    assert gained[False] > 3000
+    assert gained[True] < gained[False] / 10
 
 
-@pytest.mark.parametrize(
-    ("signal", "level", "days", "expected"),
-    [
-        ("novelty", 2.2, 7, 2.2),
-        ("novelty", 2.2, 3, 2.0),
-        ("novelty", 2.6, 30, 2 * HIGHEST),
-        ("novelty", 1.0, 30, 2 * LOWEST),
-        ("novelty", 9.0, 30, 2.0),
-        ("rhythm", 1.4, 30, 1.2),
-        ("rhythm", 1.0, 30, 1.0),
-    ],
-)
-def test_a_threshold_follows_normal_traffic_within_bounds(signal, level, days, expected):
-    trained = {"novelty": np.full(100, 2.0), "rhythm": np.full(100, 1.2)}
-    calibration = Calibration({}, 7.0, trained)
-    for _ in range(days):
-        peaks = pl.DataFrame({"key": range(50), "cause": signal, "peak": level})
-        calibration = calibration.followed(peaks, days=1.0, budget=10)
-    margin = VAGUE_MARGIN if signal == "novelty" else MARGIN
-    assert calibration.signal_thresholds(10)[signal] == pytest.approx(expected * margin)
+@pytest.mark.parametrize(("hosts", "founded"), [(1, False), (2, False), (3, True)])
+def test_it_takes_three_hosts_to_found_a_state(model, hosts, founded):
+    """The same number of odd connections in each case, at no steady pace, for five days."""
+    count, office = 3000, Office(20, 7)
+    times = office.start + WEEK + np.sort(np.random.default_rng(0).uniform(0, 5 * DAY, count))
+    sources = [office.address(n % hosts) for n in range(count)]
+    odd = {"dst_port": 7000, "service": "odd", "src_bytes": 20, "dst_bytes": 90_000}
+    detector = Detector(model)
+    next(scored(detector, [flows(count, ts=times, src_ip=sources, dst_ip="10.0.0.12", **odd)]))
+    assert (detector.model.next_state > model.model.next_state) == founded
 
 
-def test_a_larger_budget_lowers_the_threshold():
-    calibration = Calibration({}, 2.0, {"novelty": np.arange(100.0, 0, -1)})
-    thresholds = [calibration.trained(budget)["novelty"] for budget in (0, 10, 50, 1000)]
-    assert thresholds == pytest.approx([*np.multiply([100, 98, 90], VAGUE_MARGIN), 1])
-
-
-def test_a_noisy_signal_raises_no_threshold_but_its_own():
-    peaks = {"hop": np.linspace(1.4, 1, 500), "rhythm": np.array([1.3]), "dwell": np.array([0.5])}
-    raised = {n for n, level in Calibration({}, 7.0, peaks).trained(10).items() if level > 1}
-    assert raised == {"hop"}
+def test_a_larger_budget_lowers_the_threshold_of_a_selected_score():
+    calibration = Calibration({"distance": np.arange(100.0, 0, -1)}, days=2.0)
+    thresholds = [calibration.threshold("distance", budget) for budget in (0, 10, 50, 1000)]
+    assert thresholds == [100, 90, 50, 1]
 
 
 def test_on_rows_with_no_time_the_budget_is_a_share_of_them():
     peaks = np.linspace(3, 1, 1000)
-    threshold = Calibration({}, 10_000 / ROWS_A_DAY, {"novelty": peaks}).row_thresholds(10)
-    assert np.sum(peaks > threshold["novelty"]) == 100
+    assert np.sum(peaks > Calibration({ODDNESS: peaks}, 10_000 / ROWS_A_DAY).row_nats(10)) == 100
 
 
 def test_counts_halve_in_a_half_life_of_event_time(model):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
@@ -24,23 +22,25 @@ def caught(checkpoint):
 
 def test_every_attack_is_flagged_and_benign_traffic_stays_within_the_budget(office_model):
     assert caught(office_model) == set(ATTACKS)
-    assert run(office_model, Office(20, 28)).filter("flagged")["episode"].n_unique() <= 21 * 10
+    flagged = run(office_model, Office(20, 28)).filter("flagged")
+    assert flagged.n_unique(["entity", "cause", "day"]) <= 21 * 10
 
 
-def test_the_order_attack_is_lost_without_the_path_signals():
-    assert caught(trained(20, ignore=("order", "reach"))) == set(ATTACKS) - {"order"}
+def test_the_order_attack_is_lost_without_the_order_of_states():
+    assert caught(trained(20, ignore=("order",))) == set(ATTACKS) - {"order"}
 
 
 def test_attacks_in_the_baseline_are_trimmed_listed_and_still_caught():
     kinds = {"scan": 1, "flood": 2, "guessing": 3}
     dirt = [Attack(kind, host * DAY + 10 * HOUR, host) for kind, host in kinds.items()]
-    checkpoint = train(first_week(20, attacks=dirt), DetectorSettings())
-    found = {(f.kind, f.entity) for f in checkpoint.model.findings if f.records > 100}
-    assert found >= {
-        ("scan", f"{OFFICE.address(1)} out"),
-        ("flood", f"{OFFICE.address(2)} out"),
-        ("flood", f"{OFFICE.address(3)} out"),
+    records = first_week(20, attacks=dirt)
+    checkpoint = train(records, DetectorSettings())
+    assert {(lead.kind, lead.host) for lead in checkpoint.model.leads} >= {
+        ("scan", OFFICE.address(1)),
+        ("burst", OFFICE.address(2)),
+        ("burst", OFFICE.address(3)),
     }
+    assert checkpoint.model.trimmed == pytest.approx((records["label"] != "benign").sum(), rel=0.05)
     assert caught(checkpoint) == set(ATTACKS)
 
 
@@ -53,14 +53,18 @@ def test_an_attack_on_two_days_of_the_baseline_does_not_vouch_for_itself(kind):
 def test_a_beacon_in_the_baseline_is_listed_first_and_can_be_excluded():
     records = first_week(20, attacks=[Attack("beacon", DAY, 4)])
     peer = records.filter(label="beacon")["dst_ip"][0]
-    first = next(f for f in train(records, DetectorSettings()).model.findings if f.kind == "beacon")
-    assert (first.peer, first.port, first.period) == (peer, 443, pytest.approx(120, rel=0.1))
-    assert "beacon" in caught(train(records, DetectorSettings(exclude=peer)))
+    first = train(records, DetectorSettings()).model.leads[0]
+    assert (first.kind, first.host, first.peer) == ("beacon", OFFICE.address(4), peer)
+    assert "every 2" in first.message
+    without = train(records, DetectorSettings(exclude=peer))
+    assert peer not in {lead.peer for lead in without.model.leads}
+    assert "beacon" in caught(without)
 
 
-def test_a_nightly_job_does_not_lift_the_threshold_of_a_short_baseline():
-    records = pl.concat(simulate(Office(10, 2)))
-    assert train(records, DetectorSettings()).model.threshold < 3.5
+def test_a_flood_of_rows_is_trimmed_from_its_first_row():
+    flood = kdd_rows(1).with_columns(service=pl.lit("ecr_i"), count=511.0)[[0] * 150]
+    rows = pl.concat([kdd_rows(3000), flood, kdd_rows(3000, seed=1)])
+    assert train(rows, DetectorSettings()).model.trimmed == pytest.approx(150, abs=50)
 
 
 def test_a_model_is_young_until_it_has_seen_a_week(office_model):
@@ -90,27 +94,20 @@ def test_small_batches_on_disk_give_the_model_of_one_in_memory(timed, monkeypatc
     for name in ("counts", "age", "trimmed"):
         assert getattr(cut, name) == getattr(whole, name), name
     assert cut.baseline.support.tolist() == whole.baseline.support.tolist()
-    for name in ("peaks", "signal_peaks"):
-        np.testing.assert_equal(*(getattr(model.calibration, name) for model in (cut, whole)))
-    # Of the periods that a relation had at its strongest rhythm, any will do.
-    ours, theirs = ([replace(f, period=None) for f in m.findings] for m in (cut, whole))
-    assert ours == theirs
-    ours, theirs = (m.relations.table.drop("period").sort(pl.all()) for m in (cut, whole))
+    np.testing.assert_equal(cut.calibration.peaks, whole.calibration.peaks)
+    assert cut.leads == whole.leads
+    ours, theirs = (m.relations.table.sort(pl.all()) for m in (cut, whole))
     assert ours.equals(theirs)
 
 
-def test_a_sample_is_bounded_and_keeps_the_ceiling_of_a_rare_state(monkeypatch):
-    monkeypatch.setattr(measuring, "SAMPLED", 1000)
-    rare = np.arange(50_000) % 1000 == 0
-    records = pl.DataFrame({"context": rare * 1, "key": 0, "clock": 60.0 * np.arange(len(rare))})
-    records = records.with_columns(level=1 + pl.col("context") * pl.int_range(pl.len()) / 49_000)
-    sample = measuring.Sample(np.bincount(rare))
-    for batch in records.iter_slices(7000):
-        sample.add(batch)
-    training = sample.training()
-    assert training.ceilings(pl.col("level")).values.tolist() == [1, 2]
-    assert 900 < len(training.records) < 1100
-    assert training.records["context"].sum() < 5  # as rare as in all the records
+def test_a_small_sample_keeps_the_ceiling_of_a_rare_state(monkeypatch):
+    """Twice a day, a job makes seven connections in a row that are like no others."""
+    job = np.arange(20_000) % 720 < 7
+    unlike = {"dst_port": np.where(job, 873, 443), "src_bytes": np.where(job, 70_000, 700)}
+    records = flows(len(job), ts=60.0 * np.arange(len(job)), **unlike)
+    monkeypatch.setattr(measuring, "SAMPLED", 500)
+    model = train(records, DetectorSettings()).model
+    assert sorted(model.ceilings.dwell) == [7, pytest.approx(713, abs=40)]
 
 
 def test_identical_records_train():

@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import polars as pl
 import pytest
-from pipeline.detector.evidence import EVIDENCE
 from rich.console import Console
 
 from pipeline.detector.settings import DetectorSettings
@@ -42,10 +41,11 @@ def beacon_auc(ranking):
     return ranking.families["beacon"].auc
 
 
-def test_the_ablation_traces_a_beacon_to_its_rhythm(found):
+def test_the_ablation_traces_a_beacon_to_its_kind(found):
     without = {name: beacon_auc(each) for name, each in found.comparisons["without"].items()}
-    assert list(without) == list(EVIDENCE)
-    assert min(without, key=without.get) == "rhythm"
+    assert {"scan", "novel"} < without.keys()
+    assert "dns_tunnel" not in without  # of which these records hold no evidence
+    assert min(without, key=without.get) == "beacon"
 
 
 def test_the_control_loses_what_only_the_order_of_records_shows(found):
