@@ -88,6 +88,9 @@ class Folder:
                 raise self._damaged(error) from None
             change.commit()
 
+    def is_from_kafka(self) -> bool:
+        return (self.path / STATE_FILE).is_file() and bool(self._state().position)
+
     def files(self, table: str = "*", day: str = "*") -> list[Path]:
         """The oldest first."""
         return sorted(self.path.glob(f"{table}/{day}.*.parquet"))

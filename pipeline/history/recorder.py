@@ -46,6 +46,8 @@ class Recorder:
         self.folder.create()
         with self.folder.reading() as state:
             self._stored_position = state.position
+        if recognise and state.position:
+            raise RarepathError(f"{path} is kept from Kafka; give logs a history of their own")
         self.position = dict(state.position)  # move it on before adding what was read there
         self._run = secrets.randbits(63) if recognise else None
         self._records: list[pl.DataFrame] = []
@@ -83,7 +85,9 @@ class Recorder:
             with self.folder.changing() as change:
                 self._move_position(change)
                 if self._records:
-                    self._write_traffic(change, pl.concat(self._records, how="vertical_relaxed"))
+                    self._write_traffic(
+                        change, pl.concat(self._records, how="vertical_relaxed", rechunk=True)
+                    )
                 for table, frames in self._rows.items():
                     for day, rows in _by_day(table.merged(pl.concat(frames).lazy()).collect()):
                         self._write(change, table, day, rows)

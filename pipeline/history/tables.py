@@ -160,12 +160,11 @@ def traffic_rows(records: pl.DataFrame) -> dict[Table, pl.DataFrame]:
 
 
 def _summed(rows: pl.DataFrame, keys: tuple[str, ...], totals: Iterable[pl.Expr]) -> pl.DataFrame:
-    """Columns are derived after summing, when there are fewer rows. Empty keys only cost time."""
-    empty = [name for name in (*_SHARED, *keys) if 0 < len(rows) == rows[name].null_count()]
-    filled = [name for name in (*_SHARED, *keys) if name not in empty]
-    summed = rows.group_by(filled).agg(totals)
-    summed = summed.with_columns(pl.lit(None, rows[name].dtype).alias(name) for name in empty)
-    return summed.with_columns(**_RENAMED)
+    """Grouping by one 64-bit hash takes half as long as grouping by all the texts."""
+    alike = rows[[*_SHARED, *keys]]
+    groups = rows.with_columns(hash=alike.hash_rows()).lazy().with_row_index("row").group_by("hash")
+    summed = groups.agg(pl.min("row"), *totals).collect(engine="streaming")
+    return alike[summed["row"]].hstack(summed).with_columns(**_RENAMED)
 
 
 def finding_rows(findings: pl.DataFrame) -> pl.DataFrame:

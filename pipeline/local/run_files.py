@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pipeline.detector import model_file
 from pipeline.errors import RarepathError
+from pipeline.history.folder import Folder
 from pipeline.history.recorder import Recorder
 from pipeline.history.settings import HistorySettings, beside
 from pipeline.outputs import begins_with, check_output
@@ -61,7 +62,8 @@ class RunFiles:
         settings = HistorySettings.load(history=self.history)
         # A model may also be saved to a pipe or a device, beside which nothing can lie.
         save = self.save
-        if settings.history:
+        # A setting may name the live history, for searches. Logs would count twice in that.
+        if settings.history and (self.history or not Folder(settings.history).is_from_kafka()):
             yield Recorder(settings.history, settings)
         elif save and settings.history_days and (save.is_file() or not save.exists()):
             yield Recorder(beside(save), settings)

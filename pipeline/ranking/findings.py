@@ -200,17 +200,17 @@ def findings_of(rows: pl.DataFrame) -> pl.DataFrame:
     latest = rows.filter("due") if len(rows) and "host" in rows else None
     if latest is None or latest.is_empty():
         return _LISTED.to_frame()
-    terms = [
-        [{"name": name, "value": value} for name, value in named_terms(nats).items()]
-        for nats in latest["terms"].to_list()
-    ]
+    nats = latest["terms"].to_numpy().astype(float).round(2)  # findings by terms
+    names = pl.Series(TERM_NAMES).gather(np.tile(np.arange(len(TERM_NAMES)), len(nats)))
+    every = pl.DataFrame({"name": names, "value": nats.ravel()}).to_struct().reshape(nats.shape)
+    terms = every.arr.to_list().list.filter(pl.element().struct.field("value") != 0)
     inbound = pl.col("direction") == "inbound"
     return latest.with_columns(
         id=pl.Series([f"{key:016x}" for key in latest["finding"]]),
         address=pl.when(inbound).then("dst_ip").otherwise("src_ip"),
         first="since",
         last="clock",
-        terms=pl.Series(terms, dtype=_LISTED["terms"]),
+        terms=terms,
     )[_LISTED.names()].cast(_LISTED)
 
 

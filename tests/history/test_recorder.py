@@ -1,4 +1,5 @@
 import itertools
+import shutil
 import stat
 from pathlib import Path
 
@@ -8,12 +9,15 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+from pipeline.detector.tracking.entities import identify
 from pipeline.errors import RarepathError
 from pipeline.history import floods, retention
+from pipeline.history.indicators.file import IndicatorFile
+from pipeline.history.pages import host_page
 from pipeline.history.reader import opened
 from pipeline.history.recorder import Recorder
 from pipeline.records.simulator import DAY, Office, conn_log, simulate
-from tests.cli.commands import attempt, call
+from tests.cli.commands import attempt, call, refusal
 from tests.flows import flows
 from tests.history.scenes import START, found, record
 
@@ -103,6 +107,33 @@ def test_it_is_private_and_takes_nobodys_folder(tmp_path):
     assert modes == {0o700, 0o600}
     with pytest.raises(RarepathError, match="holds other files"):
         Recorder(tmp_path)
+
+
+def test_a_history_from_kafka_has_one_keeper_and_takes_no_logs(tmp_path, monkeypatch):
+    first, second = (Recorder(tmp_path / "live", recognise=False) for _ in range(2))
+    for keeper in (first, second):
+        keeper.position["topic"] = [1]
+        keeper.add(identify(flows(1), ()))
+    first.flush()
+    with pytest.raises(RarepathError, match="another process"):
+        second.flush()
+    (log := tmp_path / "conn.log").write_text("".join(conn_log([flows(5)])))
+    assert "kept from Kafka" in refusal("hunt", log, "--history", tmp_path / "live")
+    monkeypatch.setenv("RAREPATH_HISTORY", str(tmp_path / "live"))
+    call("hunt", log)
+    assert total(tmp_path / "live") == 1
+
+
+def test_the_first_format_opens(tmp_path):
+    """The sample is what `hunt --history` and `indicators add` made of a beacon and its lookup."""
+    shutil.unpack_archive(Path(__file__).with_name("samples") / "1.zip", tmp_path)
+    with opened(tmp_path / "history") as history:
+        page = host_page(history, "laptop")
+    assert page.as_client["peer", "connections", "last"].rows() == [
+        ("evil.example", 72, 1709668510)
+    ]
+    assert list(page.lookups["domain"]) == ["evil.example"] and len(page.findings) and page.alerts
+    assert list(IndicatorFile(tmp_path / "allow.json").load()["value"]) == ["evil.example"]
 
 
 def test_damage_is_named(tmp_path):

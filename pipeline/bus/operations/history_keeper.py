@@ -62,7 +62,7 @@ def keep_history(
 
 def _take(recorder: Recorder, place: TopicPartition, message: Any, is_block: bool) -> None:
     [expected] = recorder.position.get(_key(place), [message.offset])
-    if message.offset > expected:
+    if is_block and message.offset > expected:  # the alerts topic may be compacted
         log.warning(
             "%s: retention removed %d unread messages", _key(place), message.offset - expected
         )
