@@ -1,5 +1,6 @@
 """What the history knows of a host inside, or of a peer, as plain data."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,10 +9,11 @@ import orjson
 import polars as pl
 
 from pipeline.alerts.ecs import Alert
+from pipeline.history.matching import ADDRESS
 from pipeline.history.reader import TOTALS, Snapshot
 from pipeline.history.roles import describe_role, served_ports
-from pipeline.history.search import Found, devices_of, search
-from pipeline.history.tables import CONNECTIONS, DAY, LOOKUPS
+from pipeline.history.search import BY_ADDRESS, BY_NAME, Found, search
+from pipeline.history.tables import CONNECTIONS, DAY, LOOKUPS, Table
 from pipeline.history.terms import ALL_TIME, Period, Terms, name_of
 
 NEW_FOR = DAY  # a peer is new if the host first met it this shortly before the period's end
@@ -57,7 +59,7 @@ def host_pages(
     history: Snapshot, hosts: Iterable[str], period: Period = ALL_TIME
 ) -> dict[str, HostPage]:
     """Several pages at the cost of one. Hosts of which nothing is known are left out."""
-    devices = devices_of(history, period)
+    devices = history.devices(period)
     holders = _holders(devices) | {id: id for id in devices["device"]}
     ids = {host: holders.get(host) or holders.get(name_of(host), name_of(host)) for host in hosts}
     wanted = list(set(ids.values()))
@@ -117,7 +119,9 @@ def host_pages(
 def peer_page(history: Snapshot, peer: str, period: Period = ALL_TIME) -> PeerPage:
     """`peer` is an address or a domain."""
     name = name_of(peer)
-    found = search(history, Terms((name,)), period)
+    if "/" not in name:  # a network is not spelled out in the rows that it covers
+        history = history.narrowed(_mentioning(name))
+    found = search(history, Terms((name,)), period, devices=False)
     ends = [
         pl.col(column).is_in(matched[column].implode())
         for (column,), matched in found.connections.group_by("matched")
@@ -129,7 +133,7 @@ def peer_page(history: Snapshot, peer: str, period: Period = ALL_TIME) -> PeerPa
 
 def device_called(history: Snapshot, text: str, period: Period = ALL_TIME) -> str | None:
     """The id of the device that last had this address, name, MAC address or id."""
-    return _holders(devices_of(history, period)).get(name_of(text))
+    return _holders(history.devices(period)).get(name_of(text))
 
 
 def is_alerted(alerts: list[Alert]) -> pl.Expr:
@@ -146,6 +150,15 @@ def is_alerted(alerts: list[Alert]) -> pl.Expr:
         for port in activity.get("ports", ())
     ]
     return pl.concat_str("peer", "port", separator=" ").is_in(named).fill_null(False)
+
+
+def _mentioning(name: str) -> dict[Table, pl.Expr]:
+    """A quick test that passes at least the rows which a search for the name finds."""
+    is_address = re.search(ADDRESS, name)
+    return {
+        table: pl.any_horizontal(pl.col(columns).str.contains(name, literal=True))
+        for table, columns in (BY_ADDRESS if is_address else BY_NAME).items()
+    }
 
 
 def _by(rows: pl.DataFrame, column: str) -> defaultdict[str, pl.DataFrame]:

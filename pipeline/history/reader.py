@@ -1,9 +1,10 @@
 """Reading a history: its tables within a period, and what it says about itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import orjson
 import polars as pl
@@ -11,7 +12,7 @@ import polars as pl
 from pipeline.alerts.ecs import Alert
 from pipeline.history import retention
 from pipeline.history.folder import Folder, State
-from pipeline.history.tables import ALERTS, CONNECTIONS, FINDINGS, Table
+from pipeline.history.tables import ALERTS, CONNECTIONS, DEVICES, FINDINGS, Table
 from pipeline.history.terms import ALL_TIME, Period
 
 # Over a group of rows of CONNECTIONS. Of an open connection, the latest running total counts.
@@ -31,6 +32,8 @@ class Snapshot:
 
     folder: Folder
     state: State
+    _narrowed: Mapping[Table, pl.DataFrame] = field(default_factory=dict)
+    _devices: dict[Period, pl.DataFrame] = field(default_factory=dict)
 
     @property
     def span(self) -> Period:
@@ -45,9 +48,22 @@ class Snapshot:
 
     def rows(self, table: Table, period: Period = ALL_TIME) -> pl.LazyFrame:
         """Several rows may share their keys, until `table.merged` is applied."""
-        rows = self.folder.scan(table)
+        rows = self._narrowed[table].lazy() if table in self._narrowed else self.folder.scan(table)
         last = pl.col("last") + pl.col("longest") if table is CONNECTIONS else None
         return rows if period == ALL_TIME else rows.filter(period.holds(last))
+
+    def narrowed(self, kept: Mapping[Table, pl.Expr]) -> Self:
+        """With only these rows, which are read once for several questions about them."""
+        rows = {table: self.rows(table).filter(test).collect() for table, test in kept.items()}
+        return replace(self, _narrowed=rows)
+
+    def devices(self, period: Period = ALL_TIME) -> pl.DataFrame:
+        """Each device, address, name and mac that were seen together, ordered by their `last`."""
+        if period not in self._devices:
+            together = self.rows(DEVICES, period).group_by("device", "address", "name", "mac")
+            spans = together.agg(pl.min("first"), pl.max("last"))
+            self._devices[period] = spans.sort("last", "device").collect()
+        return self._devices[period]
 
     def alert_rows(self, period: Period = ALL_TIME) -> pl.DataFrame:
         latest = ALERTS.merged(self.rows(ALERTS)).filter(period.holds())

@@ -8,13 +8,13 @@ import polars as pl
 from pipeline.alerts.ecs import Alert
 from pipeline.history.matching import ADDRESS, ValueSet
 from pipeline.history.reader import TOTALS, Snapshot
-from pipeline.history.tables import CONNECTIONS, DEVICES, LOOKUPS
+from pipeline.history.tables import CONNECTIONS, LOOKUPS
 from pipeline.history.terms import ALL_TIME, Period, Terms
 
 _RELATION = ("client", "client_ip", "server", "server_ip", "server_name", "port", "direction")
 # The columns in which each sort of term can stand. A row is said to match by the first of them.
-_BY_ADDRESS = {CONNECTIONS: ("server_ip", "client_ip"), LOOKUPS: ("client_ip", "answers")}
-_BY_NAME = {CONNECTIONS: ("server_name", "server"), LOOKUPS: ("query", "domain", "answers")}
+BY_ADDRESS = {CONNECTIONS: ("server_ip", "client_ip"), LOOKUPS: ("client_ip", "answers")}
+BY_NAME = {CONNECTIONS: ("server_name", "server"), LOOKUPS: ("query", "domain", "answers")}
 _BY_DEVICE = {CONNECTIONS: ("server", "client"), LOOKUPS: ("client",)}
 
 
@@ -40,11 +40,11 @@ def search(
     """With `devices`, a term may also be a device's name, MAC address or id."""
     texts = pl.Series(terms.names, dtype=pl.String)
     is_address = texts.str.contains(ADDRESS)
-    known = devices_of(history)
+    known = history.devices()
     called = _called(known, texts if devices else texts.clear())
     sets = (
-        (ValueSet(texts.filter(is_address)), _BY_ADDRESS),
-        (ValueSet(texts.filter(~is_address)), _BY_NAME),
+        (ValueSet(texts.filter(is_address)), BY_ADDRESS),
+        (ValueSet(texts.filter(~is_address)), BY_NAME),
     )
     found = {}
     for table in (CONNECTIONS, LOOKUPS):
@@ -82,12 +82,6 @@ def search(
         dict(known.drop_nulls("name").select("device", "name").iter_rows()),
         [alert for alert in map(orjson.loads, alerts["json"]) if _on_any(alert, terms.ports)],
     )
-
-
-def devices_of(history: Snapshot, period: Period = ALL_TIME) -> pl.DataFrame:
-    """Each device, address, name and mac that were seen together, in the order of their `last`."""
-    together = history.rows(DEVICES, period).group_by("device", "address", "name", "mac")
-    return together.agg(pl.min("first"), pl.max("last")).sort("last", "device").collect()
 
 
 def _called(devices: pl.DataFrame, texts: pl.Series) -> pl.DataFrame:

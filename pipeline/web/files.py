@@ -12,7 +12,6 @@ from pipeline.detector.caveats import caveats
 from pipeline.detector.model_file import load_checkpoint
 from pipeline.history.folder import STATE_FILE
 from pipeline.history.reader import opened
-from pipeline.history.search import devices_of
 from pipeline.web.health import Health
 from pipeline.web.report import WARNING
 from pipeline.web.sources import Sources
@@ -74,7 +73,7 @@ def _read_history(sources: Sources, path: Path) -> None:
     with opened(path) as history:
         alerts, (first, last) = history.alert_rows()["id", "version", "json"], history.span
         records = sum(day.records for day in history.state.days.values())
-        unshared = devices_of(history).filter(pl.n_unique("device").over("address") == 1)
+        unshared = history.devices().filter(pl.n_unique("device").over("address") == 1)
     sources.device_names = dict(unshared["address", "name"].drop_nulls().iter_rows())
     news = (json for id, version, json in alerts.iter_rows() if sources.is_news(id, version))
     sources.add(Revision.parse(json.encode()) for json in news)

@@ -20,13 +20,12 @@ from pipeline.alerts.triage.coverage import covering_rules
 from pipeline.errors import RarepathError
 from pipeline.history.pages import host_page, peer_page
 from pipeline.history.reader import Snapshot, opened
-from pipeline.history.search import devices_of
 from pipeline.web import rendering, rule_form
 from pipeline.web.access import Access, typed_name
 from pipeline.web.filters import Filters, as_address
 from pipeline.web.health import daily_alerts
 from pipeline.web.leads import MALFORMED, Lead, neighbours
-from pipeline.web.profiles import Profile, holders, host_profile, is_inside, peer_profile
+from pipeline.web.profiles import Profile, holders, host_profile, peer_profile
 from pipeline.web.rendering import ConsoleLinks
 from pipeline.web.sources import Sources, State
 from pipeline.words import moment
@@ -191,21 +190,20 @@ def _excuses(lead: Lead) -> list[str]:
 
 
 def _profile(history: Snapshot, name: str, at: int | None, state: State) -> Profile:
-    devices = holders(devices_of(history), name, at)
-    # A host that has only ever been a server is no known device.
-    host = devices[0]["device"] if devices else name
-    if (devices or as_address(name)) and (page := host_page(history, host)) and is_inside(page):
-        ids = {alert["rarepath"]["alert_id"] for alert in page.alerts}
-        own = [
-            each
-            for each in state.leads
-            if each.id in ids or (name in each.hosts and not devices[1:])
-        ]
-        return replace(host_profile(name, page, own, history.span), other_holders=devices[1:])
-    peer = peer_page(history, name)
-    return peer_profile(
-        peer, [each for each in state.leads if peer.peer in each.words], history.span
-    )
+    devices = holders(history.devices(), name, at)
+    if not devices:
+        peer = peer_page(history, name)
+        # A host that has only ever been a server is no known device.
+        if not (as_address(name) and "internal" in peer.found.connections["direction"]):
+            leads = [lead for lead in state.leads if peer.peer in lead.words]
+            return peer_profile(peer, leads, history.span)
+    page = host_page(history, devices[0]["device"] if devices else name)
+    assert page, "the history has traffic of it"
+    ids = {alert["rarepath"]["alert_id"] for alert in page.alerts}
+    # The history may lack the latest alerts, which can be matched only by the address.
+    ids |= {lead.id for lead in state.of_hosts.get(name, ()) if len(devices) <= 1}
+    leads = [lead for lead in state.leads if lead.id in ids]
+    return replace(host_profile(name, page, leads, history.span), other_holders=devices[1:])
 
 
 def _number(given: QueryParams, field: str) -> int | None:

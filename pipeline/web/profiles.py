@@ -47,17 +47,14 @@ class Profile:
 def holders(devices: pl.DataFrame, name: str, at: float | None = None) -> list[dict[str, Any]]:
     """The devices that have had an address or a name: first the one at that time, or the latest."""
     columns = pl.col("address", "name", "mac").str.to_lowercase()
-    own = devices.filter(pl.any_horizontal(columns == name.lower())).group_by("device")
+    short_name = pl.col("name").str.to_lowercase().str.extract(r"^([^.]+)")
+    is_called = pl.any_horizontal(columns == name.lower(), short_name == name.lower())
+    own = devices.filter(is_called).group_by("device")
     spans = own.agg(pl.col("name").drop_nulls().last(), pl.min("first"), pl.max("last"))
     away = (
         pl.max_horizontal(pl.col("first") - at, at - pl.col("last"), 0) if at else -pl.col("last")
     )
     return spans.sort(away, "device").to_dicts()
-
-
-def is_inside(page: HostPage) -> bool:
-    """The history also gives a page for a peer outside, seen from its side."""
-    return bool(len(page.addresses)) or "internal" in page.as_server["direction"]
 
 
 def host_profile(name: str, page: HostPage, leads: list[Lead], span: Period) -> Profile:

@@ -22,7 +22,6 @@ from pipeline.alerts.ecs import Alert
 from pipeline.errors import RarepathError
 from pipeline.history.pages import host_pages, peer_page
 from pipeline.history.reader import opened
-from pipeline.history.search import devices_of
 from pipeline.outputs import check_output, replace_file
 from pipeline.web import rendering, wording
 from pipeline.web.filters import Chosen, Filters
@@ -130,7 +129,7 @@ class Report:
             return profiles
         peers = dict.fromkeys(lead.peer for lead in leads if lead.peer and lead.peer not in hosts)
         with opened(self.history) as history:
-            devices = devices_of(history)
+            devices = history.devices()
             held = {name: holders(devices, name, own[0].start) for name, own in hosts.items()}
             ids = {name: found[0]["device"] if found else name for name, found in held.items()}
             pages = host_pages(history, ids.values())

@@ -8,10 +8,13 @@ from playwright.sync_api import expect
 
 from pipeline.alerts.published import Revision
 from pipeline.alerts.terminal import json_line
+from pipeline.detector.tracking.entities import identify
+from pipeline.history.recorder import Recorder
 from pipeline.web import sources
 from pipeline.web.files import follow_files
 from pipeline.web.health import Health
 from tests.cli.commands import call
+from tests.web import traffic
 from tests.web.browsing import FITS, PHONE, ROWS, VIEW, expect_listed, listed, press
 from tests.web.leads import START, id_of, intrusion, lead
 from tests.web.serving import ask
@@ -195,3 +198,19 @@ def test_health_shows_sensors_and_days_against_the_budget(browse, console):
         last_records={"gate": time.time()}, warnings=["no worker"]
     )
     expect(page.locator(".alarm")).to_have_text("1")
+
+
+def test_a_host_that_only_serves_is_no_peer_and_a_peer_is_found_by_its_address(console, tmp_path):
+    recorder = Recorder(tmp_path / "history")
+    recorder.add(identify(traffic.flows().filter(src_ip=traffic.SERVER).head(3), ()))
+    recorder.add(identify(traffic.flows().filter(dst_ip=traffic.SECOND), ()))
+    recorder.flush()
+    served = console([], tmp_path / "history")
+    for name, title, total in [
+        (traffic.SECOND, "Host", "1 connection,"),
+        ("203.0.113.9", "Peer", "3 connections,"),
+        ("203.0.113.0/24", "Peer", "3 connections,"),
+        ("rop.example", "Peer", "holds no traffic"),
+    ]:
+        page = ask(served.base, f"/about?name={name}", Authorization=f"Bearer {served.token}").text
+        assert (f"<b>{title}</b>" in page, total in page) == (True, True), name
