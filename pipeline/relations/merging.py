@@ -7,6 +7,7 @@ import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.columns import extended, without
+from pipeline.keys import mix
 from pipeline.relations.keyed import KeyedRows
 from pipeline.relations.lookup import Lookup
 from pipeline.relations.schema import CONTACT, IDENTITY, KEPT, LEVELS
@@ -63,13 +64,22 @@ def with_contacts(
 
 
 def with_raised_levels(known: KeyedRows, contacts: pl.DataFrame) -> KeyedRows:
-    """Raise even the levels from training, of the relations that have never been flagged."""
+    """Raise even the levels from training, unless the client was ever flagged with that server.
+
+    Bytes are summed over all ports, so a theft on one of them shows on the others too.
+    """
     latest = _one_for_each(contacts)
     places = Lookup(latest.relation_keys()).find(known.relation_keys())
-    shown = latest.rows["flagged", *LEVELS][np.maximum(places, 0)]
-    calm = (places >= 0) & (known.rows["flagged"].is_null() & shown["flagged"].is_null()).to_numpy()
-    raised = (pl.Series(n, np.maximum(known.rows[n], shown[n].to_numpy() * calm)) for n in LEVELS)
-    return replace(known, rows=known.rows.with_columns(raised))
+    flagged = [
+        mix(each.client, each.server)[each.rows["flagged"].is_not_null().to_numpy()]
+        for each in (known, latest)
+    ]
+    calm = (places >= 0) & ~np.isin(mix(known.client, known.server), np.concatenate(flagged))
+    raised = {
+        name: np.maximum(known.rows[name].to_numpy(), latest.rows[name].to_numpy()[places] * calm)
+        for name in LEVELS
+    }
+    return replace(known, rows=known.rows.with_columns(**raised))
 
 
 def _one_for_each(contacts: pl.DataFrame) -> KeyedRows:

@@ -18,24 +18,24 @@ from pipeline.detector.training import train
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
 
 SAMPLES = Path(__file__).with_name("samples")
-OFFICE, MINUTE = Office(hosts=9, days=3, seed=3, noise=False), 60
-STOP = 2 * DAY + 14 * HOUR
+OFFICE, MINUTE = Office(hosts=7, days=2, seed=3, noise=False), 60
+STOP = DAY + 14 * HOUR
 ATTACKS = (
-    Attack("scan", STOP - 5 * MINUTE, 1),
-    Attack("flood", STOP - MINUTE, 2, duration=2 * MINUTE),
+    Attack("scan", STOP - MINUTE, 1, duration=4 * MINUTE),
+    Attack("flood", STOP - 2 * MINUTE, 2, duration=3 * MINUTE),
     Attack("guessing", STOP - 10 * MINUTE, 3),
     Attack("beacon", STOP - 10 * HOUR, 4, duration=18 * HOUR),
     Attack("exfiltration", STOP - 15 * MINUTE, 5),
-    Attack("spraying", STOP - 2 * HOUR, duration=5 * HOUR),
+    Attack("spraying", STOP - 1.5 * HOUR, duration=4 * HOUR),
     Attack("slow-scan", STOP - 4 * HOUR, 6),
 )
 
 
 def traffic():
-    """The training days, the hours up to the stop, and the rest."""
+    """The training day, the hours up to the stop, and the rest."""
     flows = pl.concat(simulate(OFFICE, ATTACKS))
     ends = flows["ts"] + flows["duration"].fill_null(0) - OFFICE.start
-    trained, stop = ((ends >= time).arg_max() for time in (2 * DAY, STOP))
+    trained, stop = ((ends >= time).arg_max() for time in (DAY, STOP))
     return flows[:trained], flows[trained:stop], flows[stop:]
 
 

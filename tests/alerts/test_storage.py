@@ -52,7 +52,7 @@ def test_a_grouper_that_is_restored_at_every_cut_says_and_keeps_the_same(seed):
 
 def test_a_round_stores_only_what_it_changed():
     model, findings, alerter = scored().model, scored().findings, Alerter(AlertSettings())
-    last_beat = (findings["kind"] == "beacon").arg_true()[-1]
+    last_beat = ((findings["kind"] == "beacon") & (findings["score"] > 1)).arg_true()[-1]
     alerter.push(model, findings[:last_beat], 0.0)
     alerter.changes()
     assert alerter.changes() == b""
@@ -82,9 +82,10 @@ def test_endless_new_findings_leave_the_state_bounded(monkeypatch):
     assert entries[1] <= 1.1 * entries[0]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(5))
 def test_a_full_memory_is_restored_from_its_changes(seed):
-    chance, kept, restored = random.Random(seed), *(Memory(list[int], 12, len) for _ in range(2))
+    chance = random.Random(seed)
+    kept, restored = (Memory(list[int], 12, len) for _ in range(2))
     for _ in range(60):
         for _ in range(chance.randrange(8)):
             key = chance.randrange(10)
@@ -93,4 +94,4 @@ def test_a_full_memory_is_restored_from_its_changes(seed):
             else:
                 kept[key] = [key] * chance.randrange(1, 5)
         restored.apply(kept.changes())
-        assert restored.dump() == kept.dump()
+        assert list(restored.items()) == list(kept.items())

@@ -4,7 +4,6 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import polars as pl
 import pytest
 
 from pipeline.alerts.triage.actions import add_rule, give_verdicts
@@ -24,10 +23,13 @@ HOST, PEERS = "10.0.1.5", ["192.0.2.7", "192.0.2.8"]
 
 @pytest.fixture
 def live(cluster, office, trained, monkeypatch):
-    """Long connections to both peers are habits. Gives a function that sends another day's."""
+    """Long connections to both peers were flagged weeks ago, and have been habits since.
+
+    Gives a function that sends another day's.
+    """
     now = office.clean["ts"].max()
-    odd = {"client": HOST, "server": PEERS, "port": 7000, "oddity": 5.0, "suspect": True}
-    days = (contacts(2, now - ago * DAY, **odd) for ago in (2, 1, 0))
+    odd = {"client": HOST, "server": PEERS, "port": 7000, "flagged": now - 30 * DAY}
+    days = (contacts(2, now - ago * DAY, **odd) for ago in (30, 0))
     model = replace(trained.model, relations=later(trained.model.relations, *days))
     save_checkpoint(replace(trained, model=model), cluster.folder / "model")
     for name, value in cluster.environment.items():
@@ -54,8 +56,8 @@ def test_a_habit_is_undone_and_what_is_malicious_is_never_excused(cluster, live)
     assert habits() == PEERS[1:]
     cluster.start()
     eventually(lambda: not cluster.store.get(UNDONE_HABITS))
-    excused = cluster.models.live().relations.table.filter(pl.col("excused") > 0)
-    assert excused["server"].to_list() == PEERS[1:]
+    known = cluster.models.live().relations.table.filter(port=7000)
+    assert known["server"].to_list() == PEERS[1:]
 
     before = live(1)
     assert before["flagged"] and not listed("--host", PEERS[1])

@@ -1,4 +1,4 @@
-"""A namespace that the workers of release 0.1.0 left in mid-stream."""
+"""A namespace that the workers of an earlier release left in mid-stream."""
 
 import subprocess
 from itertools import pairwise
@@ -12,14 +12,16 @@ from pipeline.records.simulator import DAY, HOUR, Attack, Office, conn_log, simu
 from tests.bus.rig import ROOT, Process, eventually, zeek_messages
 from tests.marks import long
 
-RELEASE = "55e97db"
+RELEASES = {"0.1.0": "55e97db", "0.2.0": "d9e74f8"}
 COMMAND = "import sys; sys.path.insert(0, 'release'); from pipeline.cli.main import main; main()"
 
 
-@pytest.fixture
-def released(tmp_path):
+@pytest.fixture(params=RELEASES)
+def released(request, tmp_path):
     """The cluster's folder, with the release's code in `release`."""
-    archive = subprocess.run(["git", "archive", RELEASE, "pipeline"], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(
+        ["git", "archive", RELEASES[request.param], "pipeline"], cwd=ROOT, capture_output=True
+    )
     if archive.returncode:
         pytest.skip("the release is not in this clone's history")
     (tmp_path / "release").mkdir()
@@ -57,7 +59,8 @@ def test_blocks_in_flight_and_open_alerts_go_on(cluster, released):
     workers = [old("run", "--role", role) for role in ROLES]
     cluster.send(next(parts))
     cluster.drained(900)
-    cluster.start().fails_with("runs an earlier release")
+    if is_first_layout := cluster.store.redis.hget(cluster.store.key("layout"), "version") == b"1":
+        cluster.start().fails_with("runs an earlier release")
     before = {alert["rarepath"]["alert_id"]: alert for alert in cluster.read("alerts")}
     for worker in reversed(workers):
         stop(worker)
@@ -66,7 +69,8 @@ def test_blocks_in_flight_and_open_alerts_go_on(cluster, released):
             eventually(lambda: cluster.status()["lag_by_topic"]["trajectories"])
         elif worker is workers[1]:
             eventually(lambda: cluster.status()["lag_by_topic"]["states"])
-    assert len(cluster.store.redis.keys(cluster.store.key("state:flagged:*"))) > 1
+    groupers = len(cluster.store.redis.keys(cluster.store.key("state:flagged:*")))
+    assert (groupers > 1) == is_first_layout
 
     cluster.environment["RAREPATH_UPDATE_EVERY"] = "1"
     cluster.start()
@@ -81,21 +85,11 @@ def test_blocks_in_flight_and_open_alerts_go_on(cluster, released):
         ours = (alert["rarepath"] for alert in alerts if alert["host"]["ip"][0] == host)
         return sorted(ours, key=lambda each: each["revision"])
 
-    for a in cluster.read("alerts"):
-        print(
-            a["rarepath"]["alert_id"],
-            a["rarepath"]["revision"],
-            a["rarepath"]["count"],
-            a["message"][:150],
-        )
     for host in map(office.address, (1, 4, 6)):
         [id] = (id for id, alert in before.items() if alert["host"]["ip"][0] == host)
         attacks = len(live.filter(pl.col("label") != "benign", src_ip=host))
         eventually(lambda: revisions(host)[-1]["count"] > 0.9 * attacks)  # noqa: B023
         told = revisions(host)
-        print(
-            attacks, [(each["count"], round(each["score"], 1), each["severity"]) for each in told]
-        )
         assert {each["alert_id"] for each in told} == {id}
         assert [each["revision"] for each in told] == list(range(1, len(told) + 1))
         assert [each["status"] for each in told].count("open") == 1

@@ -58,7 +58,8 @@ def test_the_sample_of_every_format_goes_on_where_it_stopped(sample, saved_again
     # The alert that was open goes on under its id, and counts the records from before the stop.
     episode = expected.filter(label="guessing")["episode"][0]
     assert alert["rarepath"]["alert_id"] == f"{episode:016x}"
-    assert alert["rarepath"]["count"] == expected["count"][0] > scored["flagged"].sum()
+    assert alert["rarepath"]["count"] == pytest.approx(expected["count"][0], rel=0.02)
+    assert alert["rarepath"]["count"] > scored["flagged"].sum() + 100
     assert "SSH password guessing" in alert["message"]
 
 

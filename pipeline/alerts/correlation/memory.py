@@ -1,7 +1,7 @@
 """A bounded mapping that can be stored, whole or as its changes."""
 
 from collections import OrderedDict
-from collections.abc import Callable, ItemsView, Iterable, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Sequence, ValuesView
 from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import Any, Generic, TypeVar
@@ -32,11 +32,16 @@ class Memory(Generic[Value]):
         self._sizes: dict[int, int] = {}
         self._entries: OrderedDict[int, Value] = OrderedDict()
         self._changed: dict[int, None] = {}  # in the order in which they were last set
+        self._unstored: set[int] = set()  # new keys, which need not be reported when they go
+        self._gone: set[int] = set()  # stored keys that have been discarded or forgotten
 
     def __getitem__(self, key: int) -> Value:
         return self._entries[key]
 
     def __setitem__(self, key: int, value: Value) -> None:
+        if key not in self._entries and key not in self._gone:
+            self._unstored.add(key)
+        self._gone.discard(key)
         self._entries[key] = value
         self._entries.move_to_end(key)
         self._changed.pop(key, None)
@@ -44,10 +49,7 @@ class Memory(Generic[Value]):
         self._room += self._sizes.get(key, 0) - (size := self._size(value))
         self._sizes[key] = size
         while self._room < 0:
-            oldest, _ = self._entries.popitem(last=False)
-            self._room += self._sizes.pop(oldest)
-            # Not a change to store: whoever applies the others forgets the same one.
-            self._changed.pop(oldest, None)
+            self.discard(next(iter(self._entries)))
 
     def get(self, key: int) -> Value | None:
         return self._entries.get(key)
@@ -59,7 +61,11 @@ class Memory(Generic[Value]):
         if key in self._entries:
             del self._entries[key]
             self._room += self._sizes.pop(key)
-            self._changed[key] = None
+            self._changed.pop(key, None)
+            if key in self._unstored:
+                self._unstored.remove(key)
+            else:
+                self._gone.add(key)
 
     def items(self) -> ItemsView[int, Value]:
         return self._entries.items()
@@ -68,20 +74,23 @@ class Memory(Generic[Value]):
         return self._entries.values()
 
     def dump(self) -> list[tuple[int, Any]]:
+        self._unstored, self._gone = set(), set()
         return self._plain(self._entries)
 
     def changes(self) -> list[tuple[int, Any]]:
-        """What was set since the last call."""
-        changed, self._changed = self._changed, {}
+        """What has gone and what was set, since the last call."""
+        changed = [*sorted(self._gone), *self._changed]
+        self._changed, self._unstored, self._gone = {}, set(), set()
         return self._plain(changed)
 
-    def apply(self, stored: Iterable[tuple[int, Any]]) -> None:
+    def apply(self, stored: Sequence[tuple[int, Any]]) -> None:
+        # All old values go first, or one that has yet to shrink could push another out.
+        for key, _ in stored:
+            self.discard(key)
         for key, value in stored:
-            if value is None:
-                self.discard(key)
-            else:
+            if value is not None:
                 self[key] = self._adapter.validate_python(value)
-            self._changed.pop(key, None)
+        self._changed, self._unstored, self._gone = {}, set(), set()
 
     def _plain(self, keys: Iterable[int]) -> list[tuple[int, Any]]:
         """A key that was discarded has the value None."""
