@@ -20,17 +20,14 @@ def of_states(
     seen: Observations, trajectories: Trajectories, of_host: Terms, of_peer: Terms
 ) -> Iterator[Evidence]:
     """An odd connection or streak, and an odd order. An order has no one peer to count for it."""
-    oddness, ceilings, state = trajectories.oddness, trajectories.ceilings, trajectories.context
-    unfamiliar = np.maximum(oddness.unfamiliar - ceilings.unfamiliar.take(state, mode="clip"), 0)
-    streak = np.log1p(oddness.dwell / (SCALES["pace"] + ceilings.dwell.take(state, mode="clip")))
+    oddness, usual = trajectories.oddness, trajectories.ceilings.dwell
+    streak = oddness.dwell / (SCALES["dwell"] + usual.take(trajectories.context, mode="clip"))
     terms: Terms = {
         "novelty": novelty(trajectories),
-        "unfamiliar": unfamiliar,
-        "dwell": streak * ~seen.housekeeping,  # which is all that an idle machine sends
+        "dwell": np.log1p(streak) * ~seen.housekeeping,  # which is all that an idle machine sends
     }
-    if kind_of_batch(seen.records).has_hosts:
-        terms["repeats"] = np.log1p(oddness.repeats)
-    else:  # The failures of flows count in scans and outages, which need hosts.
+    # The failures of flows count in scans and outages, which rows with no hosts cannot show.
+    if not kind_of_batch(seen.records).has_hosts:
         terms["failed"] = seen.unanswered
     stays = TERMS["dwell"].weight * terms["dwell"] > TERMS["novelty"].weight * terms["novelty"]
     terms, own = terms | of_peer | of_host, mix(seen.key)

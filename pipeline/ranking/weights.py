@@ -39,8 +39,6 @@ BEHAVIOURS = {
 # What the two papers measure.
 STATES = {
     "novelty": Term(3.0, "the connection is unlike any state of this network"),
-    "unfamiliar": Term(0.8, "its port, service or outcome was never seen in training"),
-    "repeats": Term(0.8, "the odd connections were repeated"),
     "dwell": Term(2.6, "the host stayed in one state for unusually long"),
     "order": Term(5.3, "its states came in an improbable order"),
     "failed": Term(3.0, "the connection did not end normally"),
@@ -96,6 +94,7 @@ SCALES = {
     "uploaded": 50e3,  # bytes
     "transferred": 20e6,  # bytes
     "lasted": 1800.0,  # seconds
+    "dwell": 25.0,  # records in a row
     "name_bytes": 60.0,  # characters
     "unresolved": 4.0,  # domains
     "fan_out": 12.0,  # services outside

@@ -40,39 +40,28 @@ class StateChange:
 class Ceilings:
     # For each context. A single value stands for all.
     dwell: Floats = field(default_factory=lambda: np.zeros(1))
-    unfamiliar: Floats = field(default_factory=lambda: np.zeros(1))
     order: float = MIN_ODD_ORDER
 
     @classmethod
     def fit(cls, measured: pl.DataFrame, contexts: int) -> Self:
-        """From each training record's `context`, `spell` and measures."""
+        """From each training record's `context`, `spell`, `dwell` and `order`."""
         rank = pl.col("spell").rank("dense").cast(pl.Int64)
         measured = measured.with_columns(stretch=(rank - 1) * STRETCHES // rank.max())
         # A short training has few stretches, and so fewer need to agree.
         recurring = max(RECURRING_STRETCHES * measured["stretch"].n_unique() // STRETCHES, 1)
         order = measured["order"].quantile(HIGH_QUANTILE, "higher") or 0.0
-        dwell, unfamiliar = (
-            _by_state(measured, name, contexts, recurring) for name in ("dwell", "unfamiliar")
-        )
-        return cls(dwell, unfamiliar, max(order, MIN_ODD_ORDER))
+        return cls(_dwell_by_state(measured, contexts, recurring), max(order, MIN_ODD_ORDER))
 
     def remapped(self, change: StateChange) -> Self:
-        """Several hosts founded a new state, so its ports and services are no longer unfamiliar.
-
-        That holds for that state alone: it is not handed on when the state merges into another.
-        """
-        founded = np.isinf(self.unfamiliar)
-        unfamiliar = change(np.where(founded, 0, self.unfamiliar))
-        unfamiliar[change.new | (change(1.0 * ~founded) == 0)] = np.inf
-        return replace(self, dwell=change(self.dwell), unfamiliar=unfamiliar)
+        return replace(self, dwell=change(self.dwell))
 
 
-def _by_state(measured: pl.DataFrame, measure: str, contexts: int, recurring: int) -> Floats:
+def _dwell_by_state(measured: pl.DataFrame, contexts: int, recurring: int) -> Floats:
     levels = pl.col("level").sort(descending=True)
     recurs = levels.slice(recurring - 1, 1).first().fill_null(0)
     found = (
         measured.group_by("context", "stretch")
-        .agg(level=pl.col(measure).quantile(HIGH_QUANTILE, "higher"))
+        .agg(level=pl.col("dwell").quantile(HIGH_QUANTILE, "higher"))
         .group_by("context")
         .agg(level=pl.min_horizontal(levels.first(), MAX_TIMES_RECURRING * recurs))
     )

@@ -32,7 +32,7 @@ def ceilings(model: Model, records: Spool, chosen: Flags, in_each_state: Integer
     random, parts = np.random.default_rng(0), []
     for seen, found, places in _followed(model, records):
         drawn = chosen[places] & (random.random(len(seen)) < shares[found.context])
-        measures = {name: getattr(found.oddness, name) for name in ("dwell", "unfamiliar", "order")}
+        measures = {"dwell": found.oddness.dwell, "order": found.oddness.order}
         parts.append(
             pl.DataFrame({"context": found.context, "clock": seen.clock, **measures}).filter(drawn)
         )

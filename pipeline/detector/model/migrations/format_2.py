@@ -34,7 +34,6 @@ def _ceilings(baseline: Content) -> None:
     signals = baseline.pop("signals")
     baseline["ceilings"] = {
         "dwell": signals["dwell"]["ceilings"]["values"],
-        "unfamiliar": signals["unfamiliar"]["ceilings"]["values"],
         "order": max(signals["order"]["level"], 7.0) + 4.0,  # as format 2 worked out its limit
     }
 
