@@ -35,7 +35,7 @@ def host_name(cell: pl.Expr) -> pl.Expr:
     """Anyone can choose a name, so it is made short, lower-case ASCII, with `?` for other bytes."""
     name = cell.str.to_lowercase().str.replace_all(r"\\x[0-9a-f]{2}|[^a-z0-9_.*-]", "?")
     name = name.str.strip_chars_end(".").str.tail(limits.NAME_LENGTH)  # the end has the domain
-    return pl.when(name != "", name != "-").then(name)
+    return name.replace(["", "-"], None)
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,8 @@ SIGHTING_SCHEMA = pl.Schema(
     {"sighting": pl.String()}
     | {name: FLOW_SCHEMA[name] for name in (*_SIGHTED, "answers", "nxdomain", "sensor")}
 )
+# Making an empty frame takes a millisecond, which is too long for each batch.
+NO_FLOWS, NO_SIGHTINGS = FLOW_SCHEMA.to_frame(), SIGHTING_SCHEMA.to_frame()
 
 KDD_CATEGORIES = ("protocol_type", "service", "flag")
 KDD_FEATURES = (

@@ -8,14 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
 os.environ["POLARS_MAX_THREADS"] = "1"
 
 from pipeline.records import Tally, native_lines, parse_messages, read_files
 from tests.records import samples as s
-from tests.records.name_logs import conn, dns, ssl, write_logs
 
 MESSAGES = 5000
 ROWS = 200_000
@@ -89,23 +87,6 @@ def files(folder):
         subprocess.run(command, check=True)
 
 
-def names(folder):
-    """A thousand clients, each connection with its own DNS answer and SNI."""
-    rng, records, count = random.Random(0), [], ROWS // 4
-    for n in range(count):
-        host, site = rng.randrange(1000), int(rng.paretovariate(0.3)) % 50_000
-        client, server = f"10.0.{host >> 8}.{host & 255}", f"198.18.{site >> 8}.{site & 255}"
-        name, uid = f"www.site{site}.example", f"C{n}"
-        records += [
-            dns(n, name, server, uid=f"D{n}", client=client),
-            ssl(n + 0.2, name, uid, server, client=client),
-            conn(n + 0.1, uid, server, client=client),
-        ]
-    write_logs(folder, records)
-    ours, alone = (microseconds(partial(drain, p), count) for p in (folder, folder / "conn.log"))
-    show("with dns.log and ssl.log", ours, "conn.log", alone)
-
-
 def growth(paths):
     start = time.process_time()
     count = sum(batch.height for batch in read_files(paths, Tally()))
@@ -122,4 +103,3 @@ if __name__ == "__main__":
         messages()
         with tempfile.TemporaryDirectory() as folder:
             files(Path(folder))
-            names(Path(folder, "names"))

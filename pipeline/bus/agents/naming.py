@@ -21,11 +21,11 @@ from pipeline.identity.names import Names
 from pipeline.records.networks import home_networks
 from pipeline.records.schema import (
     ANSWER,
-    FLOW_SCHEMA,
     LEASE,
     LOOKUP,
+    NO_FLOWS,
+    NO_SIGHTINGS,
     QUESTION,
-    SIGHTING_SCHEMA,
     completed,
 )
 
@@ -39,13 +39,9 @@ def with_shared_devices(
     """Give a round's rows their devices, by which they are routed. Its leases go no further."""
     if flows is not None and "ts" not in flows:
         return flows, sightings
-    given = (
-        SIGHTING_SCHEMA.to_frame()
-        if sightings is None
-        else sightings.sort("ts", maintain_order=True)
-    )
+    given = NO_SIGHTINGS if sightings is None else sightings.sort("ts", maintain_order=True)
     named, sighted = holdings.join(
-        FLOW_SCHEMA.to_frame() if flows is None else flows,
+        NO_FLOWS if flows is None else flows,
         given,
         np.zeros(len(given), np.int64),
         home_net,
@@ -82,7 +78,7 @@ def joined(names: Names, rows: pl.DataFrame) -> pl.DataFrame:
     is_flow = rows["sighting"].is_null()
     flows, sightings = rows.filter(is_flow).drop(SIGHTING), rows.filter(~is_flow)
     if flows.is_empty():
-        flows = FLOW_SCHEMA.to_frame().hstack(flows.select("partition", "offset", *ARRIVAL))
+        flows = NO_FLOWS.hstack(flows.select("partition", "offset", *ARRIVAL))
     before = np.minimum(is_flow.cum_sum().filter(~is_flow).to_numpy(), _own_flows(flows, sightings))
     order = np.argsort(before, kind="stable")
     return names.join(flows, sightings[order], before[order])

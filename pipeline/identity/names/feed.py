@@ -8,7 +8,7 @@ import polars as pl
 
 from pipeline.identity.names.joining import Names
 from pipeline.identity.names.servers import SKEW
-from pipeline.records.schema import FLOW_SCHEMA, KDD, SIGHTING_SCHEMA
+from pipeline.records.schema import KDD, NO_FLOWS, NO_SIGHTINGS
 from pipeline.records.times import latest_so_far
 
 FIRST_REQUEST = 300.0  # seconds into a connection, by which it has said whom it wants
@@ -20,7 +20,7 @@ class NameFeed:
 
     def __init__(self, names: Names, sensor: str | None, beside: Iterable[pl.DataFrame]) -> None:
         self._names, self._beside = names, iter(beside)
-        self._waiting = SIGHTING_SCHEMA.to_frame()  # in order of time
+        self._waiting = NO_SIGHTINGS  # in order of time
         self._pulled = -inf  # how far the logs beside have been read
         self._clock = -inf  # of the flows
         self._sensor = sensor
@@ -85,12 +85,14 @@ class NameFeed:
         return True
 
     def _hold(self, sightings: pl.DataFrame) -> None:
-        self._waiting = pl.concat([self._waiting, sightings]).sort("ts", maintain_order=True)
+        self._waiting = pl.concat([self._waiting, sightings])
+        if not self._waiting["ts"].is_sorted():
+            self._waiting = self._waiting.sort("ts", maintain_order=True)
         self._take_early(len(self._waiting) - WAITING)
 
     def _take_early(self, count: int) -> None:
         if count > 0:
-            rows = self._names.join(FLOW_SCHEMA.to_frame(), self._waiting[:count])
+            rows = self._names.join(NO_FLOWS, self._waiting[:count])
             self._waiting = self._waiting[count:]
             self._early += [rows] if len(rows) else []
 

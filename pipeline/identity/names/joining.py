@@ -19,12 +19,17 @@ from pipeline.identity.names.events import with_server_names
 from pipeline.identity.names.progress import Progress
 from pipeline.identity.names.questions import settled
 from pipeline.identity.names.table import Table
-from pipeline.records.schema import FLOW_SCHEMA, LOOKUP, SIGHTING_SCHEMA, completed
+from pipeline.records.schema import (
+    FLOW_SCHEMA,
+    LOOKUP,
+    NO_FLOWS,
+    NO_SIGHTINGS,
+    completed,
+)
 
 # A line of JSON, then the rows of the table. Format 1 was JSON alone, and had no number.
 FORMAT = 2
 TABLE_ROWS = 2**19  # of 48 bytes each
-_NO_SIGHTINGS = SIGHTING_SCHEMA.to_frame()
 
 
 class Names:
@@ -40,7 +45,7 @@ class Names:
         self.devices, self.progress = devices or Devices(), Progress()
         self._holdings = Holdings(self.devices)
         self._table = Table(int(TABLE_ROWS * share))
-        self._questions = self._stored_questions = _NO_SIGHTINGS  # that wait for their responses
+        self._questions = self._stored_questions = NO_SIGHTINGS  # that wait for their responses
 
     @classmethod
     def loaded(cls, packed: bytes, home_net: Sequence[str] = ()) -> Self:
@@ -60,7 +65,7 @@ class Names:
         Each sighting is taken in just `before` the flow at that place, which must not fall. A flow
         keeps the names that it came with.
         """
-        sightings = _NO_SIGHTINGS if sightings is None else sightings
+        sightings = NO_SIGHTINGS if sightings is None else sightings
         places = np.broadcast_to(before, len(sightings)).astype(np.int64)
         flows, sightings = self._holdings.join(flows, sightings, places, self.home_net)
         sightings, places, self._questions = settled(self._questions, flows, sightings, places)
@@ -78,8 +83,8 @@ class Names:
 
     def unanswered(self) -> pl.DataFrame:
         """At the end of the input: the rows of the queries that still wait for a response."""
-        waiting, self._questions = self._questions, _NO_SIGHTINGS
-        return _as_records(waiting)[FLOW_SCHEMA.names()] if len(waiting) else FLOW_SCHEMA.to_frame()
+        waiting, self._questions = self._questions, NO_SIGHTINGS
+        return _as_records(waiting)[FLOW_SCHEMA.names()] if len(waiting) else NO_FLOWS
 
     def dump(self, *, all_taken: bool = True) -> bytes:
         """Names are read ahead of the flows. So unless the run has used all that it read, the next
@@ -106,7 +111,7 @@ class Names:
         if "format" not in header:
             sightings = migrations.stored_sightings(header)
             places = np.zeros(len(sightings), np.int64)
-            with_server_names(self._table, FLOW_SCHEMA.to_frame(), sightings, places, self.home_net)
+            with_server_names(self._table, NO_FLOWS, sightings, places, self.home_net)
             migrations.adopt_leases(header, self.devices)
             self.progress.apply({"logs": migrations.stored_logs(header)})
             return
@@ -117,7 +122,7 @@ class Names:
         self._holdings = Holdings(self.devices)
         self.progress.apply(header["progress"])
         questions = b64decode(header["questions"])
-        self._questions = pl.read_ipc_stream(questions) if questions else _NO_SIGHTINGS
+        self._questions = pl.read_ipc_stream(questions) if questions else NO_SIGHTINGS
         self._stored_questions = self._questions
 
     def _packed(

@@ -62,7 +62,8 @@ def name_servers(
     """For each event that is a flow: its server's name or 0, `proxied` and `unconfirmed`."""
     names = np.zeros(len(events), np.uint64)
     proxied, unconfirmed = np.zeros(len(events), np.bool_), np.zeros(len(events), np.bool_)
-    for place, event in enumerate(events):
+    for place in range(len(events)):
+        event = events[place]
         if event["kind"] == FLOW:
             slot, proxied[place], unconfirmed[place] = _server_of(table, event)
             names[place] = table[1][slot]["name"] if slot >= 0 else _NONE

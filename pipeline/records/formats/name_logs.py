@@ -86,6 +86,8 @@ def _dhcp(*, held: bool = False) -> dict[str, Expr]:
 
 
 def _log(sensor: str, marks: str, names: Mapping[str, str], derived: Mapping[str, Expr]) -> Format:
+    if "answers" not in names:  # only a lookup becomes a row, and each field read takes time
+        names = {field: name for field, name in names.items() if field not in ("src_port", "proto")}
     skipped: Expr = when(derived["sighting"].is_null()).then(lit(NAMELESS))
     if "event" in names:  # Suricata's alerts and file events repeat the names of their transaction
         other = ~col("event").is_in(["dns", "tls", "quic", "http", "dhcp"])
