@@ -12,6 +12,7 @@ from pipeline.errors import RarepathError
 
 if TYPE_CHECKING:
     from pipeline.alerts.allow_list import AllowList, AllowStore
+    from pipeline.bus.redis.store import Store
 
 AllowListFile = Annotated[
     Path | None,
@@ -50,9 +51,16 @@ def allow_store(file: Path | None) -> Iterator["AllowStore"]:
         return
     from pipeline.bus.redis.allow_store import RedisAllowStore
 
+    with live_store() as store:
+        yield RedisAllowStore(store)
+
+
+@contextmanager
+def live_store() -> Iterator["Store"]:
+    """For a verb that works on Redis because no allow-list was named."""
     with ExitStack() as stack:
         try:
             store = stack.enter_context(connected())
         except RarepathError as error:
             raise RarepathError(f"{error}. For a file instead, give --allow-list FILE") from None
-        yield RedisAllowStore(store)
+        yield store

@@ -1,14 +1,13 @@
 """`rarepath indicators add|list|remove`, and the indicators of a run."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline.cli.alert_options import AllowListFile
-from pipeline.cli.connecting import connected
+from pipeline.cli.alert_options import AllowListFile, live_store
 from pipeline.cli.history import HistoryFolder, ModelBeside, folder_of
 from pipeline.cli.triage_options import time_from_now
 from pipeline.errors import RarepathError
@@ -159,11 +158,7 @@ def _store(allow_list: Path | None) -> Iterator["IndicatorStore"]:
         return
     from pipeline.bus.redis.indicator_store import RedisIndicatorStore
 
-    with ExitStack() as stack:
-        try:
-            store = stack.enter_context(connected())
-        except RarepathError as error:
-            raise RarepathError(f"{error}. For a file instead, give --allow-list FILE") from None
+    with live_store() as store:
         yield RedisIndicatorStore(store)
 
 

@@ -20,7 +20,7 @@ def print_profile(profile: Profile, habits: list[Row], alerts: list[Alert]) -> N
     _print_heading(profile)
     if profile.hours:
         print(f"Active (UTC): {profile.hours}")
-    weak = [row for row in profile.findings if row["allowed"] or row["score"] < 1]
+    weak = [row for row in profile.findings if not row["alerted"]]
     _print_rows("Addresses", profile.addresses[::-1], "latest", _with_times)
     _print_rows("Days (UTC)", _days(profile.timeline), "latest")
     _print_rows("Ports served", profile.serves, "most used")
@@ -46,15 +46,16 @@ def print_peer(profile: Profile, alerts: list[Alert]) -> None:
     _print_rows("Lookups", profile.lookups, "commonest", _with_times)
     print()
     for row in profile.findings[:SHOWN]:
-        score = f"{row['score']:.2f}{', but it is allowed' * row['allowed']}"
-        print(
-            visible(f"Finding of {row['kind']} on {row['port'] or 'any port'}: it scored {score}")
-        )
+        outcome = "is in an alert" if row["alerted"] else "gave no alert"
+        outcome = "is allowed" if row["allowed"] else outcome
+        finding = f"{row['kind']} on {row['port'] or 'any port'}"
+        print(visible(f"The finding of {finding} scored {row['score']:.2f}, and {outcome}:"))
         for term in row["terms"]:
             print(visible(f"  {term['value']:+6.2f}  {term['name']}: {term['text']}"))
         print()
     if profile.findings:
-        print(f"A score is the sum of its terms, over {NATS:g}. An alert can begin at 1.")
+        print(f"A score is the sum of its terms, over {NATS:g}.")
+        print("An alert needs a score of 1, or more while the budget of alerts is spent.")
     elif calls or profile.clients or profile.lookups:
         print(f"Nothing that it did with this peer scored {WEAK:g} or more. Warm-up is not scored.")
     else:

@@ -15,7 +15,7 @@ from pipeline.identity.peers import describe_peer, owner_of
 from pipeline.ranking.weights import TERMS
 from pipeline.records.kinds import FLOWS
 from pipeline.relations.schema import LOOKUPS
-from pipeline.words import iso_minute
+from pipeline.words import iso_minute, timestamp
 
 Row = dict[str, Any]
 
@@ -75,7 +75,7 @@ class Profile:
             _peers(calls.filter("new").sort("first", "peer", "port", descending=True)),
             page.mac if page else None,
             clients=_peers(as_server),
-            findings=list(map(_explained, page.findings.to_dicts())) if page else [],
+            findings=[_explained(f, alerts) for f in page.findings.to_dicts()] if page else [],
             **{name: getattr(page, name).to_dicts() for name in from_history},
         )
 
@@ -155,13 +155,21 @@ def _peers(rows: pl.DataFrame) -> list[Row]:
     return peers
 
 
-def _explained(finding: Row) -> Row:
+def _explained(finding: Row, alerts: list[Alert]) -> Row:
     """With the weightiest terms first, and what each means. A term may have been retired."""
     terms = [
         term | {"text": TERMS[term["name"]].text if term["name"] in TERMS else ""}
         for term in sorted(finding["terms"], key=lambda term: -abs(term["value"]))
     ]
-    return finding | {"terms": terms}
+    since, until = timestamp(finding["first"]), timestamp(finding["last"] + 1)
+    alerted = any(
+        finding["peer"] in each["peers"] or each.get("distinct_peers", 0) > len(each["peers"])
+        for alert in alerts
+        if alert["event"].get("start", "") <= until and alert["@timestamp"] >= since
+        for each in alert["rarepath"]["activities"]
+        if each.get("kind") == finding["kind"]
+    )
+    return finding | {"terms": terms, "alerted": alerted}
 
 
 def _hours(page: HostPage | None, relations: pl.DataFrame | None, id: str) -> str:

@@ -97,9 +97,25 @@ def test_the_terms_of_a_finding_are_shown_and_make_its_score(run):
     total = sum(term["value"] for term in beacon["terms"])
     assert total / NATS == pytest.approx(beacon["score"], abs=0.01)
     shown = call(*asked, SERVER).stdout
+    assert "is in an alert" in shown
     assert all(f"{term['name']}: {term['text']}" in shown for term in beacon["terms"])
     assert "no traffic between" in call(*asked, "192.0.2.200").stdout
     assert "knows nothing" in refusal("host", "printer", "--history", run / "model.history")
+
+
+def test_a_finding_that_did_not_alert_is_listed():
+    calls = flows(30, ts=START + 300.0 * np.arange(30), src_ip=HOST, dst_ip=SERVER)
+    finding = {"id": "0" * 16, "kind": "beacon", "host": HOST, "address": HOST, "peer": SERVER}
+    finding |= {"port": "tcp/443", "direction": "outbound", "first": START, "connections": 30}
+    finding |= {"allowed": False, "terms": [{"name": "rhythm", "value": 7.0}]}
+    recorder = record(Path("history"), calls)
+    for day, score in ((1, 0.7), (0, 0.55)):  # the later state counts, whichever comes first
+        recorder.add_findings(pl.DataFrame([finding | {"last": START + day * DAY, "score": score}]))
+        recorder.flush()
+    shown = call("host", HOST, "--history", "history").stdout
+    assert "Findings that did not alert: 1" in shown and "0.70" in shown
+    why = call("host", HOST, "--history", "history", "--peer", SERVER).stdout
+    assert "scored 0.70, and gave no alert" in why and "+7.00  rhythm" in why
 
 
 def page_of(host):

@@ -14,7 +14,7 @@ class IndicatorFile:
     """A file that is missing holds no lists."""
 
     def __init__(self, allow_list: Path) -> None:
-        allow_list = allow_list.resolve()
+        self._allow_list = allow_list = allow_list.resolve()
         self._path = allow_list.with_name(f"{allow_list.name}.indicators")
 
     def stamp(self) -> object:
@@ -26,3 +26,5 @@ class IndicatorFile:
     def change(self, edit: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
         with locked(self._path.parent):
             replace_file(self._path, packed(edit(self.load())))
+            if not self._allow_list.exists():  # or every run would warn that it is missing
+                self._allow_list.touch()
