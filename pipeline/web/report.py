@@ -92,7 +92,7 @@ class Report:
         leads = list(self._leads.values())
         profiles = self._profiles(leads)
         table_count = sum(bool(len(each.rows)) for p in profiles.values() for each in p.sections)
-        # A hunt's leads tell how many it found before --top cut them.
+        # A hunt's leads tell how many it found. With a larger --top it looks for weaker ones too.
         total = max([len(self._ids), *(lead.ours.get("lead", {}).get("of", 0) for lead in leads)])
         counts = (Counter(getattr(lead, name) for lead in leads) for name in ("level", "kind"))
         allow_list = (self.allow_list or path.with_name(ALLOW_LIST)).resolve()
@@ -107,6 +107,7 @@ class Report:
             timeline=self._timeline,
             leads=leads,
             total=total,
+            is_cut_by_top=total > len(self._ids),
             filters=Filters(),
             chosen=Chosen(leads, next(counts), next(counts), Counter()),
             of_hosts=by_name(leads),

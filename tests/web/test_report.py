@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shlex
 
 import polars as pl
@@ -63,7 +64,8 @@ def test_a_hunt_s_report_says_what_was_left_out_and_its_command_works(browse, tm
     every = scenes.parsed(call("hunt", log, "--top", 1000, "--history", folder / "history").stdout)
     call("hunt", log, "--top", 2, "--report", report)
     page = browse(report.as_uri())
-    expect(page.locator(".status")).to_contain_text(f"Left out: {len(every) - 2} weaker leads")
+    left_out = re.search(r"Left out: at least (\d+) weaker", page.locator(".status").inner_text())
+    assert 1 <= int(left_out[1]) <= len(every) - 2
     done = call(*shlex.split(page.locator(f"{VIEW} .command").inner_text())[1:])
     assert (done.stdout.startswith("excused"), "warning" in done.stderr) == (True, False)
     again = call("hunt", log, "--allow-list", folder / "allow.json")
