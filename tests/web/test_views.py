@@ -159,7 +159,7 @@ def test_a_phone_shows_a_list_or_a_view_and_never_scrolls_sideways(show, history
     for number in (*range(8, 16), 600):
         page.locator(f'li[data-id="{id_of(number)}"] > a').click()
         heading(page).to_contain_text(f"thing {number} ")
-        expect(page.locator(".lists")).to_be_hidden()
+        expect(page.locator(".lists:visible, #filters:visible")).to_have_count(0)
         assert page.evaluate(FITS), number
         page.locator(f"{VIEW} .back").click()
     for name in (traffic.SERVER, traffic.DROP):
