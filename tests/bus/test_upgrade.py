@@ -59,8 +59,8 @@ def test_blocks_in_flight_and_open_alerts_go_on(cluster, released):
     workers = [old("run", "--role", role) for role in ROLES]
     cluster.send(next(parts))
     cluster.drained(900)
-    if is_first_layout := cluster.store.redis.hget(cluster.store.key("layout"), "version") == b"1":
-        cluster.start().fails_with("runs an earlier release")
+    is_first_layout = cluster.store.redis.hget(cluster.store.key("layout"), "version") == b"1"
+    cluster.start().fails_with("runs an earlier release")
     before = {alert["rarepath"]["alert_id"]: alert for alert in cluster.read("alerts")}
     for worker in reversed(workers):
         stop(worker)

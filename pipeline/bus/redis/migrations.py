@@ -20,4 +20,8 @@ def _one_grouper(
             transaction.delete(key(f"state:flagged:{partition}"))
 
 
-STEPS = (_one_grouper,)  # the first leads from layout 1 to layout 2
+def _same_keys(*_: object) -> None:
+    """Layout 3 differs only in the formats of its values, which no worker of layout 2 can read."""
+
+
+STEPS = (_one_grouper, _same_keys)  # each leads from its layout to the next
