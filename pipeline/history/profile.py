@@ -110,7 +110,7 @@ class Profile:
 def _remembered(relations: pl.DataFrame, id: str) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The host's relations as a client and as a server, in the columns of its page."""
     now = relations["last"].quantile(0.99, "lower") or 0.0  # a few wrong times do not move it
-    connections = pl.col("connections").cast(pl.Int64)
+    connections, flagged = pl.col("connections").cast(pl.Int64), pl.col("flagged").is_not_null()
     # A name stands for its addresses, and the lookups under a domain are no connections.
     relations = relations.filter(~pl.col("named"), pl.col("proto").ne_missing(LOOKUPS))
     table = relations.rename({"port": "dst_port"}).select(
@@ -123,7 +123,8 @@ def _remembered(relations: pl.DataFrame, id: str) -> tuple[pl.DataFrame, pl.Data
         port=FLOWS.port_name,
         failed=connections * ~pl.col("answered"),
         hours=pl.min_horizontal(connections, (pl.col("last") - pl.col("first")) // HOUR + 1),
-        new=~pl.col("trained") & (pl.col("first") + NEW_FOR > now),
+        # What has been flagged stays new, however often it is repeated.
+        new=~pl.col("trained") & ((pl.col("first") + NEW_FOR > now) | flagged),
         other_clients=pl.col("client").n_unique().over("server") - 1,
     )
     as_client = table.filter(client=id).rename({"server": "peer"})
