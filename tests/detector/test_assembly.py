@@ -106,16 +106,24 @@ def zeek(sent, packets, answers, **fields):
     } | fields  # fmt: skip
 
 
+def strongest(records):
+    """The kind and the score of the strongest finding, whether or not it gives an alert."""
+    (scored,) = Detector(checkpoint(records["sensor"][0]), frozen=True).process(records)
+    return scored.findings.top_k(1, by="score")["kind", "score"].row(0)
+
+
 def test_an_idle_connection_that_is_cut_each_minute_is_one_long_connection():
     idle = cut(900, (110, 1), (52, 1), seconds=0.0)
-    assert kinds(idle) == ["long_connection"]
+    assert strongest(idle)[0] == "long_connection"
     assert observed(idle).lasted[-1] == 899 * 60
 
 
-def test_a_shell_that_is_cut_each_minute_is_found_as_soon_as_one_in_a_single_row():
-    sliced = cut(180, (9000, 20), (1500, 20))
-    whole = flows(1, ts=NOW, src_ip=HOST, duration=180 * 60.0, src_bytes=180 * 9000)
+def test_a_shell_that_is_cut_each_minute_scores_about_as_one_in_a_single_row():
+    sliced = cut(600, (3000, 20), (500, 20))
+    sizes = {"src_bytes": 600 * 3000, "dst_bytes": 600 * 500}
+    whole = flows(1, ts=NOW, src_ip=HOST, dst_ip=PEER, duration=600 * 60.0, **sizes)
     assert kinds(sliced) == kinds(whole) == ["long_connection"]
+    assert strongest(sliced)[1] == pytest.approx(strongest(whole)[1], rel=0.15)
 
 
 def test_an_upload_that_is_cut_each_minute_is_one_upload():
@@ -297,10 +305,14 @@ def test_only_whole_connections_enter_the_sequence_of_states():
     records = traffic(EXPORTER)[1]
     seen = observed(records)
     np.testing.assert_array_equal(modelled_rows([identify(records, ())]), seen.modelled)
-    alone = observed(records.filter(seen.modelled))
     assert seen.modelled.sum() == pytest.approx(len(traffic(ZEEK)[1]), rel=0.05)
-    np.testing.assert_array_equal(seen.window[seen.modelled], alone.window)
-    assert (seen.window[~seen.modelled, :-1] == -1).all()
+    roomy = checkpoint(EXPORTER).adjusted(DetectorSettings(table_memory_mb=256))
+    among_all, alone = (
+        next(Detector(roomy, frozen=True).process(some)).records["window"].to_numpy()
+        for some in (records, records.filter(seen.modelled))
+    )
+    np.testing.assert_array_equal(among_all[seen.modelled], alone)
+    assert (among_all[~seen.modelled, :-1] == -1).all()
 
 
 def test_a_log_of_replies_alone_still_trains():

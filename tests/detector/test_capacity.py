@@ -126,7 +126,7 @@ def test_the_rows_of_format_1_survive_at_any_size(megabytes):
     for name, _, dtype, packed in stored:
         if column := {ENTITIES: "number", CHANNELS: "pace"}.get(name):
             count = len(packed) // (4 + dtype.itemsize)
-            old, new = np.frombuffer(packed, dtype, offset=4 * count), tracker.rows(name)
+            old, new = np.frombuffer(packed, dtype, offset=4 * count), tracker._tables[name].rows
             assert sorted(new[new["hits"] > 0][["key", column]].tolist()) == sorted(
                 old[["key", column]].tolist()
             )

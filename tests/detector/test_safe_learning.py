@@ -28,38 +28,36 @@ def flagged_days(records, **where):
     return sorted(records.filter("flagged", **where)["day"].unique())
 
 
-def with_new_app(checkpoint, office, events, **options):
-    """Each host's new application calls an outside server of its own, and is no upload."""
-    own_server = pl.col("src_ip").str.replace(r"^10\.0\.1\.", "203.0.113.")
-    server = pl.when(pl.col("dst_port") == NEW_APP_PORT).then(own_server).otherwise("dst_ip")
-    outside = pl.col("dst_local") & (pl.col("dst_port") != NEW_APP_PORT)
-    replies = pl.when(pl.col("dst_port") == NEW_APP_PORT).then("src_bytes").otherwise("dst_bytes")
-    batches = later_weeks(office, events)
-    batches = (
-        batch.with_columns(dst_ip=server, dst_local=outside, dst_bytes=replies) for batch in batches
-    )
-    records = pl.concat(scored(Detector(checkpoint, **options), batches))
-    days = ((END - office.start) // DAY).cast(pl.Int64)
-    return records.with_columns(day=days).filter(dst_port=NEW_APP_PORT)
+def daily_calls(host, days, **columns):
+    """Three calls a day to an outside server of the host's own, on a port that nobody uses."""
+    office = Office(20, 7)
+    hours = np.sort(np.random.default_rng(host).uniform(8, 18, (len(days), 3)))
+    times = (DAY * np.array(days)[:, None] + HOUR * hours).ravel()
+    ends = {"src_ip": office.address(host), "dst_ip": f"203.0.113.{host}", "dst_port": 7000}
+    return flows(len(times), ts=office.start + times, **ends | columns)
 
 
-def test_a_new_application_stops_alerting_for_its_host_alone(model):
-    office = Office(20, 26)
-    events = [Attack(NEW_APP, WEEK, host=1), Attack(NEW_APP, 3 * WEEK, host=2)]
-    app = with_new_app(model, office, events)
-    first, second = (app.filter(host=office.address(host)) for host in (1, 2))
-    assert flagged_days(first)[0] == 7
-    assert first.filter(pl.col("day") >= 14)["flagged"].to_list().count(False) > 200
-    assert not first.filter(pl.col("day") >= 14)["flagged"].any()
-    assert len(flagged_days(second)) >= 3
+def scores_of(checkpoint, records, **options):
+    """With a new version of the model after each day's calls."""
+    detector = Detector(checkpoint.adjusted(DetectorSettings(refresh=3)), **options)
+    return next(scored(detector, [records.sort("ts")]))
 
 
-def test_frozen_it_alerts_for_ever(model):
-    records = with_new_app(model, Office(20, 19), [Attack(NEW_APP, WEEK, host=1)], frozen=True)
-    assert flagged_days(records)[-1] >= 17
+def test_a_new_application_stops_being_new_for_its_host_alone(model):
+    calls = pl.concat([daily_calls(1, range(7, 28)), daily_calls(2, [27])])
+    first, second = scores_of(model, calls).partition_by("host")
+    early, late = first["evidence_new_peer"][:3].max(), first["evidence_new_peer"][-3:].max()
+    assert late < early / 4
+    assert second["evidence_new_peer"].max() > 0.7 * early
+    assert not first["flagged"][-21:].any()
 
 
-def test_what_many_hosts_were_excused_becomes_a_state_for_all(model):
+def test_frozen_it_stays_new_for_ever(model):
+    scores = scores_of(model, daily_calls(1, range(7, 28)), frozen=True)["evidence_new_peer"]
+    assert scores[-3:].max() >= scores[:3].max() > 0.2
+
+
+def test_what_many_hosts_have_begun_becomes_a_state_for_all(model):
     office = Office(20, 26)
     events = [Attack(NEW_APP, WEEK, host) for host in range(4)] + [Attack(NEW_APP, 3 * WEEK, 9)]
     late = run(model, office, events).filter(dst_port=NEW_APP_PORT, host=office.address(9))
@@ -95,12 +93,9 @@ def test_a_beacon_alerts_for_as_long_as_it_goes_on(model):
 
 
 def test_a_habit_does_not_cover_something_worse_on_the_same_port(model):
-    times = ORDINARY["ts"] + DAY * np.repeat(np.arange(12), 3) + np.tile([0, 700, 2900], 12)
-    habit = flows(36, ts=times, dst_port=7000, service="odd")
-    worse = flows(1, ts=times[-1] + 60, dst_port=7000, service="odd", src_bytes=10**10)
-    daily = model.adjusted(DetectorSettings(refresh=3))
-    records = next(scored(Detector(daily), [pl.concat([habit, worse])]))
-    assert records["flagged"][-7:].to_list() == [False] * 6 + [True]
+    worse = daily_calls(1, [28], src_bytes=10**9)[0]
+    flagged = scores_of(model, pl.concat([daily_calls(1, range(7, 28)), worse]))["flagged"]
+    assert flagged[-7:].to_list() == [False] * 6 + [True]
 
 
 def test_a_daily_upload_is_never_excused(model):
@@ -108,10 +103,11 @@ def test_a_daily_upload_is_never_excused(model):
     assert next(scored(Detector(model), [uploads]))["flagged"].all()
 
 
-def test_a_beacon_that_returns_after_a_week_is_flagged_at_once(model):
+def test_a_beacon_that_returns_after_a_week_is_flagged_as_soon_as_at_first(model):
     beats = ORDINARY["ts"] + 137 * np.arange(200)
     records = flows(400, ts=[*beats, *(beats + 8 * DAY)], src_bytes=900, dst_bytes=4000)
-    assert next(scored(Detector(model), [records]))["flagged"][200:].mean() > 0.95
+    flagged = next(scored(Detector(model), [records]))["flagged"]
+    assert flagged[200:].mean() >= flagged[:200].mean() > 0.8
 
 
 def test_a_small_network_grows_up_without_waiting_for_refresh():

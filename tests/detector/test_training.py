@@ -62,9 +62,10 @@ def test_a_beacon_in_the_baseline_is_listed_first_and_can_be_excluded():
 
 
 def test_a_flood_of_rows_is_trimmed_from_its_first_row():
-    flood = kdd_rows(1).with_columns(service=pl.lit("ecr_i"), count=511.0)[[0] * 150]
-    rows = pl.concat([kdd_rows(3000), flood, kdd_rows(3000, seed=1)])
-    assert train(rows, DetectorSettings()).model.trimmed == pytest.approx(150, abs=50)
+    """It is long enough for every model to learn a state for it, so only its length tells."""
+    flood = kdd_rows(1).with_columns(service=pl.lit("ecr_i"), flag=pl.lit("S0"))[[0] * 1500]
+    rows = pl.concat([kdd_rows(18_100), flood, kdd_rows(26_900, seed=1)])
+    assert train(rows, DetectorSettings()).model.trimmed == 1500
 
 
 def test_a_model_is_young_until_it_has_seen_a_week(office_model):

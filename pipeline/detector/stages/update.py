@@ -44,7 +44,7 @@ def update(
     indicators: Indicators | None = None,
 ) -> Updated:
     """Add each record's `window`, `number`, `clock`, measures, `evidence_*`, `ranked` score,
-    whether it is `flagged` or `allowed`, and the `cause`: the kind that it is most evidence of."""
+    whether it is `flagged` or `allowed`, and the `cause`: the kind that it shows most, if any."""
     policy = Policy(model.ignored, model.zones, allow, confirmed, indicators)
     seen, malicious = tracker.observe(assigned, model.relations, policy, model.knows_relations)
     behaviour = behaviours.measure(seen) if model.record_kind.has_hosts else None
@@ -91,14 +91,16 @@ def _published(seen: Observations, behaviour: Behaviour | None) -> dict[str, np.
 def _with_scores(records: pl.DataFrame, scores: Scores) -> pl.DataFrame:
     nothing = np.zeros(len(records), np.float32)
     evidence = {kind: scores.by_kind.get(kind, nothing) for kind in EVIDENCE}
+    # Ties go by a fixed order, so that a cause does not depend on what else is in the batch.
     causes = np.zeros(len(records), np.uint8)
-    for kind, values in scores.by_kind.items():
-        causes[values == scores.score] = EVIDENCE.index(kind)
+    for place, values in enumerate(evidence.values()):
+        causes[values == scores.score] = place
+    causes[scores.score == 0] = len(EVIDENCE)
     return extended(
         records,
         ranked=scores.score,
         flagged=scores.flagged,
         allowed=scores.allowed,
-        cause=pl.Series(EVIDENCE).gather(causes),
+        cause=pl.Series([*EVIDENCE, None]).gather(causes),
         **{f"evidence_{kind}": values for kind, values in evidence.items()},
     )
