@@ -22,7 +22,8 @@ Alert = dict[str, Any]
 ECS_VERSION = "8.11.0"
 SEVERITIES = {"low": 21, "medium": 47, "high": 73}  # the numbers that Elastic Security uses
 SAMPLES = 5
-NAMED = 10  # peers and ports of an activity, and hosts of a crowd
+NAMED = 10  # peers of an activity, and hosts of a crowd
+NAMED_PORTS = 64  # of an activity; a verdict covers those that are named
 RELATED = 64  # addresses
 _NO_PATH: dict[str, list[Any]] = {"observed": [], "most_probable": []}
 
@@ -248,7 +249,7 @@ def _activity(activity: Activity, series: Series | None) -> Alert:
         "distinct_peers": len(activity.peers),
         "distinct_ports": len(activity.ports),
         "peers": list(islice(activity.peers, NAMED)),
-        "ports": list(islice(activity.ports, NAMED)),
+        "ports": list(islice(activity.ports, NAMED_PORTS)),
         "series": series
         and {
             "start": timestamp(series.first * series.step),

@@ -97,11 +97,13 @@ def _chain(chain: HostChain) -> str:
 
 def _story(run: Run) -> str:
     first, hosts = run.stages[0], run.members.count
-    where = f"on {counted(hosts, 'host')}, beginning with" if hosts > 1 else "on"
-    steps = (f"At {iso_minute(stage.start)}, {stage.message}" for stage in run.stages)
-    return (
-        f"{len(run.stages)} steps {where} {first.address} add up to an intrusion. {' '.join(steps)}"
+    where = (
+        f"on {counted(hosts, 'host')}, beginning with {first.address},"
+        if hosts > 1
+        else f"on {first.address}"
     )
+    steps = (f"At {iso_minute(stage.start)}, {stage.message}" for stage in run.stages)
+    return f"{len(run.stages)} steps {where} add up to an intrusion. {' '.join(steps)}"
 
 
 def _crowd(run: Run, main: Activity, others: list[Activity]) -> list[str]:

@@ -47,4 +47,5 @@ KIND = Kind(
     stage="discovery",
     is_attack=lambda activity: not _is_peer_to_peer(activity),
     quiet=4 * HOUR,
+    together=4 * HOUR,
 )

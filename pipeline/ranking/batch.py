@@ -148,6 +148,8 @@ def _blank_rows(seen: Observations, rows: NDArray[Any], kind: str) -> dict[str, 
         **dict.fromkeys(("score", "subject_newness", "usual"), np.zeros(len(rows))),
         "terms": np.zeros((len(rows), len(TERM_NAMES)), np.float32),
         "due": np.ones(len(rows), bool),
+        "since": seen.start[rows],
+        "connections": np.ones(len(rows), np.int64),
     }
 
 
@@ -202,9 +204,12 @@ def _frame(
     if trajectories:
         own["window"] = trajectories.window[places]
     if behaviour:
+        # These began with their channel's first connection, long before they were notable.
         whole = np.isin(rows["kind"], _FROM_THE_START)
-        own["since"] = np.where(whole, seen.first_start[places], seen.start[places])
-        own["connections"] = np.where(whole, seen.connections[places], 1).astype(np.int64)
+        own["since"] = np.minimum(np.where(whole, seen.first_start[places], np.inf), rows["since"])
+        own["connections"] = np.maximum(
+            seen.connections[places].astype(np.int64) * whole, rows["connections"]
+        )
         own["peer_first_seen"] = pl.Series(
             seen.familiar.server_first_seen[places], nan_to_null=True
         )
@@ -212,6 +217,8 @@ def _frame(
         own |= {name: quoted[name][places].astype(np.float32) for name in QUOTED}
         nothing = pl.repeat(None, len(places), dtype=pl.String, eager=True)
         own |= {name: nothing if listed is None else listed[name][places] for name in _LISTED}
+    else:
+        del own["since"]  # KDD rows have no time
     return extended(records, **own)
 
 

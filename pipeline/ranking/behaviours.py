@@ -85,7 +85,7 @@ def _beacon(context: Context) -> Evidence:
         _of_pair(context, "rhythm", "rhythm"),
         _of_pair(context, "persistence", "slots"),
     )
-    terms = steady | lasting | context.of_peer | context.of_direction
+    terms = steady | lasting | context.of_peer | context.of_direction | context.of_state
     terms["like_others"] = steady["like_others"] + lasting["like_others"]
     # An implant that was in the training logs keeps the same timer as an updater that was.
     terms["timer_in_training"] = steady["seen_before"] + terms.pop("seen_before")
@@ -112,7 +112,7 @@ def _upload(context: Context) -> Evidence:
 
 def _collection(context: Context) -> Evidence:
     seen, usual = context.seen, _usual(context, "transferred")
-    terms = _of_pair(context, "transfer", "transferred", usual) | context.of_host | context.of_state
+    terms = _of_pair(context, "transfer", "transferred", usual) | context.of_host
     terms |= {"new": context.of_peer["new"], "from_outside": seen.inbound}
     shown = (seen.internal | seen.inbound) & context.behaviour.volume.adds_bytes
     usual = np.maximum(usual, seen.familiar.trained_level("transferred"))
@@ -156,7 +156,7 @@ def _scan(context: Context) -> Evidence:
     usual = np.select(
         [seen.internal, seen.inbound],
         [
-            familiar.of_client("fan_out_inside") + familiar.of_client("rare_inside_peers") / 4,
+            familiar.of_client("fan_out_inside"),
             familiar.of_server("fan_out"),
         ],
         familiar.of_client("fan_out"),

@@ -24,7 +24,7 @@ class Cause(NamedTuple):
 
 def threshold(causes: Iterable[Cause], now: float, budget: float, watched_days: float) -> float:
     """The score that a new cause must pass, given the others. It lies between 1 and HIGH."""
-    recent = [c for c in causes if c.score < HIGH and abs(now - c.began) < REMEMBERED_DAYS * DAY]
+    recent = [cause for cause in causes if abs(now - cause.began) < REMEMBERED_DAYS * DAY]
     today = [cause for cause in recent if abs(now - cause.began) < DAY]
     a_week = max(AIM * min(watched_days, REMEMBERED_DAYS), 1) * budget
     return max(_weakest_allowed(today, budget), _weakest_allowed(recent, a_week))
@@ -34,5 +34,5 @@ def _weakest_allowed(causes: Iterable[Cause], allowed: float) -> float:
     strongest: dict[tuple[str, float], float] = {}
     for host, began, score in causes:
         strongest[host, began // DAY] = max(score, strongest.get((host, began // DAY), 0))
-    scores = [HIGH, *sorted(strongest.values(), reverse=True)]
+    scores = [HIGH, *sorted((s for s in strongest.values() if s < HIGH), reverse=True)]
     return scores[int(allowed)] if int(allowed) < len(scores) else 1.0

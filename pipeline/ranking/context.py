@@ -111,7 +111,7 @@ class Context:
         """How far the connection lies from its state, beyond what an ordinary one does."""
         if self.trajectories is None:
             return {}
-        return {"odd_state": np.maximum(novelty(self.trajectories) - 1, 0)}
+        return {"odd_state": np.maximum(novelty(self.trajectories) - 1, 0) * self.seen.outward}
 
     @cached_property
     def is_named(self) -> Flags:

@@ -22,7 +22,15 @@ from pipeline.ranking.weights import BEHAVIOURS, CONTEXT, FOUNDED_NATS, STATES, 
 from pipeline.signals.fading import HOUR
 from pipeline.signals.observations import Column, Observations, Rows, State
 
-REPORTS = State("reports", [Column("reported", "f8"), Column("score", "f4")], rows_per_shard=2048)
+REPORTS = State(
+    "reports",
+    [
+        *(Column(name, "f8") for name in ("since", "last", "reported")),
+        Column("score", "f4"),
+        Column("records", "u4"),
+    ],
+    rows_per_shard=2048,
+)
 REPORTED_RISE = 0.05  # a finding is reported when its score has risen by this, and every hour
 
 TERM_NAMES = tuple(TERMS)
@@ -33,6 +41,7 @@ _CORROBORATING = {
     "rhythm", "persistence", "volume", "transfer", "long_lived", "dns_tunnel", "logins", "hop",
     "like_others", "seen_before",
 }  # fmt: skip
+_QUIET = np.array([kind.quiet for kind in KINDS.values()])
 
 
 class Ranked(NamedTuple):
@@ -101,7 +110,8 @@ class Ranking:
         order = np.argsort(columns["row"], kind="stable")
         rows, scores = columns["row"][order], columns["score"][order]
         reports = seen.claim(REPORTS.table, columns["finding"][order], seen.shard[rows])
-        due = _due(*reports, seen.clock[rows], scores)
+        quiet = _QUIET[columns["kind"][order]]
+        due, since, records = _due(*reports, seen.start[rows], seen.clock[rows], scores, quiet)
         kept = due | (scores >= every_from)
         chosen = {name: values[order[kept]] for name, values in columns.items()}
         terms = np.zeros((int(kept.sum()), len(TERM_NAMES)), np.float32)
@@ -110,7 +120,12 @@ class Ranking:
                 for name, nats in each.terms.items():
                     terms[own, _PLACES[name]] = nats[chosen["place"][own]]
         del chosen["part"], chosen["place"]
-        return chosen | {"terms": terms, "due": due[kept]}
+        return chosen | {
+            "terms": terms,
+            "due": due[kept],
+            "since": since[kept],
+            "connections": records[kept],
+        }
 
     def _notable(self, seen: Observations, ranked: Ranked) -> dict[str, NDArray[Any]]:
         """What its context excuses is kept too, so that a user can ask why it gave no alert."""
@@ -228,11 +243,27 @@ _LISTED = pl.Schema(
 
 
 @compiled
-def _due(reports: Rows, slots: Integers, fresh: Flags, clocks: Floats, scores: Floats) -> Flags:
-    due = np.zeros(len(slots), np.bool_)
-    for record in range(len(slots)):
-        report, score = reports[slots[record]], scores[record]
+def _due(
+    reports: Rows,
+    slots: Integers,
+    fresh: Flags,
+    starts: Floats,
+    clocks: Floats,
+    scores: Floats,
+    quiet: Floats,
+) -> tuple[Flags, Floats, Integers]:
+    """Which rows are reports, since when each one's finding has gone on, and its records so far."""
+    due, since = np.zeros(len(slots), np.bool_), np.empty(len(slots))
+    records = np.empty(len(slots), np.int64)
+    for row in range(len(slots)):
+        report, score, clock = reports[slots[row]], scores[row], clocks[row]
+        anew = fresh[row] or abs(clock - report["last"]) > quiet[row]
+        if anew:
+            report["since"], report["records"] = starts[row], 0
+        report["last"] = clock
+        report["records"] += 1
+        since[row], records[row] = report["since"], report["records"]
         risen = score >= report["score"] + REPORTED_RISE or score >= 1 > report["score"]
-        if fresh[record] or risen or abs(clocks[record] - report["reported"]) >= HOUR:
-            due[record], report["reported"], report["score"] = True, clocks[record], score
-    return due
+        if anew or risen or abs(clock - report["reported"]) >= HOUR:
+            due[row], report["reported"], report["score"] = True, clock, score
+    return due, since, records

@@ -15,7 +15,7 @@ class Term(NamedTuple):
 NATS = 10.0  # of evidence, which make a score of 1: the least that is ever worth an alert
 WEAK = 0.5  # the score from which a finding is kept, though it gives no alert by itself
 # Circumstances raise a score in full only where there is about this much behaviour to raise.
-FOUNDED_NATS = 2.0
+FOUNDED_NATS = 1.6
 MEDIUM, HIGH = 1.25, 1.75  # the scores at which these levels begin
 
 BEHAVIOURS = {
@@ -23,11 +23,11 @@ BEHAVIOURS = {
     "persistence": Term(1.85, "the calls go on for much of the day"),
     "volume": Term(1.6, "much data went out"),
     "transfer": Term(2.9, "much data was moved"),
-    "long_lived": Term(2.1, "a connection stayed open for long"),
+    "long_lived": Term(2.2, "a connection stayed open for long"),
     "dns_tunnel": Term(2.6, "the names that it looked up hold much text"),
     "unresolved": Term(3.6, "it asked for many domains that do not exist"),
     "fan_out": Term(4.6, "many services did not answer"),
-    "spread": Term(4.6, "it visited many services that few hosts use"),
+    "spread": Term(5.4, "it visited many services that few hosts use"),
     "pace": Term(3.4, "connections came very fast"),
     "logins": Term(3.6, "there were many short connections to a login"),
     "hop": Term(0.62, "the host seldom goes anywhere new inside"),
@@ -65,7 +65,7 @@ CONTEXT = {
     "well_known": Term(-5.0, "the peer is well known"),
     "provider": Term(-2.2, "the peer is in a large provider's own range"),
     "cloud": Term(-1.0, "the peer is in a large cloud"),
-    "many_peers": Term(-0.3, "the host has many peers, as a browser has"),
+    "many_peers": Term(-0.25, "the host has many peers, as a browser has"),
     "inside": Term(-2.0, "it stays inside the network"),
     "from_outside": Term(-3.0, "any public address gets such traffic"),
     "workstation": Term(2.0, "the peer is a workstation, which nobody else connects to"),

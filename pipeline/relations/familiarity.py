@@ -13,6 +13,7 @@ from pipeline.relations.index import Index
 from pipeline.relations.lookup import Lookup
 
 NEWNESS_FADES = 10 * 86_400.0  # seconds in which newness falls to 1/e
+WATCHED_ENOUGH = 4 * 3600.0  # seconds of logs before a connection, for it to count as wholly new
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Familiarity:
     server: Keys
     port: Keys
     inside: Flags
+    start: Floats  # of each record's connection
     clock: Floats
 
     @cached_property
@@ -154,7 +156,15 @@ class Familiarity:
     def _port(self) -> Integers:
         return self.index.ports.find(self._sided_port)
 
+    @cached_property
+    def _watched(self) -> Floats:
+        """From 0 to 1. A sensor logs a connection when it ends, so one that was open when the logs
+        began is missing from them, and yet is not new."""
+        before = np.nan_to_num(np.abs(self.start - self.index.began))
+        share: Floats = np.minimum(before / WATCHED_ENOUGH, 1) * self.ready
+        return share
+
     def _newness(self, lookup: Lookup, places: Integers) -> Floats:
         ages = np.maximum(self.clock - lookup["known_since"][places], 0) * (places >= 0)
-        newness: Floats = np.exp(-ages / NEWNESS_FADES) * self.ready
+        newness: Floats = np.exp(-ages / NEWNESS_FADES) * self._watched
         return newness

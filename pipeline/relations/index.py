@@ -47,6 +47,8 @@ class Index:
     def __init__(self, table: KeyedRows, now: float) -> None:
         columns = without(table.rows.with_columns(**_FACTS), *IDENTITY, "direction", "flagged")
         row = {column.name: column.to_numpy() for column in columns}
+        # When the logs began, whatever a few wrong times say.
+        self.began = float(np.quantile(row["first"], 0.01)) if len(table.rows) else 0.0
         since, trained = row["known_since"], row["trained"]
         established = row["calm"] & (since <= now - ESTABLISHED_AFTER)
         # Hosts that try the same dead address do not make it a popular one.

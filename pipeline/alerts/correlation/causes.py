@@ -31,7 +31,7 @@ class Causes:
     def own(self, finding: Record) -> int:
         """The alert that the finding is part of, or 0."""
         lasting = KINDS[finding["kind"]].detail > 0
-        within = RETURNS_WITHIN if lasting else KINDS[finding["kind"]].quiet
+        within = RETURNS_WITHIN if lasting else 2 * KINDS[finding["kind"]].quiet
         return self._route(finding["finding"], finding["clock"], within)
 
     def shared(self, finding: Record) -> int:

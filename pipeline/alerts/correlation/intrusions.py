@@ -104,7 +104,14 @@ class Intrusions:
         steps.sort(key=lambda step: (-step.finding["score"], step.began))
         if len({KINDS[step.finding["kind"]].stage for step in (*steps, *hops)}) < 2:
             return None
-        added = {n: self._added(steps[n], steps[:n]) for n in range(1, len(steps))}
+        untold = {
+            each: sum(len(s.rivals) - 1 for s in hosts[each].steps.values()) for each in hosts
+        }
+        added = {
+            n: self._added(step, steps[:n], untold[step.finding["host"]])
+            for n, step in enumerate(steps)
+            if n
+        }
         nats = TERMS["stages"].weight * sum(added.values())
         ids = list(dict.fromkeys(host.intrusion for host in hosts.values() if host.intrusion))
         if nats < MIN_ADDED_NATS:
@@ -121,7 +128,8 @@ class Intrusions:
                 self.memory[derived(each)] = host
         return Story(ids, story, nats)
 
-    def _added(self, step: Step, stronger: list[Step]) -> float:
+    def _added(self, step: Step, stronger: list[Step], untold: int) -> float:
+        """`untold` is the number of its host's findings that are no part of the story."""
         finding, stage = step.finding, KINDS[step.finding["kind"]].stage or ""
         alike = sum(
             other.finding["score"] >= finding["score"]
@@ -129,7 +137,7 @@ class Intrusions:
             for host in self.memory.values()
             if (other := host.steps.get(stage))
         )
-        nats = (finding["score"] - WEAK) * NATS - math.log(len(step.rivals) * max(alike, 1) ** 0.5)
+        nats = (finding["score"] - WEAK) * NATS - math.log((1 + untold) * max(alike, 1) ** 0.5)
         # One exchange can look like several stages. So a step with the same peer or subject as a
         # stronger one counts half, and not at all if it is the very same connection.
         others = [other.finding for other in stronger]

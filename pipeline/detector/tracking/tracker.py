@@ -138,6 +138,7 @@ class Tracker:
             server,
             port,
             own["internal"],
+            own["start"],
             clock,
         )
         seen = Observations(
