@@ -3,9 +3,7 @@
 from pipeline.detector.model.version import Model
 from pipeline.words import span
 
-NEEDS_RELATIONS = (
-    "new peers, lateral hops, slow scans, spraying, long connections and beacons inside the network"
-)
+NEEDS_RELATIONS = "new peers, new services, lateral hops and outages"
 
 
 def caveats(model: Model) -> list[str]:

@@ -30,14 +30,15 @@ from pipeline.study.split import Split
 from tests.benchmarks import fleet
 from tests.benchmarks.public import PUBLIC, markdown, publish, read
 
-CANDIDATES = ("metric1", "metric2", "metric3", "entropy", "duration")
+CANDIDATES = ("metric1", "metric2", "metric3", "entropy", "duration", "unfamiliar", "repeats")
 MAX_COST = 30.0  # nats, in place of the cost of an impossible path
 ORDER_ATTACKS = 8
 
 
 def measure_of(name, frame):
     """As other terms are measured: ln(1 + score)."""
-    return frame.select(SCORES[name].clip(0, MAX_COST).log1p()).to_series().to_numpy()
+    score = SCORES.get(name, pl.col(name))
+    return frame.select(score.clip(0, MAX_COST).log1p()).to_series().to_numpy()
 
 
 @contextmanager
@@ -55,8 +56,8 @@ def added(name, centre):
 
     def with_term(*arguments):
         for evidence in of_states(*arguments):
-            host, values = next(iter(evidence.terms.items()))
-            more = {host: values + latest["nats"] / TERMS[host].weight}
+            first, values = next(iter(evidence.terms.items()))
+            more = {first: values + latest["nats"] / TERMS[first].weight}
             yield evidence._replace(terms=evidence.terms | more)
 
     with ExitStack() as stack:

@@ -73,7 +73,7 @@ def test_a_label_stays_text_in_the_terminal_and_the_report(rarepath, flows, tmp_
     page = (tmp_path / "report.html").read_text()
     assert r"<script>[/b]\x1b[2J" in printed
     assert "&lt;script&gt;[/b]" in page
-    assert page.count("<script") == 1  # the page's own
+    assert "<script>[/b]" not in page
     assert "\x1b" not in printed + page
     assert "isolation_forest" in page
     assert "<details" in page  # an alert

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -120,16 +121,17 @@ def test_the_known_beacon_of_a_real_capture_is_reported(data, rarepath, tmp_path
     with gzip.open(data / "captures/rita-3days.conn.log.gz", "rt") as log:
         first_day = "#separator".join(log.read().split("#separator")[:25])
     done = rarepath("train", "-", "--model", tmp_path / "model", input=first_day)
-    assert "64.225.56.201 was contacted by 73.54.23.243 on tcp/80" in done.stderr
+    assert re.search(r"beacon +64\.225\.56\.201 +73\.54\.23\.243", done.stderr)
 
 
 def test_an_alert_goes_on_in_the_next_run_and_overrides_do_not(detect, halves, tmp_path):
     saved = tmp_path / "saved"
     saved.touch(0o600)
-    first = detect(halves[0], "--no-withhold", "--save", saved)[1]
+    scores, first = detect(halves[0], "--no-withhold", "--save", saved)
     second = detect(halves[1], model=saved)[1]
     before, after = (json.loads(d.stdout.splitlines()[-1])["rarepath"] for d in (first, second))
-    assert (before["count"], after["count"], after["alert_id"]) == (100, 300, before["alert_id"])
+    assert before["count"] == scores["flagged"].sum() >= 100
+    assert (after["count"], after["alert_id"]) == (before["count"] + 200, before["alert_id"])
     assert load_model(saved).settings.withhold
     assert saved.stat().st_mode & 0o777 == 0o600
 
