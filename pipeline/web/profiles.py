@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -19,6 +20,16 @@ from pipeline.words import counted, size
 
 FINDINGS = 10  # the strongest of those that did not alert
 IN_ALERT, NEW, USUAL = "in an alert", "new", "usual"
+
+
+class Contact(NamedTuple):
+    """Connections that a lead tells of. A port of None stands for any."""
+
+    client: str
+    server: str
+    port: str | None
+    # Otherwise it is one among many, as in a scan, and an everyday relation stays a usual one.
+    is_central: bool = True
 
 
 class Section(NamedTuple):
@@ -60,8 +71,8 @@ def holders(devices: pl.DataFrame, name: str, at: float | None = None) -> list[d
 def host_profile(name: str, page: HostPage, leads: list[Lead], span: Period) -> Profile:
     addresses = page.addresses["address"].to_list()
     own, contacts = {page.id, *addresses}, [each for lead in leads for each in _contacts(lead)]
-    called = [(server, port) for client, server, port in contacts if client in own]
-    callers = [(client, port) for client, server, port in contacts if server in own]
+    called = [(each.server, each) for each in contacts if each.client in own]
+    callers = [(each.client, each) for each in contacts if each.server in own]
     facts = {"MAC address": page.mac} if page.mac else {}
     for side, rows in (("As a client", page.as_client), ("As a server", page.as_server)):
         facts |= {side: _totals(rows)} if len(rows) else {}
@@ -120,38 +131,37 @@ def peer_profile(page: PeerPage, leads: list[Lead], span: Period) -> Profile:
     )
 
 
-def _contacts(lead: Lead) -> Iterator[tuple[str, str, str | None]]:
-    """The client, server and port of each connection that the lead is known to be about."""
+def _contacts(lead: Lead) -> Iterator[Contact]:
     if lead.chain:
         for hop in lead.chain["hops"]:
             port = f"{hop['transport']}/{hop['port']}" if "port" in hop else None
-            yield hop["source"], hop["destination"], port
+            yield Contact(hop["source"], hop["destination"], port)
     elif lead.stages:
         for stage in lead.ours["stages"]:
             for port in re.findall(r"(?:tcp|udp)/\d+", stage["message"]) or [None]:
-                yield stage["host"], stage.get("peer"), port
+                yield Contact(stage["host"], stage.get("peer"), port, is_central=bool(port))
     elif lead.host and lead.activities:
         main = lead.activities[0]
         inbound = lead.alert.get("network", {}).get("direction") == "inbound"
-        # Many peers on many ports do not say which peer was on which port, but the samples do.
-        if 1 in (main["distinct_peers"], main["distinct_ports"]):
-            for host in lead.alert["host"]["ip"]:
-                for peer, port in ((a, b) for a in main["peers"] for b in main["ports"]):
-                    yield (peer, host, port) if inbound else (host, peer, port)
-        else:
-            for each in lead.samples:
-                yield each["src_ip"], each["dst_ip"], f"{each.get('proto')}/{each.get('dst_port')}"
+        for host, peer, port in product(lead.alert["host"]["ip"], main["peers"], main["ports"]):
+            client, server = (peer, host) if inbound else (host, peer)
+            yield Contact(client, server, port, is_central=bool(lead.peer))
 
 
-def _relations(rows: pl.DataFrame, named: Iterable[tuple[str, str | None]]) -> pl.DataFrame:
+def _relations(rows: pl.DataFrame, named: Sequence[tuple[str, Contact]]) -> pl.DataFrame:
     """Those that leads are about come first, then the new ones, and then the busiest."""
-    keys = list({f"{peer} {port or 'any'}" for peer, port in named})
-    in_alert = pl.any_horizontal(
-        pl.concat_str(peer, port, separator=" ").is_in(keys)
-        for peer in ("peer", "peer_ip")
-        for port in (pl.col("port"), pl.lit("any"))
-    ).fill_null(False)
+
+    def is_among(pairs: Iterable[tuple[str, Contact]]) -> pl.Expr:
+        keys = list({f"{peer} {contact.port or 'any'}" for peer, contact in pairs})
+        return pl.any_horizontal(
+            pl.concat_str(peer, port, separator=" ").is_in(keys)
+            for peer in ("peer", "peer_ip")
+            for port in (pl.col("port"), pl.lit("any"))
+        ).fill_null(False)
+
     lasting = pl.col("last") - pl.col("first") >= DAY
+    central = (pair for pair in named if pair[1].is_central)
+    in_alert = is_among(central) | (is_among(named) & ~lasting)
     standing = pl.when(in_alert).then(pl.lit(IN_ALERT)).when("new").then(pl.lit(NEW))
     inside = pl.col("direction") == "internal"  # where a peer is a device, which may be no address
     return rows.with_columns(

@@ -61,18 +61,19 @@ def test_a_hunt_s_report_says_what_was_left_out_and_its_command_works(browse, tm
     folder = tmp_path / "Ana's hunt"
     folder.mkdir()
     (log, _), report = scenes.on_disk(folder, scenes.traffic()), folder / "leads.html"
-    every = scenes.parsed(call("hunt", log, "--top", 1000, "--history", folder / "history").stdout)
-    call("hunt", log, "--top", 2, "--report", report)
+    every = scenes.parsed(call("hunt", log, "--top", 1000).stdout)
+    done = call("hunt", log, "--top", 2, "--report", report, "--history", folder / "history")
+    best = scenes.parsed(done.stdout)[0]["message"]
     page = browse(report.as_uri())
     left_out = re.search(r"Left out: at least (\d+) weaker", page.locator(".status").inner_text())
     assert 1 <= int(left_out[1]) <= len(every) - 2
     done = call(*shlex.split(page.locator(f"{VIEW} .command").inner_text())[1:])
     assert (done.stdout.startswith("excused"), "warning" in done.stderr) == (True, False)
     again = call("hunt", log, "--allow-list", folder / "allow.json")
-    assert every[0]["message"] not in [each["message"] for each in scenes.parsed(again.stdout)]
+    assert best not in [each["message"] for each in scenes.parsed(again.stdout)]
     assert "records by the verdict on " in again.stderr
     with as_command("serve", "--history", folder / "history") as url, browse(url) as page:
-        expect(page.locator("#tabs .badge")).to_have_text(str(len(every) - 1))
+        expect(page.locator("#tabs .badge")).to_have_text("1")
 
 
 def test_hosts_are_filtered_and_the_one_searched_for_comes_first(browse, tmp_path):

@@ -215,7 +215,10 @@ def test_the_badge_of_the_selected_row_can_be_read(show, scheme):
 
 
 def test_a_host_s_view_agrees_with_its_leads_and_holds_every_row(show, history):
-    page = show(traffic.alerts(), history)
+    scan = lead(2, traffic.SERVER, "tcp/445")  # by one of its everyday clients
+    scan["host"]["ip"], scan["related"] = [traffic.CLIENTS[0]], {"ip": [traffic.SERVER]}
+    scan["rarepath"]["activities"][0]["distinct_peers"] = 200
+    page = show([*traffic.alerts(), scan], history)
     page.locator(f"{VIEW} .chain").get_by_role("link", name=traffic.SERVER).click()
     heading(page).to_contain_text("Role: server on tcp/445")
     expect(page.locator(f"{VIEW} .story li")).to_have_count(2)
@@ -248,6 +251,9 @@ def test_a_host_s_view_agrees_with_its_leads_and_holds_every_row(show, history):
     expect(page.locator(f"{VIEW} .facts")).to_contain_text("203.0.113.9")
     expect(page.locator(f"{VIEW} .facts")).to_contain_text("7 connections, 7 MB sent")
     assert rows("It was contacted by") == [[traffic.SERVER, traffic.DROP, "tcp/443", "7"]]
+    page.visit("name", traffic.CLIENTS[0])
+    heading(page).to_contain_text(traffic.CLIENTS[0])
+    assert rows("It connected to") == [[traffic.SERVER, "usual", "tcp/445", "12"]]
 
 
 def test_markup_in_a_domain_or_a_host_s_name_stays_text(show, tmp_path):
