@@ -52,7 +52,7 @@ def records_at(rows: pl.DataFrame, places: Places) -> list[Record]:
 
 def summary_of_one(alert: int, flow: Record) -> Summary:
     """Of a finding that joins an alert when its batch is no longer at hand."""
-    start, sent, address = flow["ts"], flow["src_bytes"] or 0, own_address(flow)
+    start, sent, address = flow["ts"], flow["added_bytes"], own_address(flow)
     activity = Activity(
         flow["kind"],
         flow["connections"],
@@ -106,7 +106,7 @@ def summarise(rows: pl.DataFrame, alerts: Keys) -> Iterator[Summary]:
     fields = {
         "kind": [record["kind"] for record in records[: len(starts)]],
         "records": np.bincount(groups).tolist(),
-        "sent": reduced(np.add, "src_bytes"),
+        "sent": reduced(np.add, "added_bytes" if flows else "src_bytes"),
         "start": reduced(np.minimum, "ts" if flows else "clock"),
         "end": reduced(np.maximum, "end" if flows else "clock"),
         "first": records[: len(starts)],
@@ -121,7 +121,7 @@ def summarise(rows: pl.DataFrame, alerts: Keys) -> Iterator[Summary]:
         fields["peers"] = _tallies(derived["peer"][order], groups)
         fields["addresses"] = _tallies(derived["own_address"][order], groups)
         members = _members(derived["ts", "host", "other_address", "own_address"][order], groups)
-        pieces = (np.split(values(name), starts[1:]) for name in ("ts", "src_bytes"))
+        pieces = (np.split(values(name), starts[1:]) for name in ("ts", "added_bytes"))
         series = [Series.of(t, np.ones(len(t)), sent) for t, sent in zip(*pieces, strict=True)]
     highest = {name: reduced(np.maximum, name) for name in QUOTED if flows}
     for group, row in enumerate(places[1].tolist()):

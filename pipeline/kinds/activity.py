@@ -14,7 +14,7 @@ MOSTLY = 0.8
 # The measures that sentences quote. Every row of a flow's finding has them.
 QUOTED = (
     "period", "jitter", "sent", "received", "held", "lasted", "names", "name_bytes", "unresolved",
-    "pace", "logins", "tried", "peer_clients", "outside_peers",
+    "pace", "logins", "tried", "peer_clients", "outside_peers", "added_bytes",
 )  # fmt: skip
 
 

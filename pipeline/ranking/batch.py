@@ -231,6 +231,7 @@ def _quoted(seen: Observations, behaviour: Behaviour) -> dict[str, NDArray[Any]]
         **behaviour.pace._asdict(),
         "tried": behaviour.spread.fan_out + behaviour.spread.visited,
         "lasted": seen.lasted,
+        "added_bytes": seen.sent,  # unlike `src_bytes`, which may be a running total
         "peer_clients": np.where(
             seen.outward, familiar.other_clients, familiar.other_service_clients
         ),

@@ -178,7 +178,7 @@ def _flood(context: Context) -> Evidence:
     usual = np.maximum(familiar.of_service("pace"), familiar.of_server("pace") * seen.inbound)
     terms = _of_pair(context, "pace", "pace", usual) | context.of_host
     terms["answered"] = seen.outward & ~seen.unanswered & (seen.received > 0)
-    terms["own_server"], terms["many_peers"] = context.own_server, context.of_peer["many_peers"]
+    terms["own_server"] = context.own_server
     about = np.where(seen.inbound, mix(seen.key, seen.port), seen.pair)
     sibling = np.where(seen.inbound, mix(seen.key, _REACH), seen.pair)
     return Evidence(
@@ -215,7 +215,7 @@ def _lateral(context: Context) -> Evidence:
         "new": (new * seen.service_port + familiar.pair_newness) / 2 * context.past,
         "new_port": context.of_peer["new_port"],
         # That workstations use a share says little for a printer that begins to.
-        "other_clients": context.of_peer["other_clients"] * (1 - is_server),
+        "other_clients": context.of_peer["other_clients"] * (1 - is_server) ** 2,
         "server_as_client": is_server * new,
         # Remote execution takes several at once, such as SMB and RPC.
         "risky_port": np.log2(1 + context.behaviour.volume.tools) * seen.administration * new,

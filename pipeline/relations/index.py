@@ -117,6 +117,8 @@ class Index:
             highest = pairs.highest(row[name], own & side)[pairs.places]
             return hosts.highest(highest, pairs.one_of_each(own & side), 2)
 
+        # Only what recurred in training is a level of failure, or each scan would excuse the next.
+        recurring = row["trained"] & (row["connections"] > 1)
         hosts.holding(
             connections=hosts.total(row["connections"] * calls),
             outside_peers=peers(calls & row["outward"] & ~row["housekeeping"]),
@@ -124,9 +126,9 @@ class Index:
             rare_inside_peers=peers(calls & row["inside"] & rare),
             uploaded=level("uploaded", row["outward"]),
             transferred=level("transferred", row["inside"]),
-            unresolved=level("unresolved", row["outward"]),
-            fan_out=level("fan_out", row["outward"]),
-            fan_out_inside=level("fan_out", row["inside"]),
+            unresolved=level("unresolved", recurring & row["outward"]),
+            fan_out=level("fan_out", recurring & row["outward"]),
+            fan_out_inside=level("fan_out", recurring & row["inside"]),
         )
 
 

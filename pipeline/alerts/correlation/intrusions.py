@@ -1,7 +1,7 @@
 """Intrusions: findings of different stages that add up, on one device or along hops.
 
 Each host keeps its strongest finding of each stage for some days, weak ones too. The strongest step
-of a story counts in full. Each other step adds what it has beyond a weak finding, less what chance
+of a story counts in full. Each other step adds what it has beyond the ordinary, less what chance
 explains: that the host has many such findings, or that many other hosts have one as strong.
 """
 
@@ -13,10 +13,11 @@ from pipeline.alerts.correlation.memory import Memory, derived
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Record
 from pipeline.ranking.findings import REPORTED_RISE
-from pipeline.ranking.weights import NATS, TERMS, WEAK
+from pipeline.ranking.weights import NATS, TERMS
 
 REMEMBERED = KINDS["intrusion"].quiet
-MIN_ADDED_NATS = 4.5  # that the other steps must add, or the story is just its strongest finding
+ORDINARY_NATS = 4.0  # of a step, which any host may show by chance
+MIN_ADDED_NATS = 5.5  # that the other steps must add, or the story is just its strongest finding
 MAX_HOSTS, MAX_LISTED = 8192, 16  # that are remembered; and a story's hosts, or a stage's findings
 
 
@@ -25,7 +26,7 @@ class Step:
     finding: Record
     began: float
     alert: int  # that holds its finding, or 0
-    rivals: list[int]  # the host's findings of this stage
+    rivals: list[int]  # the subjects of the host's findings of this stage
 
 
 @dataclass
@@ -137,7 +138,9 @@ class Intrusions:
             for host in self.memory.values()
             if (other := host.steps.get(stage))
         )
-        nats = (finding["score"] - WEAK) * NATS - math.log((1 + untold) * max(alike, 1) ** 0.5)
+        nats = (
+            finding["score"] * NATS - ORDINARY_NATS - math.log((1 + untold) * max(alike, 1) ** 0.5)
+        )
         # One exchange can look like several stages. So a step with the same peer or subject as a
         # stronger one counts half, and not at all if it is the very same connection.
         others = [other.finding for other in stronger]
@@ -160,11 +163,11 @@ def _improve(steps: dict[str, Step], key: str, finding: Record, alert: int) -> b
     """Keep the stronger finding, and refresh one that goes on. Return whether anything changed."""
     id, began = finding["finding"], min(finding["since"], finding["ts"])
     if (step := steps.get(key)) is None:
-        steps[key] = Step(finding, began, alert, [id])
+        steps[key] = Step(finding, began, alert, [finding["subject"]])
         return True
     before, same = step.finding, step.finding["finding"] == id
-    rival = id not in step.rivals and len(step.rivals) < MAX_LISTED
-    step.rivals += [id] * rival
+    rival = finding["subject"] not in step.rivals and len(step.rivals) < MAX_LISTED
+    step.rivals += [finding["subject"]] * rival
     if finding["score"] >= before["score"] + REPORTED_RISE:
         step.finding, step.began, step.alert = finding, step.began if same else began, alert
     elif same and (finding["clock"] - before["clock"] > REMEMBERED / 12 or alert > step.alert == 0):

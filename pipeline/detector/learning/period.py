@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Floats
+from pipeline.columns import extended
 from pipeline.ranking.weights import NATS, SCALES, TERMS, WEAK
 from pipeline.relations import Relations
 
@@ -47,8 +48,16 @@ class Period:
         of an outbreak would vouch for each other.
         """
         table = relations.table
-        first, last = (self.share_before(table[name].to_numpy()) for name in ("first", "last"))
-        routine = pl.lit(pl.Series((first < ROUTINE) & (last >= 1 - ROUTINE)))
+        early, late = (self.share_before(table[name].to_numpy()) for name in ("first", "last"))
+        table = extended(table, early=early, late=late)
+        # The visitors of a public service come and go, so there it is the service that goes on.
+        inbound, service = (
+            pl.col("direction") == "inbound",
+            ("server", "proto", "port", "direction"),
+        )
+        first = pl.when(inbound).then(pl.col("early").min().over(service)).otherwise("early")
+        last = pl.when(inbound).then(pl.col("late").max().over(service)).otherwise("late")
+        routine = (first < ROUTINE) & (last >= 1 - ROUTINE)
         striking = pl.any_horizontal(
             TERMS[term].weight * (pl.col(level) / SCALES[level]).log1p() >= WEAK * NATS
             for term, level in (
@@ -58,5 +67,5 @@ class Period:
             )
         ) & (pl.col("direction") != "internal")
         flagged = pl.when(striking & ~routine).then("last")
-        table = table.with_columns(trained=routine, flagged=flagged)
+        table = table.with_columns(trained=routine, flagged=flagged).drop("early", "late")
         return replace(relations, table=table, hindsight=True)
