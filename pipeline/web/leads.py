@@ -38,7 +38,8 @@ class Lead:
         self.kind: str = alert["rule"]["name"]
         self.message: str = alert["message"]
         self.headline, self.rest = (*SENTENCE_END.split(self.message, maxsplit=1), "")[:2]
-        self.start, self.end = (seconds(alert["event"].get(name)) for name in ("start", "end"))
+        self.start = seconds(alert["event"].get("start"))
+        self.end = seconds(alert["event"].get("end")) or self.start
         self.seconds = (self.end or 0) - (self.start or 0)
         self.count = int(self.ours["count"])
         self.host: str | None = alert.get("host", {}).get("ip", [None])[0]
@@ -46,6 +47,9 @@ class Lead:
         self.domain: str | None = alert.get("destination", {}).get("domain")
         self.activities: list[dict[str, Any]] = self.ours.get("activities", [])
         self.samples: list[dict[str, Any]] = self.ours.get("samples", [])
+        self.line = int(self.samples[0].get("line", 0)) if self.samples else 0  # of a KDD row
+        # How many leads its hunt found. With a larger --top a hunt looks for weaker ones too.
+        self.total = int(self.ours.get("lead", {}).get("of", 0))
         self.chain: dict[str, Any] | None = self.ours.get("chain")
         self.crowd: dict[str, Any] | None = self.ours.get("crowd")
         self.stages = [_stage(each) for each in self.ours.get("stages", ())]
@@ -93,6 +97,10 @@ class Lead:
         found |= {self.kind, f"#{self.id}", *ports, *(port.rpartition("/")[2] for port in ports)}
         found |= {suffix for name in self.names for suffix in _with_parents(name.lower())}
         return frozenset(found | {mac.lower() for mac in self.alert.get("host", {}).get("mac", ())})
+
+    @property
+    def is_inbound(self) -> bool:
+        return bool(self.alert.get("network", {}).get("direction") == "inbound")
 
     @property
     def peer(self) -> str | None:
@@ -153,7 +161,7 @@ def seconds(time: str | None) -> float | None:
 
 def _stage(stage: dict[str, Any]) -> Stage:
     start, end = (datetime.fromisoformat(stage[name]).timestamp() for name in ("start", "end"))
-    return Stage(stage["kind"], stage["message"], start, end, stage.get("alert_id"))
+    return Stage(str(stage["kind"]), stage["message"], start, end, stage.get("alert_id"))
 
 
 def _with_parents(name: str) -> Iterator[str]:

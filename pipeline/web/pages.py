@@ -61,10 +61,8 @@ class Pages:
     def queue(self, request: Request, given: QueryParams) -> Response:
         state, filters = self._sources.state(), Filters.of(given)
         chosen = filters.choose(state.leads, state.verdicts)
-        page, wanted = (
-            Page.of(chosen.leads, _number(given, "page") or 1),
-            request.path_params.get("id"),
-        )
+        page = Page.of(chosen.leads, _number(given, "page") or 1)
+        wanted = request.path_params.get("id")
         lead = state.by_id.get(wanted) if wanted else next(iter(page.rows), None)
         judged = [id for id in given.getlist("judged") if id in state.allow_list.verdicts]
         return self._page(

@@ -142,9 +142,8 @@ def _contacts(lead: Lead) -> Iterator[Contact]:
                 yield Contact(stage["host"], stage.get("peer"), port, is_central=bool(port))
     elif lead.host and lead.activities:
         main = lead.activities[0]
-        inbound = lead.alert.get("network", {}).get("direction") == "inbound"
         for host, peer, port in product(lead.alert["host"]["ip"], main["peers"], main["ports"]):
-            client, server = (peer, host) if inbound else (host, peer)
+            client, server = (peer, host) if lead.is_inbound else (host, peer)
             yield Contact(client, server, port, is_central=bool(lead.peer))
 
 

@@ -92,8 +92,7 @@ class Report:
         leads = list(self._leads.values())
         profiles = self._profiles(leads)
         table_count = sum(bool(len(each.rows)) for p in profiles.values() for each in p.sections)
-        # A hunt's leads tell how many it found. With a larger --top it looks for weaker ones too.
-        total = max([len(self._ids), *(lead.ours.get("lead", {}).get("of", 0) for lead in leads)])
+        total = max([len(self._ids), *(lead.total for lead in leads)])
         counts = (Counter(getattr(lead, name) for lead in leads) for name in ("level", "kind"))
         allow_list = (self.allow_list or path.with_name(ALLOW_LIST)).resolve()
         style, script = rendering.style(), rendering.script("report.js")

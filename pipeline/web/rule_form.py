@@ -50,7 +50,7 @@ def suggested(lead: Lead) -> dict[str, str]:
     """The narrowest rule for a lead's main activity, for the analyst to widen."""
     if not (lead.host and lead.activities):
         return {}
-    main, inbound = lead.activities[0], lead.alert["network"].get("direction") == "inbound"
+    main, inbound = lead.activities[0], lead.is_inbound
     host_end, peer_end = ("destination", "source") if inbound else ("source", "destination")
     hosts = [host for host in lead.alert["host"]["ip"] if host not in main["peers"]]
     fields = {"kind": main["kind"], host_end: ", ".join(hosts)}

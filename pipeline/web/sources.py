@@ -36,6 +36,7 @@ class State:
         self.verdicts = dict.fromkeys(allowed, "allowed")
         self.verdicts |= {each.id: each.verdict for each in allow_list.feedback}
         self.waiting = sum(lead.id not in self.verdicts for lead in self.leads)
+        self.left_out = max((lead.total for lead in self.leads), default=0) - len(self.leads)
         self.stage_ids = {stage.id for lead in self.leads for stage in lead.stages}
 
     def named(self, ids: Sequence[str]) -> list[Lead]:
@@ -117,15 +118,16 @@ class Sources:
             try:
                 yield self._store
             except self.store_errors as error:
-                raise RarepathError(f"cannot reach the verdicts and rules: {error}") from None
+                raise RarepathError(f"the store of verdicts and rules failed: {error}") from None
 
     def state(self) -> State:
         with self._lock:
             allow_list = earlier = self._state.allow_list
             try:
-                allow_list = self._store.load()
+                with self.store() as store:
+                    allow_list = store.load()
                 self.problems.pop("verdicts", None)
-            except (RarepathError, *self.store_errors) as error:
+            except RarepathError as error:
                 self.problems["verdicts"] = STALE.format("the verdicts", error)
             if self._has_news or allow_list is not earlier:
                 if _deciding(allow_list) != _deciding(earlier):

@@ -74,6 +74,7 @@ def test_a_hunt_s_report_says_what_was_left_out_and_its_command_works(browse, tm
     assert "records by the verdict on " in again.stderr
     with as_command("serve", "--history", folder / "history") as url, browse(url) as page:
         expect(page.locator("#tabs .badge")).to_have_text("1")
+        expect(page.locator("#shown")).to_contain_text(f"left out at least {left_out[1]} more")
 
 
 def test_hosts_are_filtered_and_the_one_searched_for_comes_first(browse, tmp_path):
