@@ -16,12 +16,16 @@ from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector
 from pipeline.detector.model_file import load_checkpoint
-from pipeline.records.simulator import DAY, Attack
+from pipeline.records.simulator import DAY, HOUR, NEW_APP, Attack, truth
 from tests.alerts import scenes
 from tests.alerts.saved import ATTACKS, SAMPLES, traffic
 from tests.alerts.scenes import MONDAY, VALIDATOR, latest
 
 FORMATS = range(2, storage.FORMAT + 1)
+CORRELATED = (
+    Attack("campaign", MONDAY + 9 * HOUR, host=7),
+    *(Attack(NEW_APP, MONDAY + (HOUR if host < 16 else DAY), host) for host in range(10, 18)),
+)
 
 
 def stored_runs(dump):
@@ -82,6 +86,24 @@ def test_each_attack_that_goes_on_keeps_its_alert(format):
             and not ids.isdisjoint(sample["id"] for sample in alert["rarepath"]["samples"])
         )
         assert own["count"] > records_of(runs[own["alert_id"]]), attack
+
+
+def test_a_chain_and_a_crowd_that_began_before_the_upgrade_keep_their_alerts():
+    """The sample is the dump of release 0.2.0 from within the second of three hops."""
+    dump, scored = (SAMPLES / "2-correlated.gz").read_bytes(), scenes.scored(CORRELATED)
+    flows = scenes.traffic(CORRELATED)
+    cut = flows.filter(label="lateral")["ts"][3]
+    alerter, runs = resumed(dump), {run["id"]: run for run in stored_runs(dump)}
+    alerts = alerter.push(scored.model, scored.findings.filter(pl.col("clock") > cut), 0.0)
+    alerts = [a for a in latest(alerts + alerter.flush(0.0)) if "merged_into" not in a["rarepath"]]
+    for alert in alerts:
+        VALIDATOR.validate(alert)
+
+    (path,) = (s.hosts for s in truth(scenes.OFFICE, CORRELATED[0]) if s.name == "lateral")
+    (chain,) = (alert for alert in alerts if "chain" in alert["rarepath"])
+    assert chain["host"]["ip"] == list(path) and chain["rarepath"]["alert_id"] in runs
+    (crowd,) = (a["rarepath"] for a in alerts if a["rarepath"].get("crowd", {}).get("hosts") == 8)
+    assert len(runs[crowd["alert_id"]]["members"]["keys"]) == 6
 
 
 def test_an_old_record_is_filed_under_the_keys_that_its_finding_has_today():

@@ -12,7 +12,7 @@ from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.settings import DetectorSettings
 from tests.bus.rig import Cluster, assert_same_scores, embedded, eventually, free_port
 from tests.bus.servers import Servers
-from tests.bus.test_faults import NOISY, records_in_alerts, under_load
+from tests.bus.test_faults import NOISY, assert_undisturbed_alerts, under_load
 from tests.bus.test_operation import get
 from tests.destinations.listeners import posted, web_server
 from tests.marks import long
@@ -77,7 +77,7 @@ def test_a_killed_leader_and_a_rolling_restart_lose_nothing(cluster, brokers, tr
         revisions = [alert["rarepath"] for alert in cluster.read("alerts")]
         opened = {each["alert_id"] for each in revisions if each["status"] == "open"}
         assert found["alerts"] == len(opened) > 1
-        assert records_in_alerts(cluster) == expected["flagged"].sum()
+        assert_undisturbed_alerts(cluster, expected["flagged"].sum())
         eventually(lambda: {id for id, _ in posted(webhook)} >= opened, 120)
         assert len(set(posted(webhook))) == len(posted(webhook))
     print(f"{len(values):,} records, {len(opened)} alerts")

@@ -14,6 +14,7 @@ import polars as pl
 import pytest
 
 from pipeline.alerts.settings import AlertSettings
+from pipeline.bus.agents.block_types import BlockReader
 from pipeline.bus.delivery import blocks
 from pipeline.bus.redis.transitions import TRANSITIONS
 from pipeline.bus.topics import ROLE_OF, ROLES
@@ -89,24 +90,28 @@ def disturb(cluster, topics, flags, seed, whole):
         list(pool.map(torment, ROLES))
 
 
-def undisturbed_ids(cluster):
-    """The alerts of a grouper that gets each block of the flagged topic once."""
+def last_counts(alerts):
+    revisions = sorted((alert["rarepath"] for alert in alerts), key=lambda each: each["revision"])
+    last = {each["alert_id"]: each for each in revisions}
+    return {id: each["count"] for id, each in last.items() if "merged_into" not in each}
+
+
+def assert_undisturbed_alerts(cluster, flagged):
+    """Each of the `flagged` records reached the grouper once, and the alerts have the ids and the
+    counts that they get from a grouper which reads each block once."""
     decoded = (blocks.decode("flagged", block) for block in cluster.raw("flagged"))
-    frames = {(header.producer, *header.number): frame for header, frame in decoded}
+    sent = {(header.producer, *header.number): frame for header, frame in decoded}
+    findings = pl.concat(BlockReader(cluster.models)("flagged", frame) for frame in sent.values())
+    strong = findings.filter(pl.col("score") >= 1)
+    assert strong["entity", "number"].n_unique() == flagged
+    assert strong["entity", "number", "finding", "score"].is_unique().all()
+
     model = cluster.models.live().adjusted(DetectorSettings(budget=NOISY))
-    alerter = Alerter(AlertSettings())
-    alerts = (alert for frame in frames.values() for alert in alerter.push(model, frame, 0))
-    return {alert["rarepath"]["alert_id"] for alert in alerts}
-
-
-def records_in_alerts(cluster):
-    """With those that the stored grouper has yet to tell of."""
-    alerter = Alerter(AlertSettings())
+    undisturbed, stored = (Alerter(AlertSettings()) for _ in range(2))
+    expected = undisturbed.push(model, findings, 0) + undisturbed.flush(0)
     for entry in cluster.store.redis.lrange(cluster.store.key("state:flagged:0"), 0, -1):
-        alerter.apply(entry)
-    revisions = [alert["rarepath"] for alert in cluster.read("alerts") + alerter.flush(time.time())]
-    last = {each["alert_id"]: each for each in sorted(revisions, key=lambda each: each["revision"])}
-    return sum(each["count"] for each in last.values() if "merged_into" not in each)
+        stored.apply(entry)
+    assert last_counts(cluster.read("alerts") + stored.flush(time.time())) == last_counts(expected)
 
 
 def test_frozen_scores_and_alert_ids_are_those_of_an_undisturbed_run(
@@ -120,9 +125,9 @@ def test_frozen_scores_and_alert_ids_are_those_of_an_undisturbed_run(
 
     expected = embedded(trained.adjusted(DetectorSettings(budget=NOISY)), values, frozen=True)
     assert_same_scores(cluster.scores(places), expected)
-    alerts, ids = cluster.read("alerts"), undisturbed_ids(cluster)
-    assert {alert["rarepath"]["alert_id"] for alert in alerts} == ids
-    assert records_in_alerts(cluster) == expected["flagged"].sum()
+    assert_undisturbed_alerts(cluster, expected["flagged"].sum())
+    alerts = cluster.read("alerts")
+    ids = {alert["rarepath"]["alert_id"] for alert in alerts}
     assert len({a["event"]["id"] for a in alerts}) == len(set(map(orjson.dumps, alerts)))
     assert (found["read"], found["scored"]) == (len(values), len(values))
     assert (found["flagged"], found["alerts"]) == (expected["flagged"].sum(), len(ids))

@@ -114,7 +114,7 @@ def test_a_rollback_restores_the_model_and_starts_entities_afresh(live, office, 
 def test_model_info_reads_a_file(rarepath, model_file, trained):
     shown = json.loads(rarepath("model", "info", "--model", model_file, "--json").stdout)
     assert shown["states"] == len(trained.model.contexts)
-    assert [f["entity"] for f in shown["findings"]] == [f.entity for f in trained.model.findings]
+    assert [f["message"] for f in shown["findings"]] == [f.message for f in trained.model.leads]
     assert shown["findings"]
 
 

@@ -64,7 +64,7 @@ def test_a_habit_is_undone_and_what_is_malicious_is_never_excused(cluster, live)
     alert_id = listed("--host", PEERS[0])[0]["rarepath"]["alert_id"]
     call("feedback", alert_id, "--malicious")
     shown = json.loads(call("host", HOST, "--json").stdout)
-    assert shown["usual_peers"] and {row["peer"] for row in shown["new_peers"]} >= set(PEERS)
+    assert {row["peer"] for row in shown["usual_peers"]} & set(PEERS) == {PEERS[1]}
     assert shown["alerts"][0]["rarepath"]["verdict"] == "malicious"
     assert len(listed("--verdict", "malicious")) == 1
     revisions = parsed(call("alerts", "--no-follow", "--verdict", "malicious").stdout)

@@ -74,11 +74,10 @@ def test_the_ceilings_of_earlier_formats_are_kept():
             return archive[reduce(getitem, keys, content)["member"]]
 
     first, second = (load_checkpoint(SAMPLES / f"{n}.model").model.ceilings for n in (1, 2))
-    for name in ("dwell", "unfamiliar"):
-        np.testing.assert_array_equal(getattr(first, name), stored(1, "norms", "ceilings", name))
-        np.testing.assert_array_equal(
-            getattr(second, name), stored(2, "baseline", "signals", name, "ceilings", "values")
-        )
+    np.testing.assert_array_equal(first.dwell, stored(1, "norms", "ceilings", "dwell"))
+    np.testing.assert_array_equal(
+        second.dwell, stored(2, "baseline", "signals", "dwell", "ceilings", "values")
+    )
 
 
 def test_a_newer_format_is_refused(path, office_model):

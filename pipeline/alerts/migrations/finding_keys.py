@@ -17,12 +17,12 @@ _REACH, _NAMES, _STRANGERS = (np.array([n], np.uint64) for n in (1, 2, 3))
 def finding_keys(records: pl.DataFrame) -> dict[str, Keys]:
     """The `finding`, `sibling` and `subject` of records that have a `kind`.
 
-    The subject is the one that the record would share with other hosts, were its peer new.
+    The subject is the one that the record would share with other hosts, were its peer new. Were
+    its port new too, it would share the `port_subject`.
     """
     key, kind = text_keys(records["entity"]), text_keys(records["kind"])
     if "peer" not in records:  # KDD rows
-        own = mix(key)
-        return {"finding": mix(key, mix(key, key), kind), "sibling": own, "subject": own}
+        return {"finding": mix(key, mix(key, key), kind), "sibling": mix(key)}
 
     def among(column: str, *values: str) -> np.ndarray:
         return records[column].is_in(values).to_numpy()
@@ -41,10 +41,11 @@ def finding_keys(records: pl.DataFrame) -> dict[str, Keys]:
         (among("kind", "novel", "streak", "order"), mix(key)),
         (among("kind", "beacon"), stream),
     ]
+    subject = np.select([scan & ~inbound, inside], [mix(port, inside), mix(peer, port)], peer)
+    administration = records.select(FLOWS.observed["administration"]).to_series().to_numpy()
     return {
         "finding": mix(key, about, kind),
-        "sibling": np.select(*zip(*siblings, strict=True), pair),
-        "subject": np.select(
-            [scan & ~inbound, inside], [mix(port, inside), mix(peer, port)], default=peer
-        ),
+        "sibling": np.select([when for when, _ in siblings], [own for _, own in siblings], pair),
+        "subject": subject,
+        "port_subject": np.where(inside & ~administration, mix(port, inside), subject),
     }

@@ -68,7 +68,11 @@ def _run(run: Stored) -> None:
 def _finding(record: Record, kind: str, scale: float = 1.0) -> Record:
     score = record["score"] / scale
     term = "logins" if kind == "burst" and _is_login(record) else LEADING_TERMS[kind]
-    finding = record | {"kind": kind, "score": score, "terms": {term: round(score * NATS, 2)}}
+    finding: Record = record | {
+        "kind": kind,
+        "score": score,
+        "terms": {term: round(score * NATS, 2)},
+    }
     if "src_ip" not in record:  # a KDD row
         return finding | {"direction": None}
     other = record["src_ip" if record["direction"] == "inbound" else "dst_ip"]
@@ -126,7 +130,7 @@ def _routes(run: Stored) -> Iterator[tuple[int, float]]:
                 {"proto": pl.String, "dst_port": pl.Int32, "src_bytes": pl.Int64}
             )
         keys = finding_keys(records)
-        for name in ("finding", "sibling", *["subject"] * is_crowd):
+        for name in keys if is_crowd else ("finding", "sibling"):
             yield from ((key, activity["end"]) for key in set(keys[name].tolist()))
 
 
@@ -134,5 +138,5 @@ def _hop(hop: Stored) -> Stored:
     """So that a chain which has begun is still found."""
     finding = _finding(hop["record"], "lateral")
     keys = finding_keys(pl.DataFrame([{name: finding[name] for name in _KEYED_BY}]))
-    finding |= {name: int(values[0]) for name, values in keys.items()}
+    finding |= {name: int(keys[name][0]) for name in ("finding", "sibling", "subject")}
     return {"id": hop["id"], "alert": hop["alert"], "finding": finding}

@@ -48,7 +48,10 @@ def as_read(frame: pl.DataFrame) -> pl.DataFrame:
 
 def with_named_terms(findings: pl.DataFrame) -> pl.DataFrame:
     """As findings travel: a release with other terms must know which is which."""
-    return findings.with_columns(findings["terms"].arr.to_struct(TERM_NAMES))
+    terms = findings["terms"].to_numpy()
+    used = np.flatnonzero(terms.any(axis=0)).tolist() or [0]  # a struct needs a field
+    named = pl.DataFrame({TERM_NAMES[place]: terms[:, place] for place in used})
+    return findings.with_columns(named.to_struct("terms"))
 
 
 def conformed(

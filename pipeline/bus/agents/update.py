@@ -212,7 +212,8 @@ class UpdateAgent:
         if self._store.settings.publish_history:
             output.send("findings", findings_of(findings))
         arrived = findings.hstack(rows[block_types.ARRIVAL][findings["row"]])
-        named = block_types.with_named_terms(arrived)
+        # A round has them partition by partition, and a file would have them in order of time.
+        named = block_types.with_named_terms(arrived.sort("clock", maintain_order=True))
         output.send("flagged", stamped(named, self._store.layout.epoch, model))
         note_version(SENT, [GROUPER], model.version, output)
 
