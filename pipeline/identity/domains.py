@@ -61,11 +61,6 @@ def is_rented(domain: str) -> bool:
     return _registries().privatesuffix(domain) not in (domain, None)
 
 
-def is_shared(name: str) -> bool:
-    """Whether anyone can get a name under this one, as under `co.uk` or `sharepoint.com`."""
-    return domain_of(f"anyone.{name}") == f"anyone.{name}"
-
-
 def is_dynamic(domain: str) -> bool:
     return domain.partition(".")[2] in _dynamic()
 

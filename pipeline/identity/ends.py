@@ -135,11 +135,12 @@ class Holdings:
         """`to_host` says where the host is the destination. A row that has a device keeps it."""
         if rows.is_empty():
             return rows
-        index = (
+        learned, since, earlier = (
             self._rows[name].to_numpy(writable=True) for name in ("learned", "since", "earlier")
         )
         times = np.tile(rows["ts"].to_numpy(), 2)
-        source, destination = np.split(_in_force(*index, last.copy(), np.tile(places, 2), times), 2)
+        found = _in_force(learned, since, earlier, last.copy(), np.tile(places, 2), times)
+        source, destination = np.split(found, 2)
         host = np.where(to_host, destination, source)
         columns = {
             "src_device": self._rows["id"].gather(source),

@@ -12,7 +12,7 @@ from netaddr import IPSet
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
 from pipeline.identity import peers
-from pipeline.identity.domains import domain_of, is_shared
+from pipeline.identity.domains import domain_of
 from pipeline.identity.lists import listed
 from pipeline.identity.peers import describe_peer, owner_of, standing_of
 from pipeline.identity.zones import Zones
@@ -57,11 +57,6 @@ def test_a_name_decides_over_its_address(standing):
 def test_an_address_that_a_proxy_was_asked_for_counts_as_one():
     assert describe_peer("8.8.8.8", "10.0.0.3") == "in Google's own range"
     assert describe_peer(None, "203.0.113.7") is None
-
-
-def test_names_under_which_anyone_can_rent():
-    assert all(map(is_shared, ["sharepoint.com", "github.io", "mooo.com", "cloudapp.azure.com"]))
-    assert not any(map(is_shared, ["example.com", "a.sharepoint.com"]))
 
 
 def test_every_list_is_there_and_no_rentable_cloud_passes_for_its_company():
