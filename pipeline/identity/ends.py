@@ -21,7 +21,11 @@ MAX_HELD = 300_000  # addresses and tenures, after which they are gathered anew
 _UNICAST_MAC = "^[0-9a-f][02468ace](:[0-9a-f]{2}){5}$"
 _NOBODY = Tenure(-inf)
 # The place from which a version holds, the last row of the version before it, and a tenure.
-_TENURES = {"learned": pl.Int64, "earlier": pl.Int64, "since": pl.Float64}
+_TENURES: dict[str, type[pl.DataType]] = {
+    "learned": pl.Int64,
+    "earlier": pl.Int64,
+    "since": pl.Float64,
+}
 _TENURES |= dict.fromkeys(("id", "mac", "name"), pl.String)
 _Event = tuple[Any, ...]  # its place, time, address and MAC, and for a lease also a name
 
