@@ -61,11 +61,13 @@ def _read_model(sources: Sources, path: Path) -> None:
     checkpoint = load_checkpoint(path)
     model = checkpoint.model
     sources.add(History.load(checkpoint.position.sent if checkpoint.position else b""))
+    timed = model.record_kind.has_hosts  # KDD rows have no time
+    age = {"The model has seen": f"{span(model.age)} of traffic"} if timed else {}
     sources.detector_health = Health(
-        facts={"The model has seen": f"{span(model.age)} of traffic", "Its sensor": model.sensor},
+        facts=age | {"The model's sensor": model.sensor},
         budget=model.settings.budget,
         caveats=[each.removeprefix(WARNING) for each in caveats(model)],
-        young=bool(model.young),
+        young=timed and bool(model.young),
     )
 
 

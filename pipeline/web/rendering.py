@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from pipeline import words
 from pipeline.kinds import KINDS
-from pipeline.ranking.weights import NATS, TERMS
+from pipeline.ranking.weights import TERMS
 from pipeline.web import leads, wording
 
 
@@ -68,7 +68,6 @@ def templates(
         "period": wording.period,
         "advice": KINDS.get,
         "TERMS": TERMS,
-        "NATS": NATS,
         "axis_over": leads.axis_over,
         "neighbours": leads.neighbours,
         "LEVELS": ("high", "medium", "low"),
