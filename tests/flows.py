@@ -25,6 +25,15 @@ def flows(count, **columns):
     )
 
 
+def lookups(names, **columns):
+    """DNS lookups at an inside resolver. A name's domain is its last two labels."""
+    domains = [".".join(name.split(".")[-2:]) for name in names]
+    counts = dict.fromkeys(("duration", "src_bytes", "dst_bytes", "src_packets", "dst_packets"))
+    resolver = {"dst_ip": "10.0.0.10", "dst_port": 53, "proto": "udp", "service": "dns"}
+    asked = {"lookup": True, "query": names, "query_domain": domains, "nxdomain": False}
+    return flows(len(names), **counts | resolver | asked | {"conn_state": None} | columns)
+
+
 def kdd_rows(count, seed=0):
     """Rows of three services, each in runs and with sizes of its own."""
     rng = np.random.default_rng(seed)

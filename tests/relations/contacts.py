@@ -1,26 +1,23 @@
 """Contacts and memories of relations, made by hand."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
-from pipeline.keys import text_keys
-from pipeline.relations import Familiarity, Relations
-from pipeline.relations.keyed import port_keys
+from pipeline.relations import Relations
 from pipeline.relations.schema import CONTACT
-from tests.flows import ORDINARY
+from tests.flows import ORDINARY, flows
+from tests.signals.measuring import observed
 
 NOW, DAY = ORDINARY["ts"], 86_400.0
+LAST_WEEK = NOW - 7 * DAY
 CLIENT, SERVER = ORDINARY["src_ip"], ORDINARY["dst_ip"]
 _USUAL = {
     "client": CLIENT, "server": SERVER, "proto": "tcp", "port": 443, "direction": "outbound",
-    "connections": 1, "answered": True, "suspect": False, "hostile": False,
-    "address": None, "proxied": False,
+    "connections": 1, "answered": True, "flagged": None, "address": None, "proxied": False,
 }  # fmt: skip
 
 
-def contacts(count=1, at=NOW, **columns):
+def contacts(count=1, at=LAST_WEEK, **columns):
     """A column is one value for all, or a sequence."""
     given = dict.fromkeys(CONTACT, 0) | _USUAL | {"first": at, "last": at} | columns
     return pl.DataFrame(
@@ -43,13 +40,11 @@ def later(relations, *frames):
     return relations
 
 
-def asked(relations, client=CLIENT, server=SERVER, port=443, at=NOW):
-    """What the memory knows about one record."""
-    ends = (text_keys(pl.Series([end])) for end in (client, server))
-    ports = port_keys(pl.Series(["tcp"]), pl.Series([port]))
-    return Familiarity(relations.index, True, *ends, ports, np.array([at]))
+def asked(relations, client=CLIENT, server=SERVER, port=443, at=NOW, **columns):
+    """What the memory knows about one flow."""
+    ends = {"src_ip": client, "dst_ip": server, "dst_port": port}
+    return observed(flows(1, ts=at, **ends | columns), relations).familiar
 
 
-def knowing(checkpoint, *frames):
-    """The checkpoint with these contacts for its whole baseline of relations."""
-    return replace(checkpoint, model=replace(checkpoint.model, relations=baseline(*frames)))
+def is_known(relations, **whose):
+    return asked(relations, **whose).relation_newness[0] == 0

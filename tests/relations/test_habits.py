@@ -1,68 +1,69 @@
-"""How one relation's oddity comes to be excused."""
+"""A habit is a relation that was flagged, and has gone on unflagged for over a day since."""
 
 import pytest
 
-from pipeline.relations import Relations
-from pipeline.relations.habits import PROBATION_DAYS, SLACK
-from tests.relations.contacts import CLIENT, DAY, NOW, SERVER, asked, contacts, later
+from pipeline.relations.habits import habits, without_habits
+from tests.relations.contacts import CLIENT, DAY, NOW, SERVER, asked, baseline, contacts, later
+
+OTHER = "192.0.2.8"
 
 
-def odd(day, oddity=1.5, **columns):
-    return contacts(at=NOW + day * DAY, oddity=oddity, suspect=True, **columns)
+def after(*days, **columns):
+    """Each day is its number, and whether the relation was flagged on it."""
+    times = ((NOW + day * DAY, flagged) for day, flagged in days)
+    return [contacts(at=at, flagged=at if flagged else None, **columns) for at, flagged in times]
 
 
-def excused(*frames, **whose):
-    return asked(later(Relations(), *frames), **whose).excused[0]
+def remembering(*frames):
+    return later(baseline(contacts(server="192.0.2.99")), *frames)
 
 
-HABIT = [odd(day) for day in range(PROBATION_DAYS)]
+def peers(relations, host=None):
+    return [habit["peer"] for habit in habits(relations, host)]
 
 
-def test_it_takes_several_days_and_holds_for_that_relation_alone():
-    assert excused(*HABIT[:-1]) == 0
-    assert excused(*HABIT) == pytest.approx(SLACK * 1.5)
-    for other in ({"client": "10.0.0.6"}, {"server": "192.0.2.8"}, {"port": 80}):
-        assert excused(*HABIT, **other) == 0
+HABIT = (0, True), (1, True), (3, False)
 
 
-@pytest.mark.parametrize("mildest", range(PROBATION_DAYS))
-def test_it_reaches_as_far_as_its_mildest_day(mildest):
-    days = (odd(day, 1.2 if day == mildest else 3.0) for day in range(PROBATION_DAYS))
-    assert excused(*days) == pytest.approx(SLACK * 1.2)
+@pytest.mark.parametrize(
+    "days",
+    [[(0, False), (3, False)], [(0, True)], [(0, True), (0.9, False)], [*HABIT, (4, True)]],
+    ids=["never flagged", "it stopped", "less than a day", "flagged again"],
+)
+def test_what_is_no_habit(days):
+    assert peers(remembering(*after(*days))) == []
 
 
-def test_one_busy_day_is_one_day():
-    assert excused(*(odd(hour / 24) for hour in range(19))) == 0
+def test_a_habit_is_listed_under_its_host_with_its_last_flag():
+    relations = remembering(*after(*HABIT))
+    (habit,) = habits(relations)
+    assert (habit["host"], habit["peer"], habit["port"]) == (CLIENT, SERVER, "tcp/443")
+    assert habit["state"].startswith("last flagged at 2026-01-06")
+    assert peers(relations, CLIENT) == [SERVER]
+    assert peers(relations, "10.0.0.6") == []
 
 
-@pytest.mark.parametrize("apart", [1, 30, 400])
-def test_a_clock_that_flips_between_two_dates_earns_nothing(apart):
-    assert excused(*(odd(apart * (flip % 2) + flip / 1440) for flip in range(20))) == 0
+def test_the_host_of_an_inbound_habit_is_its_server():
+    inbound = after(*HABIT, client=SERVER, server=CLIENT, direction="inbound")
+    assert peers(remembering(*inbound), CLIENT) == [SERVER]
 
 
-def test_anything_hostile_starts_the_probation_again():
-    broken = [*HABIT[:-1], odd(PROBATION_DAYS - 1, hostile=True)]
-    again = [odd(PROBATION_DAYS + day) for day in range(PROBATION_DAYS)]
-    assert excused(*broken, *again[:-1]) == 0
-    assert excused(*broken, *again) > 0
+def test_a_habit_that_is_undone_is_wholly_new_again():
+    relations = remembering(*after(*HABIT), *after(*HABIT, server=OTHER))
+    one, both = without_habits(relations, CLIENT, SERVER), without_habits(relations, CLIENT)
+    assert (peers(one), peers(both)) == ([OTHER], [])
+    then, now = (asked(each, at=NOW + 9 * DAY).pair_newness[0] for each in (relations, one))
+    assert then < 0.5 < now == 1
+    assert both.table["server"].to_list() == ["192.0.2.99"]
 
 
-def test_a_stronger_oddity_has_a_probation_of_its_own():
-    stronger = [odd(PROBATION_DAYS + day, 4.0) for day in range(PROBATION_DAYS)]
-    assert excused(*HABIT, *stronger[:-1]) == pytest.approx(SLACK * 1.5)
-    assert excused(*HABIT, *stronger) == pytest.approx(SLACK * 4.0)
+def test_a_habit_with_a_name_is_listed_once_and_not_under_its_address_too():
+    named = after(*HABIT, server="example.com", address=SERVER)
+    assert peers(remembering(*named)) == ["example.com"]
 
 
-def test_a_habit_can_be_undone():
-    elsewhere = [odd(day, server="192.0.2.8") for day in range(PROBATION_DAYS)]
-    relations = later(Relations(), *HABIT, *elsewhere)
-    one, both = relations.without_habits(CLIENT, SERVER), relations.without_habits(CLIENT)
-    assert asked(one).excused[0] == 0 < asked(one, server="192.0.2.8").excused[0]
-    assert both.table["excused"].max() == 0
-
-
-def test_undoing_one_habit_leaves_that_with_an_address_which_has_since_got_a_name():
-    elsewhere = [odd(day, server="192.0.2.8") for day in range(PROBATION_DAYS)]
-    named = contacts(at=NOW + 3 * DAY, server="example.com", address="192.0.2.8")
-    relations = later(Relations(), *HABIT, *elsewhere, named).without_habits(CLIENT, SERVER)
-    assert asked(relations).excused[0] == 0 < asked(relations, server="192.0.2.8").excused[0]
+def test_undoing_a_habit_with_a_name_leaves_its_address_no_standing():
+    named = after(*HABIT, server="example.com", address=SERVER)
+    relations = without_habits(remembering(*named), CLIENT, "example.com")
+    name = {"server_name": "example.com", "domain": "example.com"}
+    assert asked(relations, at=NOW + 5 * DAY, **name).pair_newness[0] == 1

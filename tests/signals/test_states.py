@@ -1,20 +1,19 @@
-"""Each signal against a plain calculation, on interleaved hosts."""
+"""The measures of the two papers against plain calculations, on interleaved hosts."""
 
 import math
 
 import numpy as np
 import polars as pl
 import pytest
-from pipeline.signals.unfamiliar import Unfamiliar
 
 from pipeline.detector.embedded import Detector
 from pipeline.hsmm import surprises
-from pipeline.records.simulator import Office
-from pipeline.signals.baselines import PerState, StateChange
+from pipeline.records.simulator import HOUR, Office
+from pipeline.signals.baselines import Ceilings, StateChange
 from pipeline.signals.order import order_surprise
-from pipeline.signals.rhythm import BEACON
 from tests.flows import ORDINARY, flows
 from tests.office import run
+from tests.signals.measuring import faded
 
 START = ORDINARY["ts"]
 
@@ -79,45 +78,12 @@ def test_order_by_hand():
     assert order_surprise(np.int32(list(windows)), hops).tolist() == list(windows.values())
 
 
-def test_pace_and_fan_out_are_fading_counts(office_model):
-    times = START + np.sort(np.random.default_rng(0).uniform(0, 3000, 50))
-    ago = np.subtract.outer(times, times)
-    paces = score(office_model, flows(50, ts=times))["pace"]
-    np.testing.assert_allclose(paces, np.tril(np.exp(-ago / 600)).sum(axis=1), rtol=1e-5)
-    probes = flows(50, ts=times, dst_port=range(50), conn_state="S0", dst_bytes=None)
-    fan_outs = score(office_model, probes)["fan_out"]
-    np.testing.assert_allclose(fan_outs, np.tril(np.exp(-ago / 900)).sum(axis=1), rtol=1e-5)
-
-
-def test_fan_out_counts_each_channel_once_however_often_it_is_tried(office_model):
-    rounds = flows(300, ts=START + np.arange(300) / 100, dst_port=[*range(30)] * 10, dst_bytes=0)
-    assert score(office_model, rounds)["fan_out"][-1] == pytest.approx(30, abs=0.01)
-
-
-def test_answered_connections_and_icmp_errors_are_no_fan_out(office_model):
-    errors = flows(50, proto="icmp", src_port=3, dst_port=range(50), dst_bytes=0)
-    assert score(office_model, errors)["fan_out"].max() == 0
-    assert score(office_model, flows(50, dst_port=range(50)))["fan_out"].max() == 0
-
-
-@pytest.mark.parametrize("jitter", [0, 0.2, 0.5])
-def test_a_beacon_shows_on_a_server_where_no_two_of_its_records_are_adjacent(office_model, jitter):
-    rng = np.random.default_rng(0)
-    beats = START + np.cumsum(200 * rng.uniform(1 - jitter, 1 + jitter, 80))
-    noise = rng.uniform(START, beats[-1], 8000)
-    peers = ["198.51.100.1"] * 80 + [f"192.0.2.{n}" for n in rng.integers(100, size=8000)]
-    sent, received = (
-        [usual] * 80 + rng.lognormal(np.log(usual), 1, 8000).astype(int).tolist()
-        for usual in (700, 5000)
-    )
-    ends = {"src_ip": peers, "dst_ip": "10.0.0.5"}
-    records = flows(8080, ts=[*beats, *noise], src_bytes=sent, dst_bytes=received, **ends).sort(
-        "ts"
-    )
-    scored = score(office_model, records)
-    assert scored.filter(pl.col("rhythm") >= BEACON)["peer"].unique().to_list() == ["198.51.100.1"]
-    last = scored.filter(peer="198.51.100.1").row(-1, named=True)
-    assert last["period"] == pytest.approx(200, rel=0.25)
+def test_repeats_are_a_fading_count_of_the_connections_that_fit_no_state(office_model):
+    times = START + np.sort(np.random.default_rng(0).uniform(0, 9000, 30))
+    odd = {"proto": "udp", "dst_port": 7777, "service": None, "dst_bytes": 9_000_000}
+    scored = score(office_model, flows(30, ts=times, **odd))
+    assert scored["distance"].min() > office_model.model.phi
+    np.testing.assert_allclose(scored["repeats"], faded(times, 1, HOUR), rtol=1e-5)
 
 
 @pytest.mark.parametrize("stray", [4e9, 0.0, START - 5 * 3600])
@@ -129,12 +95,21 @@ def test_a_stray_timestamp_does_not_stop_an_entitys_clock(office_model, stray):
 
 
 def test_a_new_state_finds_nothing_unfamiliar_and_hands_that_on_to_no_other():
-    trained = Unfamiliar(PerState(np.array([1.0, 0.5])))
-    founded = trained.remap_states(
+    trained = Ceilings(unfamiliar=np.array([1.0, 0.5]))
+    founded = trained.remapped(
         StateChange(heirs=np.array([0, 1]), new=np.arange(4) >= 2, parents=np.array([0, 1]))
     )
-    assert founded.ceilings.values.tolist() == [1.0, 0.5, math.inf, math.inf]
-    merged = founded.remap_states(
+    assert founded.unfamiliar.tolist() == [1.0, 0.5, math.inf, math.inf]
+    merged = founded.remapped(
         StateChange(heirs=np.array([0, 1, 0, 2]), new=np.zeros(3, bool), parents=np.empty(0, int))
     )
-    assert merged.ceilings.values.tolist() == [1.0, 0.5, math.inf]
+    assert merged.unfamiliar.tolist() == [1.0, 0.5, math.inf]
+
+
+def test_one_attack_in_training_does_not_set_the_ceiling_of_its_state():
+    """Every half hour of a day has a streak of 10, and one has a streak of 5,000."""
+    dwell = np.full(48, 10.0)
+    dwell[7] = 5000
+    measured = pl.DataFrame({"context": 0, "spell": range(48), "dwell": dwell})
+    ceilings = Ceilings.fit(measured.with_columns(unfamiliar=0.0, order=0.0), contexts=1)
+    assert 10 <= ceilings.dwell[0] < 100
