@@ -11,7 +11,18 @@ from polars.testing import assert_frame_equal
 from pipeline.relations import Relations, memory, merging
 from pipeline.relations.schema import IDENTITY, LEVELS
 from tests.flows import flows
-from tests.relations.contacts import CLIENT, DAY, LAST_WEEK, NOW, asked, baseline, contacts, hosts, is_known, later
+from tests.relations.contacts import (
+    CLIENT,
+    DAY,
+    LAST_WEEK,
+    NOW,
+    asked,
+    baseline,
+    contacts,
+    hosts,
+    is_known,
+    later,
+)
 from tests.signals.measuring import observed
 
 CLIENTS, SERVERS, PORTS = hosts(8), hosts(6, "192.0.2"), (22, 80, 443)
@@ -168,7 +179,9 @@ def test_time_without_traffic_fades_nothing():
     """As when a model is trained on last spring's logs, or the sensor's clock jumps."""
     paused = later(baseline(contacts()), *other_traffic(200 * DAY, memory.FORGOTTEN - DAY))
     assert is_known(paused)
-    assert not is_known(later(paused, contacts(at=LAST_WEEK + 201 * DAY + memory.FORGOTTEN, port=80)))
+    assert not is_known(
+        later(paused, contacts(at=LAST_WEEK + 201 * DAY + memory.FORGOTTEN, port=80))
+    )
 
 
 @pytest.mark.parametrize("stray", [0.0, 4e9])

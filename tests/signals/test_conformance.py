@@ -47,7 +47,9 @@ def measures(model, batches, tracker=None):
 def test_the_day_moves_every_measure_and_none_is_negative_or_undefined(whole):
     for column in whole:
         assert column.n_unique() > 1, column.name
-        assert (column.cast(float) >= 0).all() and column.cast(float).is_not_nan().all(), column.name
+        assert (column.cast(float) >= 0).all() and column.cast(float).is_not_nan().all(), (
+            column.name
+        )
 
 
 @pytest.mark.parametrize("seed", range(2))
