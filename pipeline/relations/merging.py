@@ -108,8 +108,10 @@ def _changed(
     both = before.hstack([*now]).with_columns(
         pl.col(name).fill_null(start) for name, start in KEPT.items()
     )
-    # Levels from training are final, or an attack could raise its own by steps.
-    final = pl.col("trained") & pl.lit(not baseline)
+    # Levels from training are final, or an attack could raise its own by steps. While the baseline
+    # is still being gathered, they are final from the relation's first flag on.
+    was_flagged = pl.coalesce("flagged", "flagged_now").is_not_null()
+    final = pl.col("trained") & (pl.lit(not baseline) | was_flagged)
 
     def highest(name: str) -> pl.Expr:
         return pl.max_horizontal(name, f"{name}_now")
@@ -121,7 +123,7 @@ def _changed(
         direction=pl.coalesce("direction", "direction_now"),
         first=pl.min_horizontal("first", "first_now"),
         hours=pl.col("hours").fill_null(0) | pl.col("hours_now"),
-        trained=pl.col("trained") | (pl.lit(baseline) & highest("flagged").is_null()),
+        trained=pl.col("trained") | (pl.lit(baseline) & ~was_flagged),
     )
 
 

@@ -28,7 +28,7 @@ def hops(hosts, pause=900.0, port=8080):
     return flows(len(times), ts=times, src_ip=ips[:-1], dst_ip=ips[1:], dst_port=port).sort("ts")
 
 
-def test_a_campaign_is_three_linked_alerts_and_one_holds_the_whole_chain():
+def test_a_campaign_is_linked_alerts_of_which_one_holds_the_whole_chain():
     alerts = alerts_on(scenes.traffic((CAMPAIGN,)))
     (path,) = (stage.hosts for stage in truth(OFFICE, CAMPAIGN) if stage.name == "lateral")
     (lateral,) = (alert for alert in alerts if alert["rule"]["name"] == "lateral")
@@ -89,7 +89,7 @@ def test_any_order_of_arrival_and_restarts_give_the_alerts_of_the_file(seed):
     records = pl.concat([hops([1, 2, 3], port=445), hops([9, 8, 3, 4, 5], pause=1000)]).sort("ts")
     (scored,) = Detector(scenes.checkpoint(), frozen=True).process(records)
     journal, alerts = [], []
-    for row in scored.records.sample(fraction=1, shuffle=True, seed=seed).iter_slices(1):
+    for row in scored.findings.sample(fraction=1, shuffle=True, seed=seed).iter_slices(1):
         alerter = Alerter(AlertSettings())
         for entry in journal:
             alerter.apply(entry)
@@ -136,7 +136,7 @@ def test_the_usual_path_is_the_most_probable_over_established_relations():
         orient="row",
     )  # fmt: skip
     inside = pl.lit("internal")
-    relations = relations.with_columns(direction=inside, answered=True, suspect=False, first=0.0)
+    relations = relations.with_columns(direction=inside, answered=True, flagged=None, first=0.0)
     assert usual_path(relations, ("a", "c"), 60.0) == ["a", "jump", "c"]  # 0.45 against 0.01
     assert usual_path(relations, ("c", "a"), 60.0) == []
     assert usual_path(relations, ("a", "d"), 60.0) == []

@@ -18,13 +18,33 @@ from pipeline.detector.training import train
 from pipeline.errors import RarepathError
 from pipeline.records.simulator import HOUR, Attack, Change, simulate
 from tests.alerts import scenes
-from tests.alerts.crowds import SWEEPER, VICTIM, addresses, forged_flood, merged, probes, sweep
+from tests.alerts.crowds import (
+    PROBE,
+    SWEEPER,
+    VICTIM,
+    addresses,
+    forged_flood,
+    merged,
+    probes,
+    sweep,
+)
 from tests.alerts.scenes import MONDAY, OFFICE, alerts_on, latest
 from tests.flows import flows
 from tests.marks import long
 from tests.office import END, WEEK
+from tests.ranking.scenes import (
+    DESKS,
+    FILES,
+    NOON,
+    by_each,
+    calls,
+    kinds,
+    met,
+    named,
+    probing,
+    scene,
+)
 
-NOON = OFFICE.start + MONDAY + 12 * HOUR
 BEACON = Attack("beacon", MONDAY + 11.9 * HOUR, host=3)
 
 
@@ -55,10 +75,6 @@ def assert_the_beacon_has_its_own(alerts, records):
     (alert,) = naming(alerts, peer)
     assert (alert["rule"]["name"], alert["host"]["ip"]) == ("beacon", [host])
     assert alert["rarepath"]["count"] > 100
-
-
-def kinds(alerts):
-    return sorted(alert["rule"]["name"] for alert in alerts)
 
 
 @pytest.mark.parametrize("hosts", [20, pytest.param(50, marks=long)])
@@ -234,6 +250,70 @@ def test_feedback_on_a_crowd_excuses_all_of_it_and_nothing_else(cause):
     assert (
         len(alerts_on(records.with_columns(**{n: pl.lit(v) for n, v in other.items()}), allow)) == 1
     )
+
+
+@pytest.mark.parametrize(
+    ("peer", "kind"),
+    [(named("wikipedia.org"), "change"), ({"dst_ip": "10.0.5.6"}, "change"), ({}, "beacon")],
+    ids=["well known", "inside", "unknown"],
+)
+def test_a_crowd_is_judged_by_whom_it_polls(peer, kind):
+    (alert,) = scene(by_each(DESKS[:12], calls, count=400, **peer)).alerts()
+    assert (alert["rule"]["name"], alert["rarepath"]["crowd"]["hosts"]) == (kind, 12)
+    assert (alert["rarepath"]["severity"] == "high") == ("threat" in alert) == (kind != "change")
+
+
+@pytest.mark.parametrize("ignored", ["scan", "fan_out"])
+def test_a_sweep_can_be_ignored_like_any_scan(ignored):
+    assert scene(sweep(300, 443, NOON)).alerts(ignored) == []
+
+
+@pytest.mark.parametrize("ignored", ["burst", "pace"])
+def test_a_forged_flood_can_be_ignored_like_any_flood(ignored):
+    assert "burst" not in kinds(scene(forged_flood(5000, NOON)).alerts(ignored))
+
+
+def test_probes_from_outside_that_are_far_apart_are_no_sweep():
+    assert (
+        scene(sweep(300, 443, NOON).with_columns(ts=NOON + HOUR * pl.int_range(300))).alerts() == []
+    )
+
+
+@pytest.mark.parametrize("failing", ["the uplink", "the file server"])
+def test_failures_that_begin_together_are_one_outage_and_no_scans(failing):
+    records = traffic().filter(pl.col("label") != "beacon")
+    outward = (
+        ~pl.col("dst_local") & pl.col("src_local") & ~pl.col("dst_ip").str.contains("^(2[23]|ff)")
+    )
+    broken = outward if failing == "the uplink" else pl.col("dst_ip") == FILES
+    down = (broken & pl.col("ts").is_between(NOON - 2 * HOUR, NOON)).fill_null(False)
+    failed = records.filter(down).with_columns(
+        pl.lit(value, records.schema[name]).alias(name) for name, value in PROBE.items()
+    )
+    alerts = alerts_on(merged(records.filter(~down), failed))
+    assert kinds(alerts) == sorted([*kinds(alerts_on(records)), "outage"])
+    (outage,) = (alert for alert in alerts if alert["rule"]["name"] == "outage")
+    assert outage["rarepath"]["crowd"]["hosts"] >= 10
+    assert outage["rarepath"]["severity"] != "high"
+
+
+def test_one_host_that_is_cut_off_is_neither_an_outage_nor_a_scan():
+    sites = addresses(45, 200)
+    assert not {"outage", "scan"} & {
+        *kinds(scene(probing(dst_ip=sites), known=met(200, server=sites)).alerts())
+    }
+
+
+def test_a_peer_to_peer_program_is_called_that_and_is_no_attack():
+    ends = {"dst_ip": addresses(45, 6000), "dst_port": 20_000 + pl.int_range(6000, eager=True)}
+    tries, answers = probing(6000, every=1, **ends), calls(6000, every=1, **ends)
+    swapping = pl.int_range(6000) % 4 == 0
+    (alert,) = scene(tries.filter(~swapping), answers.filter(swapping)).alerts()
+    assert "this looks like a peer-to-peer program" in alert["message"]
+    assert "threat" not in alert
+    (scan,) = scene(tries).alerts()
+    assert "this looks like a scan" in scan["message"]
+    assert scan["rarepath"]["score"] > alert["rarepath"]["score"]
 
 
 def test_alerts_a_day_are_not_scaled_up_from_a_short_run():

@@ -17,8 +17,22 @@ from tests.alerts.scenes import MONDAY, OFFICE, alerts_on, latest
 from tests.marks import long
 from tests.office import later_weeks
 from tests.ranking.scenes import (
-    COLLEAGUE, DESKS, DEVICE, GB, HOST, MB, NOON, STRANGER, calls, download, guesses, hop, kinds,
-    probing, scene, session, upload,
+    COLLEAGUE,
+    DESKS,
+    GB,
+    HOST,
+    MB,
+    NOON,
+    STRANGER,
+    calls,
+    download,
+    guesses,
+    hop,
+    kinds,
+    probing,
+    scene,
+    session,
+    upload,
 )
 from tests.relations.contacts import hosts
 
@@ -74,7 +88,13 @@ def test_its_stages_stay_alerts_of_their_own_and_it_outranks_them(revisions):
 
 
 def test_a_stage_gives_the_size_that_its_alert_gives():
-    pieces = upload(100 * MB, count=40, at=NOON + 9 * HOUR, dst_ip="192.0.2.8", ts=NOON + 9 * HOUR + 3 * np.arange(40) ** 1.5)
+    pieces = upload(
+        100 * MB,
+        count=40,
+        at=NOON + 9 * HOUR,
+        dst_ip="192.0.2.8",
+        ts=NOON + 9 * HOUR + 3 * np.arange(40) ** 1.5,
+    )
     found = {alert["rule"]["name"]: alert for alert in scene(FOOTHOLD, pieces).alerts()}
     assert "sent 4 GB" in found["upload"]["message"]
     assert "sent 4 GB" in found["intrusion"]["message"]

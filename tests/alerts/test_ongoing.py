@@ -16,6 +16,7 @@ from tests.alerts.crowds import merged
 from tests.alerts.scenes import MONDAY, OFFICE, alerts_on, latest
 from tests.flows import flows
 from tests.office import END, later_weeks
+from tests.ranking.scenes import just_flagged
 
 START, DAYS = OFFICE.start + MONDAY, 12
 HOST, OLD, NEW = OFFICE.address(6), "192.0.2.7", "192.0.2.8"
@@ -109,17 +110,37 @@ def test_two_attacks_eight_hours_apart_open_twice_under_another_score():
     assert first != second
 
 
-def test_a_vague_alert_is_never_high_and_nor_is_a_scan_of_two_records():
+@pytest.mark.parametrize(
+    ("kind", "score", "level"),
+    [("order", 9, "medium"), ("scan", 1.1, "low"), ("scan", 1.5, "medium"), ("scan", 2, "high")],
+)
+def test_levels_follow_the_score_and_mere_oddness_is_never_high(kind, score, level):
     scored = scenes.scored()
-    labels = scenes.traffic()["label"]
-    for label, count, level in (
-        ("order", 20, "medium"),
-        ("scan", 2, "medium"),
-        ("scan", 20, "high"),
-    ):
-        records = scored.records.filter(labels == label).filter("flagged").tail(count)
-        alerts = Alerter(AlertSettings()).push(scored.model, records.with_columns(score=9.0), 0.0)
-        assert {(a["rule"]["name"], a["rarepath"]["severity"]) for a in alerts} == {(label, level)}
+    finding = scored.findings.filter(kind=kind, due=True, probe=False).tail(1)
+    (alert,) = Alerter(AlertSettings()).push(scored.model, finding.with_columns(score=score), 0.0)
+    assert (alert["rule"]["name"], alert["rarepath"]["severity"]) == (kind, level)
+
+
+def test_an_alert_that_fades_while_it_goes_on_says_so_and_why():
+    daily = just_flagged(scenes.checkpoint(), HOST, START + DAY * np.arange(12), [OLD])
+    detector = Detector(scenes.checkpoint().adjusted(DetectorSettings(refresh=1)), metrics=False)
+    scored = list(detector.process(daily))
+    flagged = [each.records["flagged"].item() for each in scored]
+    assert flagged[0] and not any(flagged[-4:])
+    (last,) = latest(scenes.revisions(scored))
+    ours = last["rarepath"]
+    assert ours["status"] == "close"
+    assert ours["faded"].startswith("It goes on, but its score has fallen to 0.")
+    assert ours["faded"].endswith(("the peer is new to this host.", "usual ones."))
+    assert last["message"].endswith(ours["faded"])
+
+
+def test_an_alert_that_a_new_rule_allows_says_so_and_one_that_ends_says_nothing():
+    first, second = uploads([START]), uploads([START + DAY])
+    (ended,) = alerts_on(first)
+    (allowed,) = alerts_on(pl.concat([first, second]), lambda rows: rows["ts"].to_numpy() > START)
+    assert "faded" not in ended["rarepath"]
+    assert allowed["rarepath"]["faded"] == "It goes on, but a rule or a verdict now allows it."
 
 
 def test_a_beacon_shows_its_period_and_its_connections_over_time():

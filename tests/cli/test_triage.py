@@ -13,9 +13,10 @@ from pipeline.detector.model_file import load_checkpoint, save_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, conn_log, simulate
+from tests.alerts.crowds import merged
 from tests.alerts.scenes import HOSTILE, VALIDATOR, parsed
 from tests.cli.commands import call, refusal
-from tests.flows import long_connections
+from tests.ranking.scenes import just_flagged
 
 OFFICE = Office(5, 4)
 TODAY = OFFICE.start + 2 * DAY
@@ -174,46 +175,49 @@ def test_alerts_are_chosen_by_the_zone_of_either_end():
         assert listed("--zone", zone, file="zoned") == expected
 
 
-def oddities_flagged(days):
-    """Run days on which one host does something odd with two peers. Returns whom it alerts on."""
-    starts = [TODAY + day * DAY + day**2 % 7 * HOUR for day in days]  # with no rhythm
-    odd = long_connections(starts, OTHER, ODD_PEERS)
+@pytest.fixture
+def oddities_flagged():
+    """Runs days on which one host uploads a little to two peers. Returns whom it alerts on."""
+    starts = [TODAY + day * DAY + day**2 % 7 * HOUR for day in range(1, 12)]  # with no rhythm
+    odd = just_flagged(load_checkpoint("model"), OTHER, starts, ODD_PEERS)
     usual = pl.concat(simulate(replace(OFFICE, days=2)))
     usual = usual.filter(pl.col("ts") < OFFICE.start + DAY)
-    days = [usual.with_columns(pl.col("ts") + (2 + day) * DAY) for day in days]
-    records = pl.concat([odd, *days]).sort(pl.col("ts") + pl.col("duration").fill_null(0))
-    detect(records, "--save", "model", "--scores", "scores", "--score-details", *ALERTS)
-    scores = pl.read_csv("scores", infer_schema_length=None)
-    return sorted(scores.filter(flagged=1, dst_port=7000)["dst_ip"].unique())
+
+    def run(days):
+        parts = [usual.with_columns(pl.col("ts") + (2 + day) * DAY) for day in days]
+        records = merged(odd.filter(((pl.col("ts") - TODAY) // DAY).cast(int).is_in(days)), *parts)
+        detect(records, "--save", "model", "--scores", "scores", "--score-details", *ALERTS)
+        scores = pl.read_csv("scores", infer_schema_length=None)
+        return sorted(set(scores.filter(flagged=1)["dst_ip"]) & set(ODD_PEERS))
+
+    return run
 
 
 def habits(*options):
     rows = parsed(call("habits", *options, *MODEL).stdout)
-    return {row["peer"]: row["state"].split()[0] for row in rows if row["port"] == "tcp/7000"}
+    return [row["peer"] for row in rows if row["peer"] in ODD_PEERS]
 
 
-def test_a_habit_is_listed_and_alerts_again_once_undone():
-    assert oddities_flagged([1, 2]) == ODD_PEERS
-    assert habits() == dict.fromkeys(ODD_PEERS, "odd")
-    oddities_flagged([3, 4])
-    assert oddities_flagged([5]) == []
-    assert habits() == habits(OTHER) == dict.fromkeys(ODD_PEERS, "excused") and not habits(SCANNER)
-    assert "excused up to" in call("host", OTHER, *MODEL).stdout
+def test_a_habit_is_listed_and_alerts_again_once_undone(oddities_flagged):
+    assert oddities_flagged([1]) == ODD_PEERS
+    assert habits() == []
+    oddities_flagged([2, 3, 4, 5, 6, 7, 8])
+    assert oddities_flagged([9, 10]) == []
+    assert habits() == habits(OTHER) == ODD_PEERS and not habits(SCANNER)
+    assert "last flagged at" in call("host", OTHER, *MODEL).stdout
     call("habits", OTHER, "--peer", ODD_PEERS[0], "--undo", *MODEL)
-    assert habits()[ODD_PEERS[1]] == "excused" != habits().get(ODD_PEERS[0])
-    assert oddities_flagged([6]) == ODD_PEERS[:1]
+    assert habits() == ODD_PEERS[1:]
+    assert oddities_flagged([11]) == ODD_PEERS[:1]
 
 
-@pytest.mark.parametrize("days_before", [[1], [1, 2, 3, 4]])
-def test_what_is_malicious_is_neither_learned_nor_excused(days_before):
-    def relation():
-        return load_checkpoint("model").model.relations.table.filter(server=ODD_PEERS[0])
-
+@pytest.mark.parametrize("days_before", [[1], [1, 2, 3, 4, 5, 6, 7, 8]])
+def test_what_is_malicious_is_flagged_for_good_and_is_no_habit(oddities_flagged, days_before):
     oddities_flagged(days_before)
-    call("feedback", ids(listed("--host", ODD_PEERS[0]))[0], "--malicious", *ALERTS, *ALLOW)
-    oddities_flagged([5, 6, 7])
-    assert oddities_flagged([8]) == ODD_PEERS[:1]
-    assert relation()["last"].item() < TODAY + 5 * DAY
+    (alert,) = (a for a in listed("--kind", "upload") if a["destination"]["ip"] == ODD_PEERS[0])
+    call("feedback", *ids([alert]), "--malicious", *ALERTS, *ALLOW)
+    oddities_flagged(list(range(days_before[-1] + 1, 11)))
+    assert oddities_flagged([11]) == ODD_PEERS[:1]
+    assert habits() == ODD_PEERS[1:]
 
 
 def test_a_host_shows_its_role_peers_and_alerts():

@@ -1,25 +1,22 @@
-import gzip
+"""From findings to the revisions of alerts: when they open, are updated and close."""
+
 import re
 import tracemalloc
 from dataclasses import replace
-from itertools import pairwise
-from pathlib import Path
 
-import numpy as np
-import orjson
 import polars as pl
 import pytest
-from pipeline.alerts.kinds import with_kinds
 
 from pipeline.alerts import storage
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.feedback import Feedback
 from pipeline.alerts.settings import AlertSettings
-from pipeline.detector.alerting import Alerter, alert_columns
+from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.errors import RarepathError
+from pipeline.kinds import KINDS
 from pipeline.local.report import RunReport
 from pipeline.records import Tally, read_files
 from tests.alerts import scenes
@@ -41,13 +38,16 @@ def model():
 
 
 @pytest.fixture
-def flagged():
-    return scenes.scored().records.filter("flagged")[alert_columns("zeek")]
+def flood():
+    """A thousand rows of one finding, each of which is a report that stands for itself alone."""
+    rows = scenes.scored().findings.filter(kind="burst", failed=True, probe=False).tail(1000)
+    return rows.with_columns(due=True, connections=1, since="ts", score=2.0)
 
 
-@pytest.fixture
-def flood(flagged):
-    return flagged.filter(episode=flagged["episode"].mode()[0]).tail(1000)
+def apart(findings, keys, peers):
+    """As many findings with nothing in common as there are distinct keys."""
+    own = dict.fromkeys(("finding", "subject", "sibling"), keys.cast(pl.UInt64))
+    return findings.with_columns(**own, peer=peers)
 
 
 def told(alerts):
@@ -79,28 +79,19 @@ def test_many_sources_probing_one_host_are_one_alert():
     assert alert["network"]["direction"] == "inbound"
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_cutting_batches_elsewhere_changes_no_id_count_or_sentence(seed):
-    records = traffic()
-    cuts = [0, *np.sort(np.random.default_rng(seed).integers(len(records), size=30)), len(records)]
-    detector = Detector(scenes.checkpoint())
-    batches = (s for start, stop in pairwise(cuts) for s in detector.process(records[start:stop]))
-    cut, whole = latest(scenes.revisions(batches)), alerts_on(records)
-    assert counts(cut) == counts(whole)
-    assert sorted(a["message"] for a in cut) == sorted(a["message"] for a in whole)
-
-
-def test_shuffled_records_and_restarts_give_the_count_of_each_episode(model, flagged):
-    settings, log, alerts = AlertSettings(), [], []
-    flagged = flagged.filter(pl.len().over("episode") > 10)  # the attacks, which share nothing
-    for now, part in enumerate(flagged.sample(fraction=1, shuffle=True, seed=0).iter_slices(500)):
+def test_hosts_that_arrive_in_any_order_and_restarts_give_the_same_ids_and_counts(model):
+    """On Kafka only the findings of one entity keep their order."""
+    findings, settings, log, alerts = scenes.scored().findings, AlertSettings(), [], []
+    lags = pl.col("entity").hash(0) % len(findings)
+    arriving = findings.sort(pl.int_range(pl.len()) + lags, maintain_order=True)
+    for now, part in enumerate(arriving.iter_slices(500)):
         alerter = Alerter(settings)
         for stored in log:
             alerter.apply(stored)
         alerts += alerter.push(model, part, 50.0 * now) + alerter.tick(50.0 * now, part["clock"][0])
         log = [*log, alerter.changes()] if now % 5 else [alerter.dump()]
     alerts += alerter.flush(1e4)
-    assert counts(alerts) == {f"{e:016x}": n for e, n in flagged["episode"].value_counts().rows()}
+    assert counts(alerts) == counts(scenes.revisions([scenes.scored()]))
     assert len({alert["event"]["id"] for alert in alerts}) == len(alerts)
     assert [status for status, _ in told(alerts)].count("open") == len(counts(alerts))
     assert {status for status, _ in told(latest(alerts))} == {"close"}
@@ -116,7 +107,7 @@ def test_updates_wait_longer_each_time(model, flood):
 
 
 def test_an_alert_closes_by_event_time_and_a_late_record_reopens_it(model, flood):
-    alerter, ends = Alerter(AlertSettings()), flood["episode_end"].max()
+    alerter, ends = Alerter(AlertSettings()), flood["clock"].max() + KINDS["burst"].quiet
     alerts = alerter.push(model, flood[1:], 0) + alerter.tick(1, ends)
     assert told(alerts) == [("open", 999)]
     alerts += alerter.tick(2, ends + 1)
@@ -136,7 +127,7 @@ def test_a_later_revision_is_never_created_earlier(model, flood):
 @pytest.mark.parametrize("close_after", [None, 5])
 def test_an_alert_closes_on_a_quiet_stream(model, flood, close_after):
     alerter = Alerter(AlertSettings(close_after=close_after))
-    silence = close_after or flood["episode_end"].max() - flood["clock"].max()
+    silence = close_after or KINDS["burst"].quiet
     alerter.push(model, flood, 100)
     assert told(alerter.tick(99 + silence)) == []
     assert told(alerter.tick(101 + silence)) == [("close", 1000)]
@@ -154,10 +145,8 @@ def test_openings_only(model, flood):
 def test_memory_is_bounded_and_no_alert_is_left_open(model, flood, resting):
     alerter, alerts, sizes = Alerter(AlertSettings(max_open_alerts=5, storm_rate=100)), [], []
     for now in range(0, 60, 10):
-        distinct = flood.with_columns(
-            episode=(pl.row_index() % 8 + 8 * now + 1).cast(pl.UInt64),
-            peer=pl.format("198.18.{}.{}", pl.lit(now), pl.row_index()),
-        )
+        peers = pl.format("198.18.{}.{}", pl.lit(now), pl.row_index())
+        distinct = apart(flood, pl.row_index() % 8 + 8 * now + 1, peers)
         alerts += alerter.push(model, distinct, now)
         alerts += alerter.tick(now + 9 * resting)
         sizes.append(len(alerter.dump()))
@@ -167,11 +156,10 @@ def test_memory_is_bounded_and_no_alert_is_left_open(model, flood, resting):
 
 
 def test_silent_alerts_take_little_memory_and_lose_nothing(model, flood):
-    many = pl.concat([flood] * 10).with_columns(
-        episode=(pl.row_index() % 100 + 1).cast(pl.UInt64),
-        peer=pl.format("2001:db8::{}", pl.row_index()),
-    )
-    rested, awake = Alerter(AlertSettings()), Alerter(AlertSettings())
+    peers = pl.format("2001:db8::{}", pl.row_index())
+    many = apart(pl.concat([flood] * 10), pl.row_index() % 100 + 1, peers)
+    many = many.with_columns(due=pl.row_index() < 100)
+    rested, awake = (Alerter(AlertSettings(storm_rate=100)) for _ in range(2))
     awake.push(model, many, 0)
     tracemalloc.start()
     try:
@@ -205,28 +193,6 @@ def test_a_forgotten_alert_keeps_its_id_and_repeats_no_event_id(model, flood):
     assert len({alert["event"]["id"] for alert in alerts}) == 3
 
 
-def test_the_open_alerts_of_format_1_close_with_their_ids_counts_and_kinds():
-    """The sample is the dump of release 0.1.0, after one of each simulated attack."""
-    stored = gzip.decompress(
-        Path(scenes.__file__).with_name("samples").joinpath("1.json.gz").read_bytes()
-    )
-    runs, alerter, again = (
-        orjson.loads(stored)["runs"],
-        Alerter(AlertSettings()),
-        Alerter(AlertSettings()),
-    )
-    alerter.apply(stored)
-    again.apply(alerter.dump())
-    alerts = again.flush(0)
-    for alert in alerts:
-        scenes.VALIDATOR.validate(alert)
-    assert counts(alerts) == {
-        r["id"]: sum(a["records"] for a in r["activities"].values()) for r in runs
-    }
-    for sentence in SENTENCES.values():
-        assert any(re.search(sentence, alert["message"]) for alert in alerts)
-
-
 def test_a_newer_format_is_refused():
     with pytest.raises(RarepathError, match="upgrade"):
         Alerter(AlertSettings()).apply(b'{"format": 99}')
@@ -255,14 +221,12 @@ def test_kdd_rows_alert_and_take_feedback(data, tmp_path):
     rows = next(read_files([data / "kdd99/kddcup.data_10_percent.gz"], Tally()))
     start = train(rows[:7000].filter(label="benign"), DetectorSettings())
     (batch,) = Detector(start, frozen=True).process(rows[7000:12_000])
-    flagged = batch.records.filter("flagged")
-    alerts = Alerter(AlertSettings()).push(batch.model, flagged[alert_columns("kdd")], 0)
+    flagged = batch.findings.filter(pl.col("score") >= 1)
+    alerts = Alerter(AlertSettings()).push(batch.model, batch.findings, 0)
     smurf = max(alerts, key=lambda alert: alert["rarepath"]["count"])
     scenes.VALIDATOR.validate(smurf)
     assert "icmp/ecr_i" in smurf["message"]
-    allowed, _ = (
-        AllowList().adding(Feedback.on(smurf, smurf["@timestamp"])).match(with_kinds(flagged))
-    )
+    allowed, _ = AllowList().adding(Feedback.on(smurf, smurf["@timestamp"])).match(flagged)
     assert allowed[flagged["service"] == "ecr_i"].all()
     report = RunReport()
     report.add(batch)

@@ -1,6 +1,5 @@
 """What names change in detection: on a real office, and on hand-made relations."""
 
-from dataclasses import replace
 
 import polars as pl
 import pytest
@@ -11,16 +10,14 @@ from pipeline.alerts.rules import Rule
 from pipeline.detector.embedded import Detector
 from pipeline.detector.policy.contacts import FACTS, contacts_of
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.stages.assign import assign
 from pipeline.detector.tracking.entities import identify
-from pipeline.detector.tracking.tracker import Tracker
 from pipeline.detector.training import train
 from pipeline.hunt import hunt
 from tests import named_office as m57
 from tests.alerts.scenes import latest, revisions
 from tests.flows import flows
 from tests.records.samples import jsonl, read
-from tests.relations.contacts import DAY, NOW, baseline
+from tests.relations.contacts import DAY, NOW, asked, baseline
 
 NAME = {"server_name": "www.example.com", "domain": "example.com"}
 PROXIED = NAME | {"dst_ip": "10.0.0.3", "dst_port": 3128, "proxied": True}
@@ -79,15 +76,17 @@ TUNNELS = {
 @pytest.mark.parametrize("shape", TUNNELS.values(), ids=TUNNELS)
 @pytest.mark.parametrize("with_flows", [True, False])
 def test_a_tunnel_is_charged_to_its_client_and_not_to_the_resolver(trained, day, shape, with_flows):
-    asked = m57.tunnel(m57.CUT, **shape)
-    asked += m57.tunnel(m57.CUT, client=m57.RESOLVER, resolver="192.0.2.53", **shape)
-    found = alerts(trained, day[1] + [r for r in asked if with_flows or "query" in r])
+    lookups = m57.tunnel(m57.CUT, **shape)
+    lookups += m57.tunnel(m57.CUT, client=m57.RESOLVER, resolver="192.0.2.53", **shape)
+    found = alerts(trained, day[1] + [r for r in lookups if with_flows or "query" in r])
     assert named(found, "dns_tunnel") == [(m57.TUNNEL_HOST, m57.TUNNEL_DOMAIN)]
 
 
 def test_the_real_day_is_far_from_a_tunnel(trained, day):
-    scored = pl.concat(s.records for s in Detector(trained).process(frame(day[0] + day[1])))
-    assert 0 < scored["evidence_dns_tunnel"].max() < 0.5
+    records = frame(day[0] + day[1])
+    findings = pl.concat(s.findings for s in Detector(trained).process(records) if len(s.findings))
+    assert records["lookup"].sum() > 1000
+    assert findings.filter(pl.col("score") >= 0.5, kind="dns_tunnel").is_empty()
 
 
 def test_a_reputation_service_that_the_baseline_shares_is_no_tunnel(day):
@@ -130,29 +129,23 @@ def test_behind_a_proxy_the_real_destinations_show(data):
     assert hunt(data / "zeek-folders/proxy")[0]["destination"]["domain"] == "honestimnotevil.com"
 
 
-def met(at=NOW, **columns):
+def met(at=NOW - 2 * DAY, **columns):
     """The contact of one ordinary flow."""
-    facts = dict.fromkeys(FACTS, 0.0) | {"answered": True, "rhythm": 9.0, "clock": at}
-    return contacts_of(identify(flows(1, **columns), ()).with_columns(**facts))
+    facts = dict.fromkeys(FACTS, 0.0) | {"answered": True, "rhythm": 9.0, "flagged": None}
+    return contacts_of(identify(flows(1, **columns), ()).with_columns(**facts, clock=at))
 
 
-@pytest.fixture
-def standing(office_model):
-    """Whether a flow's relation is new, and the rhythm that it is allowed."""
-
-    def of(relations, at=NOW, **columns):
-        model = replace(office_model.model, relations=relations)
-        known = Tracker(model).observe(model, assign(model, flows(1, ts=at, **columns))).familiar
-        return bool(known.new[0]), float(known.allowance("rhythm")[0])
-
-    return of
+def standing(relations, at=NOW, **columns):
+    """Whether a flow's relation is new, and the rhythm that it had in training."""
+    known = asked(relations, at=at, **columns)
+    return bool(known.relation_newness[0]), float(known.trained_level("rhythm")[0])
 
 
 KNOWN, NEW = (False, 9.0), (True, 0.0)
 
 
 @pytest.mark.parametrize("name", [NAME, PROXIED], ids=["direct", "proxied"])
-def test_a_relation_learned_by_address_passes_to_its_name(standing, name):
+def test_a_relation_learned_by_address_passes_to_its_name(name):
     ends = {end: name[end] for end in ("dst_ip", "dst_port") if end in name}
     relations = baseline(met(**ends))
     assert standing(relations, **name) == KNOWN
@@ -165,13 +158,13 @@ def test_a_relation_learned_by_address_passes_to_its_name(standing, name):
 
 
 @pytest.mark.parametrize("name", [NAME, PROXIED], ids=["direct", "proxied"])
-def test_a_relation_learned_by_name_is_known_without_it_and_vouches_for_no_other(standing, name):
+def test_a_relation_learned_by_name_is_known_without_it_and_vouches_for_no_other(name):
     relations = baseline(met(**name))
     assert standing(relations, **name | dict.fromkeys(("domain", "proxied"))) == KNOWN
     assert standing(relations, **name | {"domain": "other.example"}) == NEW
 
 
-def test_a_name_is_known_at_a_new_address_unless_it_is_unconfirmed(standing):
+def test_a_name_is_known_at_a_new_address_unless_it_is_unconfirmed():
     relations, moved = baseline(met(**NAME)), NAME | {"dst_ip": "203.0.113.9"}
     assert standing(relations, **moved) == KNOWN
     assert standing(relations, **moved, unconfirmed=True) == NEW

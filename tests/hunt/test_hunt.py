@@ -6,19 +6,19 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 import pytest
-from pipeline.hunt.period import Period
 
 from pipeline import spool
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.feedback import Feedback
 from pipeline.alerts.rules import Rule
 from pipeline.detector.learning import spooling
+from pipeline.detector.learning.period import Period
 from pipeline.errors import RarepathError
 from pipeline.hunt import hunt
 from pipeline.records import read_files
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate
 from tests.alerts.scenes import VALIDATOR
-from tests.flows import ORDINARY, flows, kdd_rows
+from tests.flows import ORDINARY, flows, kdd_rows, lookups
 
 START = ORDINARY["ts"]
 OFFICE = Office(12, 2)
@@ -143,13 +143,13 @@ def test_a_peer_with_a_name_is_one_lead_over_all_its_addresses():
     ]
 
 
-def test_each_client_of_a_dns_tunnel_is_a_lead_though_all_ask_one_resolver():
-    asked = {"query": "x.t.example", "query_domain": "t.example", "queries": 1, "query_bytes": 50}
-    hosts = ("10.0.0.5", "10.0.0.6")
-    parts = (beats(host, "10.0.0.1", proto="udp", dst_port=53, **asked) for host in hosts)
-    leads = hunt(together(*parts), top=2)
-    assert sorted(ends(leads)) == [(host, "t.example") for host in hosts]
-    assert {lead["rule"]["name"] for lead in leads} == {"dns_tunnel"}
+def test_a_dns_tunnel_names_its_clients_and_its_domain_and_not_the_resolver():
+    hosts, names = ("10.0.0.5", "10.0.0.6"), [f"{n:040}.t.example" for n in range(288)]
+    times = START + np.sort(np.random.default_rng(0).uniform(0, HOUR, 288))
+    parts = (lookups(names, ts=times, src_ip=host) for host in hosts)
+    (lead,) = hunt(together(*parts))
+    assert (lead["rule"]["name"], lead["destination"]["domain"]) == ("dns_tunnel", "t.example")
+    assert lead["host"]["ip"] == list(hosts)
 
 
 @pytest.mark.parametrize("count", [0, 1])
@@ -164,8 +164,8 @@ def test_rows_with_no_hosts_are_refused():
 
 def test_a_wrong_date_does_not_shrink_the_share_of_the_period():
     period = Period.of([np.array([0.0]), START + 60 * np.arange(63.0)])
-    slots = period.slots(np.array([START, 0]), np.array([START + 31 * 60, 0]))
-    assert slots.to_list() == [(2**32 - 1) << 1, 1]
+    assert period.seconds == 64 * 60
+    assert period.share_before(np.array([START + 31 * 60])).tolist() == [0.5]
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,34 @@ from pipeline.records.simulator import HOUR
 from tests.alerts.crowds import PROBE
 from tests.alerts.scenes import SCHEMA
 from tests.ranking.scenes import (
-    COLLEAGUE, DESKS, DEVICE, FILES, GB, HOST, INSIDER, MB, NOON, STRANGER, Scene, asking, by_each, calls,
-    download, flood, generated, guesses, hop, listing, met, named, probing, scene, session, shell,
-    tunnel, upload,
+    COLLEAGUE,
+    DESKS,
+    DEVICE,
+    FILES,
+    GB,
+    HOST,
+    INSIDER,
+    MB,
+    NOON,
+    STRANGER,
+    Scene,
+    asking,
+    by_each,
+    calls,
+    download,
+    flood,
+    generated,
+    guesses,
+    hop,
+    listing,
+    met,
+    named,
+    probing,
+    scene,
+    session,
+    shell,
+    tunnel,
+    upload,
 )
 from tests.relations.contacts import hosts
 
@@ -44,7 +69,10 @@ CASES = {
         "beacon", scene(calls(dst_port=7000, **PROBE)), "..., and all failed: this looks", "T1071"
     ),
     "a beacon inside": Told(
-        "beacon", scene(calls(**ANY_DAY, dst_ip=COLLEAGUE, dst_port=7000)), f"{HOST} contacted {COLLEAGUE} on", None
+        "beacon",
+        scene(calls(**ANY_DAY, dst_ip=COLLEAGUE, dst_port=7000)),
+        f"{HOST} contacted {COLLEAGUE} on",
+        None,
     ),
     "a timer on one name": Told(
         "beacon",
@@ -94,7 +122,11 @@ CASES = {
     ),
     "slow datagrams that nobody answers": Told(
         "upload",
-        scene(upload(GB, duration=5.0 * HOUR, proto="udp", conn_state="S0", dst_bytes=0, dst_packets=0)),
+        scene(
+            upload(
+                GB, duration=5.0 * HOUR, proto="udp", conn_state="S0", dst_bytes=0, dst_packets=0
+            )
+        ),
         "...looks like exfiltration.",
         "T1048",
     ),
@@ -167,7 +199,10 @@ CASES = {
     ),
     "a server that calls out": Told(
         "new_peer",
-        scene(calls(1, src_ip=INSIDER), known=met(20, client=DESKS, server=INSIDER, direction="internal")),
+        scene(
+            calls(1, src_ip=INSIDER),
+            known=met(20, client=DESKS, server=INSIDER, direction="internal"),
+        ),
         f"{INSIDER} made 1 connection to {STRANGER} on tcp/443, and sent 700 B. Until now it had no outside peer.",
         None,
     ),

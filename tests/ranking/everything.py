@@ -8,7 +8,7 @@ import polars as pl
 
 from pipeline.records.schema import END
 from pipeline.records.simulator import DAY, HOUR, Attack, simulate
-from tests.alerts.crowds import forged_flood, merged, sweep
+from tests.alerts.crowds import addresses, forged_flood, merged, sweep
 from tests.alerts.scenes import MONDAY, OFFICE
 from tests.flows import flows
 
@@ -30,5 +30,8 @@ def eventful_day():
     down = (pl.col("dst_port") == 445) & ((pl.col("ts") - START) // HOUR == 15)
     failed = day.filter(down).with_columns(conn_state=pl.lit("S0"), dst_bytes=0, dst_packets=0)
     parts = day.filter(~down), failed.cast(day.schema), day.gather_every(50), *outbreak
+    swaps = flows(
+        100, ts=times, src_ip=OFFICE.address(19), dst_ip=addresses(45, 100), dst_port=40_000
+    )
     crowds = sweep(300, 22, START + DAY / 2), forged_flood(1500, START + DAY / 3)
-    return merged(*parts, *crowds)
+    return merged(*parts, swaps, *crowds)

@@ -83,6 +83,20 @@ def upload(size=GB, **columns):
     return calls(**{"count": 1} | sent | columns)
 
 
+def just_flagged(checkpoint, host, times, peers):
+    """Uploads to each peer at each time, barely large enough to be flagged while it is new."""
+    sizes, at = np.geomspace(MB, 10 * GB, 250).astype(int), {"src_ip": host, "duration": 60.0}
+
+    def sending(size, **columns):
+        return flows(len(size), src_bytes=size, src_packets=size // 1400, **at | columns)
+
+    trials = sending(sizes, ts=times[0], dst_ip=hosts(250, "198.51.100"))
+    (scored,) = Detector(checkpoint, frozen=True, metrics=False).process(trials)
+    size = sizes[(scored.records["evidence_upload"] > 1.01).arg_true()[0]]
+    times = np.repeat(times, len(peers))
+    return sending(np.full(len(times), size), ts=times, dst_ip=np.resize(peers, len(times)))
+
+
 def download(size=20 * GB, **columns):
     received = {"dst_bytes": int(size), "dst_packets": int(size) // 1400, "duration": 900.0}
     return calls(**{"count": 1, "dst_ip": FILES, "dst_port": 445} | received | columns)

@@ -1,6 +1,5 @@
 """Attacks that an excuse, a floor or a cap would hide, and harmless things that resemble them."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 
@@ -13,13 +12,30 @@ from pipeline.alerts.feedback import Feedback
 from pipeline.detector.embedded import Detector
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
-from pipeline.records.simulator import DAY, HOUR, Office, simulate
+from pipeline.records.simulator import DAY, Office, simulate
 from tests.alerts import scenes
 from tests.alerts.crowds import merged
 from tests.alerts.scenes import OFFICE, alerts_on, latest
 from tests.ranking.scenes import (
-    COLLEAGUE, DESKS, DEVICE, FILES, GB, HOST, INSIDE, MB, NOON, STRANGER, by_each, calls, download,
-    hop, kinds, met, scene, shell, upload,
+    COLLEAGUE,
+    DESKS,
+    DEVICE,
+    FILES,
+    GB,
+    HOST,
+    INSIDE,
+    MB,
+    NOON,
+    STRANGER,
+    by_each,
+    calls,
+    download,
+    hop,
+    kinds,
+    met,
+    scene,
+    shell,
+    upload,
 )
 
 PING = {"proto": "icmp", "src_port": 8, "dst_port": 0, "service": None, "conn_state": "OTH"}

@@ -26,7 +26,9 @@ def template():
 
 def uploads(hosts, peers, times, scores):
     """Findings, of which each argument has a value for each, or one for all."""
-    given = pl.DataFrame({"host": hosts, "peer": peers, "ts": np.atleast_1d(times), "score": scores})
+    given = pl.DataFrame(
+        {"host": hosts, "peer": peers, "ts": np.atleast_1d(times), "score": scores}
+    )
     rows, pair = template()[1][np.zeros(len(given), int)], given["host", "peer"].hash_rows()
     return rows.with_columns(
         *given,
@@ -60,7 +62,9 @@ def is_told(alerts):
 @pytest.mark.parametrize("budget", [2, 10])
 @pytest.mark.parametrize("a_day", [20, 100])
 def test_a_noisy_network_keeps_its_budget_once_a_day_has_been_ranked(budget, a_day):
-    days = Counter(alert["event"]["start"][:10] for alert in opened(noise(a_day, 12), budget=budget))
+    days = Counter(
+        alert["event"]["start"][:10] for alert in opened(noise(a_day, 12), budget=budget)
+    )
     later = sum(count for day, count in days.items() if day > "2026-01-13")  # it begins on the 12th
     assert budget / 4 <= later / 10.5 <= budget
 

@@ -39,7 +39,9 @@ class Day:
                 detector = Detector(detector.checkpoint, metrics=False)
         self.revisions += alerter.flush(0.0)
         self.scores = pl.concat(each.records.select(SCORES) for each in batches)
-        self.findings = pl.concat(each.findings.drop("row") for each in batches if len(each.findings))
+        self.findings = pl.concat(
+            each.findings.drop("row") for each in batches if len(each.findings)
+        )
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +77,9 @@ def test_no_alert_is_below_its_threshold(whole):
         assert "merged_into" in ours or ours["score"] >= ours["threshold"] >= 1, alert["message"]
 
 
-@pytest.mark.parametrize(("seed", "count", "restart"), [(0, 25, False), (1, 25, False), (2, 6, True)])
+@pytest.mark.parametrize(
+    ("seed", "count", "restart"), [(0, 25, False), (1, 25, False), (2, 6, True)]
+)
 def test_cuts_and_restarts_change_no_score_finding_or_alert(whole, seed, count, restart):
     cuts = np.random.default_rng(seed).choice(len(eventful_day()), count, replace=False)
     cut = Day(sorted(cuts.tolist()), restart)

@@ -15,7 +15,6 @@ from tests.ranking.scenes import (
     COLLEAGUE,
     DESKS,
     DEVICE,
-    FILES,
     GB,
     HOST,
     INSIDE,
@@ -148,9 +147,7 @@ CASES = {
             upload(MORE, dst_port=7000), known=met(20, client=DESKS, server="192.0.2.99", port=7000)
         ),
     ),
-    "risky_port": Outranks(
-        "upload", scene(upload(dst_port=21)), scene(upload(MORE, dst_port=700))
-    ),
+    "risky_port": Outranks("upload", scene(upload(dst_port=21)), scene(upload(MORE, dst_port=700))),
     "housekeeping": Outranks(
         "beacon",
         scene(calls(dst_port=124, **DATAGRAMS), known=BOTH_PORTS),
@@ -192,7 +189,7 @@ CASES = {
         "long_connection",
         scene(shell(src_ip=DEVICE), known=met(client=DEVICE)),
         scene(
-            shell(11, src_ip=DEVICE, dst_ip=INSIDER),
+            shell(14, src_ip=DEVICE, dst_ip=INSIDER),
             known=met(client=DEVICE, server=INSIDER, **INSIDE),
         ),
     ),
@@ -268,7 +265,9 @@ CASES = {
         ),
     ),
     "confirmed": Outranks("upload", scene(upload(), confirmed=everything), scene(upload(MORE))),
-    "crowd": Outranks("upload", scene(by_each(hosts(8, "10.0.5"), upload)), scene(upload(MORE, src_ip=DEVICE))),
+    "crowd": Outranks(
+        "upload", scene(by_each(hosts(8, "10.0.5"), upload)), scene(upload(MORE, src_ip=DEVICE))
+    ),
     "path_search": Alerts(
         "lateral",
         scene(*(hop(*DESKS[n : n + 2], port=8080, at=NOON + 600 * n) for n in range(4))),

@@ -1,8 +1,6 @@
 """Sums by key, against dictionaries."""
 
 from collections import defaultdict
-from functools import reduce
-from operator import or_
 
 import numpy as np
 import pytest
@@ -29,7 +27,6 @@ def test_every_sum_by_key(rows):
         min: lookup.lowest(values.astype(float)),
         max: lookup.highest(values, values > 0),
         third_highest_under_8: lookup.highest(values, values < 8, 3),
-        lambda own: reduce(or_, own): lookup.bits(values),
         lambda own: own.count(4): lookup.count(values == 4),
         lambda own: 4 in own: lookup.any(values == 4),
         lambda own: int(5 in own): lookup.count(lookup.one_of_each(values == 5)),

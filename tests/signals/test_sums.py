@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pipeline.records.simulator.office import DAY, HOUR, MINUTE
 from tests.flows import flows, lookups
 from tests.relations.contacts import CLIENT, NOW, baseline, contacts, hosts
-from tests.signals.measuring import faded, faded_distinct, measured
+from tests.signals.measuring import faded, faded_distinct, measured, observed
 
 FAILED = {"conn_state": "S0", "dst_bytes": 0, "dst_packets": 0}
 INSIDE = {"direction": "internal"}
@@ -197,3 +197,10 @@ def test_the_unnamed_share_is_of_the_peers_that_the_host_has_met():
     domains = [f"site{n}.example" if n % 4 else None for n in range(200)]
     records = flows(200, src_ip=CLIENT, dst_ip=hosts(200, "192.0.2"), domain=domains)
     assert measured(records)["unnamed_share"][-1] == pytest.approx(0.25, abs=0.01)
+
+
+@pytest.mark.parametrize("stray", [4e9, 0.0, NOW - 5 * HOUR])
+def test_a_stray_timestamp_does_not_stop_the_clock_by_which_sums_fade(stray):
+    times = NOW + np.arange(20.0)
+    times[5] = stray
+    assert observed(flows(20, ts=times)).clock[9:].tolist() == (times[9:] + 1).tolist()
