@@ -28,5 +28,6 @@ KIND = Kind(
     sentence=_sentence,
     technique=lambda activity: "T1110" if _guessed(activity) else "T1498",
     stage="guessing or flooding",
+    detail=3,
     is_attack=lambda activity: bool(_guessed(activity)) or activity.mostly_failed,
 )

@@ -18,7 +18,7 @@ KIND = Kind(
     check="Read what the list's publisher says of it, and search the history for other hosts.",
     sentence=_sentence,
     stage="command",
-    detail=3,
+    detail=4,
     is_attack=always,
     quiet=26 * HOUR,
 )

@@ -19,7 +19,8 @@ class Kind:
     technique: Callable[[Activity], str | None] = lambda _: None  # of MITRE ATT&CK
     stage: str | None = None  # of an intrusion
     # Of an alert's kinds, one that says more names it: 0 for mere oddness, 1 for a first contact,
-    # 2 for a behaviour, and 3 for a plain fact. Among equals, the highest score does.
+    # 2 for a behaviour, 3 for one whose connections also look like those of a beacon or a session,
+    # and 4 for a plain fact. Among equals, the highest score names it.
     detail: int = 2
     is_attack: Callable[[Activity], bool] = lambda _: False  # however many hosts do it
     quiet: float = HOUR  # seconds of silence that close its alert

@@ -23,7 +23,6 @@ KIND = Kind(
     sentence=_sentence,
     technique=lambda _: "T1133",
     stage="entry",
-    detail=3,
     is_attack=always,
     quiet=26 * HOUR,
 )

@@ -45,6 +45,7 @@ KIND = Kind(
     sentence=_sentence,
     technique=_technique,
     stage="discovery",
+    detail=3,
     is_attack=lambda activity: not _is_peer_to_peer(activity),
     quiet=4 * HOUR,
     together=4 * HOUR,

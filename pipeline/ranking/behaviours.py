@@ -105,6 +105,7 @@ def _upload(context: Context) -> Evidence:
     usual = np.maximum(familiar.of_service("uploaded"), elsewhere)
     terms = _of_pair(context, "volume", "uploaded", usual) | context.of_peer | context.of_state
     terms["risky_port"] = seen.risky_port * seen.familiar.own_port_newness
+    terms["conversation"] = context.conversation
     shown = seen.outward & context.behaviour.volume.adds_upload
     usual = np.maximum(_usual(context, "uploaded"), familiar.trained_level("uploaded"))
     return Evidence("upload", shown, terms, usual=usual)
@@ -114,6 +115,7 @@ def _collection(context: Context) -> Evidence:
     seen, usual = context.seen, _usual(context, "transferred")
     terms = _of_pair(context, "transfer", "transferred", usual) | context.of_host
     terms |= {"new": context.of_peer["new"], "from_outside": seen.inbound}
+    terms["conversation"] = context.conversation
     shown = (seen.internal | seen.inbound) & context.behaviour.volume.adds_bytes
     usual = np.maximum(usual, seen.familiar.trained_level("transferred"))
     return Evidence("collection", shown, terms, usual=usual)

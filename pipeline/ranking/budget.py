@@ -7,7 +7,7 @@ cause, and what is flagrant neither counts nor is held back. None of them can hi
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from pipeline.ranking.weights import HIGH
+from pipeline.ranking.weights import FLAGRANT
 
 DAY = 86_400.0
 REMEMBERED_DAYS = 7
@@ -23,7 +23,7 @@ class Cause(NamedTuple):
 
 
 def threshold(causes: Iterable[Cause], now: float, budget: float, watched_days: float) -> float:
-    """The score that a new cause must pass, given the others. It lies between 1 and HIGH."""
+    """The score that a new cause must pass, given the others. It lies between 1 and FLAGRANT."""
     recent = [cause for cause in causes if abs(now - cause.began) < REMEMBERED_DAYS * DAY]
     today = [cause for cause in recent if abs(now - cause.began) < DAY]
     a_week = max(AIM * min(watched_days, REMEMBERED_DAYS), 1) * budget
@@ -34,5 +34,5 @@ def _weakest_allowed(causes: Iterable[Cause], allowed: float) -> float:
     strongest: dict[tuple[str, float], float] = {}
     for host, began, score in causes:
         strongest[host, began // DAY] = max(score, strongest.get((host, began // DAY), 0))
-    scores = [HIGH, *sorted((s for s in strongest.values() if s < HIGH), reverse=True)]
+    scores = [FLAGRANT, *sorted((s for s in strongest.values() if s < FLAGRANT), reverse=True)]
     return scores[int(allowed)] if int(allowed) < len(scores) else 1.0

@@ -55,16 +55,18 @@ class Context:
     def of_peer(self) -> Terms:
         """What counts for anything that a host does with one peer."""
         seen, familiar, outward = self.seen, self.seen.familiar, self.seen.outward
-        by_service = seen.internal | seen.inbound
-        others = np.where(by_service, familiar.other_service_clients, familiar.other_clients)
+        others = np.where(seen.internal, familiar.other_service_clients, familiar.other_clients)
         # Each FTP transfer and each RPC call has a port of its own, which says nothing.
         has_port = ~seen.lookup & ~seen.inbound
         has_port &= seen.service_port | (familiar.pair_newness > 0)
         known = self.past
         hosts = familiar.index.outward_hosts
         rarity = np.log((1 + hosts) / (1 + np.minimum(familiar.port_users, hosts)))
+        # A mail server that has many peers on port 25 is not made suspect by that port.
+        rarity /= 1 + np.maximum(familiar.own_port_peers - (familiar.pair_newness == 0), 0)
         return {
-            "other_clients": np.log1p(others),
+            # The visitors of a public service do not vouch for each other.
+            "other_clients": np.log1p(others) * ~seen.inbound,
             "new": familiar.pair_newness * known,
             "new_server": familiar.server_newness * outward * known,
             "new_port": familiar.own_port_newness * has_port * known,
@@ -134,6 +136,13 @@ class Context:
         small = ROUTINE_PACKET_BYTES / np.maximum(seen.sent_in_all / packets, ROUTINE_PACKET_BYTES)
         routine: Floats = np.where(seen.outward, small, 1) * (seen.housekeeping & ~seen.lookup)
         return routine
+
+    @cached_property
+    def conversation(self) -> Floats:
+        """1 where datagrams carried as much one way as the other, as those of a call do."""
+        sent, received = self.seen.sent_in_all, self.seen.received_in_all
+        even: Floats = 2 * np.minimum(sent, received) / (1 + sent + received) * self.seen.udp
+        return even
 
     @cached_property
     def to_workstation(self) -> Floats:

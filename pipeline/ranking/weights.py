@@ -16,7 +16,8 @@ NATS = 10.0  # of evidence, which make a score of 1: the least that is ever wort
 WEAK = 0.5  # the score from which a finding is kept, though it gives no alert by itself
 # Circumstances raise a score in full only where there is about this much behaviour to raise.
 FOUNDED_NATS = 1.6
-MEDIUM, HIGH = 1.25, 1.75  # the scores at which these levels begin
+FLAGRANT = 1.75  # the score that no budget holds back
+MEDIUM, HIGH = 1.25, 2.0  # the scores at which these levels begin
 
 BEHAVIOURS = {
     "rhythm": Term(2.2, "the calls come as if on a timer"),
@@ -60,6 +61,7 @@ CONTEXT = {
     "own_server": Term(-3.0, "the peer is the host's own gateway or directory"),
     "answered": Term(-2.5, "the peer kept answering, as it does a busy browser"),
     "also": Term(0.2, "the same connections are suspect in another way too"),
+    "conversation": Term(-7.0, "datagrams flowed both ways alike, as in a call"),
     "only_lookups": Term(-2.0, "it only looked the name up"),
     "no_name": Term(0.7, "the peer has no name, unlike most of this host's"),
     "well_known": Term(-5.0, "the peer is well known"),

@@ -93,6 +93,7 @@ FLOWS = RecordKind(
         "risky_port": _on("tcp", RISKY),
         "lookup": pl.col("lookup"),
         "icmp": pl.col("proto").eq_missing("icmp"),
+        "udp": pl.col("proto").eq_missing("udp"),
         "incidental": INCIDENTAL,
         "administration": _on("tcp", ADMINISTRATION),
         "housekeeping": _on("udp", HOUSEKEEPING),

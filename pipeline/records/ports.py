@@ -9,10 +9,10 @@ DNS_PORT = 53
 LOGINS = {
     21: "FTP", 22: "SSH", 23: "Telnet", 110: "POP3", 143: "IMAP", 445: "SMB", 1433: "SQL Server",
     3306: "MySQL", 3389: "RDP", 5432: "PostgreSQL", 5900: "VNC", 5985: "WinRM", 5986: "WinRM",
-    465: "SMTP", 587: "SMTP", 993: "IMAP", 995: "POP3",
+    465: "SMTP", 587: "SMTP", 993: "IMAP", 995: "POP3", 88: "Kerberos",
 }  # fmt: skip
-# File shares and mailboxes, whose clients log in again and again by design.
-POLLED_LOGINS = (110, 143, 445, 993, 995)
+# File shares, mailboxes and Kerberos, whose clients log in again and again by design.
+POLLED_LOGINS = (88, 110, 143, 445, 993, 995)
 # Services that log in, or carry files or mail. A host that never used one seldom starts to.
 RISKY = (*LOGINS, 20, 25, 139, 873, 2525)
 # Services through which one machine runs commands on another. SMB's older port, 139, is left

@@ -61,8 +61,13 @@ class Familiarity:
     @cached_property
     def own_port_newness(self) -> Floats:
         """Of this client using this port, on the record's side of the perimeter."""
-        own_ports = self.index.own_ports
-        return self._newness(own_ports, own_ports.find(mix(self.client, self._sided_port)))
+        return self._newness(self.index.own_ports, self._own_port)
+
+    @cached_property
+    def own_port_peers(self) -> Integers:
+        """The established peers of this client on this port."""
+        peers: Integers = self.index.own_ports["peers"][self._own_port]
+        return peers
 
     @cached_property
     def has_answered(self) -> Flags:
@@ -151,6 +156,10 @@ class Familiarity:
     @cached_property
     def _sided_port(self) -> Keys:
         return mix(self.port, self.inside)
+
+    @cached_property
+    def _own_port(self) -> Integers:
+        return self.index.own_ports.find(mix(self.client, self._sided_port))
 
     @cached_property
     def _port(self) -> Integers:

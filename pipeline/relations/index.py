@@ -84,7 +84,7 @@ class Index:
             **{n: servers.highest(row[n], trained & row["inbound"]) for n in ("fan_out", "pace")},
         )
         own = ~row["inbound"] & ~row["named"]
-        own_ports.holding(known_since=own_ports.lowest(since))
+        own_ports.holding(known_since=own_ports.lowest(since), peers=own_ports.count(own & used))
         ports.holding(
             known_since=ports.lowest(np.where(own, since, np.inf)),
             hosts=ports.count(own_ports.one_of_each(own & established)),

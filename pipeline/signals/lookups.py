@@ -56,7 +56,8 @@ def measure(seen: Observations, pairs: Pairs) -> Lookups:
         news[rows] = distinct(unused, DAY) * counted
         lengths[rows] = news[rows] * parts["length"].to_numpy()
         missing[rows] = counted & failed & parts["public"].to_numpy() & ~seen.allowed[rows]
-    names, calls = pairs.summed("names", news), pairs.summed("calls", seen.calls & seen.outward)
+    names = pairs.summed("names", news)
+    calls = pairs.summed("calls", seen.calls & seen.outward & ~seen.housekeeping)
     unvisited = np.maximum(1 - calls / np.maximum(names, 1), 0)
     own = pairs.summed("name_bytes", lengths) * unvisited
 

@@ -64,6 +64,7 @@ class Observations:
     multicast: Flags  # or broadcast
     lookup: Flags
     icmp: Flags
+    udp: Flags
     incidental: Flags  # its source contacted nobody of its own accord, as with an ICMP error
     allowed: Flags  # by a rule of the user's that holds whatever the flow shows
     unanswered: Flags  # of the rows that open a connection

@@ -11,9 +11,10 @@ from pipeline.alerts.correlation.memory import Memory, derived
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Record
 from pipeline.ranking import budget
-from pipeline.ranking.weights import HIGH
+from pipeline.ranking.weights import FLAGRANT
 
 RETURNS_WITHIN = 4 * budget.DAY  # a behaviour keeps its alert's id over a long weekend
+RECURS_WITHIN = 26 * 3600.0  # and mere oddness with one peer, or an outage, over a night
 MAX_CAUSES = 4096
 
 
@@ -31,7 +32,13 @@ class Causes:
     def own(self, finding: Record) -> int:
         """The alert that the finding is part of, or 0."""
         lasting = KINDS[finding["kind"]].detail > 0
-        within = RETURNS_WITHIN if lasting else 2 * KINDS[finding["kind"]].quiet
+        within = (
+            RETURNS_WITHIN
+            if lasting
+            else RECURS_WITHIN
+            if "host" in finding
+            else KINDS[finding["kind"]].quiet
+        )
         return self._route(finding["finding"], finding["clock"], within)
 
     def shared(self, finding: Record) -> int:
@@ -55,7 +62,7 @@ class Causes:
         known = self.ranked.get(cause)
         if known is None or abs(finding["clock"] - known.began) > RETURNS_WITHIN * 2:
             self.ranked[cause] = budget.Cause(finding["host"], finding["clock"], score)
-        elif known.score < min(score, HIGH):
+        elif known.score < min(score, FLAGRANT):
             self.ranked[cause] = known._replace(score=score)
 
     def threshold(self, cause: int, clock: float, alerts_a_day: float) -> float:

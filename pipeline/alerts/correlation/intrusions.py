@@ -14,6 +14,7 @@ from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Record
 from pipeline.ranking.findings import REPORTED_RISE
 from pipeline.ranking.weights import NATS, TERMS
+from pipeline.relations.index import SEVERAL_HOSTS
 
 REMEMBERED = KINDS["intrusion"].quiet
 ORDINARY_NATS = 4.0  # of a step, which any host may show by chance
@@ -77,8 +78,7 @@ class Intrusions:
         return host
 
     def _linked(self, name: str, clock: float) -> tuple[dict[str, Host], list[Step]]:
-        """The hosts that hops link to this one, and those hops. A hop links its ends if something
-        other than a hop began on the host that it reached, after it, or if that host hopped on."""
+        """The hosts that hops link to this one, and those hops."""
         hosts, hops, waiting = {name: self._host(name, clock)}, {}, [name]
         while waiting and len(hosts) < MAX_LISTED:
             this = waiting.pop()
@@ -86,7 +86,7 @@ class Intrusions:
             for pair in (*ends, *((source, this) for source in hosts[this].reached_from)):
                 source, target = (self._host(each, clock) for each in pair)
                 hop = source.hops_out.get(pair[1])
-                if hop and any(step.began >= hop.began for step in target.steps.values()):
+                if hop and _links(hop, target):
                     hops[pair] = hop
                     for each, host in zip(pair, (source, target), strict=True):
                         waiting += [each] * (each not in hosts)
@@ -105,22 +105,18 @@ class Intrusions:
         steps.sort(key=lambda step: (-step.finding["score"], step.began))
         if len({KINDS[step.finding["kind"]].stage for step in (*steps, *hops)}) < 2:
             return None
-        untold = {
-            each: sum(len(s.rivals) - 1 for s in hosts[each].steps.values()) for each in hosts
-        }
-        added = {
-            n: self._added(step, steps[:n], untold[step.finding["host"]])
-            for n, step in enumerate(steps)
-            if n
-        }
-        nats = TERMS["stages"].weight * sum(added.values())
-        ids = list(dict.fromkeys(host.intrusion for host in hosts.values() if host.intrusion))
-        if nats < MIN_ADDED_NATS:
+        # Most stories fail even if chance explains nothing, which spares a look at all hosts.
+        if sum(step.finding["score"] * NATS - ORDINARY_NATS for step in steps[1:]) < MIN_ADDED_NATS:
             return None
-        told = {
-            s.finding["finding"]: s
-            for s in (*hops, steps[0], *(steps[n] for n in added if added[n] > 0))
-        }
+        added = [
+            self._added(step, steps[:place], hosts[step.finding["host"]])
+            for place, step in enumerate(steps)
+        ]
+        if (nats := TERMS["stages"].weight * sum(added[1:])) < MIN_ADDED_NATS:
+            return None
+        adding = (step for step, own in zip(steps, added, strict=True) if own or step is steps[0])
+        told = {step.finding["finding"]: step for step in (*hops, *adding)}
+        ids = list(dict.fromkeys(host.intrusion for host in hosts.values() if host.intrusion))
         story = sorted(told.values(), key=lambda step: (step.began, step.finding["finding"]))
         ids = ids or [derived("intrusion", story[0].finding["finding"], story[0].began)]
         for each, host in hosts.items():
@@ -129,28 +125,36 @@ class Intrusions:
                 self.memory[derived(each)] = host
         return Story(ids, story, nats)
 
-    def _added(self, step: Step, stronger: list[Step], untold: int) -> float:
-        """`untold` is the number of its host's findings that are no part of the story."""
-        finding, stage = step.finding, KINDS[step.finding["kind"]].stage or ""
-        alike = sum(
-            other.finding["score"] >= finding["score"]
+    def _added(self, step: Step, stronger: list[Step], host: Host) -> float:
+        """The nats that a step of this host adds to the stronger ones."""
+        finding, earlier = step.finding, [other.finding for other in stronger]
+        elsewhere = [
+            other.finding
+            for each in self.memory.values()
+            if (other := each.steps.get(KINDS[finding["kind"]].stage or ""))
             and abs(other.finding["clock"] - finding["clock"]) <= REMEMBERED
-            for host in self.memory.values()
-            if (other := host.steps.get(stage))
-        )
-        nats = (
-            finding["score"] * NATS - ORDINARY_NATS - math.log((1 + untold) * max(alike, 1) ** 0.5)
-        )
-        # One exchange can look like several stages. So a step with the same peer or subject as a
-        # stronger one counts half, and not at all if it is the very same connection.
-        others = [other.finding for other in stronger]
-        # Hops on several hosts are a chain, which has added them up already.
-        if finding["kind"] == "lateral" and any(other["kind"] == "lateral" for other in others):
+        ]
+        takers = sum(other["subject"] == finding["subject"] for other in elsewhere)
+        is_change = takers >= SEVERAL_HOSTS and "hop" in finding["terms"]
+        # A chain has added its hops up already, and one connection can look like several stages.
+        is_chained = finding["kind"] == "lateral" and any(o["kind"] == "lateral" for o in earlier)
+        if is_change or is_chained or _connection(finding) in map(_connection, earlier):
             return 0.0
-        if any(_connection(other) == _connection(finding) for other in others):
-            return 0.0
-        same = any(other[name] == finding[name] for other in others for name in ("subject", "peer"))
-        return float(max(nats, 0) / (1 + same))
+        as_strong = sum(other["score"] >= finding["score"] for other in elsewhere)
+        untold = sum(len(each.rivals) - 1 for each in host.steps.values())
+        chance = math.log(1 + untold) + math.log(max(as_strong, 1)) / 2
+        nats = max(finding["score"] * NATS - ORDINARY_NATS - chance, 0)
+        # What has the same peer or subject as a stronger step is half the same evidence.
+        same = any(o[name] == finding[name] for o in earlier for name in ("subject", "peer"))
+        return float(nats / (1 + same))
+
+
+def _links(hop: Step, target: Host) -> bool:
+    """A hop links its ends if it could have run commands or was flagged, and something nearly
+    worth an alert began on the host that it reached, after it."""
+    could_infect = "risky_port" in hop.finding["terms"] or hop.finding["score"] >= 1
+    followed = (step.finding["score"] for step in target.steps.values() if step.began >= hop.began)
+    return bool(could_infect and max(followed, default=0) >= 1 - 2 * REPORTED_RISE)
 
 
 def _connection(finding: Record) -> tuple[object, ...]:
