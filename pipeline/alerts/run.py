@@ -127,7 +127,8 @@ class Run:
 
         def place(activity: Activity) -> tuple[bool, float, float, str]:
             leads = long_chain and activity.kind == "lateral"
-            return not leads, -KINDS[activity.kind].detail, -activity.peak["score"], activity.kind
+            detail = 0 if self.stages else KINDS[activity.kind].detail
+            return not leads, -detail, -activity.peak["score"], activity.kind
 
         return sorted(self.activities.values(), key=place)
 

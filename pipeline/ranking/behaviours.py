@@ -190,13 +190,15 @@ def _flood(context: Context) -> Evidence:
 
 def _guessing(context: Context) -> Evidence:
     seen, pace, familiar = context.seen, context.behaviour.pace, context.seen.familiar
-    # File and mail clients log in again and again by design, so only their pace tells.
+    # File, mail and Kerberos clients log in again and again by design, and several times at once.
+    # So there only the pace tells, and it takes twice as much of it.
+    polled = seen.polled_login
     terms = _amount(
         "logins",
-        np.where(seen.polled_login, pace.pace, pace.logins),
-        SCALES["logins"],
-        np.where(seen.polled_login, familiar.of_service("pace"), familiar.of_service("logins")),
-        np.where(seen.polled_login, *map(familiar.trained_level, ("pace", "logins"))),
+        np.where(polled, pace.pace, pace.logins),
+        SCALES["logins"] * (1.0 + polled),
+        np.where(polled, familiar.of_service("pace"), familiar.of_service("logins")),
+        np.where(polled, familiar.trained_level("pace"), familiar.trained_level("logins")),
     )
     about = np.where(seen.inbound, mix(seen.key, seen.port), seen.pair)
     sibling = np.where(seen.inbound, mix(seen.key, _REACH), seen.pair)
