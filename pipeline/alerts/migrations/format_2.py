@@ -25,6 +25,7 @@ RENAMED = {
     "names": ("query_names",),
     "name_bytes": ("query_name_bytes",),
     "tried": ("spraying",),
+    "added_bytes": ("src_bytes",),
 }
 _SELECTED_SCORES = ("distance", "trajectory", "metric", "entropy", "duration")
 _KEYED_BY = ("entity", "kind", "peer", "direction", "proto", "dst_port", "src_bytes")
