@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := $(basename $(notdir $(wildcard tests/benchmarks/bench_*.py)))
+SPEED := bench_small_files bench_allow_list bench_names bench_embedded bench_hunt bench_kafka
 LONGEST := tests/test_manual.py tests/cli tests/detector
 SUITES := $(LONGEST) $(filter-out tests/bus $(LONGEST),$(sort \
 	$(wildcard tests/test_*.py) $(patsubst %/,%,$(dir $(wildcard tests/*/test_*.py)))))
@@ -48,7 +49,14 @@ test-bus: .venv/installed-dev
 pytest/%: .venv/installed-dev
 	nice $(BIN)/pytest --quiet $*
 
+# A baseline of bench_kafka. It needs older versions of our libraries, so it is kept apart.
+.venv/quix/installed:
+	$(PYTHON) -m venv .venv/quix
+	.venv/quix/bin/pip install --quiet quixstreams==3.28.1
+	touch $@
+
 # All of them take about an hour. For one: make bench BENCHMARKS=bench_embedded
-bench: .venv/installed-dev
+# For the targets of speed, each measured once: make bench BENCHMARKS='$(SPEED)' TURNS=1
+bench: .venv/installed-dev .venv/quix/installed
 	rm -f .benchmarks.jsonl
 	set -e; for name in $(BENCHMARKS) targets; do $(BIN)/python -m tests.benchmarks.$$name; done

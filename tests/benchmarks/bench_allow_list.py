@@ -13,7 +13,7 @@ from pipeline.records.simulator import DAY, Office, conn_log, simulate
 from tests.benchmarks import targets
 from tests.benchmarks.bench_embedded import rarepath
 
-RULES, REPEATS = 5000, 5
+RULES = 5000
 OFFICE = Office(500, 4)
 
 
@@ -44,16 +44,19 @@ def main():
         listed.write_text(AllowList(rules=rules(records)).to_json())
         rarepath("train", past, "--model", model)
         detect = ("detect", log, "--model", model)
-        rarepath(*detect, "--allow-list", listed)  # which compiles the kernels
+        rarepath(
+            "detect", past, "--model", model, "--allow-list", listed
+        )  # which compiles the kernels
         # In turns, so that a slow minute slows both sides.
         pairs = [
-            (rarepath(*detect), rarepath(*detect, "--allow-list", listed)) for _ in range(REPEATS)
+            (rarepath(*detect), rarepath(*detect, "--allow-list", listed))
+            for _ in range(targets.TURNS)
         ]
     without, with_rules = map(median, zip(*pairs, strict=True))
     print("| Records | CPU with no rules | With 5,000 | Ratio |\n" + "| --- " * 4 + "|")
     ratio = with_rules / without
     print(f"| {len(records):,} | {without:.1f} s | {with_rules:.1f} s | {ratio:.2f} |")
-    targets.ALLOW_RULES.record(ratio)
+    targets.ALLOW_RULES.record(ratio, f"{with_rules:.1f} s against {without:.1f} s")
 
 
 if __name__ == "__main__":

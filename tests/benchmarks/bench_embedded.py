@@ -1,4 +1,4 @@
-"""`rarepath detect` beside River's half-space trees, on one core and in CPU time."""
+"""`rarepath detect` beside River's half-space trees, and the fixed cost of a batch."""
 
 import gzip
 import os
@@ -13,15 +13,20 @@ from statistics import median
 import polars as pl
 from river.anomaly import HalfSpaceTrees
 
-from pipeline.detector.model_file import load_model
+from pipeline.alerts.settings import AlertSettings
+from pipeline.detector.alerting import Alerter
+from pipeline.detector.embedded import Detector
+from pipeline.detector.model_file import load_checkpoint, load_model
 from pipeline.detector.tracking.entities import identify
 from pipeline.records import Tally, read_files
-from pipeline.records.simulator import Office, conn_log, simulate
+from pipeline.records.schema import without_lookups
+from pipeline.records.simulator import DAY, Office, simulate, spread
 from tests.benchmarks import targets
+from tests.benchmarks.traffic import write_logs
 
 RIVER_ROWS = 30_000
-REPEATS = 7  # the median counts, on both sides
-FORESTS = {"10 trees, its default": 10, "25 trees, as in its paper": 25}
+BATCHES, BATCH = 200, 10  # that are timed, and the records in each
+DATA = Path(os.environ.get("RAREPATH_DATA", ""))
 
 
 def rarepath(*arguments):
@@ -35,63 +40,92 @@ def rarepath(*arguments):
 
 def river_rows(log, model):
     """River's rows are parsed, encoded and scaled beforehand, and that is not timed."""
-    records = pl.concat(read_files([log], Tally()))
+    records = without_lookups(pl.concat(read_files([log], Tally())))
     sample = identify(records.gather_every(len(records) // RIVER_ROWS), ())
     vectors = load_model(model).encoding.encode(sample).vectors
     return [dict(enumerate(row)) for row in (vectors / (vectors.max(axis=0) + 1e-9)).tolist()]
 
 
-def river(rows, trees):
-    """The CPU seconds of scoring and learning."""
-    forest, began = HalfSpaceTrees(n_trees=trees, seed=0), time.process_time()
+def river(rows):
+    """The seconds of scoring and learning, with its default of 10 trees."""
+    forest, began = HalfSpaceTrees(seed=0), time.process_time()
     for row in rows:
         forest.score_one(row)
         forest.learn_one(row)
     return time.process_time() - began
 
 
-def compare(name, lines, learn, folder):
-    """Print a row for each forest, and return the ratio to River's default."""
-    past, log, few, model = (Path(folder, name) for name in ("past", "log", "few", "model"))
-    for path, part in ((past, lines[:learn]), (log, lines), (few, lines[:100])):
-        path.write_text("".join(part))
+def detect(log, model):
+    """The seconds by the clock, and of CPU time."""
+    began = time.perf_counter()
+    spent = rarepath("detect", log, "--model", model)
+    return time.perf_counter() - began, spent
+
+
+def compare(name, count, folder):
+    """Print a row for the `log` in the folder, and return the ratio with its two rates.
+
+    A model is trained on the `past`, and a run on a `few` records shows the time of start-up.
+    """
+    past, log, few, model = (folder / name for name in ("past", "log", "few", "model"))
     rarepath("train", past, "--model", model)
     rows = river_rows(log, model)
+    detect(few, model)  # which compiles the kernels
     # In turns, so that a slow minute slows both sides.
-    turns = [
-        [rarepath("detect", path, "--model", model) for path in (few, log)]
-        + [river(rows, trees) for trees in FORESTS.values()]
-        for _ in range(REPEATS)
-    ]
-    start, whole, *forests = map(median, zip(*turns, strict=True))
-    rate = len(lines) / (whole - start)
-    for forest, seconds in zip(FORESTS, forests, strict=True):
-        theirs = len(rows) / seconds
-        print(
-            f"| {name} | {rate:,.0f} | {start:.1f} s | {forest}: {theirs:,.0f} "
-            f"| {rate / theirs:.1f} | {len(lines) / whole / theirs:.1f} |"
-        )
-    return rate / (len(rows) / forests[0])
+    turns = [(*detect(few, model), *detect(log, model), river(rows)) for _ in range(targets.TURNS)]
+    start, start_cpu, whole, cpu, forest = map(median, zip(*turns, strict=True))
+    ours, theirs = count / (whole - start), len(rows) / forest
+    print(
+        f"| {name} | {count:,} | {ours:,.0f} | {(cpu - start_cpu) / count * 1e6:.1f} "
+        f"| {start:.1f} s | {theirs:,.0f} | {ours / theirs:.1f} |",
+        flush=True,
+    )
+    return ours / theirs, f"{ours:,.0f} against {theirs:,.0f} records a second"
 
 
 def compare_office(office, folder):
-    lines = "".join(conn_log(simulate(office))).splitlines(keepends=True)
-    return compare(f"Zeek log of {office.hosts:,} hosts", lines, len(lines) // 2, folder)
+    attacks = spread(office, DAY, office.days * DAY)
+    records, trained = pl.concat(simulate(office, attacks)), pl.col("ts") < office.start + DAY
+    write_logs(folder / "past", records.filter(trained))
+    write_logs(folder / "few", records.filter(~trained).head(200))
+    count = write_logs(folder / "log", records.filter(~trained))
+    return compare(f"Zeek logs of {office.hosts:,} hosts", count, folder)
 
 
-def main():
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    print("| Data | Records a second | Start-up | River | Ratio | With start-up |")
-    print("| --- " * 6 + "|")
-    with gzip.open(
-        Path(os.environ["RAREPATH_DATA"], "kdd99/kddcup.data_10_percent.gz"), "rt"
-    ) as kdd:
-        rows = kdd.readlines()
-    with tempfile.TemporaryDirectory() as folder:
-        compare("KDD'99", rows, len(rows) // 4, folder)
-        targets.EMBEDDED.record(compare_office(Office(hosts=200, days=14), folder))
-        compare_office(Office(hosts=2000, days=2), folder)
+def compare_kdd(folder):
+    with gzip.open(DATA / "kdd99/kddcup.data_10_percent.gz", "rt") as kdd:
+        lines = kdd.readlines()
+    for name, part in {"past": lines[:50_000], "log": lines, "few": lines[:100]}.items():
+        (folder / name).write_text("".join(part))
+    compare("KDD'99", len(lines), folder)
+
+
+def batch_cost(folder):
+    """The median CPU milliseconds from a very small batch of records to its alerts."""
+    detector = Detector(load_checkpoint(folder / "model"), metrics=False)
+    alerter, costs = Alerter(AlertSettings()), []
+    records = next(read_files([folder / "log"]))
+    for batch in records.head(BATCHES * BATCH).rechunk().iter_slices(BATCH):
+        began = time.process_time()
+        for scored in detector.process(batch):
+            alerter.follow(scored, 0.0)
+        costs.append(time.process_time() - began)
+    return 1000 * median(costs)
+
+
+def main(folder):
+    print("| Data | Records | A second | CPU µs a record | Start-up | River | Ratio |")
+    print("| --- " * 7 + "|")
+    for name in ("small", "large", "kdd"):
+        (folder / name).mkdir()
+    targets.EMBEDDED.record(*compare_office(Office(hosts=200, days=12), folder / "small"))
+    compare_office(Office(hosts=2000, days=2), folder / "large")
+    compare_kdd(folder / "kdd")
+    cost = batch_cost(folder / "small")
+    targets.BATCH.record(cost, f"batches of {BATCH} records")
+    print(f"A batch of {BATCH} records takes {cost:.1f} ms")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))

@@ -1,5 +1,6 @@
-"""From Kafka to alerts: the rate beside a stock Faust agent's, and the delay at half that rate."""
+"""From Kafka to alerts: the rate beside two consumers that only decode, and the delay."""
 
+import subprocess
 import sys
 import threading
 import time
@@ -14,17 +15,14 @@ from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.topics import INPUT, topic_name
 from tests.benchmarks import kafka_rig, targets
 from tests.benchmarks.kafka_rig import cpu_seconds, fill, megabytes, start, warm
-from tests.bus.rig import Process, eventually
+from tests.bus.rig import ROOT, Process, eventually
 
-RECORDS = 1_200_000
-REPEATS = 3  # the median counts, on both sides
+FLOWS = 450_000  # and about three quarters as many records of names
+WARMING, DELAYED = 90_000, 20  # the messages before delay is measured, and the seconds that it is
+QUIX = ROOT / ".venv/quix/bin/python"  # it needs other versions of our libraries; see the Makefile
 ALL = "assign,update,score"
-BY_ROLE = "1 worker a role"
-LAYOUTS = {
-    "1 worker": [ALL],
-    "2 workers": [ALL, ALL],
-    BY_ROLE: ALL.split(","),
-}
+BY_ROLE, ALONE = "1 worker a role", "1 worker"
+LAYOUTS = {BY_ROLE: ALL.split(","), ALONE: [ALL]}
 
 
 def stock_rate(cluster):
@@ -34,16 +32,23 @@ def stock_rate(cluster):
     return float(agent.said.split()[-1])
 
 
-def backlog_rate(rig, topic, layout, count):
+def quix_rate(cluster):
+    command = [QUIX, ROOT / "tests/benchmarks/quix_application.py"]
+    options = {"env": cluster.environment, "cwd": cluster.folder, "timeout": 300}
+    return float(subprocess.check_output(command, **options).split()[-1])
+
+
+def backlog_rate(rig, topic, layout, frame):
     """From the first record read until the last alert is out. Starting Python is left out."""
     with rig.cluster("--input-topic", topic) as cluster:
         workers = start(cluster, layout)
         eventually(lambda: cluster.count("read"))
-        began, first, servers = time.perf_counter(), cluster.count("read"), rig.server_seconds()
+        began, servers = time.perf_counter(), rig.server_seconds()
+        count = len(frame) - cluster.count("read") - cluster.count("names")
         spent = sum(cpu_seconds(worker.pid) for worker in workers)
-        eventually(lambda: time.sleep(0.05) or cluster.count("scored") == count, 900)
+        eventually(lambda: time.sleep(0.05) or cluster.count("scored") == FLOWS, 900)
         found = cluster.drained()
-        seconds, count = time.perf_counter() - began, count - first
+        seconds = time.perf_counter() - began
         costs = {"workers": sum(cpu_seconds(worker.pid) for worker in workers) - spent}
         costs |= {name: now - servers[name] for name, now in rig.server_seconds().items()}
         most = max(megabytes(worker.pid, "VmHWM") for worker in workers)
@@ -71,8 +76,8 @@ def delays(rig, frame, layout, rate):
 
     with rig.cluster() as cluster, ThreadPoolExecutor() as pool:
         start(cluster, layout)
-        warm(cluster, frame[:150_000])
-        listening, timed = pool.submit(listen), frame[150_000:]
+        warm(cluster, frame[:WARMING])
+        listening, timed = pool.submit(listen), frame[WARMING:][: DELAYED * rate]
         try:
             due = timed.select("id", due=fill(cluster, timed, rate))
             cluster.drained()
@@ -86,38 +91,30 @@ def delays(rig, frame, layout, rate):
 
 def main():
     sys.setswitchinterval(0.0005)  # or the consumer of alerts would wait for the producer
-    frame = pl.concat(map(kafka_rig.messages, kafka_rig.flows(RECORDS)))
-    with kafka_rig.rig() as rig:
+    frame = pl.concat(map(kafka_rig.named_messages, kafka_rig.flows(FLOWS)))
+    with kafka_rig.rig(names=True) as rig:
         with rig.cluster() as filled:
             fill(filled, frame)
-        size = frame["value"].bin.size().mean()
-        print(f"{len(frame):,} messages of {size:.0f} bytes")
-        rates, topic = {}, topic_name(filled.settings, INPUT)
-        for name, layout in LAYOUTS.items():
-            # In turns, so that a slow minute slows both sides.
-            turns = [
-                (stock_rate(filled), backlog_rate(rig, topic, layout, len(frame)))
-                for _ in range(REPEATS)
-            ]
-            stocks, runs = zip(*turns, strict=True)
-            stock, (rates[name], notes) = median(stocks), sorted(runs)[REPEATS // 2]
-            each = ", ".join(f"{ours / theirs:.1f}" for theirs, (ours, _) in turns)
-            ratio = f"{rates[name] / stock:.1f} times stock Faust's {stock:,.0f} ({each})"
-            print(f"{name:<16} {rates[name]:>7,.0f} a second, {ratio}; {notes}", flush=True)
-            if name == BY_ROLE:
-                targets.KAFKA_RATE.record(rates[name] / stock)
-        # At half of a layout's own rate, but with a worker a role at half of the best of any.
-        for name, top in (rates | {BY_ROLE: max(rates.values())}).items():
-            rate = int(top / 2)
-            seconds = delays(rig, frame[:900_000], LAYOUTS[name], rate)
-            nearly_all = seconds.quantile(0.99, "higher")
-            if name == BY_ROLE:
-                targets.DELAY.record(nearly_all)
-            print(
-                f"{name} at {rate:,} a second: {len(seconds)} alerts after a median of "
-                f"{seconds.median():.2f} s, 99% within {nearly_all:.2f} s, "
-                f"all within {seconds.max():.2f} s"
-            )
+        print(f"{len(frame):,} messages of {frame['value'].bin.size().mean():.0f} bytes")
+        turns, topic = [], topic_name(filled.settings, INPUT)
+        for _ in range(targets.TURNS):  # in turns, so that a slow minute slows every side
+            turns.append({"Faust": stock_rate(filled), "Quix": quix_rate(filled)})
+            print(", ".join(f"{name} {rate:,.0f} a second" for name, rate in turns[-1].items()))
+            for name, layout in LAYOUTS.items():
+                turns[-1][name], notes = backlog_rate(rig, topic, layout, frame)
+                print(f"{name:<16} {turns[-1][name]:>7,.0f} a second; {notes}", flush=True)
+        rates = {name: median(turn[name] for turn in turns) for name in turns[0]}
+        for target, ours, theirs in (
+            (targets.KAFKA_RATE, rates[BY_ROLE], rates["Faust"]),
+            (targets.KAFKA_QUIX, rates[BY_ROLE], rates["Quix"]),
+            (targets.ONE_WORKER, rates[ALONE], rates["Faust"]),
+        ):
+            target.record(ours / theirs, f"{ours:,.0f} against {theirs:,.0f} messages a second")
+        rate = int(max(rates[name] for name in LAYOUTS) / 2)
+        seconds = delays(rig, frame, LAYOUTS[BY_ROLE], rate)
+        notes = f"{len(seconds)} alerts at {rate:,} a second, median {seconds.median():.2f} s"
+        targets.DELAY.record(seconds.quantile(0.99, "higher"), notes)
+        print(f"{notes}, all within {seconds.max():.2f} s")
 
 
 if __name__ == "__main__":

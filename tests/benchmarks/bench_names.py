@@ -5,6 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from tests.benchmarks import targets
 from tests.benchmarks.bench_readers import drain, microseconds, show
 from tests.records.name_logs import conn, dhcp, dns, ssl, write_logs
 
@@ -42,12 +43,14 @@ def measure(name, records, count):
         bare = write_logs(Path(temporary, "bare"), flows)
         ours, alone = (microseconds(partial(drain, folder), count) for folder in (whole, bare))
     show(f"{name}, {count:,}", ours, "conn.log", alone)
+    return ours, f"{alone:.1f} µs for conn.log alone"
 
 
 if __name__ == "__main__":
     for count in (50_000, 200_000):
         rows = list(visits(count))
-        measure("DNS and SNI", [r for _, flow, named in rows for r in (*named, flow)], count)
+        records = [r for _, flow, named in rows for r in (*named, flow)]
+        targets.NAMES.record(*measure("DNS and SNI", records, count))  # the last one is shown
     leases = [dhcp(0, f"pc{host}", address(host), mac(host)) for host in range(HOSTS)]
     measure("leases", leases + [flow for _, flow, _ in rows], count)
     router = {"resp_l2_addr": mac(HOSTS)}

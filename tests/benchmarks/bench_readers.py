@@ -13,6 +13,7 @@ from pathlib import Path
 os.environ["POLARS_MAX_THREADS"] = "1"
 
 from pipeline.records import Tally, native_lines, parse_messages, read_files
+from tests.benchmarks.targets import TURNS
 from tests.records import samples as s
 
 MESSAGES = 5000
@@ -38,7 +39,7 @@ def connections(count):
 def microseconds(work, count):
     """The least CPU time per record of several runs."""
     times = []
-    for _ in range(7):
+    for _ in range(1 + 2 * TURNS):
         start = time.process_time()
         work()
         times.append(time.process_time() - start)

@@ -11,9 +11,9 @@ from pathlib import Path
 import polars as pl
 
 from pipeline.records.simulator import Office, conn_log, simulate
-from tests.benchmarks.targets import SMALL_FILES
+from tests.benchmarks.targets import SMALL_FILES, TURNS
 
-FILES, RECORDS, REPEATS = 1000, 200_000, 3
+FILES, RECORDS = 1000, 200_000
 COMMAND = (sys.executable, "-c", "from pipeline.cli.main import main; main()")
 
 
@@ -32,7 +32,7 @@ def seconds(*arguments):
 
 
 def main(folder):
-    records = pl.concat(simulate(Office(hosts=200, days=8)))
+    records = pl.concat(simulate(Office(hosts=200, days=6)))
     past, later = records[:-RECORDS], records[-RECORDS:]
     assert len(past)
     write(folder / "past.gz", past)
@@ -49,14 +49,14 @@ def main(folder):
         "detect --save": ["detect", "--model", model, "--save", saved],
     }.items():
         runs = {"one": [], "many": []}
-        for _ in range(REPEATS):
+        for _ in range(TURNS):
             for logs, times in runs.items():
                 saved.unlink(missing_ok=True)
                 times.append(seconds(verb, folder / logs, *options))
         one, many = map(min, runs.values())
-        ratios.append(many / one)
+        ratios.append((many / one, f"`{name}`: {many:.1f} s against {one:.1f} s"))
         print(f"{name:14} one file {one:5.2f} s, {FILES:,} files {many:5.2f} s: {many / one:.2f}")
-    SMALL_FILES.record(max(ratios))
+    SMALL_FILES.record(*max(ratios))
 
 
 if __name__ == "__main__":

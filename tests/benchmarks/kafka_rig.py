@@ -18,6 +18,7 @@ from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.tracking.entities import identify
 from pipeline.detector.training import train
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, conn_log, simulate, spread
+from tests.benchmarks.traffic import name_messages, write_logs
 from tests.bus.rig import Cluster, Services
 
 HOSTS = 1000
@@ -47,11 +48,14 @@ class Rig:
 
 
 @contextmanager
-def rig():
-    """Kafka, Redis, and a model of the office's first day."""
+def rig(names=False):
+    """Kafka, Redis, and a model of the office's first day, with or without its logs of names."""
     with tempfile.TemporaryDirectory() as folder:
         made = Rig(Path(folder))
         monday = pl.concat(simulate(Office(HOSTS, days=1)))
+        if names:
+            write_logs(made.folder / "monday", monday)
+            monday = made.folder / "monday"
         save_checkpoint(train(monday, DetectorSettings()), made.model)
         try:
             made.services.up()
@@ -88,6 +92,13 @@ def messages(batch):
         value=pl.Series("".join(conn_log([batch], json=True)).encode().splitlines()),
         id="id",
     )
+
+
+def named_messages(batch):
+    """As `messages`, with the records of names just before their flows. Those have no `id`."""
+    own = messages(batch).with_row_index("row")
+    names = name_messages(batch).join(own.drop("value", "id"), "row", maintain_order="left")
+    return pl.concat([names, own], how="diagonal").sort("row", maintain_order=True).drop("row")
 
 
 def fill(cluster, frame, rate=None, compression=None):

@@ -20,7 +20,7 @@ app = faust.App(
 @app.agent(app.topic(os.environ["RAREPATH_NAMESPACE"] + ".connections", key_serializer="raw"))
 async def decode(records):
     async for index, record in records.enumerate():
-        assert record["uid"]
+        assert record["ts"]
         if index == SKIPPED:
             began = time.perf_counter()
         elif index == SKIPPED + TIMED:
