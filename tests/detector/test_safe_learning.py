@@ -16,7 +16,7 @@ from pipeline.markov import TransitionCounts
 from pipeline.records.simulator import DAY, HOUR, NEW_APP, NEW_APP_PORT, Attack, Office, simulate
 from tests.flows import ORDINARY, flows
 from tests.marks import long
-from tests.office import END, WEEK, alerts_each_day, later_weeks, run, scored
+from tests.office import WEEK, alerts_each_day, later_weeks, run, scored
 
 
 @pytest.fixture(scope="module")

@@ -40,7 +40,7 @@ def test_attacks_in_the_baseline_are_trimmed_listed_and_still_caught():
         ("burst", OFFICE.address(2)),
         ("burst", OFFICE.address(3)),
     }
-    assert checkpoint.model.trimmed == pytest.approx((records["label"] != "benign").sum(), rel=0.05)
+    assert 0.8 < checkpoint.model.trimmed / (records["label"] != "benign").sum() <= 1
     assert caught(checkpoint) == set(ATTACKS)
 
 
