@@ -29,9 +29,15 @@ class Settings(BaseSettings):
         """Combine the three sources. A flag of None was not given."""
         given = {name: value for name, value in flags.items() if value is not None}
         try:
-            return cls(**(_file().get(cls.table, {}) | EnvSettingsSource(cls)() | given))
+            return cls.checked(_file().get(cls.table, {}) | EnvSettingsSource(cls)() | given)
         except SettingsError as error:
             raise RarepathError(f"cannot read the environment: {error}") from None
+
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> Self:
+        """As the constructor, but a wrong value raises an error that a user can read."""
+        try:
+            return cls(**values)
         except ValidationError as error:
             # The values are left out, since some are credentials.
             faults = (

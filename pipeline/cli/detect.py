@@ -36,7 +36,7 @@ def command(
     score_details: Annotated[
         bool,
         typer.Option(
-            "--score-details", help="Add time, addresses, id, evidence and excuse to --scores."
+            "--score-details", help="Add the time, addresses, id and evidence to --scores."
         ),
     ] = False,
     save: Annotated[
@@ -62,7 +62,7 @@ def command(
     withhold: Withhold = None,
     refresh: Refresh = None,
 ) -> None:
-    """Score the records of files, and print the alerts."""
+    """Compare logs with what a model has learned, and print the alerts."""
     from pipeline.alerts.settings import AlertSettings
     from pipeline.alerts.terminal import AlertPrinter
     from pipeline.detector.caveats import caveats

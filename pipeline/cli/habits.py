@@ -25,11 +25,11 @@ def command(
     host: Annotated[str | None, typer.Argument(metavar="[ADDRESS]", help="Default: all.")] = None,
     peer: Annotated[str | None, typer.Option(help="Only those with this peer.")] = None,
     undo: Annotated[
-        bool, typer.Option("--undo", help="Take the host's habits back, so that they alert again.")
+        bool, typer.Option("--undo", help="Forget the host's habits, so that they are new again.")
     ] = False,
     model: ModelFile = None,
 ) -> None:
-    """List what has stopped alerting because a host kept doing it, or undo that."""
+    """List what was flagged once and has since gone on unflagged, or make it new again."""
     from pipeline.alerts.terminal import print_listing
     from pipeline.words import counted, visible
 

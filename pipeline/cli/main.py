@@ -16,7 +16,7 @@ from pipeline.errors import RarepathError
 VERBS = {
     "On files": ("demo", "hunt", "train", "detect", "drill", "read", "simulate"),
     "On Kafka": ("init", "run", "produce", "forward", "history", "status", "model"),
-    "Triage, on either": (
+    "Triage and investigation": (
         "serve",
         "alerts",
         "search",
@@ -49,7 +49,10 @@ def rarepath(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Learn how the hosts of a network behave, and alert when one takes an improbable path."""
+    """Find compromised hosts in Zeek, Suricata or flow logs, and see why each one stands out.
+
+    Begin with `rarepath demo`, or with `rarepath hunt FOLDER` on your own logs.
+    """
     context.with_resource(failing_on_unread_files())
 
 

@@ -37,7 +37,9 @@ def info(
             models = Models(store)
             snapshots, shown = _catalogue(models).snapshots, models.checkpoint().model
     if not as_json:
-        lines = [f"version {shown.version}", *describe(shown), *["snapshots:"] * bool(snapshots)]
+        size = f"{len(shown.contexts)} states and {len(shown.counts):,} edges"
+        lines = [f"version {shown.version}, with {size}", *describe(shown)]
+        lines += ["snapshots:"] * bool(snapshots)
         for each in snapshots:
             why = "the day's first" if each.daily else "replaced by a load or a rollback"
             lines.append(f"  version {each.version}, of {_time(each)}, {why}")

@@ -17,15 +17,17 @@ _GLOBAL_IPV6 = "^[23][0-9a-f]{3}:"
 
 
 def overview(model: "Model") -> list[str]:
-    from pipeline.words import counted, visible
+    from pipeline.words import counted, span, visible
 
-    young = "; young until it has seen a week" if model.young else ""
-    trimmed = f"trimmed as scans, floods or outliers: {counted(model.trimmed, 'record')}"
+    learned = f"{visible(model.sensor)} records"
+    if model.record_kind.has_hosts:
+        learned = f"{span(model.age)} of {learned}"
+    young = ". Its alerts are marked as young until it has seen a week." if model.young else ""
+    trimmed = f"not learned, as scans, floods or outliers: {counted(model.trimmed, 'record')}"
     return [
-        f"model: {len(model.contexts)} states, {len(model.counts):,} edges, "
-        f"{model.age / 86_400:.1f} days of {visible(model.sensor)} records{young}",
+        f"model: learned from {learned}{young}",
         threshold(model),
-        trimmed,
+        *([trimmed] if model.trimmed else []),
     ]
 
 
@@ -41,6 +43,10 @@ def describe(model: "Model", *, warn: bool = True) -> list[str]:
 
 def threshold(model: "Model") -> str:
     score, budget = model.settings.score, model.settings.budget
+    if score == "default" and model.record_kind.has_hosts:
+        return f"budget: {budget:g} false alerts a day"
+    if score == "default":
+        return f"budget: {budget:g} in 1,000 ordinary records may be flagged"
     aim = f"for at most {budget:g} false alerts a day"
     if not model.calibration.keeps(score, budget):
         aim = f"which ordinary paths reach too: expect more than {budget:g} false alerts a day"

@@ -61,10 +61,9 @@ def command(
 
     with reading(bookmarks.with_rotated(files), format, None, columns, bookmarks, names) as batches:
         records = context.with_resource(spooled(map(wanted, batches), settings.home_net))
-    typer.echo(
-        f"left out: {left_out['attacks']:,} labelled as attacks, {left_out['excluded']:,} excluded",
-        err=True,
-    )
+    if left_out.total():
+        attacks, others = left_out["attacks"], left_out["excluded"]
+        typer.echo(f"left out: {attacks:,} labelled as attacks, {others:,} excluded", err=True)
     with console.status("Training"):
         checkpoint, found = train_on(records, settings, rules.counting(Counter()))
     if left_out.total():
@@ -79,7 +78,7 @@ def command(
         home.count(batch)
     if leads := documents(found, SHOWN_LEADS, max(checkpoint.model.age, 1)):
         typer.echo(
-            "leads in the baseline; if one is an attack, train again with --exclude:", err=True
+            "leads in the training logs; if one is an attack, train again with --exclude:", err=True
         )
         print_leads(leads, console)
     for warning in home.warnings():

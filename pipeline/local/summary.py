@@ -9,13 +9,6 @@ from pipeline.local.stopping import Stop
 from pipeline.records.bookmarks import Bookmarks
 from pipeline.words import counted
 
-_ASSEMBLY = {
-    "turned": "turned round",
-    "joined": "joined to an earlier one",
-    "duplicates": "dropped as duplicates",
-    "incidental": "notices or strays that contact nobody",
-}
-
 
 class RunSummary:
     """Only a run that saves has `bookmarks`."""
@@ -52,9 +45,9 @@ class RunSummary:
             left_out = {"record": marks.read_before, "unchanged file": marks.unchanged_files}
             listed = " and ".join(counted(count, noun) for noun, count in left_out.items() if count)
             yield f"taken by earlier runs, and left out: {listed}"
-        if any(counts[name] for name in _ASSEMBLY):
-            yield "rows: " + ", ".join(f"{counts[n]:,} {what}" for n, what in _ASSEMBLY.items())
-        yield "scores: " + ", ".join(f"{counts[n]:,} {n}" for n in ("warming", "scored", "flagged"))
+        aside = {"warming": "used for warm-up", "duplicates": "dropped as duplicates"}
+        shown = [f"{counts[name]:,} {what}" for name, what in aside.items() if counts[name]]
+        yield ", ".join([f"connections: {counts['scored']:,} scored", *shown])
 
     def alerts(self, opened: int) -> str:
         if not (self._hours and (model := self._detector.model)):

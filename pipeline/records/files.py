@@ -79,7 +79,11 @@ def as_batch(
 
 
 def as_batches(
-    records: Records, *, format: str | None = None, columns: Mapping[str, str] | None = None
+    records: Records,
+    *,
+    format: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    names: "Names | None" = None,
 ) -> Iterator[pl.DataFrame]:
     """As `as_batch`, a piece at a time. An iterator of frames will do too."""
     if not isinstance(records, str | Path | list | tuple):
@@ -89,7 +93,7 @@ def as_batches(
     if not isinstance(records, str | Path) and not all(isinstance(p, str | Path) for p in records):
         raise RarepathError("records must be one frame, or paths")
     tally = Tally()
-    yield from read_files(records, tally, format=format, columns=columns)
+    yield from read_files(records, tally, format=format, columns=columns, names=names)
     if tally.rejected:
         raise RarepathError(
             f"{tally.first_rejection}; read_files would pass over {tally.rejected:,} such records"

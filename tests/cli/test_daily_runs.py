@@ -286,7 +286,7 @@ def test_the_summary_counts_what_became_of_the_rows():
     later = rows[2].with_columns(conn_state=pl.lit("OTH"))
     Path("conn.log").write_text(log(pl.concat([rows[:2], later])))
     said = detect("conn.log").stderr
-    assert "rows: 0 turned round, 1 joined to an earlier one, 1 dropped as duplicates" in said
+    assert "connections: 3 scored, 1 dropped as duplicates\n" in said
 
 
 def test_a_run_goes_on_from_what_training_read(day):

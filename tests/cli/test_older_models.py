@@ -46,7 +46,6 @@ def test_a_model_of_one_way_flows_detects_with_no_storm_and_asks_to_be_trained_a
     done = call("detect", "flows", *MODEL, "--save", "model", "--report", "page.html")
     kinds = {alert["rarepath"]["alert_id"]: alert["rule"]["name"] for alert in parsed(done.stdout)}
     assert "burst" in kinds.values() and len(kinds) < 5
-    assert "turned round" in done.stderr
     for text in (done.stderr, Path("page.html").read_text(), call("model", "info", *MODEL).stdout):
         assert "train this model again" in text.lower()
 

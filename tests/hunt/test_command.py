@@ -68,7 +68,7 @@ def test_train_shows_the_same_leads_but_not_what_it_excludes(log, tmp_path):
     ids = [lead["rarepath"]["alert_id"] for lead in leads]
     _, said = run("train", log, "--model", tmp_path / "model")
     assert re.findall(r"\b[0-9a-f]{16}$", said, re.M) == ids
-    assert "trimmed as scans, floods or outliers: 0 records" in said
+    assert "model: learned from" in said and "not learned" not in said
     _, said = run("train", log, "--model", tmp_path / "model", "--exclude", "192.0.2.7")
     assert "288 excluded" in said
     assert re.findall(r"\b[0-9a-f]{16}$", said, re.M) == ids[1:]

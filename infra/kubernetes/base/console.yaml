@@ -45,7 +45,7 @@ spec:
             - {name: history, mountPath: /var/lib/rarepath}
         # every-pod.yaml patches only the container named rarepath, so this one repeats it.
         - name: history
-          image: rarepath:0.2.0
+          image: rarepath:0.3.0
           args: [history, /var/lib/rarepath/history]
           resources:
             requests: {cpu: 100m, memory: 512Mi}

@@ -18,7 +18,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: rarepath
-          image: rarepath:0.2.0
+          image: rarepath:0.3.0
           securityContext:
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
