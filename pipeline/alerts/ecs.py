@@ -58,7 +58,7 @@ def document(run: Run, status: Status, now: float) -> Alert:
             "status": status,
             "revision": run.revisions,
             "entity": f"{hosts[0]} out" if _common(run) == "source" else run.entity,
-            "count": sum(activity.records for activity in ranked),
+            "count": run.records,
             "severity": severity,
             "score": round(levels.score(run), 3),
             "threshold": round(model.threshold * run.threshold, 3),

@@ -36,6 +36,13 @@ class Members:
             firsts.setdefault(member.host, member)
         self.earliest = list(firsts.values())[:EARLIEST]
 
+    def backdate(self, host: str, time: float) -> None:
+        """The host had begun by this time, though it was flagged only later."""
+        self.earliest = sorted(
+            member._replace(time=min(member.time, time)) if member.host == host else member
+            for member in self.earliest
+        )
+
     @property
     def count(self) -> int:
         if len(self.keys) <= SKETCHED:

@@ -94,6 +94,7 @@ class Run:
         if activity := self.activities.get(finding["kind"]):
             activity.records += max(finding["connections"] - 1, 0)
             activity.start = min(activity.start, finding["since"])
+            self.members.backdate(finding["host"], finding["since"])
 
     def retell(self, parts: list[Summary], stages: list[Stage], nats: float) -> None:
         """Replace all that an intrusion says."""
@@ -131,6 +132,15 @@ class Run:
             return not leads, -detail, -activity.peak["score"], activity.kind
 
         return sorted(self.activities.values(), key=place)
+
+    @property
+    def records(self) -> int:
+        """Activities with the same peers are the same connections, seen in several ways."""
+        by_peers: dict[tuple[str, ...], int] = {}
+        for activity in self.activities.values():
+            peers = tuple(sorted(activity.peers)) or (activity.kind,)  # KDD rows have none
+            by_peers[peers] = max(activity.records, by_peers.get(peers, 0))
+        return sum(by_peers.values())
 
     @property
     def is_crowd(self) -> bool:

@@ -1,5 +1,6 @@
 """An alert's message: what was done, and then which terms decided its score."""
 
+import re
 from collections.abc import Sequence
 
 from pipeline.alerts import levels
@@ -7,6 +8,7 @@ from pipeline.alerts.chain import HostChain
 from pipeline.alerts.run import Run
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Activity, Record
+from pipeline.kinds.kind import with_a_stranger
 from pipeline.ranking.weights import CONTEXT, TERMS
 from pipeline.words import counted, iso_minute, span
 
@@ -110,23 +112,30 @@ def _crowd(run: Run, main: Activity, others: list[Activity]) -> list[str]:
     hosts, first = run.members, run.members.earliest[0]
     began = f"The first was {first.ip or first.host}, at {iso_minute(first.time)}."
     if main.inbound and len(main.peers) == 1 and main.kind == "scan":
-        did = f"probed {main.named_ports} on {hosts}{main.during}{main.failures}"
-        return [f"{main.peak['src_ip']}{main.peer_note} {did}: this looks like a scan.", began]
+        # Its first probes were only counted, so their hosts are not known.
+        attempts = f"with {counted(main.records, 'attempt')}{main.failures}"
+        did = f"probed {main.named_ports} on {hosts} or more{main.during}, {attempts}"
+        return [f"{main.peak['src_ip']}{main.peer_note} {did}: this looks like a scan."]
     if run.is_change:
         return [
             f"{str(hosts).capitalize()} began to use {main.named_peers}{main.peer_note} on "
             f"{main.named_ports}: this looks like a rollout.",
             began,
         ]
-    also = [f"They also {KINDS[other.kind].sentence(other)}." for other in others]
-    spreading = run.is_many and main.is_outward and KINDS[main.kind].stage
+    also = [f"They also {_of_several(other)}." for other in others]
+    spreading = run.is_many and len(main.peers) == 1 and with_a_stranger(main)
     outbreak = ["So many hosts with one unknown peer look like an outbreak."] if spreading else []
     return [
-        f"{str(hosts).capitalize()} {KINDS[main.kind].sentence(main)}.",
+        f"{str(hosts).capitalize()} {_of_several(main)}.",
         *also,
         *outbreak,
         began,
     ]
+
+
+def _of_several(activity: Activity) -> str:
+    """A kind's sentence is written for one host."""
+    return re.sub(r"^was\b", "were", KINDS[activity.kind].sentence(activity))
 
 
 def _storm(run: Run, main: Activity) -> str:

@@ -23,6 +23,10 @@ def _sentence(activity: Activity) -> str:
         did = f"was tried on {ports} by" if activity.inbound else f"tried logins on {ports} of"
         return f"{did} {peers}{during}{lately}: this looks like password spraying"
     verdict = "a peer-to-peer program" if _is_peer_to_peer(activity) else "a scan"
+    if tried > 1 == len(activity.peers) == len(activity.ports) and not activity.inbound:
+        # A stage of an intrusion keeps only one of the probes.
+        example = f"such as {ports} on {peers}"
+        return f"tried about {tried:,} services{during}, {example}: this looks like {verdict}"
     if not activity.mostly_failed:
         return f"connected to {peers} on {ports}{during}{lately}: this looks like {verdict}"
     probed = f"was probed on {ports} by" if activity.inbound else f"probed {ports} on"

@@ -18,7 +18,7 @@ from pipeline.ranking import behaviours, oddness
 from pipeline.ranking.behaviours import Evidence
 from pipeline.ranking.context import Context
 from pipeline.ranking.findings import TERM_NAMES, Ranking
-from pipeline.ranking.weights import NATS
+from pipeline.ranking.weights import NATS, WEAK
 from pipeline.records.kinds import RecordKind, kind_of_batch
 from pipeline.relations import Relations
 from pipeline.signals.behaviour import Behaviour
@@ -115,7 +115,8 @@ def rank(
 
     rows = _selected_rows(seen, selected) if selected else ranking.rows(seen, every_from)
     if behaviour and not selected:
-        rows = _with_probes(rows, seen, behaviour)
+        scanned = by_kind.get("scan", np.zeros(len(seen))) >= WEAK
+        rows = _with_probes(rows, seen, behaviour, scanned, policy.ignored)
     findings = _frame(rows, seen, behaviour, trajectories, listed)
     flagged, allowed, reported = np.zeros((3, len(seen)), bool)
     if len(findings):
@@ -160,12 +161,20 @@ def _selected_rows(seen: Observations, selected: Selected) -> dict[str, NDArray[
 
 
 def _with_probes(
-    rows: dict[str, NDArray[Any]], seen: Observations, behaviour: Behaviour
+    rows: dict[str, NDArray[Any]],
+    seen: Observations,
+    behaviour: Behaviour,
+    scanned: Flags,
+    ignored: Collection[str],
 ) -> dict[str, NDArray[Any]]:
     """Add the failures that mean nothing on one host, and that the grouper counts over all hosts:
-    a probe from outside, and the very first record of an inside address, which may be forged."""
-    swept = seen.inbound & (behaviour.pace.port_silence > HOUR)
-    first = ~seen.inbound & (seen.number == 0)
+    a probe from outside, and the very first record of an inside address, which may be forged.
+
+    The records that are `scanned` belong to a finding of their own host already.
+    """
+    swept = seen.inbound & (behaviour.pace.port_silence > HOUR) & ~scanned
+    swept &= {"scan", "fan_out"}.isdisjoint(ignored)
+    first = ~seen.inbound & (seen.number == 0) & {"burst", "pace"}.isdisjoint(ignored)
     places = np.flatnonzero(seen.calls & seen.unanswered & ~seen.allowed & (swept | first))
     own = rows | {"probe": np.zeros(len(rows["row"]), bool)} if rows else {}
     if not len(places):

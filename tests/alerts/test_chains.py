@@ -75,7 +75,7 @@ def test_a_chain_from_a_scan_is_an_alert_of_its_own_and_linked_to_it(target):
         a["rule"]["name"]: a for a in alerts_on(pl.concat([scan, hops([target, 0], port=3389)]))
     }
     assert found["lateral"]["host"]["ip"] == [OFFICE.address(host) for host in (1, target, 0)]
-    assert found["lateral"]["rarepath"]["linked"] == [found["scan"]["rarepath"]["alert_id"]]
+    assert found["scan"]["rarepath"]["alert_id"] in found["lateral"]["rarepath"]["linked"]
 
 
 def test_a_chain_past_the_bound_is_still_one_alert():

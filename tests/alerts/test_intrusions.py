@@ -1,6 +1,7 @@
 """Findings of different stages add up to one story, and those of a busy, harmless host do not."""
 
-import numpy as np
+import re
+
 import polars as pl
 import pytest
 
@@ -12,7 +13,7 @@ from pipeline.detector.training import train
 from pipeline.hunt import hunt
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, simulate, truth
 from tests.alerts import scenes
-from tests.alerts.crowds import merged
+from tests.alerts.crowds import PROBE, merged
 from tests.alerts.scenes import MONDAY, OFFICE, alerts_on, latest
 from tests.marks import long
 from tests.office import later_weeks
@@ -26,6 +27,7 @@ from tests.ranking.scenes import (
     STRANGER,
     calls,
     download,
+    flood,
     guesses,
     hop,
     kinds,
@@ -87,17 +89,9 @@ def test_its_stages_stay_alerts_of_their_own_and_it_outranks_them(revisions):
     assert ours["score"] > max(other["score"] for other in others.values())
 
 
-def test_a_stage_gives_the_size_that_its_alert_gives():
-    pieces = upload(
-        100 * MB,
-        count=40,
-        at=NOON + 9 * HOUR,
-        dst_ip="192.0.2.8",
-        ts=NOON + 9 * HOUR + 3 * np.arange(40) ** 1.5,
-    )
-    found = {alert["rule"]["name"]: alert for alert in scene(FOOTHOLD, pieces).alerts()}
-    assert "sent 4 GB" in found["upload"]["message"]
-    assert "sent 4 GB" in found["intrusion"]["message"]
+def test_a_stage_tells_of_the_whole_scan_though_it_keeps_one_probe(revisions):
+    scan = intrusions(revisions)[-1]["rarepath"]["stages"][1]
+    assert re.match(rf"{HOST} tried about 1\d\d services in ", scan["message"])
 
 
 def test_steps_that_are_each_too_weak_for_an_alert_add_up():
@@ -125,7 +119,7 @@ NO_INTRUSION = {
     "one run of slow guesses": (guesses(400, every=120),),
     "what outsiders try on a host": (
         calls(),
-        guesses(src_ip="192.0.2.8", dst_ip=HOST),
+        flood(src_ip="192.0.2.8", dst_ip=HOST, **PROBE),
         probing(500, src_ip="192.0.2.9", dst_ip=HOST, dst_port=range(1, 501)),
     ),
 }
@@ -169,7 +163,7 @@ def test_a_simulated_intrusion_is_one_that_begins_with_its_foothold(technique):
 
 def test_a_hunt_leads_with_the_intrusion():
     background = pl.concat(simulate(Office(6, 3, OFFICE.seed, start=OFFICE.start + MONDAY)))
-    first, *_ = hunt(merged(background, STORY))
+    first, *_ = hunt(merged(background, FOOTHOLD, DISCOVERY, download(at=NOON + 30 * HOUR)))
     assert (first["rule"]["name"], first["host"]["ip"][0]) == ("intrusion", HOST)
 
 

@@ -16,7 +16,7 @@ from tests.alerts.crowds import merged
 from tests.alerts.scenes import MONDAY, OFFICE, alerts_on, latest
 from tests.flows import flows
 from tests.office import END, later_weeks
-from tests.ranking.scenes import just_flagged
+from tests.ranking.scenes import DESKS, remote_work
 
 START, DAYS = OFFICE.start + MONDAY, 12
 HOST, OLD, NEW = OFFICE.address(6), "192.0.2.7", "192.0.2.8"
@@ -122,16 +122,16 @@ def test_levels_follow_the_score_and_mere_oddness_is_never_high(kind, score, lev
 
 
 def test_an_alert_that_fades_while_it_goes_on_says_so_and_why():
-    daily = just_flagged(scenes.checkpoint(), HOST, START + DAY * np.arange(12), [OLD])
-    detector = Detector(scenes.checkpoint().adjusted(DetectorSettings(refresh=1)), metrics=False)
+    daily = remote_work(HOST, DESKS[:1], START + 9 * HOUR, days=8)
+    detector = Detector(scenes.checkpoint().adjusted(DetectorSettings(refresh=3)), metrics=False)
     scored = list(detector.process(daily))
-    flagged = [each.records["flagged"].item() for each in scored]
-    assert flagged[0] and not any(flagged[-4:])
+    flagged = [each.records["flagged"].any() for each in scored]
+    assert flagged[0] and not any(flagged[-2:])
     (last,) = latest(scenes.revisions(scored))
     ours = last["rarepath"]
     assert ours["status"] == "close"
     assert ours["faded"].startswith("It goes on, but its score has fallen to 0.")
-    assert ours["faded"].endswith(("the peer is new to this host.", "usual ones."))
+    assert ", mostly because it counts less that " in ours["faded"]
     assert last["message"].endswith(ours["faded"])
 
 
@@ -148,5 +148,7 @@ def test_a_beacon_shows_its_period_and_its_connections_over_time():
     (alert,) = alerts_on(beats)
     beacon = alert["rarepath"]["activities"][0]
     assert (beacon["period"], beacon["jitter"]) == pytest.approx((300, 0), abs=0.5)
-    assert sum(beacon["series"]["connections"]) == beacon["count"]
-    assert sum(beacon["series"]["bytes"]) == 700 * beacon["count"]
+    (scored,) = Detector(scenes.checkpoint()).process(beats)
+    assert sum(beacon["series"]["connections"]) == scored.records["flagged"].sum() > 100
+    assert sum(beacon["series"]["bytes"]) == 700 * sum(beacon["series"]["connections"])
+    assert beacon["count"] == 200

@@ -1,7 +1,17 @@
 """What an alert's message must not claim."""
 
-from tests.alerts.scenes import ATTACKS, about, alerts_on, traffic
-from tests.ranking.scenes import DESKS, STRANGER, by_each, calls, met, named, probing, scene, upload
+from tests.ranking.scenes import (
+    DESKS,
+    STRANGER,
+    by_each,
+    calls,
+    guesses,
+    met,
+    named,
+    probing,
+    scene,
+    upload,
+)
 from tests.relations.contacts import hosts
 
 
@@ -40,8 +50,7 @@ def test_several_hosts_take_a_plural_verb():
 
 
 def test_guessing_at_a_login_is_not_also_movement_through_it():
-    (attack,) = (attack for attack in ATTACKS if attack.kind == "guessing")
-    (alert,) = about(alerts_on(traffic()), attack)
+    (alert,) = scene(guesses(dst_ip=DESKS[1])).alerts()
     assert "lateral" in [activity["kind"] for activity in alert["rarepath"]["activities"]]
     assert "lateral" not in alert["message"]
     assert alert["threat"]["technique"]["id"] == ["T1110"]

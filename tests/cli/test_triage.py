@@ -9,20 +9,20 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from pipeline.detector.model_file import load_checkpoint, save_checkpoint
+from pipeline.detector.model_file import save_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.training import train
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, conn_log, simulate
 from tests.alerts.crowds import merged
 from tests.alerts.scenes import HOSTILE, VALIDATOR, parsed
 from tests.cli.commands import call, refusal
-from tests.ranking.scenes import just_flagged
+from tests.ranking.scenes import remote_work
 
 OFFICE = Office(5, 4)
 TODAY = OFFICE.start + 2 * DAY
 SCANNER, UPLOADER, OTHER = (OFFICE.address(host) for host in (1, 2, 3))
 ALLOW, ALERTS, MODEL = ("--allow-list", "allow.json"), ("--alerts", "alerts"), ("--model", "model")
-ODD_PEERS = ["192.0.2.7", "192.0.2.8"]
+ODD_PEERS = [OFFICE.address(0), OFFICE.address(4)]
 
 
 def detect(records, *options):
@@ -177,9 +177,8 @@ def test_alerts_are_chosen_by_the_zone_of_either_end():
 
 @pytest.fixture
 def oddities_flagged():
-    """Runs days on which one host uploads a little to two peers. Returns whom it alerts on."""
-    starts = [TODAY + day * DAY + day**2 % 7 * HOUR for day in range(1, 12)]  # with no rhythm
-    odd = just_flagged(load_checkpoint("model"), OTHER, starts, ODD_PEERS)
+    """Runs days on which one host opens RDP on two others. Returns whom it alerts on."""
+    odd = remote_work(OTHER, ODD_PEERS, TODAY + DAY + 9 * HOUR, days=8)
     usual = pl.concat(simulate(replace(OFFICE, days=2)))
     usual = usual.filter(pl.col("ts") < OFFICE.start + DAY)
 
@@ -188,36 +187,34 @@ def oddities_flagged():
         records = merged(odd.filter(((pl.col("ts") - TODAY) // DAY).cast(int).is_in(days)), *parts)
         detect(records, "--save", "model", "--scores", "scores", "--score-details", *ALERTS)
         scores = pl.read_csv("scores", infer_schema_length=None)
-        return sorted(set(scores.filter(flagged=1)["dst_ip"]) & set(ODD_PEERS))
+        return sorted(set(scores.filter(flagged=1, dst_port=3389)["dst_ip"]))
 
     return run
 
 
 def habits(*options):
     rows = parsed(call("habits", *options, *MODEL).stdout)
-    return [row["peer"] for row in rows if row["peer"] in ODD_PEERS]
+    return [row["peer"] for row in rows if row["port"] == "tcp/3389"]
 
 
 def test_a_habit_is_listed_and_alerts_again_once_undone(oddities_flagged):
     assert oddities_flagged([1]) == ODD_PEERS
     assert habits() == []
-    oddities_flagged([2, 3, 4, 5, 6, 7, 8])
-    assert oddities_flagged([9, 10]) == []
+    oddities_flagged([2, 3, 4, 5])
+    assert oddities_flagged([6, 7]) == []
     assert habits() == habits(OTHER) == ODD_PEERS and not habits(SCANNER)
     assert "last flagged at" in call("host", OTHER, *MODEL).stdout
     call("habits", OTHER, "--peer", ODD_PEERS[0], "--undo", *MODEL)
     assert habits() == ODD_PEERS[1:]
-    assert oddities_flagged([11]) == ODD_PEERS[:1]
+    assert oddities_flagged([8]) == ODD_PEERS[:1]
 
 
-@pytest.mark.parametrize("days_before", [[1], [1, 2, 3, 4, 5, 6, 7, 8]])
+@pytest.mark.parametrize("days_before", [[1], [1, 2, 3, 4, 5, 6, 7]])
 def test_what_is_malicious_is_flagged_for_good_and_is_no_habit(oddities_flagged, days_before):
     oddities_flagged(days_before)
-    (alert,) = (a for a in listed("--kind", "upload") if a["destination"]["ip"] == ODD_PEERS[0])
-    call("feedback", *ids([alert]), "--malicious", *ALERTS, *ALLOW)
-    oddities_flagged(list(range(days_before[-1] + 1, 11)))
-    assert oddities_flagged([11]) == ODD_PEERS[:1]
-    assert habits() == ODD_PEERS[1:]
+    call("feedback", id_of("lateral"), "--malicious", *ALERTS, *ALLOW)
+    assert oddities_flagged([8]) == ODD_PEERS
+    assert habits() == []
 
 
 def test_a_host_shows_its_role_peers_and_alerts():

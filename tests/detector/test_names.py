@@ -1,6 +1,5 @@
 """What names change in detection: on a real office, and on hand-made relations."""
 
-
 import polars as pl
 import pytest
 from pydantic import ValidationError

@@ -75,12 +75,15 @@ def test_a_beacon_is_told_from_its_first_beats_to_its_last():
     assert lead["rarepath"]["lead"]["covered"] > 0.95
 
 
-def test_a_peer_that_a_crowd_uses_is_one_lead_which_names_them_and_ranks_lower():
-    crowd = [f"10.0.0.{n}" for n in range(10, 16)]
-    leads = hunt(together(*(beats(h, "192.0.2.1") for h in crowd), beats("10.0.0.5", "192.0.2.7")))
-    assert [peer for _, peer in ends(leads)] == ["192.0.2.7", "192.0.2.1"]
-    assert set(leads[1]["related"]["ip"]) == {*crowd, "192.0.2.1"}
-    assert "5 other hosts do the same" in leads[1]["message"]
+@pytest.mark.parametrize(("since", "first"), [(0, "192.0.2.7"), (DAY / 2, "192.0.2.1")])
+def test_a_crowd_that_always_polled_ranks_below_one_host_and_an_outbreak_above(since, first):
+    crowd, count = [f"10.0.0.{n}" for n in range(10, 16)], int((DAY - since) / 300)
+    polls = (beats(host, "192.0.2.1", count, since) for host in crowd)
+    leads = hunt(together(*polls, beats("10.0.0.5", "192.0.2.7")))
+    peers = [peer for _, peer in ends(leads)]
+    assert (peers[0], len(set(peers))) == (first, len(peers))
+    if since:
+        assert set(leads[0]["related"]["ip"]) == {*crowd, "192.0.2.1"}
 
 
 @pytest.mark.parametrize(
@@ -98,7 +101,11 @@ def test_hindsight_puts_the_milder_of_two_beacons_second(milder):
         given = {"host": "10.0.0.6", "peer": "192.0.2.9", "since": DAY / 2, "count": 144} | other
         background = flows(288, ts=START + 300 * np.arange(288), dst_ip="224.0.0.251")
         ours = beats("10.0.0.4", "192.0.2.8", 120, DAY / 2)
-        return ends(hunt(together(background, ours, beats(**given))))[0][0]
+        desks = [f"10.0.1.{n}" for n in range(20)] * 2  # for which 10.0.0.7 is a server
+        served = flows(
+            40, ts=START + 2000 * np.arange(40), src_ip=desks, dst_ip="10.0.0.7", dst_port=80
+        )
+        return ends(hunt(together(background, served, ours, beats(**given))))[0][0]
 
     assert (first(), first(**milder)) == ("10.0.0.6", "10.0.0.4")
 
@@ -147,9 +154,9 @@ def test_a_dns_tunnel_names_its_clients_and_its_domain_and_not_the_resolver():
     hosts, names = ("10.0.0.5", "10.0.0.6"), [f"{n:040}.t.example" for n in range(288)]
     times = START + np.sort(np.random.default_rng(0).uniform(0, HOUR, 288))
     parts = (lookups(names, ts=times, src_ip=host) for host in hosts)
-    (lead,) = hunt(together(*parts))
-    assert (lead["rule"]["name"], lead["destination"]["domain"]) == ("dns_tunnel", "t.example")
-    assert lead["host"]["ip"] == list(hosts)
+    leads = hunt(together(*parts), top=2)
+    assert sorted(ends(leads)) == [(host, "t.example") for host in hosts]
+    assert {lead["rule"]["name"] for lead in leads} == {"dns_tunnel"}
 
 
 @pytest.mark.parametrize("count", [0, 1])

@@ -58,7 +58,8 @@ CASES = {
     "a beacon": Told(
         "beacon",
         scene(calls(145)),
-        f"{HOST} contacted {STRANGER} on tcp/443 about every 5 min for 12 h: this looks like a beacon.",
+        f"{HOST} contacted {STRANGER} on tcp/443 about every 5 min for 12 h: this looks like a "
+        "beacon.",
         "T1071.001",
         "Command and Control",
     ),
@@ -83,13 +84,15 @@ CASES = {
     "a shell": Told(
         "long_connection",
         scene(shell()),
-        f"{HOST} kept a connection to {STRANGER} on tcp/443 open for 10 h, in which the client sent 900 kB.",
+        f"{HOST} kept a connection to {STRANGER} on tcp/443 open for 10 h, in which the client "
+        "sent 900 kB.",
         "T1071",
     ),
     "a tunnel": Told(
         "dns_tunnel",
         scene(tunnel(every=0.01)),
-        f"{HOST} looked up about 500 different names under relay.example within a day, holding 20 kB, such as 0...relay.example: this looks like a DNS tunnel.",
+        f"{HOST} looked up about 500 different names under relay.example within a day, holding "
+        "20 kB, such as 0...relay.example: this looks like a DNS tunnel.",
         "T1071.004",
     ),
     "generated domains": Told(
@@ -187,13 +190,15 @@ CASES = {
     "a flood": Told(
         "burst",
         scene(flood(**PROBE)),
-        f"{HOST} made ... connections to {STRANGER} on tcp/443 ...and all failed: this looks like a flood.",
+        f"{HOST} made ... connections to {STRANGER} on tcp/443 ...and all failed: this looks "
+        "like a flood.",
         "T1498",
     ),
     "a new service": Told(
         "new_service",
         scene(session()),
-        f"{HOST} answered {STRANGER} from outside on tcp/7000, which it had never offered, and exchanged 20 MB in sessions of up to 10 min.",
+        f"{HOST} answered {STRANGER} from outside on tcp/7000, which it had never offered, and "
+        "exchanged 20 MB in sessions of up to 10 min.",
         "T1133",
         "Initial Access",
     ),
@@ -203,7 +208,8 @@ CASES = {
             calls(1, src_ip=INSIDER),
             known=met(20, client=DESKS, server=INSIDER, direction="internal"),
         ),
-        f"{INSIDER} made 1 connection to {STRANGER} on tcp/443, and sent 700 B. Until now it had no outside peer.",
+        f"{INSIDER} made 1 connection to {STRANGER} on tcp/443, and sent 700 B. Until now it had"
+        " no outside peer.",
         None,
     ),
     "mail from a host that never sends any": Told(
@@ -215,13 +221,15 @@ CASES = {
     "an indicator": Told(
         "indicator",
         scene(calls(1), indicators=listing(STRANGER)),
-        f"{HOST} made 1 connection to {STRANGER} on tcp/443. {STRANGER} is on the list feed. It answered.",
+        f"{HOST} made 1 connection to {STRANGER} on tcp/443. {STRANGER} is on the list feed. It "
+        "answered.",
         None,
     ),
     "a rollout": Told(
         "change",
         scene(by_each(DESKS[:8], calls, count=400, **named("wikipedia.org"))),
-        f"8 hosts began to use wikipedia.org (a popular domain) on tcp/443: this looks like a rollout. The first was {HOST}, at 2026-01-12",
+        "8 hosts began to use wikipedia.org (a popular domain) on tcp/443: this looks like a "
+        f"rollout. The first was {HOST}, at 2026-01-12",
         None,
     ),
     "an outage": Told(
@@ -236,7 +244,8 @@ CASES = {
     "an intrusion": Told(
         "intrusion",
         scene(calls(), download(at=NOON + 3 * HOUR)),
-        f"2 steps on {HOST} add up to an intrusion. At 2026-01-12...a beacon. At ...being collected.",
+        f"2 steps on {HOST} add up to an intrusion. At 2026-01-12...a beacon. At ...being "
+        "collected.",
         "T1039",
     ),
 }

@@ -8,7 +8,7 @@ import polars as pl
 
 from pipeline.detector.embedded import Detector
 from pipeline.identity.zones import Zone
-from pipeline.records.simulator import HOUR
+from pipeline.records.simulator import DAY, HOUR
 from tests.alerts import scenes
 from tests.alerts.crowds import PROBE, merged
 from tests.alerts.scenes import MONDAY, OFFICE
@@ -83,18 +83,13 @@ def upload(size=GB, **columns):
     return calls(**{"count": 1} | sent | columns)
 
 
-def just_flagged(checkpoint, host, times, peers):
-    """Uploads to each peer at each time, barely large enough to be flagged while it is new."""
-    sizes, at = np.geomspace(MB, 10 * GB, 250).astype(int), {"src_ip": host, "duration": 60.0}
-
-    def sending(size, **columns):
-        return flows(len(size), src_bytes=size, src_packets=size // 1400, **at | columns)
-
-    trials = sending(sizes, ts=times[0], dst_ip=hosts(250, "198.51.100"))
-    (scored,) = Detector(checkpoint, frozen=True, metrics=False).process(trials)
-    size = sizes[(scored.records["evidence_upload"] > 1.01).arg_true()[0]]
-    times = np.repeat(times, len(peers))
-    return sending(np.full(len(times), size), ts=times, dst_ip=np.resize(peers, len(times)))
+def remote_work(host, desks, start, days):
+    """A person opens RDP on each of these desks a few times a day. It is odd only while it is new."""
+    rng, count = np.random.default_rng(0), 3 * days * len(desks)
+    times = start + DAY * (np.arange(count) // (3 * len(desks))) + rng.uniform(0, 8 * HOUR, count)
+    sent, received = rng.lognormal([[10], [13]], 1, (2, count)).astype(int)
+    ends = {"src_ip": host, "dst_ip": np.resize(desks, count), "dst_port": 3389}
+    return merged(flows(count, ts=times, src_bytes=sent, dst_bytes=received, **ends))
 
 
 def download(size=20 * GB, **columns):

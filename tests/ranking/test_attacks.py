@@ -20,10 +20,10 @@ from tests.ranking.scenes import (
     COLLEAGUE,
     DESKS,
     DEVICE,
-    FILES,
     GB,
     HOST,
     INSIDE,
+    INSIDER,
     MB,
     NOON,
     STRANGER,
@@ -67,8 +67,11 @@ ATTACKS = {
     "a server's first hop to a service that a crowd uses": (
         "lateral",
         scene(
-            hop(FILES, DEVICE, port=22),
-            known=met(12, client=DESKS[:12], server=DEVICE, port=22, **INSIDE),
+            hop(INSIDER, DEVICE, port=22),
+            known=[
+                met(12, client=DESKS[:12], server=each, port=22, **INSIDE)
+                for each in (INSIDER, DEVICE)
+            ],
         ),
     ),
     "25 MB from a host at a new address": ("upload", scene(upload(25 * MB, src_ip=DEVICE))),
@@ -102,7 +105,7 @@ def test_the_pieces_of_a_theft_are_told_as_their_sum():
 
 
 def test_a_beacon_of_three_days_is_told_from_its_first_call():
-    """It is so slow that it is first flagged after many hours."""
+    """It is so slow that it is first flagged after some hours."""
     records = calls(145, every=1800)
     assert not scene(records).scored().records["flagged"][:10].any()
     (alert,) = scene(records).alerts()

@@ -4,7 +4,7 @@ A finding has three keys: its own, its subject's, which other hosts may share, a
 shares with its host's other findings of the same cause. It joins the alert that any of them has.
 """
 
-from collections.abc import Iterator
+import math
 from typing import NamedTuple
 
 from pipeline.alerts.correlation.memory import Memory, derived
@@ -41,15 +41,20 @@ class Causes:
         )
         return self._route(finding["finding"], finding["clock"], within)
 
-    def shared(self, finding: Record) -> int:
+    def shared(self, finding: Record, in_crowd: bool = False) -> int:
         """The alert of its subject or of its siblings, or 0."""
-        kind, clock = KINDS[finding["kind"]], finding["clock"]
-        of_subject = self._route(finding["subject"], clock, kind.together)
-        return of_subject or self._route(finding["sibling"], clock, kind.quiet)
+        routes = (self._route(key, finding["clock"], s) for key, s in _shared(finding, in_crowd))
+        return next(filter(None, routes), 0)
 
-    def enter(self, finding: Record, alert: int) -> None:
-        for key in self._keys(finding, alert):
-            self.routes[key] = Route(alert, finding["clock"])
+    def enter(self, finding: Record, alert: int, in_crowd: bool = False) -> None:
+        """A key that leads to another alert keeps doing so."""
+        clock = finding["clock"]
+        if in_crowd and self._route(finding["sibling"], clock, math.inf) == alert:
+            self.routes.discard(finding["sibling"])
+        self.routes[finding["finding"]] = Route(alert, clock)
+        for key, within in _shared(finding, in_crowd):
+            if self._route(key, clock, within) in (0, alert):
+                self.routes[key] = Route(alert, clock)
 
     def current(self, alert: int) -> int:
         """The alert that now holds what this one held."""
@@ -75,13 +80,20 @@ class Causes:
         route = self.routes.get(key)
         return self.current(route.alert) if route and abs(clock - route.clock) <= within else 0
 
-    def _keys(self, finding: Record, alert: int) -> Iterator[int]:
-        """A key that leads to another alert keeps doing so."""
-        yield finding["finding"]
-        kind = KINDS[finding["kind"]]
-        for name, within in (("subject", kind.together), ("sibling", kind.quiet)):
-            if self._route(finding[name], finding["clock"], within) in (0, alert):
-                yield finding[name]
+
+def _shared(finding: Record, in_crowd: bool) -> list[tuple[int, float]]:
+    """The keys that it may share with other findings, each with the seconds for which it holds.
+
+    What a host does as one of a crowd has nothing to do with what else it does. Otherwise a rollout
+    would take in an implant on any of its hosts.
+    """
+    kind = KINDS[finding["kind"]]
+    subject, sibling = (finding["subject"], kind.together), (finding["sibling"], kind.quiet)
+    if in_crowd:
+        return [subject]
+    # Some findings have no subject but their own host.
+    is_own = finding["subject"] == finding["sibling"] == finding["finding"]
+    return [sibling] if is_own else [subject, sibling]
 
 
 def new_alert(finding: Record) -> int:

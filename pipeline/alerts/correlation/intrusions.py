@@ -136,9 +136,9 @@ class Intrusions:
         ]
         takers = sum(other["subject"] == finding["subject"] for other in elsewhere)
         is_change = takers >= SEVERAL_HOSTS and "hop" in finding["terms"]
-        # A chain has added its hops up already, and one connection can look like several stages.
+        # A chain has added its hops up already, and one exchange can look like several stages.
         is_chained = finding["kind"] == "lateral" and any(o["kind"] == "lateral" for o in earlier)
-        if is_change or is_chained or _connection(finding) in map(_connection, earlier):
+        if is_change or is_chained or _exchange(finding) in map(_exchange, earlier):
             return 0.0
         as_strong = sum(other["score"] >= finding["score"] for other in elsewhere)
         untold = sum(len(each.rivals) - 1 for each in host.steps.values())
@@ -157,10 +157,9 @@ def _links(hop: Step, target: Host) -> bool:
     return bool(could_infect and max(followed, default=0) >= 1 - 2 * REPORTED_RISE)
 
 
-def _connection(finding: Record) -> tuple[object, ...]:
-    """Equal for findings that rest on one and the same connection."""
-    ends = ("src_ip", "src_port", "dst_ip", "dst_port", "connections")
-    return tuple(finding[name] for name in ends)
+def _exchange(finding: Record) -> tuple[str, str, str]:
+    """Equal for findings that rest on the same connections, such as an upload in regular pieces."""
+    return finding["host"], finding["peer"], finding["port"]
 
 
 def _improve(steps: dict[str, Step], key: str, finding: Record, alert: int) -> bool:

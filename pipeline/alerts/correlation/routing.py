@@ -20,6 +20,7 @@ from pipeline.alerts.summaries import records_at
 from pipeline.keys import Keys
 from pipeline.kinds.activity import Record, is_outward
 from pipeline.ranking.weights import NATS, WEAK
+from pipeline.relations.index import SEVERAL_HOSTS
 
 
 class Bar(NamedTuple):
@@ -93,27 +94,28 @@ class Router:
             return 0
         crowd = Crowd() if "crowd" in bar.ignored else self._crowds.count(finding, bool(own))
         score = finding["score"] + crowd.nats / NATS
-        alert = 0
+        alert, in_crowd = 0, crowd.hosts >= SEVERAL_HOSTS
         if own and score < bar.to_stay:
             routed.fading.append((own, finding))
         elif own or score >= bar.to_open:
-            alert = self._alert(finding, score, own, bar, routed)
+            known = own or self.causes.shared(finding, in_crowd)
+            alert = self._alert(finding, score, known, bar, routed)
         if alert and alert not in routed.storms:
-            self.causes.enter(finding, alert)
+            self.causes.enter(finding, alert, in_crowd)
             routed.entered += [(alert, finding)] * (not own)
             routed.crowd_nats[alert] = max(crowd.nats, routed.crowd_nats.get(alert, 0))
             for waiting in self._crowds.release(crowd):
                 if not self.causes.own(waiting):
-                    self.causes.enter(waiting, alert)
+                    self.causes.enter(waiting, alert, in_crowd)
                     routed.gathered.append((alert, waiting))
         # What many hosts take up inside at once is no step of one host's story.
         if "host" in finding and (crowd.hosts < MANY_HOSTS or is_outward(finding)):
             self._tell(finding, own or alert, bar, routed)
         return alert
 
-    def _alert(self, finding: Record, score: float, own: int, bar: Bar, routed: Routed) -> int:
-        """The alert that takes a finding which has reached the bar, if the budget has room."""
-        alert = own or self.causes.shared(finding)
+    def _alert(self, finding: Record, score: float, alert: int, bar: Bar, routed: Routed) -> int:
+        """For a finding that has reached the bar: the `alert` of its cause if that has one, or else
+        a new one if the budget has room."""
         if bar.budget is None:
             return alert or new_alert(finding)
         if alert:
