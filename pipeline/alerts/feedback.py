@@ -91,6 +91,7 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
         hosts, side = devices(alert), ours["entity"].rpartition(" ")[2]
         # A rollout is about its service and a sweep about its source, whichever hosts they reach.
         about_peer = alert["rule"]["name"] == "change" or common == "source"
+        about_peer |= verdict == "malicious" and common == "peer"  # an outbreak has later victims
         others = {f"{host} {side}" for host in hosts.values} - {ours["entity"]}
         return cls(
             id=ours["alert_id"],

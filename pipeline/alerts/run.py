@@ -92,7 +92,9 @@ class Run:
     def backdate(self, finding: Record) -> None:
         """Count what a finding did before it was flagged."""
         if activity := self.activities.get(finding["kind"]):
-            activity.records += max(finding["connections"] - 1, 0)
+            earlier = max(finding["connections"] - 1, 0)
+            activity.records += earlier
+            activity.overlap += earlier
             activity.start = min(activity.start, finding["since"])
             self.members.backdate(finding["host"], finding["since"])
 
@@ -135,12 +137,10 @@ class Run:
 
     @property
     def records(self) -> int:
-        """Activities with the same peers are the same connections, seen in several ways."""
-        by_peers: dict[tuple[str, ...], int] = {}
-        for activity in self.activities.values():
-            peers = tuple(sorted(activity.peers)) or (activity.kind,)  # KDD rows have none
-            by_peers[peers] = max(activity.records, by_peers.get(peers, 0))
-        return sum(by_peers.values())
+        """One record may be evidence of several kinds, and counts once."""
+        activities = self.activities.values()
+        distinct = sum(activity.records - activity.overlap for activity in activities)
+        return max(distinct, *(activity.records for activity in activities))
 
     @property
     def is_crowd(self) -> bool:

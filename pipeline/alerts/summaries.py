@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from pipeline.alerts.members import EARLIEST, SKETCHED, Member, Members
 from pipeline.alerts.series import Series
-from pipeline.keys import Keys, text_keys
+from pipeline.arrays import Flags
+from pipeline.keys import Keys, mix, text_keys
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import MAX_COUNTED, QUOTED, Activity, Record, commonest, own_address
 from pipeline.ranking.findings import named_terms
@@ -106,6 +107,7 @@ def summarise(rows: pl.DataFrame, alerts: Keys) -> Iterator[Summary]:
     fields = {
         "kind": [record["kind"] for record in records[: len(starts)]],
         "records": np.bincount(groups).tolist(),
+        "overlap": np.bincount(groups, _is_repeated(rows, alerts, order)).astype(int).tolist(),
         "sent": reduced(np.add, "added_bytes" if flows else "src_bytes"),
         "start": reduced(np.minimum, "ts" if flows else "clock"),
         "end": reduced(np.maximum, "end" if flows else "clock"),
@@ -128,6 +130,12 @@ def summarise(rows: pl.DataFrame, alerts: Keys) -> Iterator[Summary]:
         activity = Activity(**{name: each[group] for name, each in fields.items()})
         activity.highest = {name: each[group] for name, each in highest.items()}
         yield Summary(int(alerts[row]), activity, members[group], series[group], row)
+
+
+def _is_repeated(rows: pl.DataFrame, alerts: Keys, order: Places) -> Flags:
+    """For the rows in this order: an earlier one has the same record and the same alert."""
+    records = mix(alerts, text_keys(rows["entity"]), rows["number"].to_numpy())
+    return ~pl.Series(records[order]).is_first_distinct().to_numpy()
 
 
 def _tallies(values: pl.Series, groups: Places) -> list[dict[str, int]]:

@@ -35,9 +35,11 @@ class Activity:
     addresses: dict[str, int] = field(default_factory=dict)  # of its hosts
     failed: int = 0
     highest: dict[str, float] = field(default_factory=dict)  # of each quoted measure
+    overlap: int = 0  # records that the alert's other activities may have counted too
 
     def merge(self, other: "Activity") -> None:
         self.records += other.records
+        self.overlap += other.overlap
         self.sent += other.sent
         self.failed += other.failed
         self.highest |= {n: max(v, self.highest.get(n, v)) for n, v in other.highest.items()}

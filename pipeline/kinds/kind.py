@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pipeline.kinds.activity import Activity
+from pipeline.kinds.activity import Activity, Record, is_outward
 
 HOUR, DAY = 3600.0, 86_400.0
 
@@ -34,4 +34,8 @@ def always(_: Activity) -> bool:
 def with_a_stranger(activity: Activity) -> bool:
     """Many hosts that do it with a well-known or an inside peer are a rollout. With an unknown
     one they are an outbreak."""
-    return activity.is_outward and {"well_known", "provider"}.isdisjoint(activity.peak["terms"])
+    return has_unknown_peer(activity.peak)
+
+
+def has_unknown_peer(finding: Record) -> bool:
+    return is_outward(finding) and {"well_known", "provider"}.isdisjoint(finding["terms"])

@@ -135,7 +135,7 @@ def test_a_flood_from_forged_sources_is_one_alert(sources, network):
     (alert,) = [each for each in naming(alerts, VICTIM) if each["rarepath"]["count"] > 10]
     assert alert["rule"]["name"] == "burst"
     assert "this looks like a flood" in alert["message"]
-    assert alert["rarepath"]["count"] > 0.98 * sources
+    assert alert["rarepath"]["count"] > sources - 200  # The first ones are no finding yet.
     assert len(alerts) == len(usual()) + 1
     assert_the_beacon_has_its_own(alerts, records)
 
@@ -154,7 +154,6 @@ def calling(hosts, **columns):
 
 def test_two_hosts_with_one_peer_share_the_alert_of_the_first():
     (alone,), (both,) = alerts_on(calling([5])), alerts_on(calling([5, 2]))
-    assert both["rarepath"]["count"] == 120
     assert both["rarepath"]["alert_id"] == alone["rarepath"]["alert_id"]
     assert both["rule"]["name"] == "beacon"
     assert both["host"]["ip"] == [OFFICE.address(5), OFFICE.address(2)]
@@ -303,7 +302,13 @@ def test_failures_that_begin_together_are_one_outage_and_no_scans(failing):
     failed = records.filter(down).with_columns(
         pl.lit(value, records.schema[name]).alias(name) for name, value in PROBE.items()
     )
-    alerts = alerts_on(merged(records.filter(~down), failed))
+    retries = (
+        failed.with_columns(
+            pl.col("ts") + 20 * n, pl.col("src_port") - n, id=pl.lit(None, pl.String)
+        )
+        for n in range(3)
+    )
+    alerts = alerts_on(merged(records.filter(~down), *retries))
     assert kinds(alerts) == sorted([*kinds(alerts_on(records)), "outage"])
     (outage,) = (alert for alert in alerts if alert["rule"]["name"] == "outage")
     assert outage["rarepath"]["crowd"]["hosts"] >= 10

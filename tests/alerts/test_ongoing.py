@@ -93,7 +93,10 @@ def test_old_and_live_records_mixed_earn_no_excuse():
 def test_oddness_that_recurs_with_one_peer_is_one_alert_until_it_pauses_for_days():
     odd = {"proto": "udp", "dst_port": 7777, "service": None, "dst_bytes": 9_000_000}
     records = flows(4, ts=START + HOUR * np.array([9, 12, 30, 100]), src_ip=HOST, **odd)
-    found = [(alert["rule"]["name"], alert["rarepath"]["count"]) for alert in alerts_on(records)]
+    (scored,) = Detector(scenes.checkpoint(), frozen=True).process(records)
+    flagged = replace(scored, findings=scored.findings.filter(kind="novel").with_columns(score=1.1))
+    alerts = latest(scenes.revisions([flagged]))
+    found = [(alert["rule"]["name"], alert["rarepath"]["count"]) for alert in alerts]
     assert found == [("novel", 3), ("novel", 1)]
 
 

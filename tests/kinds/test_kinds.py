@@ -18,7 +18,6 @@ from tests.ranking.scenes import (
     GB,
     HOST,
     INSIDER,
-    MB,
     NOON,
     STRANGER,
     Scene,
@@ -214,7 +213,10 @@ CASES = {
     ),
     "mail from a host that never sends any": Told(
         "new_peer",
-        scene(calls(1, dst_port=587, src_bytes=30_000, dst_bytes=MB // 20)),
+        scene(
+            calls(1, src_ip=DEVICE, dst_port=587, src_bytes=30_000),
+            known=met(client=DEVICE, server=SITES[0], connections=500),
+        ),
         "...and sent 30 kB. It had never sent mail this way: this looks like exfiltration.",
         "T1048",
     ),

@@ -84,7 +84,7 @@ def upload(size=GB, **columns):
 
 
 def remote_work(host, desks, start, days):
-    """A person opens RDP on each of these desks a few times a day. It is odd only while it is new."""
+    """A person opens RDP on each desk a few times a day, which is odd only while it is new."""
     rng, count = np.random.default_rng(0), 3 * days * len(desks)
     times = start + DAY * (np.arange(count) // (3 * len(desks))) + rng.uniform(0, 8 * HOUR, count)
     sent, received = rng.lognormal([[10], [13]], 1, (2, count)).astype(int)

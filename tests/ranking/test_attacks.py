@@ -75,6 +75,10 @@ ATTACKS = {
         ),
     ),
     "25 MB from a host at a new address": ("upload", scene(upload(25 * MB, src_ip=DEVICE))),
+    "300 kB of mail from a PC that never sends any": (
+        "upload",
+        scene(upload(300_000, dst_port=587)),
+    ),
     "20 GB from the file server": ("collection", scene(download())),
 }
 HARMLESS = {

@@ -10,7 +10,7 @@ import pytest
 
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
-from pipeline.ranking.weights import HIGH
+from pipeline.ranking.weights import FLAGRANT
 from pipeline.records.simulator import DAY, HOUR
 from tests.alerts.crowds import addresses
 from tests.ranking.scenes import HOST, NOON, STRANGER, scene, upload
@@ -46,7 +46,7 @@ def noise(a_day, days, hosts=None, peers=None, seed=0):
     rng, count = np.random.default_rng(seed), a_day * days
     times = NOON + np.sort(rng.uniform(0, days * DAY, count))
     ends = hosts or addresses(10, count), peers or addresses(45, count)
-    return uploads(*ends, times, rng.uniform(1, HIGH - 0.1, count))
+    return uploads(*ends, times, rng.uniform(1, FLAGRANT - 0.05, count))
 
 
 def opened(*findings, budget=10):
@@ -85,13 +85,13 @@ def test_only_many_causes_raise_the_bar_over_a_mild_attack(ends, hides):
 
 
 def test_flagrant_attacks_hide_no_mild_one():
-    flagrant = noise(60, 1).with_columns(score=HIGH + 0.5)
+    flagrant = noise(60, 1).with_columns(score=FLAGRANT + 0.5)
     assert is_told(opened(flagrant, uploads(HOST, STRANGER, NOON + DAY, MILD)))
 
 
 @pytest.mark.parametrize("budget", [0, 1, 10])
 def test_a_flagrant_attack_gets_through_any_budget(budget):
-    attack = uploads(HOST, STRANGER, NOON + 2 * DAY, HIGH)
+    attack = uploads(HOST, STRANGER, NOON + 2 * DAY, FLAGRANT)
     assert is_told(opened(noise(100, 2), attack, budget=budget))
 
 
@@ -100,7 +100,7 @@ def test_the_bar_comes_down_again_after_a_noisy_time():
 
 
 def test_an_attack_that_was_held_back_opens_when_it_has_grown_and_names_the_bar():
-    growing = uploads(HOST, STRANGER, NOON + DAY + HOUR * np.arange(2), [MILD, HIGH - 0.05])
+    growing = uploads(HOST, STRANGER, NOON + DAY + HOUR * np.arange(2), [MILD, FLAGRANT - 0.01])
     (alert,) = (each for each in opened(noise(100, 1), growing) if is_told([each]))
     assert MILD < alert["rarepath"]["threshold"] <= alert["rarepath"]["score"]
 

@@ -136,9 +136,11 @@ CASES = {
         scene(upload(MORE), since=met(client=COLLEAGUE, flagged=NOON - 7 * DAY)),
     ),
     "new_port": Outranks(
-        "upload",
-        scene(upload(dst_port=7000), known=met(client=COLLEAGUE, server="192.0.2.99", port=7000)),
-        scene(upload(MORE, dst_port=7000), known=met(server="192.0.2.99", port=7000)),
+        "long_connection",
+        scene(shell(dst_ip=INSIDER, dst_port=7000)),
+        scene(
+            shell(11, dst_ip=INSIDER, dst_port=7000), known=met(server=DEVICE, port=7000, **INSIDE)
+        ),
     ),
     "rare_port": Outranks(
         "upload",
@@ -147,7 +149,9 @@ CASES = {
             upload(MORE, dst_port=7000), known=met(20, client=DESKS, server="192.0.2.99", port=7000)
         ),
     ),
-    "risky_port": Outranks("upload", scene(upload(dst_port=21)), scene(upload(MORE, dst_port=700))),
+    "risky_port": Outranks(
+        "upload", scene(upload(dst_port=873)), scene(upload(MORE, dst_port=700))
+    ),
     "housekeeping": Outranks(
         "beacon",
         scene(calls(dst_port=124, **DATAGRAMS), known=BOTH_PORTS),
@@ -162,6 +166,11 @@ CASES = {
         ),
     ),
     "answered": Outranks("burst", scene(flood(**PROBE)), scene(flood(3300))),
+    "conversation": Outranks(
+        "upload",
+        scene(upload(dst_bytes=GB // 2, dst_port=7000)),
+        scene(upload(MORE, dst_bytes=int(MORE / 2), dst_port=7000, proto="udp")),
+    ),
     "also": Outranks("beacon", scene(calls(src_bytes=MB, src_packets=800)), scene(calls(220))),
     "only_lookups": Outranks(
         "beacon",

@@ -10,11 +10,13 @@ from typing import NamedTuple
 from pipeline.alerts.correlation.memory import Memory, derived
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Record
+from pipeline.kinds.kind import has_unknown_peer
 from pipeline.ranking import budget
 from pipeline.ranking.weights import FLAGRANT
 
 RETURNS_WITHIN = 4 * budget.DAY  # a behaviour keeps its alert's id over a long weekend
 RECURS_WITHIN = 26 * 3600.0  # and mere oddness with one peer, or an outage, over a night
+THEFTS = ("collection", "exfiltration")  # stages
 MAX_CAUSES = 4096
 
 
@@ -31,14 +33,9 @@ class Causes:
 
     def own(self, finding: Record) -> int:
         """The alert that the finding is part of, or 0."""
-        lasting = KINDS[finding["kind"]].detail > 0
-        within = (
-            RETURNS_WITHIN
-            if lasting
-            else RECURS_WITHIN
-            if "host" in finding
-            else KINDS[finding["kind"]].quiet
-        )
+        kind = KINDS[finding["kind"]]
+        oddness = kind.quiet if _has_no_peer(finding) else RECURS_WITHIN
+        within = RETURNS_WITHIN if kind.detail else oddness
         return self._route(finding["finding"], finding["clock"], within)
 
     def shared(self, finding: Record, in_crowd: bool = False) -> int:
@@ -84,16 +81,21 @@ class Causes:
 def _shared(finding: Record, in_crowd: bool) -> list[tuple[int, float]]:
     """The keys that it may share with other findings, each with the seconds for which it holds.
 
-    What a host does as one of a crowd has nothing to do with what else it does. Otherwise a rollout
-    would take in an implant on any of its hosts.
+    A rollout must hide no attack. So what a host does as one of a crowd has nothing to do with what
+    else it does, and a theft has nothing to do with the other uses of a known peer.
     """
-    kind = KINDS[finding["kind"]]
-    subject, sibling = (finding["subject"], kind.together), (finding["sibling"], kind.quiet)
+    kind, subject = KINDS[finding["kind"]], finding["subject"]
+    if kind.stage in THEFTS and not has_unknown_peer(finding):
+        subject = derived(kind.name, subject)
+    of_subject, of_sibling = (subject, kind.together), (finding["sibling"], kind.quiet)
     if in_crowd:
-        return [subject]
-    # Some findings have no subject but their own host.
-    is_own = finding["subject"] == finding["sibling"] == finding["finding"]
-    return [sibling] if is_own else [subject, sibling]
+        return [of_subject]
+    return [of_sibling] if _has_no_peer(finding) else [of_subject, of_sibling]
+
+
+def _has_no_peer(finding: Record) -> bool:
+    """A finding of KDD rows, or under one of the papers' scores, is of all that its entity does."""
+    return bool("host" not in finding or finding["finding"] == finding["subject"])
 
 
 def new_alert(finding: Record) -> int:
