@@ -28,11 +28,14 @@ class Evidence(NamedTuple):
 
 
 def of_flows(context: Context) -> Iterator[Evidence]:
+    # A resolver passes its clients' lookups on, and they are evidence against those clients.
+    forwarded = context.seen.lookup & context.seen.familiar.client_resolves
     for evidence_of in (
         _beacon, _upload, _collection, _long_connection, _dns_tunnel, _generated_domains,
         _scan, _flood, _guessing, _lateral, _new_peer, _new_service, _outage,
     ):  # fmt: skip
-        yield evidence_of(context)
+        evidence = evidence_of(context)
+        yield evidence._replace(shown=evidence.shown & ~forwarded)
 
 
 def of_indicators(context: Context, listed: Flags, indicators: Keys) -> Evidence:

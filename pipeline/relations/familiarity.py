@@ -5,15 +5,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.keys import Keys, mix
-from pipeline.relations.index import Index
+from pipeline.records.ports import DNS_PORT
+from pipeline.relations.index import SEVERAL_HOSTS, Index
+from pipeline.relations.keyed import port_keys
 from pipeline.relations.lookup import Lookup
 
 NEWNESS_FADES = 10 * 86_400.0  # seconds in which newness falls to 1/e
 WATCHED_ENOUGH = 4 * 3600.0  # seconds of logs before a connection, for it to count as wholly new
+_DNS = port_keys(pl.Series(["udp"]), pl.Series([DNS_PORT]))
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,14 @@ class Familiarity:
         servers = self.index.servers
         clients: Integers = servers["inside_clients"][servers.find(self.client)]
         return clients
+
+    @cached_property
+    def client_resolves(self) -> Flags:
+        """Several hosts use the client as their DNS resolver."""
+        services = self.index.services
+        clients = services["clients"][services.find(mix(self.client, _DNS))]
+        resolves: Flags = clients >= SEVERAL_HOSTS
+        return resolves
 
     @cached_property
     def server_calls(self) -> Integers:
