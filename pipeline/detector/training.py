@@ -34,7 +34,6 @@ from pipeline.errors import RarepathError
 from pipeline.identity.zones import Zones
 from pipeline.ranking.batch import Allow, Policy
 from pipeline.ranking.budget import DAY
-from pipeline.ranking.weights import HIGH, NATS
 from pipeline.records.files import Records
 from pipeline.records.kinds import kind_of_batch
 from pipeline.records.schema import without_lookups
@@ -43,6 +42,8 @@ from pipeline.spool import Spool
 LEAST_RECORDS = 100
 FOLDS, BLOCKS = 3, 12  # of each entity, a fold has whole blocks from all over the stream
 KEPT_LEADS = 10
+# Trimming below this would cut off the tail of ordinary records, from which thresholds are read.
+FLAGRANT_NATS = 17.5
 
 
 class Trained(NamedTuple):
@@ -97,7 +98,7 @@ def _states(records: Spool, hostile: Flags, settings: DetectorSettings) -> Check
         # A flagrant record takes along its entity's others of that state and that half hour.
         alike = ("key", "context", spells())
         flagrant = pl.concat(
-            scored.filter(pl.col(ODDNESS) > HIGH * NATS).select(alike).unique()
+            scored.filter(pl.col(ODDNESS) > FLAGRANT_NATS).select(alike).unique()
             for scored in held_out
         )
         for scored, places in held_out.with_places():

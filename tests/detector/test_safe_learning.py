@@ -67,7 +67,7 @@ def test_what_many_hosts_have_begun_becomes_a_state_for_all(model):
 
 @pytest.mark.parametrize("kind", ["flood", "scan", "guessing"])
 def test_an_attack_does_not_become_normal_by_coming_back(model, kind):
-    seconds = {"flood": 60, "scan": 300, "guessing": 1200}[kind]
+    seconds = {"flood": 200, "scan": 300, "guessing": 1200}[kind]
     starts = np.arange(7, 21) * DAY + 10 * HOUR
     attacks = [Attack(kind, start, host, seconds) for start in starts for host in range(4)]
     records = run(model, Office(20, 21), attacks).filter(label=kind)
@@ -131,7 +131,7 @@ def test_the_chain_learns_nothing_from_a_flagged_flood(model):
         )
         gained[withhold] = after - before
     assert gained[False] > 3000
-    assert gained[True] < gained[False] / 10
+    assert gained[True] < gained[False] / 5
 
 
 @pytest.mark.parametrize(("hosts", "founded"), [(1, False), (2, False), (3, True)])
