@@ -16,6 +16,7 @@ import pytest
 from pipeline.alerts.settings import AlertSettings
 from pipeline.bus.settings import BusSettings
 from pipeline.detector.settings import DetectorSettings
+from pipeline.ranking.weights import TERMS
 from pipeline.web.settings import ConsoleSettings
 
 ROOT = Path(__file__).parents[1]
@@ -130,6 +131,11 @@ def test_every_setting_and_kind_of_alert_is_described():
     schema = json.loads((ROOT / "pipeline/alerts/alert.schema.json").read_text())
     listed = re.findall(r"^\| `(\w+)`", (ROOT / "docs/alert-kinds.md").read_text(), re.M)
     assert sorted(listed) == sorted(schema["$defs"]["kind"]["enum"])
+
+
+def test_every_term_of_a_score_is_described():
+    _, tables = (ROOT / "docs/scores.md").read_text().split("\n## Terms\n")
+    assert sorted(re.findall(r"^\| `(\w+)`", tables, re.M)) == sorted(TERMS)
 
 
 def test_every_page_can_be_reached_from_the_readme():

@@ -36,8 +36,8 @@ def describe(model: "Model", *, warn: bool = True) -> list[str]:
     from pipeline.detector.caveats import caveats
     from pipeline.words import visible
 
-    leads = [visible(f"  {lead.kind}: {lead.message}") for lead in model.leads]
-    title = ["leads in the training logs:"] if leads else []
+    leads = [visible(f"  {lead.score:.2f} {lead.kind}: {lead.message}") for lead in model.leads]
+    title = ["leads in the training logs, where an alert would take a score of 1:"] if leads else []
     return [*overview(model), *(caveats(model) if warn else ()), *title, *leads]
 
 

@@ -22,8 +22,8 @@ def caveats(model: Model) -> list[str]:
         )
     if model.stale_states:
         found.append(
-            "warning: train this model again. It learned one-way flows under 0.1, which took "
-            "replies for connections. It gives no alert of the kinds novel, streak or order, "
-            "and more false ones of the others."
+            "warning: train this model again. Release 0.1.0 made it from one-way flows, and took "
+            "replies for connections. So it gives no alert of the kinds novel, streak or order, "
+            "and more false ones of the other kinds."
         )
     return found
