@@ -1,20 +1,40 @@
 """The one way in which kernels are compiled."""
 
+import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import ir
+from numba.core import event
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+MANY_KERNELS = 5  # fewer are compiled so quickly that nobody wonders about the wait
+
+
+class _FirstRunNotice(event.Listener):
+    count = 0
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("pipeline."):
+            self.count += 1
+            if self.count == MANY_KERNELS and os.isatty(2):
+                print("compiling for this machine; later runs start sooner", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstRunNotice())  # type: ignore[no-untyped-call]
 
 
 def compiled(kernel: Kernel) -> Kernel:
     """Compile `kernel` on its first call, and keep the machine code between starts."""
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(kernel)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(kernel)
     # A service account may have no folder that it can write to. Then each start compiles.
     with suppress(RuntimeError):
         dispatcher.enable_caching()

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pipeline.compiled import compiled
 
 Keys = NDArray[np.uint64]
+FEW_TEXTS = 400  # below this many, Python takes less time than the fixed cost of two queries
 
 
 def text_keys(texts: pl.Series) -> Keys:
@@ -16,6 +17,9 @@ def text_keys(texts: pl.Series) -> Keys:
 
 def text_bytes(texts: pl.Series) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     """For a kernel: the texts joined, and the length of each. A null is an empty text."""
+    if len(texts) < FEW_TEXTS:
+        encoded = [text.encode() if text else b"" for text in texts.to_list()]
+        return np.frombuffer(b"".join(encoded), np.uint8), np.fromiter(map(len, encoded), np.int64)
     filled = texts.fill_null("") if texts.has_nulls() else texts  # a query, even with no nulls
     joined = np.frombuffer(filled.str.join().item().encode(), np.uint8)
     return joined, filled.str.len_bytes().to_numpy().astype(np.int64)

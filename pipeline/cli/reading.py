@@ -2,8 +2,10 @@
 
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from pipeline.records.bookmarks import Bookmarks
 
 SHOWN_REJECTIONS = 10
+READ_AHEAD = 2  # batches
 _unread_files: list[str] = []  # why each file of this command could not be read to its end
 
 Files = Annotated[
@@ -102,7 +105,7 @@ def reading(
     )
     task = progress.add_task("Reading", total=sum(sizes) if all(sizes) else None)
     try:
-        with progress:
+        with progress, ExitStack() as stack:
             batches = read_files(
                 files,
                 tally,
@@ -113,6 +116,9 @@ def reading(
                 on_bytes=lambda size: progress.advance(task, size),
                 bookmarks=bookmarks,
             )
+            # A pipe may block for ever, and bookmarks change with each batch that is used.
+            if bookmarks is None and all(Path(f).is_file() or Path(f).is_dir() for f in files):
+                batches = stack.enter_context(closing(_read_ahead(batches)))
             yield checked(batches)
     except RarepathError as error:
         error.args = (_harmless(str(error)),)
@@ -133,6 +139,19 @@ def failing_on_unread_files() -> Iterator[None]:
         first, *others = _unread_files
         more = f"; {len(others):,} more could not be read" if others else ""
         raise RarepathError(_harmless(f"the results are incomplete: {first}{more}"))
+
+
+def _read_ahead(batches: Iterator["pl.DataFrame"]) -> Generator["pl.DataFrame", None, None]:
+    """Read on another core. The first batch may take long, so it is read where Ctrl-C works."""
+    batch, reader = next(batches, None), ThreadPoolExecutor(1)
+    try:
+        coming = deque(reader.submit(next, batches, None) for _ in range(READ_AHEAD - 1))
+        while batch is not None:
+            coming.append(reader.submit(next, batches, None))
+            yield batch
+            batch = coming.popleft().result()
+    finally:
+        reader.shutdown(cancel_futures=True)
 
 
 def _pairs(columns: str) -> dict[str, str]:

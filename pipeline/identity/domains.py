@@ -58,7 +58,7 @@ def domain_of(name: str) -> str | None:
 
 def is_rented(domain: str) -> bool:
     """Whether a result of `domain_of` came from a hosting service, and not from a registry."""
-    return _registries().privatesuffix(domain) not in (domain, None)
+    return domain.count(".") > 1 and _registries().privatesuffix(domain) not in (domain, None)
 
 
 def is_dynamic(domain: str) -> bool:

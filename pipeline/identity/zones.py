@@ -52,9 +52,7 @@ class Zones:
     def names_of(self, addresses: pl.Series) -> pl.Series:
         """The zone of each address, or null."""
         if not self:
-            return pl.repeat(None, len(addresses), dtype=pl.String, eager=True).alias(
-                addresses.name
-            )
+            return pl.Series(addresses.name, [None], pl.String).new_from_index(0, len(addresses))
         distinct = addresses.unique().drop_nulls()
         numbers = np.full(len(distinct), len(self.names))
         for number, networks in self._widest_first:

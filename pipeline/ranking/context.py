@@ -92,7 +92,7 @@ class Context:
         rows = outside[firsts]
         ends = seen.records["peer", "src_ip", "dst_ip"][rows].iter_rows()
         standings = [
-            standing_of(peer if named else None, source if inbound else destination)
+            standing_of(*(peer, None) if named else (None, source if inbound else destination))
             for (peer, source, destination), named, inbound in zip(
                 ends, self.is_named[rows].tolist(), seen.inbound[rows].tolist(), strict=True
             )

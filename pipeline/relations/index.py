@@ -94,13 +94,8 @@ class Index:
         self.outward_hosts = int(ports["hosts"][ports.places[row["outward"]]].max(initial=0))
 
         ordinary = own & established & ~row["housekeeping"]
-        self.usual = {
-            name: (
-                _usual(row[name][ordinary & ~row["inside"]]),
-                _usual(row[name][ordinary & row["inside"]]),
-            )
-            for name in LEVELS
-        }
+        outside, inside = (np.flatnonzero(ordinary & s) for s in (~row["inside"], row["inside"]))
+        self.usual = {n: (_usual(row[n][outside]), _usual(row[n][inside])) for n in LEVELS}
         for lookup in (relations, pairs, servers, services, hosts, ports, own_ports):
             lookup.forget_rows()
 
@@ -134,4 +129,5 @@ class Index:
 
 def _usual(levels: NDArray[Any]) -> float:
     rank = int(USUAL_SHARE * len(levels)) + USUAL_MARGIN
+    levels = levels[levels > 0]  # most are 0, and ties slow a partition down
     return float(np.partition(levels, -rank)[-rank]) if rank <= len(levels) else 0.0

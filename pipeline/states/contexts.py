@@ -158,18 +158,24 @@ def _locate(
     for start in range(0, count, IN_CACHE):
         some = slice(start, start + IN_CACHE)
         squares = _squared_distances(vectors[some], *projection)
-        rows[some], distances[some], isolations[some] = _nearest(squares, support)
+        _nearest(squares, support, rows[some], distances[some], isolations[some])
     return rows, distances, isolations
 
 
 @compiled
 def _nearest(
-    squares: NDArray[np.float32], support: NDArray[np.float64]
-) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.float64]]:
-    """Floats that are not negative sort as their bits do. With the row number in place of the
-    last bits, one vectorised minimum finds the nearest context, to within that rounding."""
+    squares: NDArray[np.float32],
+    support: NDArray[np.float64],
+    rows: NDArray[np.int64],
+    distances: NDArray[np.float64],
+    isolations: NDArray[np.float64],
+) -> None:
+    """Fill the last three arrays in place, since copying into a slice takes seconds to compile.
+
+    Floats that are not negative sort as their bits do. With the row number in place of the last
+    bits, one vectorised minimum finds the nearest context, to within that rounding.
+    """
     count, contexts = squares.shape
-    rows, distances, isolations = np.empty(count, np.int64), np.empty(count), np.empty(count)
     mask = np.int32(2 ** math.ceil(math.log2(contexts)) - 1)
     bits, ranked = squares.view(np.int32), np.empty(contexts, np.int32)
     for record in range(count):
@@ -187,7 +193,6 @@ def _nearest(
             if taken >= 1:
                 break
         isolations[record] = total / taken if taken else distances[record]
-    return rows, distances, isolations
 
 
 @compiled

@@ -71,7 +71,7 @@ def update(
     flows = ~seen.lookup
     if not flows.all():
         records = records.filter(flows)
-    counts = row_counts(records, seen.opens[flows], seen.duplicate[flows])
+    counts = row_counts(records, seen.opens[flows], seen.duplicate[flows], seen.incidental[flows])
     counts["evicted"] = seen.evicted
     if not learning:
         return Updated(records, scores.findings, TransitionCounts.empty(), 0, None, counts)

@@ -111,14 +111,16 @@ def assemble(flows: pl.DataFrame, claimed: Claimed, start: Floats, end: Floats) 
     return Assembled(*_join(*claimed, start, end, counts, *flags))
 
 
-def row_counts(records: pl.DataFrame, opens: Flags, duplicate: Flags) -> dict[str, int]:
+def row_counts(
+    records: pl.DataFrame, opens: Flags, duplicate: Flags, incidental: Flags
+) -> dict[str, int]:
     """How many rows of an assembled batch were no plain connection, by the reason."""
     if "turned" not in records:
         return {}
-    kinds = records.select("turned", "half_seen", incidental=INCIDENTAL)
-    joined = ~(opens | duplicate | kinds["incidental"].to_numpy())
-    counts = {column.name: int(column.sum()) for column in kinds}
-    return counts | {"joined": int(joined.sum()), "duplicates": int(duplicate.sum())}
+    marks = {name: records[name] for name in ("turned", "half_seen")}
+    joined = ~(opens | duplicate | incidental)
+    others = {"incidental": incidental, "joined": joined, "duplicates": duplicate}
+    return {name: int(marked.sum()) for name, marked in (marks | others).items()}
 
 
 def modelled_rows(identified: Iterable[pl.DataFrame]) -> Flags:
