@@ -57,10 +57,12 @@ def measure(seen: Observations, pairs: Pairs) -> Volume:
     ends = np.where(seen.unanswered | seen.incidental, -np.inf, seen.end)
     rows, slots, fresh = pairs.claimed
     # A connection of an hour counts half, so that renewed sessions add up and page loads do not.
-    time = _newly_covered(rows["held_until"], slots, fresh, seen.lasted, ends)
-    time *= seen.lasted / (seen.lasted + HOUR)
+    counted = seen.lasted / (seen.lasted + HOUR) * (ends > -np.inf)
+    time = _newly_covered(rows["held_until"], slots, fresh, seen.lasted, ends) * counted
     out, back = pairs.summed("sent", sent), pairs.summed("received", received)
     uploaded, held = pairs.summed("uploaded", upload), pairs.summed("held", time)
+    # The first slices of a connection have faded, but it must count as it would in a single row.
+    held = np.maximum(held, seen.lasted * counted)
     return Volume(
         out,
         back,

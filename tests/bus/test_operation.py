@@ -39,6 +39,8 @@ def get(port, path):
 def live(services, model_file, tmp_path_factory):
     with Cluster(services, tmp_path_factory.mktemp("live")) as cluster:
         cluster.call("init", "--model", model_file, "--partitions", 3)
+        # A verdict covers what the last revision says, so that must not be a scan's first moments.
+        cluster.environment["RAREPATH_UPDATE_EVERY"] = "0"
         cluster.port = free_port()
         cluster.worker = cluster.start(
             *("--publish-scores", "--log-json", "--metrics-port", cluster.port, "--refresh", 500),
@@ -47,13 +49,13 @@ def live(services, model_file, tmp_path_factory):
         yield cluster
 
 
-def opened_by(cluster, messages):
-    """The alerts that these messages open."""
+def raised_by(cluster, messages):
+    """The revisions by which these messages open an alert, or add to one."""
     before = {alert["event"]["id"] for alert in cluster.read("alerts")}
     cluster.send(messages)
     cluster.drained()
     new = [alert for alert in cluster.read("alerts") if alert["event"]["id"] not in before]
-    return [alert for alert in new if alert["rarepath"]["status"] == "open"]
+    return [alert for alert in new if alert["rarepath"]["status"] != "close"]
 
 
 def hosts(alerts):
@@ -61,23 +63,22 @@ def hosts(alerts):
 
 
 def test_feedback_and_rules_apply_at_once_and_outlast_a_load(live, model_file):
-    [alert] = opened_by(live, scan(3, host=1))
-    alert_id = alert["rarepath"]["alert_id"]
+    [alert_id] = {alert["rarepath"]["alert_id"] for alert in raised_by(live, scan(3, host=1))}
     live.call("feedback", alert_id, "--benign")
-    assert hosts(opened_by(live, scan(4, host=1) + scan(4, host=2))) == {OFFICE.address(2)}
+    assert hosts(raised_by(live, scan(4, host=1) + scan(4, host=2))) == {OFFICE.address(2)}
 
     rule = live.call("allow", "add", "--source", OFFICE.address(3), "--reason", "scanner").stdout
     live.call("model", "load", model_file)
     learned, allowed = live.count("learned"), scan(5, host=3)
-    assert opened_by(live, allowed) == []
+    assert raised_by(live, allowed) == []
     assert live.count("learned") == learned
     listed = json.loads(live.call("allow", "list").stdout)
     assert (listed["id"], listed["hits"]) == (rule.strip(), len(allowed))
-    assert opened_by(live, scan(5, host=1)) == []
+    assert raised_by(live, scan(5, host=1)) == []
 
     assert json.loads(live.call("feedback", "--list").stdout)["hits"] > 2000
     live.call("feedback", alert_id, "--undo")
-    assert hosts(opened_by(live, scan(6, host=1))) == {OFFICE.address(1)}
+    assert hosts(raised_by(live, scan(6, host=1))) == {OFFICE.address(1)}
     assert "found no alert" in live.call("feedback", "0123", "--benign", check=False).stderr
 
 
@@ -149,7 +150,9 @@ def test_metrics_hold_what_the_example_rules_use(live, office):
     used = set(re.findall(r"\brarepath_(?!forward)\w+", "".join(f.read_text() for f in queries)))
     assert len(used) > 5
     assert used <= samples.keys()
-    assert {json.loads(line)["level"] for line in live.worker.said.splitlines()} == {"info"}
+    # The tests before this one have sent later days first.
+    logged = map(json.loads, live.worker.said.splitlines())
+    assert {line["level"] for line in logged if "out of order" not in line["message"]} == {"info"}
 
 
 def test_health_fails_while_an_agent_is_stuck(cluster, office, model_file):

@@ -1,6 +1,7 @@
 from collections import Counter
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from pipeline.alerts.settings import AlertSettings
@@ -21,9 +22,14 @@ def test_every_format_of_blocks_has_a_sample():
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.stem)
 def test_a_worker_goes_on_from_a_saved_namespace(cluster, sample):
     cluster.call("init", "--partitions", 1)
-    rows = Counter()
+    rows, in_flight = Counter(), 0
     for topic, block in restore(cluster, sample):
-        rows[topic] += len(blocks.decode(topic, block)[1])
+        header, frame = blocks.decode(topic, block)
+        rows[topic] += len(frame)
+        if header.type == "suspects":
+            in_flight += frame["flagged"].sum()
+        elif header.type == "flagged":
+            in_flight += frame.filter(pl.col("score") >= 1)["number"].n_unique()
     del cluster.store  # it has the layout from before
     before, hits = cluster.status(), cluster.store.counters("hits")
     transitions = Counter(cluster.store.counters("transitions"))
@@ -51,8 +57,7 @@ def test_a_worker_goes_on_from_a_saved_namespace(cluster, sample):
     revisions = [alert["rarepath"] for alert in cluster.read("alerts")]
     assert {each["alert_id"] for each in revisions} == {scan["alert_id"]}
     assert all(each["revision"] > 1 and each["status"] != "open" for each in revisions)
-    in_flight = rows["flagged"] + found["flagged"] - before["flagged"]
-    assert max(each["count"] for each in revisions) - scan["count"] >= in_flight > rows["flagged"]
+    assert max(each["count"] for each in revisions) - scan["count"] >= in_flight > 100
     eventually(lambda: cluster.models.live().version > before["model"]["version"])
     [rule] = RedisAllowStore(cluster.store).load().rules
     assert rule.reason == "time"

@@ -129,7 +129,10 @@ def test_a_tunnel_and_a_named_beacon_go_on(cluster, data):
 
 def test_kdd_rows_go_on(cluster, data):
     rows = gzip.decompress((data / "kdd99/kddcup.data_10_percent.gz").read_bytes()).splitlines()
-    old, flood = Release(cluster, "0.2.0"), [row for row in rows if row.endswith(b"neptune.")][:1000]
+    old, flood = (
+        Release(cluster, "0.2.0"),
+        [row for row in rows if row.endswith(b"neptune.")][:1000],
+    )
     old.train(b"\n".join(rows[:5000]))
     before, found = old.upgrade_amid([(b"kdd", row) for row in flood], [200, 400, 600, 800])
 

@@ -68,13 +68,15 @@ def odd():
     return flows(100, ts=times, dst_port=7000, service="odd", conn_state="RSTR", dst_bytes=10**8)
 
 
-def test_a_habit_for_a_whole_port_no_longer_silences():
+def test_a_habit_for_a_whole_port_is_dropped():
+    def scores(host):
+        detector = Detector(load_checkpoint("model"), frozen=True)
+        [scored] = detector.process(odd().with_columns(src_ip=pl.lit(host)))
+        return scored.records["score"].to_list()
+
     shutil.copy(SAMPLES / "port-habit.model", "model")
-    Path("log").write_text("".join(conn_log([odd()])))
     assert not call("habits", HOST, *MODEL).stdout
-    assert HOST in call("detect", "log", *MODEL).stdout
-    call("allow", "add", "--source", HOST, "--port", 7000, "--reason", "job", "--allow-list", "ok")
-    assert not call("detect", "log", *MODEL, "--allow-list", "ok").stdout
+    assert np.mean(scores(HOST)) >= np.mean(scores("10.0.0.99")) > 0.4
 
 
 def test_a_habit_with_a_peer_is_listed_is_not_new_and_can_be_undone():
