@@ -89,7 +89,9 @@ def _beacon(context: Context) -> Evidence:
         _of_pair(context, "persistence", "slots"),
     )
     terms = steady | lasting | context.of_peer | context.of_direction | context.of_state
-    terms["like_others"] = steady["like_others"] + lasting["like_others"]
+    # A hunt cannot tell a fleet's own agent from an outbreak that began before its logs.
+    judged = ~(seen.outward & seen.familiar.hindsight)
+    terms["like_others"] = (steady["like_others"] + lasting["like_others"]) * judged
     # An implant that was in the training logs keeps the same timer as an updater that was.
     terms["timer_in_training"] = steady["seen_before"] + terms.pop("seen_before")
     terms["housekeeping"], terms["only_lookups"] = context.housekeeping, seen.lookup

@@ -15,6 +15,7 @@ from pipeline.identity.peers import Standing, standing_of
 from pipeline.identity.zones import Zones
 from pipeline.keys import mix
 from pipeline.relations import Relations
+from pipeline.relations.schema import CLIENTS_OF_A_SERVICE
 from pipeline.signals.behaviour import Behaviour
 from pipeline.signals.observations import Observations
 from pipeline.signals.states import Trajectories
@@ -59,8 +60,10 @@ class Context:
         # Each FTP transfer and each RPC call has a port of its own, which says nothing.
         has_port = ~seen.lookup & ~seen.inbound
         has_port &= seen.service_port | (familiar.pair_newness > 0)
-        known = self.past
-        hosts = familiar.index.outward_hosts
+        # The memory keeps only so many clients of an outside service, so the others seem new.
+        unkept = np.minimum(familiar.other_service_clients / CLIENTS_OF_A_SERVICE, 1) * outward
+        known = self.past * (1 - unkept)
+        hosts = min(familiar.index.outward_hosts, CLIENTS_OF_A_SERVICE)
         rarity = np.log((1 + hosts) / (1 + np.minimum(familiar.port_users, hosts)))
         # A mail server that has many peers on port 25 is not made suspect by that port.
         rarity /= 1 + np.maximum(familiar.own_port_peers - (familiar.pair_newness == 0), 0)

@@ -10,11 +10,9 @@ from pipeline.columns import extended, without
 from pipeline.keys import mix
 from pipeline.relations.keyed import KeyedRows
 from pipeline.relations.lookup import Lookup
-from pipeline.relations.schema import CONTACT, IDENTITY, KEPT, LEVELS
+from pipeline.relations.schema import CLIENTS_OF_A_SERVICE, CONTACT, IDENTITY, KEPT, LEVELS
 
 MAX_RELATIONS = 125_000
-# Across the perimeter, this many clients show that a service is shared, and what it is used for.
-CLIENTS_OF_A_SERVICE = 48
 # A relation is as worth keeping as its connections, with these amounts counting for one more.
 WORTH_A_CONNECTION = {"uploaded": 1e5, "lasted": 60.0}
 WELL_USED = 8  # connections, counted so
@@ -131,9 +129,11 @@ def _bounded(table: KeyedRows, kept: Flags) -> Flags:
     """Which of the `kept` rows there is room for. Only those that compete for it are sorted."""
     inside = table.rows.select(_INSIDE).to_series().to_numpy()
     services = Lookup(table.service_keys())
+    # Or those that are flagged, which are busy, would push out the witnesses of what is usual.
+    witnesses = table.rows["flagged"].is_null().to_numpy()
     shared = services.count(kept) > CLIENTS_OF_A_SERVICE
     full = shared & services.any(kept & ~inside)
-    rows, worth = _worth(table.rows, kept & full[services.places], favoured=inside)
+    rows, worth = _worth(table.rows, kept & full[services.places], favoured=inside | witnesses)
     rows = rows[np.lexsort((-worth, services.places[rows]))]
     service = services.places[rows]
     beyond = rows[np.arange(len(rows)) - np.searchsorted(service, service) >= CLIENTS_OF_A_SERVICE]

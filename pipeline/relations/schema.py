@@ -5,6 +5,8 @@ import polars as pl
 # The client and the server are devices where they are inside, and else names or addresses.
 IDENTITY = ("client", "server", "proto", "port")
 LOOKUPS = "dns"  # the `proto` of a host's lookups under a domain, which have no port
+# Across the perimeter, this many clients show that a service is shared, and no more are kept.
+CLIENTS_OF_A_SERVICE = 48
 # A relation keeps the highest that it has shown of each of these measures.
 LEVELS = (
     "pace", "logins", "rhythm", "slots", "uploaded", "transferred", "lasted", "name_bytes",

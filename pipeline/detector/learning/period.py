@@ -11,9 +11,13 @@ from pipeline.arrays import Floats
 from pipeline.columns import extended
 from pipeline.ranking.weights import NATS, SCALES, TERMS, WEAK
 from pipeline.relations import Relations
+from pipeline.relations.index import SEVERAL_HOSTS
+from pipeline.relations.schema import CLIENTS_OF_A_SERVICE
 
 MOST_MOMENTS = 10_000
 ROUTINE = 1 / 3  # a relation that is used in the first and in the last such part is routine
+SERVICE = ("server", "proto", "port")
+_TELLING_LEVELS = {"rhythm": "rhythm", "volume": "uploaded", "dns_tunnel": "name_bytes"}  # by term
 
 
 @dataclass(frozen=True)
@@ -44,28 +48,31 @@ class Period:
     def with_hindsight(self, relations: Relations) -> Relations:
         """What went on from beginning to end stands in for the training logs, and the rest is new.
 
-        A new relation whose behaviour would be a finding is no witness for others, or the victims
-        of an outbreak would vouch for each other.
+        A relation whose behaviour would be a finding is no witness for others, or the victims of an
+        outbreak would vouch for each other. That does not hold for a standing service.
         """
-        table = relations.table
-        early, late = (self.share_before(table[name].to_numpy()) for name in ("first", "last"))
-        table = extended(table, early=early, late=late)
-        # The visitors of a public service come and go, so there it is the service that goes on.
-        inbound, service = (
-            pl.col("direction") == "inbound",
-            ("server", "proto", "port", "direction"),
-        )
-        first = pl.when(inbound).then(pl.col("early").min().over(service)).otherwise("early")
-        last = pl.when(inbound).then(pl.col("late").max().over(service)).otherwise("late")
-        routine = (first < ROUTINE) & (last >= 1 - ROUTINE)
-        striking = pl.any_horizontal(
+        marked = self._marked(relations.table)
+        outward = pl.col("direction") != "internal"
+        striking = outward & pl.any_horizontal(
             TERMS[term].weight * (pl.col(level) / SCALES[level]).log1p() >= WEAK * NATS
-            for term, level in (
-                ("rhythm", "rhythm"),
-                ("volume", "uploaded"),
-                ("dns_tunnel", "name_bytes"),
-            )
-        ) & (pl.col("direction") != "internal")
-        flagged = pl.when(striking & ~routine).then("last")
-        table = table.with_columns(trained=routine, flagged=flagged).drop("early", "late")
+            for term, level in _TELLING_LEVELS.items()
+        )
+        # The visitors of a public service come and go, so there it is the service that goes on.
+        inbound = pl.col("direction") == "inbound"
+        routine = pl.col("routine") | (pl.col("standing") & inbound)
+        flagged = pl.when(striking & ~routine & ~pl.col("standing")).then("last")
+        table = marked.with_columns(trained=routine, flagged=flagged)[relations.table.columns]
         return replace(relations, table=table, hindsight=True)
+
+    def standing_services(self, relations: Relations) -> pl.DataFrame:
+        """Those that many hosts use, or several from early in the period until well into it."""
+        return self._marked(relations.table).filter("standing").select(SERVICE).unique()
+
+    def _marked(self, table: pl.DataFrame) -> pl.DataFrame:
+        early, late = (self.share_before(table[name].to_numpy()) for name in ("first", "last"))
+        first, last, clients = pl.col("early"), pl.col("late"), pl.len().over(SERVICE)
+        lasting = (first.min().over(SERVICE) < ROUTINE) & (last.max().over(SERVICE) >= 1 / 2)
+        return extended(table, early=early, late=late).with_columns(
+            routine=(first < ROUTINE) & (last >= 1 - ROUTINE),
+            standing=(lasting & (clients >= SEVERAL_HOSTS)) | (clients >= CLIENTS_OF_A_SERVICE),
+        )

@@ -19,7 +19,7 @@ from pipeline.alerts.settings import AlertSettings
 from pipeline.arrays import Flags
 from pipeline.columns import extended
 from pipeline.detector.learning.census import census
-from pipeline.detector.learning.period import Period
+from pipeline.detector.learning.period import SERVICE, Period
 from pipeline.detector.policy.contacts import ENDS, contacts_of, facts
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.tracking.tracker import Tracker
@@ -66,10 +66,13 @@ class Survey:
         )
 
     def as_baseline(self) -> Relations:
-        """The relations for a model. Those that were flagged here are no witnesses for others."""
+        """The relations for a model. Those that were flagged here are no witnesses for others,
+        unless their service is a standing one, such as a chat that the whole office polls."""
         table = self.relations.table.with_columns(trained=True, flagged=pl.lit(None, pl.Float64))
         trained = replace(self.relations, table=table, hindsight=False)
-        return trained.merged(self.flagged, baseline=False)
+        standing = self.period.standing_services(self.relations)
+        flagged = self.flagged.join(standing, SERVICE, how="anti", nulls_equal=True)
+        return trained.merged(flagged, baseline=False)
 
     def leads(
         self, top: int, on_findings: Callable[[pl.DataFrame], object] | None = None
