@@ -129,12 +129,12 @@ def _bounded(table: KeyedRows, kept: Flags) -> Flags:
     """Which of the `kept` rows there is room for. Only those that compete for it are sorted."""
     inside = table.rows.select(_INSIDE).to_series().to_numpy()
     services = Lookup(table.service_keys())
-    # Or those that are flagged, which are busy, would push out the witnesses of what is usual.
-    witnesses = table.rows["flagged"].is_null().to_numpy()
     shared = services.count(kept) > CLIENTS_OF_A_SERVICE
     full = shared & services.any(kept & ~inside)
-    rows, worth = _worth(table.rows, kept & full[services.places], favoured=inside | witnesses)
-    rows = rows[np.lexsort((-worth, services.places[rows]))]
+    # The earliest clients stay, so that they get old enough to be witnesses. Flagged ones go first.
+    rows = np.flatnonzero(kept & full[services.places])
+    first, flagged = table.rows["first"].to_numpy(), table.rows["flagged"].is_not_null().to_numpy()
+    rows = rows[np.lexsort((first[rows], flagged[rows], services.places[rows]))]
     service = services.places[rows]
     beyond = rows[np.arange(len(rows)) - np.searchsorted(service, service) >= CLIENTS_OF_A_SERVICE]
     kept = kept.copy()
