@@ -1,7 +1,6 @@
 import gzip
 import io
 import json
-import re
 import signal
 import subprocess
 import sys
@@ -117,11 +116,12 @@ def test_a_wrong_home_network_is_pointed_out(tmp_path):
     assert "match no home" in call(*train, "--home-net", "172.16.0.0/12").stderr
 
 
-def test_the_known_beacon_of_a_real_capture_is_reported(data, rarepath, tmp_path):
+def test_the_known_beacon_of_a_real_capture_is_among_its_leads(data, rarepath):
+    """The host is on the Internet, so the scans that it receives rank higher."""
     with gzip.open(data / "captures/rita-3days.conn.log.gz", "rt") as log:
         first_day = "#separator".join(log.read().split("#separator")[:25])
-    done = rarepath("train", "-", "--model", tmp_path / "model", input=first_day)
-    assert re.search(r"beacon +64\.225\.56\.201 +73\.54\.23\.243", done.stderr)
+    leads = rarepath("hunt", "-", "--top", 20, input=first_day).stdout
+    assert "64.225.56.201 was contacted by 73.54.23.243 on tcp/80" in leads
 
 
 def test_an_alert_goes_on_in_the_next_run_and_overrides_do_not(detect, halves, tmp_path):
