@@ -25,7 +25,7 @@ KIND = Kind(
     sentence=_sentence,
     technique=lambda _: "T1071.004",
     stage="command",
-    detail=3,  # Its lookups are often on a timer too.
+    detail=3,
     is_attack=with_a_stranger,
     quiet=6 * HOUR,
 )

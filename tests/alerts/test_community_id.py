@@ -47,7 +47,7 @@ def test_it_agrees_with_suricata_on_ipv4(data):
         events = list(map(json.loads, lines))
     # This Suricata sorted IPv6 addresses wrongly: https://github.com/OISF/suricata/pull/9442
     flows = [flow for batch in read_files([file], Tally()) for flow in batch.to_dicts()]
-    flows = [flow for flow in flows if ":" not in flow["src_ip"]]
+    flows = [flow for flow in flows if ":" not in flow["src_ip"] and not flow["lookup"]]
     names = ("proto", "src_ip", "dst_ip", "src_port", "dst_port")
     ours = [community_id(*(flow[name] for name in names)) for flow in flows]
     assert len(ours) == 320

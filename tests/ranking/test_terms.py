@@ -98,12 +98,12 @@ CASES = {
     "logins": Alerts("burst", scene(guesses())),
     "hop": Alerts("lateral", scene(hop())),
     "role": Alerts("new_peer", scene(calls(1, src_ip=INSIDER), known=A_SERVER)),
-    "session": Alerts("new_service", scene(session())),
+    "session": Alerts("new_service", scene(session(GB))),
     "lost": Alerts(
         "outage",
         scene(
-            by_each(DESKS[:10], probing, count=40, dst_ip=USUAL_SITES),
-            known=[met(40, client=desk, server=USUAL_SITES) for desk in DESKS[:10]],
+            by_each(DESKS, probing, count=40, dst_ip=USUAL_SITES),
+            known=[met(40, client=desk, server=USUAL_SITES) for desk in DESKS],
         ),
     ),
     "listed": Alerts("indicator", scene(calls(1), indicators=listing(STRANGER))),
