@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.arrays import Flags, Floats
 from pipeline.keys import Keys, mix
 from pipeline.ranking.context import Context, Terms
-from pipeline.ranking.weights import SCALES, TERMS
+from pipeline.ranking.weights import NATS, SCALES, TERMS
 
 # Findings of one host that have the same one of these share an alert.
 _REACH, _NAMES, _STRANGERS, _RECEIVED = (np.array([n], np.uint64) for n in range(1, 5))
@@ -94,7 +94,10 @@ def _beacon(context: Context) -> Evidence:
     terms["like_others"] = (steady["like_others"] + lasting["like_others"]) * judged
     # An implant that was in the training logs keeps the same timer as an updater that was.
     terms["timer_in_training"] = steady["seen_before"] + terms.pop("seen_before")
-    terms["housekeeping"], terms["only_lookups"] = context.housekeeping, seen.lookup
+    # A clock keeps its timer for ever, so its excuse grows with the evidence.
+    evidence = sum(TERMS[name].weight * terms[name] for name in ("rhythm", "persistence"))
+    terms["housekeeping"] = context.housekeeping * np.maximum(evidence / NATS, 1)
+    terms["only_lookups"] = seen.lookup
     terms["workstation"], terms["own_server"] = context.to_workstation, context.own_server
     terms["inside"] = seen.internal * (1 - context.to_workstation)
     shown = (seen.calls | (seen.lookup & context.has_domain)) & (measured.period > 0)
