@@ -69,6 +69,14 @@ def test_a_noisy_network_keeps_its_budget_once_a_day_has_been_ranked(budget, a_d
     assert budget / 4 <= later / 10.5 <= budget
 
 
+@pytest.mark.parametrize("budget", [2, 10])
+def test_a_first_day_of_ever_stronger_mild_findings_keeps_the_budget(budget):
+    rising = noise(40, 1).with_columns(score=np.linspace(1, 1.2, 40))
+    assert len(opened(rising, budget=budget)) == budget
+    attack = uploads(HOST, STRANGER, NOON + DAY - 1, 1.3)
+    assert is_told(opened(rising, attack, budget=budget))
+
+
 def test_a_quiet_network_gets_no_alert_below_a_score_of_1():
     assert opened(uploads(HOST, STRANGER, NOON, 0.99)) == []
     assert is_told(opened(uploads(HOST, STRANGER, NOON, 1.0)))
