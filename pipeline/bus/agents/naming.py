@@ -18,6 +18,8 @@ from pipeline.detector.stages.assign import assign
 from pipeline.detector.tracking.entities import identify, keyed, with_peers
 from pipeline.identity.ends import Holdings
 from pipeline.identity.names import Names
+from pipeline.identity.names.joining import Share, join_shares
+from pipeline.keys import text_keys
 from pipeline.records.networks import home_networks
 from pipeline.records.schema import (
     ANSWER,
@@ -28,6 +30,7 @@ from pipeline.records.schema import (
     QUESTION,
     completed,
 )
+from pipeline.relations.lookup import Lookup
 
 
 def with_shared_devices(
@@ -73,15 +76,19 @@ def routed(sightings: pl.DataFrame, home_net: Sequence[str]) -> pl.DataFrame:
 
 def joined(names: Names, rows: pl.DataFrame) -> pl.DataFrame:
     """The flows among `rows`, which are in order, with their names. Lookups may add rows."""
+    return join_shares([share_of(names, rows)])
+
+
+def share_of(names: Names, rows: pl.DataFrame) -> Share:
     if "sighting" not in rows:
-        return names.join(rows)
+        return names.share(rows)
     is_flow = rows["sighting"].is_null()
-    flows, sightings = rows.filter(is_flow).drop(SIGHTING), rows.filter(~is_flow)
+    flows, sightings = without(rows.filter(is_flow), *SIGHTING), rows.filter(~is_flow)
     if flows.is_empty():
         flows = NO_FLOWS.hstack(flows.select("partition", "offset", *ARRIVAL))
     before = np.minimum(is_flow.cum_sum().filter(~is_flow).to_numpy(), _own_flows(flows, sightings))
     order = np.argsort(before, kind="stable")
-    return names.join(flows, sightings[order], before[order])
+    return names.share(flows, sightings[order], before[order])
 
 
 def assigned_anew(model: Model, named: pl.DataFrame, epoch: int) -> pl.DataFrame:
@@ -99,6 +106,8 @@ def assigned_anew(model: Model, named: pl.DataFrame, epoch: int) -> pl.DataFrame
 
 def _own_flows(flows: pl.DataFrame, sightings: pl.DataFrame) -> Integers:
     """For each sighting, the place of the first flow with its id, or else the end."""
-    places = flows.select("id", place=pl.row_index()).unique("id", keep="first")
-    found = sightings.select("id").join(places, "id", how="left", maintain_order="left")
-    return found["place"].fill_null(len(flows)).to_numpy().astype(np.int64)
+    ids, wanted = (text_keys(rows["id"]) for rows in (flows, sightings))
+    keys, firsts = np.unique(ids, return_index=True)
+    found = Lookup(keys).find(wanted)
+    found[sightings["id"].is_null().to_numpy()] = -1
+    return np.append(firsts, len(flows))[found]

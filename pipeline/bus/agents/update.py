@@ -15,7 +15,7 @@ from pipeline.arrays import Integers
 from pipeline.bus.agents import block_types
 from pipeline.bus.agents.columns import by_version, named_versions, stamped
 from pipeline.bus.agents.history import send_history
-from pipeline.bus.agents.naming import assigned_anew, joined
+from pipeline.bus.agents.naming import assigned_anew, share_of
 from pipeline.bus.agents.pacing import note_updated
 from pipeline.bus.delivery.merging import in_order
 from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
@@ -25,6 +25,7 @@ from pipeline.bus.redis.scoring import GROUPER, SENT, note_version
 from pipeline.bus.redis.store import Store
 from pipeline.bus.redis.transitions import count_transitions
 from pipeline.bus.step import Batch, Output, received
+from pipeline.columns import without
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import locate
 from pipeline.detector.stages.update import update
@@ -33,6 +34,7 @@ from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
 from pipeline.history.indicators.lists import FollowedIndicators
 from pipeline.identity.names import Names
+from pipeline.identity.names.joining import Share, join_shares
 from pipeline.markov import PADDING
 from pipeline.ranking.findings import findings_of
 
@@ -149,18 +151,16 @@ class UpdateAgent:
         if all(batch.state.names.is_empty() for batch in batches) and not any(sighted):
             for assigned in received(batches, "states"):
                 self._update(assigned, batches, output)
-        elif parts := [rows for batch in batches for rows in self._named(batch, output)]:
-            self._update(pl.concat(parts, how="diagonal_relaxed"), batches, output)
-
-    def _named(self, batch: Batch, output: Output) -> Iterator[pl.DataFrame]:
-        model, names = self._models.live(), batch.state.names
-        names.home_net = model.settings.home_net if model else ()
-        for rows in batch.frames.get("states", ()):
-            flows = joined(names, in_order(rows) if _spans_partitions(rows) else rows)
-            if model and len(flows):
-                yield assigned_anew(model, flows, self._store.layout.epoch)
-            elif len(flows):  # lookups during warm-up
-                send_history(self._store.settings, identify(flows, ()), output)
+            return
+        model = self._models.live()
+        shares = [share for batch in batches for share in _shares(batch, model)]
+        if not shares or (flows := join_shares(shares)).is_empty():
+            return
+        if model:
+            named = without(flows, "label", *block_types.SPENT)
+            self._update(assigned_anew(model, named, self._store.layout.epoch), batches, output)
+        else:  # lookups during warm-up
+            send_history(self._store.settings, identify(flows, ()), output)
 
     def _update(self, assigned: pl.DataFrame, batches: list[Batch], output: Output) -> None:
         send_history(self._store.settings, assigned, output)
@@ -226,6 +226,13 @@ class UpdateAgent:
         shards += scorers * (next(self._rounds) % (partitions // scorers))
         note_version(SENT, np.flatnonzero(np.bincount(shards)).tolist(), model.version, output)
         output.send("trajectories", trajectories[block_types.TRAJECTORY], shards)
+
+
+def _shares(batch: Batch, model: Model | None) -> Iterator[Share]:
+    names = batch.state.names
+    names.home_net = model.settings.home_net if model else ()
+    for rows in batch.frames.get("states", ()):
+        yield share_of(names, in_order(rows) if _spans_partitions(rows) else rows)
 
 
 def _spans_partitions(assigned: pl.DataFrame) -> bool:

@@ -28,13 +28,17 @@ _KINDS = {
 
 
 def with_server_names(
-    table: Table,
+    tables: Sequence[Table],
+    owners: Integers,
     flows: pl.DataFrame,
     sightings: pl.DataFrame,
     before: Integers,
     home_net: Sequence[str],
 ) -> pl.DataFrame:
-    """Set `server_name`, `domain`, `proxied` and `unconfirmed`, where a flow has none."""
+    """Set `server_name`, `domain`, `proxied` and `unconfirmed`, where a flow has none.
+
+    The flows and sightings, merged, come table by table. `owners` has each one's table.
+    """
     flow_places, sighting_places = merged_places(before, len(flows))
     events = np.zeros(len(flows) + len(sightings), servers.EVENT)
     answers, are_addresses = np.zeros(0, np.uint64), np.zeros(0, bool)
@@ -43,19 +47,21 @@ def with_server_names(
             events[name][flow_places] = values
     if len(sightings):
         answers, are_addresses, counts = _answers(sightings["answers"])
-        fields = _of_sightings(table, sightings, home_net)
+        fields = _of_sightings(tables, owners[sighting_places], sightings, home_net)
         for name, values in (
             fields | {"answers": counts, "first_answer": counts.cumsum() - counts}
         ).items():
             events[name][sighting_places] = values
-    keys, proxied, unconfirmed = (
-        found[flow_places]
-        for found in servers.name_servers(table.arrays, events, answers, are_addresses)
-    )
+    found = [
+        servers.name_servers(table.arrays, events[_own(owners, owner)], answers, are_addresses)
+        for owner, table in enumerate(tables)
+    ]
+    keys, proxied, unconfirmed = (np.concatenate(f)[flow_places] for f in zip(*found, strict=True))
     if not keys.any():
         return flows
-    distinct, inverse = np.unique(keys, return_inverse=True)
-    names = [table.texts.get(key) for key in distinct.tolist()]
+    distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    owned = zip(owners[flow_places[first]].tolist(), distinct.tolist(), strict=True)
+    names = [tables[owner].texts.get(key) for owner, key in owned]
     domains = [name and (domain_of(name) or name) for name in names]
     columns: dict[str, pl.Series | pl.Expr] = {
         "server_name": pl.Series(names, dtype=pl.String).gather(inverse),
@@ -64,6 +70,10 @@ def with_server_names(
         "unconfirmed": pl.when(pl.Series(keys != 0)).then(pl.Series(unconfirmed)),
     }
     return flows.with_columns(pl.coalesce(name, column) for name, column in columns.items())
+
+
+def _own(owners: Integers, owner: int) -> slice:
+    return slice(*np.searchsorted(owners, [owner, owner + 1]))
 
 
 def _shared_fields(rows: pl.DataFrame) -> dict[str, np.ndarray]:
@@ -91,7 +101,7 @@ def _of_flows(flows: pl.DataFrame) -> dict[str, np.ndarray]:
 
 
 def _of_sightings(
-    table: Table, sightings: pl.DataFrame, home_net: Sequence[str]
+    tables: Sequence[Table], owners: Integers, sightings: pl.DataFrame, home_net: Sequence[str]
 ) -> dict[str, np.ndarray]:
     fields = _shared_fields(sightings)
     kinds = sum((sightings["sighting"] == name).to_numpy() * kind for name, kind in _KINDS.items())
@@ -100,7 +110,10 @@ def _of_sightings(
     keys = text_keys(sightings["server_name"])
     distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     names = sightings["server_name"].gather(first).fill_null("")
-    table.note_texts(distinct, texts := names.to_list())
+    texts = names.to_list()
+    for owner, table in enumerate(tables):
+        used = np.flatnonzero(np.bincount(inverse[_own(owners, owner)]))
+        table.note_texts(distinct[used], [texts[place] for place in used.tolist()])
     domains = pl.Series([*map(domain_of, texts)], dtype=pl.String)
     domain_keys = (text_keys(domains) * domains.is_not_null().to_numpy())[inverse]
     if is_request.any():

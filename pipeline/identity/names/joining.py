@@ -2,13 +2,14 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
 import polars as pl
 from numpy.typing import ArrayLike
 
+from pipeline.arrays import Integers
 from pipeline.columns import compacted
 from pipeline.errors import RarepathError
 from pipeline.identity.devices import Devices
@@ -65,21 +66,17 @@ class Names:
         Each sighting is taken in just `before` the flow at that place, which must not fall. A flow
         keeps the names that it came with.
         """
+        return join_shares([self.share(flows, sightings, before)])
+
+    def share(
+        self, flows: pl.DataFrame, sightings: pl.DataFrame | None = None, before: ArrayLike = 0
+    ) -> "Share":
+        """The first half of `join`, which gives the devices. `join_shares` must follow."""
         sightings = NO_SIGHTINGS if sightings is None else sightings
         places = np.broadcast_to(before, len(sightings)).astype(np.int64)
         flows, sightings = self._holdings.join(flows, sightings, places, self.home_net)
         sightings, places, self._questions = settled(self._questions, flows, sightings, places)
-        if sightings.is_empty() and not self._table.writes:
-            return flows
-        flows = with_server_names(self._table, flows, sightings, places, self.home_net)
-        rows = np.flatnonzero((sightings["sighting"] == LOOKUP).to_numpy())
-        rows = rows[self.progress.are_new(sightings["ts"].to_numpy()[rows])]
-        if not len(rows):
-            return flows
-        order = np.argsort(np.append(places[rows], np.arange(len(flows))), kind="stable")
-        lookups = _as_records(sightings[rows])
-        lookups = lookups.select(name for name in lookups.columns if name in flows)
-        return pl.concat([flows.clear(), lookups, flows], how="diagonal")[order]
+        return Share(self, self._table, flows, sightings, places)
 
     def unanswered(self) -> pl.DataFrame:
         """At the end of the input: the rows of the queries that still wait for a response."""
@@ -111,7 +108,7 @@ class Names:
         if "format" not in header:
             sightings = migrations.stored_sightings(header)
             places = np.zeros(len(sightings), np.int64)
-            with_server_names(self._table, NO_FLOWS, sightings, places, self.home_net)
+            with_server_names([self._table], places, NO_FLOWS, sightings, places, self.home_net)
             migrations.adopt_leases(header, self.devices)
             self.progress.apply({"logs": migrations.stored_logs(header)})
             return
@@ -144,6 +141,42 @@ class Names:
             "progress": progress,
         }
         return orjson.dumps(header) + b"\n" + rows
+
+
+class Share(NamedTuple):
+    """The rows of those clients that one `Names` serves."""
+
+    names: Names
+    table: Table
+    flows: pl.DataFrame
+    sightings: pl.DataFrame
+    before: Integers
+
+
+def join_shares(shares: Sequence[Share]) -> pl.DataFrame:
+    """The results of `Names.join` for each, in a row, at the fixed cost of one.
+
+    Each is of another `Names`, with the same home networks. Only the first may have read files.
+    """
+    (names, *_), tables, own_flows, own_sightings, befores = zip(*shares, strict=True)
+    flows, sightings = (
+        pl.concat(parts, how="diagonal_relaxed", rechunk=len(parts) > 1)
+        for parts in (own_flows, own_sightings)
+    )
+    if sightings.is_empty() and not any(table.writes for table in tables):
+        return flows
+    counts, sighted = (np.array([*map(len, parts)]) for parts in (own_flows, own_sightings))
+    places = np.concatenate(befores) + np.repeat(counts.cumsum() - counts, sighted)
+    owners = np.repeat(np.arange(len(shares)), counts + sighted)
+    flows = with_server_names(tables, owners, flows, sightings, places, names.home_net)
+    rows = np.flatnonzero((sightings["sighting"] == LOOKUP).to_numpy())
+    rows = rows[names.progress.are_new(sightings["ts"].to_numpy()[rows])]
+    if not len(rows):
+        return flows
+    order = np.argsort(np.append(places[rows], np.arange(len(flows))), kind="stable")
+    lookups = _as_records(sightings[rows])
+    lookups = lookups.select(name for name in lookups.columns if name in flows)
+    return pl.concat([flows.clear(), lookups, flows], how="diagonal")[order]
 
 
 def _as_records(lookups: pl.DataFrame) -> pl.DataFrame:
