@@ -16,7 +16,7 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 MANY_KERNELS = 5  # fewer are compiled so quickly that nobody wonders about the wait
 
 
-class _FirstRunNotice(event.Listener):
+class _FirstRunNotice(event.Listener):  # type: ignore[misc]
     count = 0
 
     def on_start(self, started: Any) -> None:
@@ -29,7 +29,7 @@ class _FirstRunNotice(event.Listener):
         pass
 
 
-event.register("numba:compile", _FirstRunNotice())  # type: ignore[no-untyped-call]
+event.register("numba:compile", _FirstRunNotice())
 
 
 def compiled(kernel: Kernel) -> Kernel:

@@ -159,10 +159,8 @@ def join_shares(shares: Sequence[Share]) -> pl.DataFrame:
     Each is of another `Names`, with the same home networks. Only the first may have read files.
     """
     (names, *_), tables, own_flows, own_sightings, befores = zip(*shares, strict=True)
-    flows, sightings = (
-        pl.concat(parts, how="diagonal_relaxed", rechunk=len(parts) > 1)
-        for parts in (own_flows, own_sightings)
-    )
+    flows: pl.DataFrame = pl.concat(own_flows, how="diagonal_relaxed", rechunk=True)
+    sightings = pl.concat(own_sightings, how="diagonal_relaxed", rechunk=True)
     if sightings.is_empty() and not any(table.writes for table in tables):
         return flows
     counts, sighted = (np.array([*map(len, parts)]) for parts in (own_flows, own_sightings))
