@@ -197,7 +197,10 @@ def _subjects(seen: Observations, evidence: Evidence, rows: Integers) -> tuple[K
     subjects = np.where(inside, np.where(new_port, mix(port, inside), mix(peer, port)), peer)
     newness = np.where(inside, familiar.service_newness[rows], familiar.server_newness[rows])
     others = np.where(inside, familiar.other_service_clients[rows], familiar.other_clients[rows])
-    return np.where((others > 0) & (newness == 0), seen.pair[rows], subjects), newness
+    routine = (others > 0) & (newness == 0)
+    if familiar.hindsight and evidence.kind == "beacon":
+        routine &= inside  # A hunt lists a service that many hosts poll once, and not for each.
+    return np.where(routine, seen.pair[rows], subjects), newness
 
 
 def named_terms(nats: Iterable[float]) -> dict[str, float]:

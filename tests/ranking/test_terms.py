@@ -121,9 +121,11 @@ CASES = {
         scene(calls(303), known=met(rhythm=999, slots=999)),
     ),
     "other_clients": Outranks(
-        "upload",
-        scene(upload(), known=met(client=COLLEAGUE)),
-        scene(upload(MORE), known=met(12, client=DESKS[1:13])),
+        "long_connection",
+        scene(shell(dst_ip=INSIDER), known=met(client=COLLEAGUE, server=INSIDER, **INSIDE)),
+        scene(
+            shell(11, dst_ip=INSIDER), known=met(12, client=DESKS[1:13], server=INSIDER, **INSIDE)
+        ),
     ),
     "new": Outranks(
         "upload",
