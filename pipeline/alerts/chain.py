@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pipeline.kinds.activity import Record
 
-MOST_HOPS = 16
+MAX_HOPS = 16
 
 
 class Step(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 from pipeline.alerts import levels
 from pipeline.alerts.chain import HostChain
 from pipeline.alerts.community_id import community_id
-from pipeline.alerts.run import Run, Stage, Status
 from pipeline.alerts.sentences import message
 from pipeline.alerts.series import Series
+from pipeline.alerts.state import AlertState, Stage, Status
 from pipeline.identity.peers import owner_of, standing_of
 from pipeline.kinds.activity import Activity, Record, logged, outside_peer
 from pipeline.kinds.techniques import threat
@@ -28,13 +28,13 @@ RELATED = 64  # addresses
 _NO_PATH: dict[str, list[Any]] = {"observed": [], "most_probable": []}
 
 
-def document(run: Run, status: Status, now: float) -> Alert:
-    ranked, model, timed = run.ranked, run.model, run.model.has_hosts
-    severity, hosts, terms = levels.level(run), _hosts(run), levels.terms(run)
-    faded = run.faded if status == "close" else None
+def document(state: AlertState, status: Status, now: float) -> Alert:
+    ranked, model, timed = state.ranked, state.model, state.model.has_hosts
+    severity, hosts, terms = levels.level(state), _hosts(state), levels.terms(state)
+    faded = state.faded if status == "close" else None
     alert = {
-        "@timestamp": timestamp(run.last_clock if timed else now),
-        "message": f"{message(run)} {faded}" if faded else message(run),
+        "@timestamp": timestamp(state.last_clock if timed else now),
+        "message": f"{message(state)} {faded}" if faded else message(state),
         "ecs": {"version": ECS_VERSION},
         "event": {
             "kind": "alert",
@@ -42,72 +42,76 @@ def document(run: Run, status: Status, now: float) -> Alert:
             "type": ["info"],
             "module": "rarepath",
             "dataset": "rarepath.alerts",
-            # A run that was forgotten counts its revisions anew, but opens with another record.
-            "id": f"{run.id}-{run.opener}-{run.revisions}",
+            # An alert that was forgotten counts its revisions anew, but opens with another record.
+            "id": f"{state.id}-{state.opener}-{state.revisions}",
             "created": timestamp(now),
-            "start": timestamp(run.start) if timed else None,
-            "end": timestamp(run.last_clock) if timed else None,
+            "start": timestamp(state.start) if timed else None,
+            "end": timestamp(state.last_clock) if timed else None,
             "severity": SEVERITIES[severity],
         },
-        "rule": {"name": levels.name(run)},
-        **(threat(levels.notable(run)) if timed and not run.is_change else {}),
-        **(_flow_fields(run.example) if timed else _row_fields(run.example)),
-        **({"host": _host(run, hosts), "related": {"ip": _related(run, hosts)}} if timed else {}),
+        "rule": {"name": levels.name(state)},
+        **(threat(levels.notable(state)) if timed and not state.is_change else {}),
+        **(_flow_fields(state.example) if timed else _row_fields(state.example)),
+        **(
+            {"host": _host(state, hosts), "related": {"ip": _related(state, hosts)}}
+            if timed
+            else {}
+        ),
         "rarepath": {
-            "alert_id": run.id,
+            "alert_id": state.id,
             "status": status,
-            "revision": run.revisions,
-            "entity": f"{hosts[0]} out" if _common(run) == "source" else run.entity,
-            "count": run.records,
+            "revision": state.revisions,
+            "entity": f"{hosts[0]} out" if _common(state) == "source" else state.entity,
+            "count": state.records,
             "severity": severity,
-            "score": round(levels.score(run), 3),
-            "threshold": round(model.threshold * run.threshold, 3),
+            "score": round(levels.score(state), 3),
+            "threshold": round(model.threshold * state.threshold, 3),
             "model_version": model.version,
             "young": model.young,
-            "backlog": run.backlog,
+            "backlog": state.backlog,
             "sensor": model.sensor,
-            "activities": [_activity(each, run.series.get(each.kind)) for each in ranked],
-            "samples": [_sample(record, model.sensor) for record in _chosen(run)],
+            "activities": [_activity(each, state.series.get(each.kind)) for each in ranked],
+            "samples": [_sample(record, model.sensor) for record in _chosen(state)],
             "terms": _terms(terms),
-            **{"signals": _shares(terms), "features": [], "path": _NO_PATH} | run.explanation,
-            **(_about_peer(run) if timed else {}),
-            "stages": [_stage(stage) for stage in run.stages] or None,
+            **{"signals": _shares(terms), "features": [], "path": _NO_PATH} | state.explanation,
+            **(_about_peer(state) if timed else {}),
+            "stages": [_stage(stage) for stage in state.stages] or None,
             "faded": faded,
-            "crowd": _crowd(run),
-            "chain": run.chain and _chain(run.chain),
-            "merged_into": run.merged_into,
-            "linked": run.linked or None,
+            "crowd": _crowd(state),
+            "chain": state.chain and _chain(state.chain),
+            "merged_into": state.merged_into,
+            "linked": state.linked or None,
         },
     }
     return {name: _known(value) for name, value in alert.items()}
 
 
-def _common(run: Run) -> str | None:
+def _common(state: AlertState) -> str | None:
     """What the hosts of a crowd have in common."""
-    main = run.ranked[0]
-    if run.storm or not run.is_crowd:
-        return "kind" if run.storm else None
+    main = state.ranked[0]
+    if state.storm or not state.is_crowd:
+        return "kind" if state.storm else None
     if len(main.peers) == 1 and main.peak["direction"] != "internal":
         return "source" if main.inbound else "peer"
     return "service"
 
 
-def _hosts(run: Run) -> list[str]:
+def _hosts(state: AlertState) -> list[str]:
     """Whose alert it is. A sweep from outside is about its source."""
-    if _common(run) == "source":
-        return [run.ranked[0].peak["src_ip"]]
-    return run.addresses
+    if _common(state) == "source":
+        return [state.ranked[0].peak["src_ip"]]
+    return state.addresses
 
 
-def _host(run: Run, addresses: list[str]) -> Alert:
-    if _common(run) == "source":
+def _host(state: AlertState, addresses: list[str]) -> Alert:
+    if _common(state) == "source":
         return {"ip": addresses}
-    records = (record for each in run.ranked for record in (each.first, each.peak, each.last))
+    records = (record for each in state.ranked for record in (each.first, each.peak, each.last))
     return {
         "ip": addresses,
-        "id": run.hosts,
+        "id": state.hosts,
         "mac": sorted({mac for record in records if (mac := record.get("host_mac"))}) or None,
-        "name": run.ranked[0].host_name if len(run.hosts) == 1 else None,
+        "name": state.ranked[0].host_name if len(state.hosts) == 1 else None,
     }
 
 
@@ -127,8 +131,8 @@ def _shares(terms: dict[str, float]) -> list[Alert]:
     return [{"name": name, "share": round(signals[name] / total, 3)} for name in ranked]
 
 
-def _about_peer(run: Run) -> Alert:
-    flow, listed = run.example, run.activities.get("indicator")
+def _about_peer(state: AlertState) -> Alert:
+    flow, listed = state.example, state.activities.get("indicator")
     name, address = outside_peer(flow)
     zones = {"source": flow.get("src_zone"), "destination": flow.get("dst_zone")}
     return {
@@ -160,15 +164,15 @@ def _stage(stage: Stage) -> Alert:
     }
 
 
-def _related(run: Run, hosts: list[str]) -> list[str]:
+def _related(state: AlertState, hosts: list[str]) -> list[str]:
     """Past the bound, each host's first peer is kept, and then the commonest peers."""
-    ends = (record[end] for record in _chosen(run) for end in ("src_ip", "dst_ip"))
+    ends = (record[end] for record in _chosen(state) for end in ("src_ip", "dst_ip"))
     pairs = (
-        ip for member in run.members.earliest for ip in (member.ip or member.host, member.address)
+        ip for member in state.members.earliest for ip in (member.ip or member.host, member.address)
     )
-    peers = (peer for activity in run.ranked for peer in activity.peers if _is_address(peer))
-    steps = (stage.finding[end] for stage in run.stages for end in ("src_ip", "dst_ip"))
-    path = run.chain.hosts if run.chain else [*hosts[:1], *steps]
+    peers = (peer for activity in state.ranked for peer in activity.peers if _is_address(peer))
+    steps = (stage.finding[end] for stage in state.stages for end in ("src_ip", "dst_ip"))
+    path = state.chain.hosts if state.chain else [*hosts[:1], *steps]
     related: dict[str, None] = {}
     for address in chain(path, ends, pairs, peers):
         related[address] = None
@@ -185,18 +189,19 @@ def _is_address(peer: str) -> bool:
         return False
 
 
-def _crowd(run: Run) -> Alert | None:
-    if not (common := _common(run)):
+def _crowd(state: AlertState) -> Alert | None:
+    if not (common := _common(state)):
         return None
-    main = run.ranked[0]
+    main = state.ranked[0]
     peer, port = next(iter(main.peers)), next(iter(main.ports))
     service = f"{peer} {port}" if len(main.peers) == 1 else port
     return {
         "common": common,
         "value": {"kind": main.kind, "service": service}.get(common, peer),
-        "hosts": run.members.count,
+        "hosts": state.members.count,
         "first": [
-            {"ip": m.ip or m.host, "time": timestamp(m.time)} for m in run.members.earliest[:NAMED]
+            {"ip": m.ip or m.host, "time": timestamp(m.time)}
+            for m in state.members.earliest[:NAMED]
         ],
     }
 
@@ -261,11 +266,11 @@ def _activity(activity: Activity, series: Series | None) -> Alert:
     }
 
 
-def _chosen(run: Run) -> list[Record]:
+def _chosen(state: AlertState) -> list[Record]:
     """The steps of a chain or an intrusion, or else the ends and the peak of each activity."""
-    steps = run.chain.findings if run.chain else [stage.finding for stage in run.stages]
-    ends = (record for a in levels.notable(run) for record in (a.first, a.last, a.peak))
-    records = [*steps, run.example] if steps else [run.example, *ends]
+    steps = state.chain.findings if state.chain else [stage.finding for stage in state.stages]
+    ends = (record for a in levels.notable(state) for record in (a.first, a.last, a.peak))
+    records = [*steps, state.example] if steps else [state.example, *ends]
     distinct = {(record["entity"], record["number"]): record for record in records}
     return sorted(islice(distinct.values(), SAMPLES), key=logged)
 

@@ -15,9 +15,9 @@ from pipeline.alerts.correlation.routing import Bar, Routed, Router
 from pipeline.alerts.correlation.sweeps import Sweeps
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.revisions import Revisions
-from pipeline.alerts.run import ModelInfo, Run, Stage
 from pipeline.alerts.sentences import sentence, why_faded
 from pipeline.alerts.settings import AlertSettings
+from pipeline.alerts.state import AlertState, ModelInfo, Stage
 from pipeline.alerts.summaries import Summary, summarise, summary_of_one
 from pipeline.kinds import KINDS
 
@@ -39,7 +39,7 @@ class _Round:
     """One call of `group`."""
 
     context: Context
-    changed: dict[str, Run] = field(default_factory=dict)
+    changed: dict[str, AlertState] = field(default_factory=dict)
 
 
 class Grouper:
@@ -54,11 +54,11 @@ class Grouper:
     ) -> list[Alert]:
         """Take rows of findings, and return the revisions that are now due."""
         changed = self.group(findings, context)
-        for run in changed:
-            run.backlog = backlog
+        for state in changed:
+            state.backlog = backlog
         return self._alerts.heard(changed, now)
 
-    def group(self, findings: pl.DataFrame, context: Context) -> list[Run]:
+    def group(self, findings: pl.DataFrame, context: Context) -> list[AlertState]:
         """Take rows of findings, and return the alerts that they have changed."""
         if findings.is_empty() or (findings := self._sweeps.scored(findings)).is_empty():
             return []
@@ -69,9 +69,9 @@ class Grouper:
         for story in routed.stories.values():
             self._tell(this, story)
         for id, finding in routed.fading:
-            run = self._run(id)
-            if run and finding["clock"] - run.last_clock >= KINDS["novel"].quiet:
-                run.faded = why_faded(run, finding)
+            state = self._run(id)
+            if state and finding["clock"] - state.last_clock >= KINDS["novel"].quiet:
+                state.faded = why_faded(state, finding)
         return list(this.changed.values())
 
     def tick(self, now: float, event_clock: float | None = None) -> list[Alert]:
@@ -88,10 +88,10 @@ class Grouper:
 
     def changes(self) -> bytes:
         """What has changed since the last call."""
-        runs, forgotten = self._alerts.changes()
+        states, forgotten = self._alerts.changes()
         memories = {name: memory.changes() for name, memory in self._memories.items()}
-        changed = runs or forgotten or any(memories.values())
-        return storage.pack(runs, forgotten, memories) if changed else b""
+        changed = states or forgotten or any(memories.values())
+        return storage.pack(states, forgotten, memories) if changed else b""
 
     def apply(self, packed: bytes) -> None:
         """Take in a dump, or changes."""
@@ -103,69 +103,71 @@ class Grouper:
                 if name in self._memories:
                     self._memories[name].apply(entries)
 
-    def _run(self, id: int) -> Run | None:
+    def _run(self, id: int) -> AlertState | None:
         return self._alerts.get(_text(self._router.causes.current(id)))
 
     def _extend(self, this: _Round, findings: pl.DataFrame, routed: Routed) -> None:
         parts: dict[str, list[Summary]] = {}
         for part in summarise(findings, routed.alerts) if routed.alerts.any() else ():
-            run = self._take(this, part)
-            run.storm |= part.alert in routed.storms
-            run.threshold = routed.thresholds.get(part.alert, run.threshold)
-            run.crowd_nats = max(run.crowd_nats, routed.crowd_nats.get(part.alert, 0))
-            parts.setdefault(run.id, []).append(part)
+            state = self._take(this, part)
+            state.storm |= part.alert in routed.storms
+            state.threshold = routed.thresholds.get(part.alert, state.threshold)
+            state.crowd_nats = max(state.crowd_nats, routed.crowd_nats.get(part.alert, 0))
+            parts.setdefault(state.id, []).append(part)
         for id, finding in routed.entered:
             if (entered := self._run(id)) and "since" in finding:
                 entered.backdate(finding)
         for id, finding in routed.gathered:
             self._take(this, summary_of_one(id, finding))
         # Explain now: the version that flagged these records will not be at hand later.
-        runs = (this.changed[id] for id in parts)
-        better = [(run, new) for run in runs if (new := _better_example(run, parts[run.id]))]
+        states = (this.changed[id] for id in parts)
+        better = [
+            (state, new) for state in states if (new := _better_example(state, parts[state.id]))
+        ]
         examples, explain = findings[[part.peak_row for _, part in better]], this.context.explain
         explanations = explain(examples) if better and explain else [{}] * len(better)
-        for (run, part), explanation in zip(better, explanations, strict=True):
-            run.example, run.example_kind = part.activity.peak, part.activity.kind
-            run.explanation, run.model = explanation, this.context.model
+        for (state, part), explanation in zip(better, explanations, strict=True):
+            state.example, state.example_kind = part.activity.peak, part.activity.kind
+            state.explanation, state.model = explanation, this.context.model
 
-    def _take(self, this: _Round, part: Summary) -> Run:
+    def _take(self, this: _Round, part: Summary) -> AlertState:
         id, first = _text(self._router.causes.current(part.alert)), part.activity.first
-        run = self._alerts.get(id)
-        if run is None:
-            run = Run(id, first["entity"], this.context.model, first["number"], part.ends)
-            run.example, run.example_kind = part.activity.peak, None
-        this.changed[id] = self._alerts.put(run)
-        run.extend(part)
-        run.merged_into = None  # if it was, the router has forgotten that, and it goes on alone
-        return run
+        state = self._alerts.get(id)
+        if state is None:
+            state = AlertState(id, first["entity"], this.context.model, first["number"], part.ends)
+            state.example, state.example_kind = part.activity.peak, None
+        this.changed[id] = self._alerts.put(state)
+        state.extend(part)
+        state.merged_into = None  # if it was, the router has forgotten that, and it goes on alone
+        return state
 
     def _merge(self, this: _Round, absorbed: int, id: int) -> None:
-        gone, run = self._run(absorbed), self._run(id)
-        if gone and run and gone is not run:
-            self._router.causes.merged[int(gone.id, 16)] = int(run.id, 16)
-            self._alerts.merge(gone, run)
-            this.changed |= {gone.id: gone, run.id: run}
+        gone, state = self._run(absorbed), self._run(id)
+        if gone and state and gone is not state:
+            self._router.causes.merged[int(gone.id, 16)] = int(state.id, 16)
+            self._alerts.merge(gone, state)
+            this.changed |= {gone.id: gone, state.id: state}
 
     def _join(self, this: _Round, linked: Linked) -> None:
         """Make one alert of a chain's hops, under the id of the one that began first."""
         if linked.score < this.context.bar.to_open:
             return
-        runs = {}
+        states = {}
         # Hops that are all on one new port may be the first of a rollout, and stay with that.
         alike = len({hop.finding["subject"] for hop in linked.hops}) == 1
         for hop in linked.hops:
             alert = hop.alert or (self._router.causes.shared(hop.finding) if alike else 0)
-            run = self._run(alert) if alert else None
+            state = self._run(alert) if alert else None
             # A scan or a crowd touches many hosts, so a chain through it is an alert of its own.
-            if run is None or (
-                not (run.chain or alike) and (run.is_crowd or "scan" in run.activities)
+            if state is None or (
+                not (state.chain or alike) and (state.is_crowd or "scan" in state.activities)
             ):
-                run = self._take(this, summary_of_one(hop.id, hop.finding))
+                state = self._take(this, summary_of_one(hop.id, hop.finding))
                 self._router.causes.enter(hop.finding, hop.id)
                 hop.alert = hop.id
                 self._chains.memory[hop.id] = hop
-            runs[run.id] = run
-        first, *others = sorted(runs.values(), key=lambda run: (run.began, run.id))
+            states[state.id] = state
+        first, *others = sorted(states.values(), key=lambda state: (state.began, state.id))
         for other in others:
             self._merge(this, int(other.id, 16), int(first.id, 16))
         this.changed[first.id], path = first, [hop.finding for hop in linked.path]
@@ -183,7 +185,7 @@ class Grouper:
         parts = [summary_of_one(id, step.finding) for step in story.steps]
         for part, step in zip(parts, story.steps, strict=True):
             part.activity.start = step.began
-        run = self._take(this, parts[0])
+        state = self._take(this, parts[0])
         for other in absorbed:
             self._merge(this, other, id)
         stages = [
@@ -196,17 +198,17 @@ class Grouper:
             )
             for part, step in zip(parts, story.steps, strict=True)
         ]
-        run.retell(parts, stages, story.added_nats)
+        state.retell(parts, stages, story.added_nats)
 
 
 def _text(id: int) -> str:
     return f"{id:016x}"
 
 
-def _better_example(run: Run, parts: list[Summary]) -> Summary | None:
-    """The new part whose peak shows the run's main activity better than its example."""
-    main = run.ranked[0].kind
+def _better_example(state: AlertState, parts: list[Summary]) -> Summary | None:
+    """The new part whose peak shows the alert's main activity better than its example."""
+    main = state.ranked[0].kind
     part = next((part for part in parts if part.activity.kind == main), None)
-    if part is None or run.example_kind != main:
+    if part is None or state.example_kind != main:
         return part
-    return part if part.activity.peak["score"] > run.example["score"] + BETTER else None
+    return part if part.activity.peak["score"] > state.example["score"] + BETTER else None

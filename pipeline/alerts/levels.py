@@ -1,6 +1,6 @@
 """An alert's name, score, terms and level."""
 
-from pipeline.alerts.run import Run
+from pipeline.alerts.state import AlertState
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Activity
 from pipeline.ranking.weights import HIGH, MEDIUM, NATS
@@ -8,46 +8,46 @@ from pipeline.ranking.weights import HIGH, MEDIUM, NATS
 LEVELS = ("low", "medium", "high")
 
 
-def notable(run: Run) -> list[Activity]:
+def notable(state: AlertState) -> list[Activity]:
     """The activities that the alert tells of, the main one first.
 
     A first contact or mere oddness beside a behaviour is only that behaviour's beginning.
     """
-    main, *others = run.ranked
-    if run.stages:
+    main, *others = state.ranked
+    if state.stages:
         return [main, *others]
-    chained = {"lateral"} if run.chain else set()
+    chained = {"lateral"} if state.chain else set()
     return [main, *(each for each in others if KINDS[each.kind].detail > 1 or each.kind in chained)]
 
 
-def name(run: Run) -> str:
-    if run.stages:
+def name(state: AlertState) -> str:
+    if state.stages:
         return "intrusion"
-    return "change" if run.is_change else run.ranked[0].kind
+    return "change" if state.is_change else state.ranked[0].kind
 
 
-def terms(run: Run) -> dict[str, float]:
+def terms(state: AlertState) -> dict[str, float]:
     """Those of its strongest finding, and what the others add to that. They sum to its score."""
-    own: dict[str, float] = _strongest(run).peak.get("terms", {})
-    alone = _strongest(run).peak["score"]
+    own: dict[str, float] = _strongest(state).peak.get("terms", {})
+    alone = _strongest(state).peak["score"]
     together = {
-        "crowd": run.crowd_nats,
-        "path_search": (run.chain.score - alone) * NATS if run.chain else 0,
-        "stages": run.stage_nats,
+        "crowd": state.crowd_nats,
+        "path_search": (state.chain.score - alone) * NATS if state.chain else 0,
+        "stages": state.stage_nats,
     }
     return own | {name: round(nats, 2) for name, nats in together.items() if nats > 0}
 
 
-def score(run: Run) -> float:
-    alone = max(_strongest(run).peak["score"], run.chain.score if run.chain else 0)
-    return float(alone + (run.crowd_nats + run.stage_nats) / NATS)
+def score(state: AlertState) -> float:
+    alone = max(_strongest(state).peak["score"], state.chain.score if state.chain else 0)
+    return float(alone + (state.crowd_nats + state.stage_nats) / NATS)
 
 
-def level(run: Run) -> str:
+def level(state: AlertState) -> str:
     """Only an alert that can say what is happening is high."""
-    rank = sum(score(run) >= step * run.model.threshold for step in (MEDIUM, HIGH))
-    return LEVELS[rank if KINDS[name(run)].detail else min(rank, 1)]
+    rank = sum(score(state) >= step * state.model.threshold for step in (MEDIUM, HIGH))
+    return LEVELS[rank if KINDS[name(state)].detail else min(rank, 1)]
 
 
-def _strongest(run: Run) -> Activity:
-    return max(notable(run), key=lambda activity: activity.peak["score"])
+def _strongest(state: AlertState) -> Activity:
+    return max(notable(state), key=lambda activity: activity.peak["score"])

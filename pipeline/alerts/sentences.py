@@ -5,32 +5,32 @@ from collections.abc import Sequence
 
 from pipeline.alerts import levels
 from pipeline.alerts.chain import HostChain
-from pipeline.alerts.run import Run
+from pipeline.alerts.state import AlertState
+from pipeline.durations import DAY
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Activity, Record
 from pipeline.kinds.kind import with_a_stranger
 from pipeline.ranking.weights import CONTEXT, TERMS
 from pipeline.words import counted, iso_minute, span
 
-DAY = 86_400.0
 DECIDING_NATS, MAX_REASONS = 1.0, 3
 
 
-def message(run: Run) -> str:
-    main, *others = levels.notable(run)
-    if not run.model.has_hosts:
+def message(state: AlertState) -> str:
+    main, *others = levels.notable(state)
+    if not state.model.has_hosts:
         return f"The stream {KINDS[main.kind].sentence(main)}."
-    if run.storm:
-        return _storm(run, main)
-    if run.stages:
-        return _story(run)
-    if run.is_crowd:
-        told = _crowd(run, main, others)
+    if state.storm:
+        return _storm(state, main)
+    if state.stages:
+        return _story(state)
+    if state.is_crowd:
+        told = _crowd(state, main, others)
     else:
-        told = [_about_one_host(run, each, first=each is main) for each in (main, *others)]
-    if run.last_clock - run.start > DAY:
-        told.append(f"This has gone on since {iso_minute(run.start)}.")
-    return " ".join([*told, *_reasons(levels.terms(run))])
+        told = [_about_one_host(state, each, first=each is main) for each in (main, *others)]
+    if state.last_clock - state.start > DAY:
+        told.append(f"This has gone on since {iso_minute(state.start)}.")
+    return " ".join([*told, *_reasons(levels.terms(state))])
 
 
 def sentence(activity: Activity) -> str:
@@ -39,11 +39,11 @@ def sentence(activity: Activity) -> str:
     return f"{activity.address}{name} {KINDS[activity.kind].sentence(activity)}."
 
 
-def why_faded(run: Run, finding: Record) -> str:
+def why_faded(state: AlertState, finding: Record) -> str:
     """For an alert whose behaviour goes on, though it is no longer flagged."""
     if finding["allowed"]:
         return "It goes on, but a rule or a verdict now allows it."
-    activity = run.activities.get(finding["kind"], run.ranked[0])
+    activity = state.activities.get(finding["kind"], state.ranked[0])
     then, now = activity.peak.get("terms", {}), finding["terms"]
     fallen = min(then | now, key=lambda name: now.get(name, 0) - then.get(name, 0), default=None)
     why = ""
@@ -74,12 +74,12 @@ def _listed(clauses: Sequence[str]) -> str:
     )
 
 
-def _about_one_host(run: Run, activity: Activity, *, first: bool) -> str:
-    if run.chain and activity.kind == "lateral":
-        return _chain(run.chain)
+def _about_one_host(state: AlertState, activity: Activity, *, first: bool) -> str:
+    if state.chain and activity.kind == "lateral":
+        return _chain(state.chain)
     if first:
         return sentence(activity)
-    who = activity.address if run.chain else "It"
+    who = activity.address if state.chain else "It"
     return f"{who} also {KINDS[activity.kind].sentence(activity)}."
 
 
@@ -97,33 +97,33 @@ def _chain(chain: HostChain) -> str:
     )
 
 
-def _story(run: Run) -> str:
-    first, hosts = run.stages[0], run.members.count
+def _story(state: AlertState) -> str:
+    first, hosts = state.stages[0], state.members.count
     where = (
         f"on {counted(hosts, 'host')}, beginning with {first.address},"
         if hosts > 1
         else f"on {first.address}"
     )
-    steps = (f"At {iso_minute(stage.start)}, {stage.message}" for stage in run.stages)
-    return f"{len(run.stages)} steps {where} add up to an intrusion. {' '.join(steps)}"
+    steps = (f"At {iso_minute(stage.start)}, {stage.message}" for stage in state.stages)
+    return f"{len(state.stages)} steps {where} add up to an intrusion. {' '.join(steps)}"
 
 
-def _crowd(run: Run, main: Activity, others: list[Activity]) -> list[str]:
-    hosts, first = run.members, run.members.earliest[0]
+def _crowd(state: AlertState, main: Activity, others: list[Activity]) -> list[str]:
+    hosts, first = state.members, state.members.earliest[0]
     began = f"The first was {first.ip or first.host}, at {iso_minute(first.time)}."
     if main.inbound and len(main.peers) == 1 and main.kind == "scan":
         # Its first probes were only counted, so their hosts are not known.
         attempts = f"with {counted(main.records, 'attempt')}{main.failures}"
         did = f"probed {main.named_ports} on {hosts} or more{main.during}, {attempts}"
         return [f"{main.peak['src_ip']}{main.peer_note} {did}: this looks like a scan."]
-    if run.is_change:
+    if state.is_change:
         return [
             f"{str(hosts).capitalize()} began to use {main.named_peers}{main.peer_note} on "
             f"{main.named_ports}: this looks like a rollout.",
             began,
         ]
     also = [f"They also {_of_several(other)}." for other in others]
-    spreading = run.is_many and len(main.peers) == 1 and with_a_stranger(main)
+    spreading = state.is_many and len(main.peers) == 1 and with_a_stranger(main)
     outbreak = ["So many hosts with one unknown peer look like an outbreak."] if spreading else []
     return [
         f"{str(hosts).capitalize()} {_of_several(main)}.",
@@ -138,10 +138,10 @@ def _of_several(activity: Activity) -> str:
     return re.sub(r"^was\b", "were", KINDS[activity.kind].sentence(activity))
 
 
-def _storm(run: Run, main: Activity) -> str:
-    examples = ", ".join(member.ip or member.host for member in run.members.earliest[:3])
-    hosts = run.members if run.members.count > 1 else "1 host"
+def _storm(state: AlertState, main: Activity) -> str:
+    examples = ", ".join(member.ip or member.host for member in state.members.earliest[:3])
+    hosts = state.members if state.members.count > 1 else "1 host"
     return (
         f"More {main.kind} alerts came than can be read, so this one stands for the rest: "
-        f"{hosts} ({examples}{', and others' * (run.members.count > 3)}) {main.connections}."
+        f"{hosts} ({examples}{', and others' * (state.members.count > 3)}) {main.connections}."
     )

@@ -1,6 +1,6 @@
 """A grouper's state as bytes: JSON documents, one a line, each compressed by itself.
 
-A silent run is kept in memory as it is stored. So a dump of thousands only joins them, and they
+A silent alert is kept in memory as it is stored. So a dump of thousands only joins them, and they
 are read back one at a time.
 """
 
@@ -14,7 +14,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from pipeline.alerts.migrations import migrated
-from pipeline.alerts.run import Run
+from pipeline.alerts.state import AlertState
 from pipeline.errors import RarepathError
 
 FORMAT = 3
@@ -24,7 +24,7 @@ Memories = dict[str, list[tuple[int, Any]]]
 
 @dataclass
 class Stored:
-    runs: list[Run] = field(default_factory=list)
+    runs: list[AlertState] = field(default_factory=list)
     forgotten: list[str] = field(default_factory=list)
     memories: Memories = field(default_factory=dict)
 
@@ -32,23 +32,31 @@ class Stored:
 _STORED = TypeAdapter(Stored)
 
 
-class PackedRun:
-    """A silent run in a tenth of the memory, with the fields that say when it next needs work."""
+class PackedState:
+    """A silent alert in a tenth of the memory, with the fields that say when it next needs work."""
 
-    def __init__(self, run: Run) -> None:
-        self.id, self.linking = run.id, run.linking
-        self.start, self.last_clock, self.closes = run.start, run.last_clock, run.closes
-        self.heard, self.told, self.news = run.heard, run.told, run.news
-        self.revisions, self.updates, self.told_clock = run.revisions, run.updates, run.told_clock
-        self.closed, self.reopened = run.closed, run.reopened
-        self.packed = _line(runs=[run])
+    def __init__(self, state: AlertState) -> None:
+        self.id, self.linking = state.id, state.linking
+        self.start, self.last_clock, self.closes = state.start, state.last_clock, state.closes
+        self.heard, self.told, self.news = state.heard, state.told, state.news
+        self.revisions, self.updates, self.told_clock = (
+            state.revisions,
+            state.updates,
+            state.told_clock,
+        )
+        self.closed, self.reopened = state.closed, state.reopened
+        self.packed = _line(runs=[state])
 
-    def unpacked(self) -> Run:
+    def unpacked(self) -> AlertState:
         return _STORED.validate_python(_decoded(gzip.decompress(self.packed))).runs[0]
 
 
-def pack(runs: Iterable[Run | PackedRun], forgotten: list[str], memories: Memories) -> bytes:
-    lines = (run.packed if isinstance(run, PackedRun) else _line(runs=[run]) for run in runs)
+def pack(
+    runs: Iterable[AlertState | PackedState], forgotten: list[str], memories: Memories
+) -> bytes:
+    lines = (
+        state.packed if isinstance(state, PackedState) else _line(runs=[state]) for state in runs
+    )
     return b"".join([*lines, _line(forgotten=forgotten, memories=memories)])
 
 

@@ -10,7 +10,7 @@ from pydantic_settings import SettingsConfigDict
 from pipeline.settings import Settings
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-MOST_PARTITIONS = 1000  # of the input
+MAX_PARTITIONS = 1000  # of the input
 SCHEMES = ("redis", "rediss")
 
 
@@ -26,7 +26,7 @@ class BusSettings(Settings):
     namespace: str = Field("rarepath", pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=200)
     input_topic: str | None = Field(None, pattern=r"^[A-Za-z0-9._-]+$", max_length=249)
     # `init` fixes these two, since an entity's state lives with its partition.
-    input_partitions: int = Field(12, ge=1, le=MOST_PARTITIONS)
+    input_partitions: int = Field(12, ge=1, le=MAX_PARTITIONS)
     partitions: int = Field(12, ge=1, le=48)  # entities come in 48 shards
 
     kafka: str = "localhost:9092"  # host:port, or several with commas between

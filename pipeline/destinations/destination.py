@@ -7,7 +7,9 @@ import requests
 from urllib3 import Retry
 from urllib3.exceptions import InvalidHeader
 
-LONGEST_RETRY_AFTER = 3600.0  # seconds
+from pipeline.durations import HOUR
+
+LONGEST_RETRY_AFTER = HOUR  # seconds
 
 # Their log lines quote URLs, which hold passwords and tokens.
 for library in ("apprise", "urllib3"):

@@ -8,7 +8,7 @@ import polars as pl
 from pipeline.alerts.correlation.routing import Bar
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.grouper import Context, Grouper
-from pipeline.alerts.run import ModelInfo
+from pipeline.alerts.state import ModelInfo
 from pipeline.detector.embedded import Scored
 from pipeline.detector.explain import explain
 from pipeline.detector.model.version import Model

@@ -17,13 +17,14 @@ from pipeline.detector.stages.assign import assign
 from pipeline.detector.stages.score import score
 from pipeline.detector.stages.update import update
 from pipeline.detector.tracking.tracker import Tracker
+from pipeline.durations import HOUR
 from pipeline.errors import RarepathError
 from pipeline.ranking.batch import Allow, Indicators
 from pipeline.records.files import Records, as_batch
 from pipeline.records.schema import count_lookups
 
 # A small network would take weeks over `refresh` records, so this much time will do as well.
-ROUND_SECONDS = 12 * 3600.0
+ROUND_SECONDS = 12 * HOUR
 ROUND_RECORDS = 500
 
 

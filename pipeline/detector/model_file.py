@@ -10,11 +10,12 @@ from filelock import FileLock, Timeout
 from pipeline.detector.model.archive import pack, unpack
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model.version import Model
+from pipeline.durations import HOUR
 from pipeline.errors import RarepathError
 from pipeline.outputs import check_output, replace_file, writing
 from pipeline.words import span
 
-LOCK_WAIT = 3600.0  # seconds: long enough for a slow daily run, but runs must not pile up for ever
+LOCK_WAIT = HOUR  # seconds: long enough for a slow daily run, but runs must not pile up for ever
 
 
 def check_replaceable(path: Path) -> None:

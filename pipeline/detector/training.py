@@ -16,8 +16,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.alerts import levels
-from pipeline.alerts.run import Run
 from pipeline.alerts.sentences import message
+from pipeline.alerts.state import AlertState
 from pipeline.arrays import Flags
 from pipeline.detector.learning.fitting import fit
 from pipeline.detector.learning.measuring import held_out_scores
@@ -26,20 +26,20 @@ from pipeline.detector.learning.spooling import spooled
 from pipeline.detector.learning.survey import Survey
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model.version import Lead
-from pipeline.detector.policy.threshold import ODDNESS, ROWS_A_DAY, Calibration, spells
+from pipeline.detector.policy.threshold import ODDNESS, ROWS_A_DAY, Calibration, half_hours
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.stages.score import SCORES
 from pipeline.detector.tracking.assembly import modelled_rows
+from pipeline.durations import DAY
 from pipeline.errors import RarepathError
 from pipeline.identity.zones import Zones
 from pipeline.ranking.batch import Allow, Policy
-from pipeline.ranking.budget import DAY
 from pipeline.records.files import Records
 from pipeline.records.kinds import kind_of_batch
 from pipeline.records.schema import without_lookups
 from pipeline.spool import Spool
 
-LEAST_RECORDS = 100
+MIN_RECORDS = 100
 FOLDS, BLOCKS = 3, 12  # of each entity, a fold has whole blocks from all over the stream
 KEPT_LEADS = 10
 # Trimming below this would cut off the tail of ordinary records, from which thresholds are read.
@@ -48,7 +48,7 @@ FLAGRANT_NATS = 17.5
 
 class Trained(NamedTuple):
     checkpoint: Checkpoint
-    leads: list[Run]  # in the training records, the strongest first
+    leads: list[AlertState]  # in the training records, the strongest first
 
 
 def train(records: Records, settings: DetectorSettings) -> Checkpoint:
@@ -62,9 +62,9 @@ def train_on(records: Spool, settings: DetectorSettings, allow: Allow | None = N
     with Spool() as connections:
         for batch in filter(len, map(without_lookups, records)):
             connections.append(batch)
-        if len(connections) < LEAST_RECORDS:
+        if len(connections) < MIN_RECORDS:
             raise RarepathError(
-                f"training needs at least {LEAST_RECORDS} records, and got {len(connections)}"
+                f"training needs at least {MIN_RECORDS} records, and got {len(connections)}"
             )
         if not kind_of_batch(next(iter(records))).has_hosts:
             return Trained(_states(connections, np.zeros(len(records), bool), settings), [])
@@ -73,14 +73,16 @@ def train_on(records: Spool, settings: DetectorSettings, allow: Allow | None = N
             leads = survey.leads(KEPT_LEADS)
         lookups = np.concatenate([batch["lookup"] for batch in records.batches(["lookup"])])
         checkpoint = _states(connections, survey.hostile[~lookups], settings)
-    told = [_lead(run) for run in leads[:KEPT_LEADS]]
-    model = replace(checkpoint.model, relations=survey.as_baseline(), leads=told)
+    kept = [_lead(state) for state in leads[:KEPT_LEADS]]
+    model = replace(checkpoint.model, relations=survey.as_baseline(), leads=kept)
     return Trained(replace(checkpoint, model=model), leads)
 
 
-def _lead(run: Run) -> Lead:
-    peer = next(iter(run.ranked[0].peers))
-    return Lead(levels.name(run), run.addresses[0], peer, message(run), round(levels.score(run), 3))
+def _lead(state: AlertState) -> Lead:
+    peer = next(iter(state.ranked[0].peers))
+    return Lead(
+        levels.name(state), state.addresses[0], peer, message(state), round(levels.score(state), 3)
+    )
 
 
 def _states(records: Spool, hostile: Flags, settings: DetectorSettings) -> Checkpoint:
@@ -88,7 +90,7 @@ def _states(records: Spool, hostile: Flags, settings: DetectorSettings) -> Check
     has_hosts = kind_of_batch(next(iter(records))).has_hosts
     modelled = modelled_rows(records) if has_hosts else np.ones(len(records), bool)
     # With no time, the budget is a share of the rows.
-    alert: Alert = ("key", spells()) if has_hosts else ("index",)
+    alert: Alert = ("key", half_hours()) if has_hosts else ("index",)
     # A stay's surprise only grows, so a server that never leaves its state is one long alert.
     stay: Alert = ("key", pl.col("clock") // DAY) if has_hosts else alert
     scores = [ODDNESS, *(name for name in SCORES if name != "default")]
@@ -96,7 +98,7 @@ def _states(records: Spool, hostile: Flags, settings: DetectorSettings) -> Check
     _check_enough(kept)
     with _held_out(records, modelled, kept, settings) as held_out:
         # A flagrant record takes along its entity's others of that state and that half hour.
-        alike = ("key", "context", spells())
+        alike = ("key", "context", half_hours())
         flagrant = pl.concat(
             scored.filter(pl.col(ODDNESS) > FLAGRANT_NATS).select(alike).unique()
             for scored in held_out
@@ -116,7 +118,7 @@ def _states(records: Spool, hostile: Flags, settings: DetectorSettings) -> Check
 
 
 def _check_enough(kept: Flags) -> None:
-    if kept.sum() < LEAST_RECORDS:
+    if kept.sum() < MIN_RECORDS:
         raise RarepathError("nearly all of these records are scans or floods; train on others")
 
 

@@ -9,6 +9,7 @@ from rich.text import Text
 from pipeline import words
 from pipeline.drill.replay import Replay
 from pipeline.drill.search import Result, Try
+from pipeline.durations import DAY
 from pipeline.records.simulator import TECHNIQUES
 from pipeline.records.simulator.techniques.technique import Unit
 
@@ -62,7 +63,7 @@ def summary(results: Sequence[Result], replay: Replay) -> list[str]:
     lines = [
         f"Found {found} of {words.counted(len(tried), 'technique')}, {named} as the right kind.",
         f"With no attack added, these logs raise {words.rounded(len(replay.alerts) / replay.days)} "
-        f"alerts a day ({len(replay.alerts):,} in {words.span(replay.days * 86_400)}).",
+        f"alerts a day ({len(replay.alerts):,} in {words.span(replay.days * DAY)}).",
         *(f"Not tried, since {why}: {', '.join(names)}." for why, names in lacking.items()),
     ]
     if replay.trained_on:

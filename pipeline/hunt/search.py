@@ -9,7 +9,7 @@ import polars as pl
 from pipeline.alerts import levels
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.ecs import Alert, document
-from pipeline.alerts.run import Run
+from pipeline.alerts.state import AlertState
 from pipeline.detector.learning.spooling import spooled
 from pipeline.detector.learning.survey import Survey
 from pipeline.detector.settings import DetectorSettings
@@ -21,7 +21,7 @@ from pipeline.records.files import Records
 from pipeline.records.kinds import kind_of_batch
 from pipeline.spool import Spool
 
-TOP, MOST_LEADS = 20, 1000
+TOP, MAX_LEADS = 20, 1000
 
 
 def hunt(
@@ -48,8 +48,8 @@ def leads_in(
     on_findings: Callable[[pl.DataFrame], object] | None = None,
 ) -> list[Alert]:
     """Of identified flows. It adds to `hits` what each rule of the allow-list kept out."""
-    if not 1 <= top <= MOST_LEADS:
-        raise RarepathError(f"a hunt gives from 1 to {MOST_LEADS:,} leads, not {top:,}")
+    if not 1 <= top <= MAX_LEADS:
+        raise RarepathError(f"a hunt gives from 1 to {MAX_LEADS:,} leads, not {top:,}")
     if not len(flows):
         return []
     if not kind_of_batch(next(iter(flows))).has_hosts:
@@ -61,19 +61,19 @@ def leads_in(
         return documents(survey.leads(top, on_findings), top, survey.period.seconds)
 
 
-def documents(leads: list[Run], top: int, seconds: float) -> list[Alert]:
+def documents(leads: list[AlertState], top: int, seconds: float) -> list[Alert]:
     """The first `top` of the leads in a period of this length."""
     now, found = time.time(), []
-    for rank, run in enumerate(leads[:top], 1):
-        run.revisions = 1
-        alert = document(run, "open", now)
-        behaviour = sum(nats for name, nats in levels.terms(run).items() if name in BEHAVIOURS)
+    for rank, state in enumerate(leads[:top], 1):
+        state.revisions = 1
+        alert = document(state, "open", now)
+        behaviour = sum(nats for name, nats in levels.terms(state).items() if name in BEHAVIOURS)
         alert["rarepath"]["lead"] = {
             "rank": rank,
             "of": len(leads),
             "strength": round(behaviour / NATS, 3),
-            "covered": round(min((run.last_clock - run.start) / seconds, 1), 3),
-            "other_hosts": run.members.count - 1,
+            "covered": round(min((state.last_clock - state.start) / seconds, 1), 3),
+            "other_hosts": state.members.count - 1,
         }
         found.append(alert)
     return found

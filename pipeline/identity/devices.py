@@ -8,9 +8,9 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pipeline.durations import DAY, HOUR
 from pipeline.identity.entries import Entries
 
-HOUR, DAY = 3600.0, 86_400.0
 MAX_TENURES = 8  # that are kept for one address
 # Flows are looked at once in this many seconds for each pair of an address and a MAC.
 GLANCE_SECONDS = 300.0

@@ -9,7 +9,6 @@ from publicsuffixlist import PublicSuffixList
 from pipeline.identity.lists import listed
 from pipeline.records import limits
 
-IPV4 = re.compile(r"[0-9]{1,3}(?:\.[0-9]{1,3}){3}")
 _NAME = re.compile(r"[a-z0-9_.-]+")
 _FOR_EXAMPLES = ("example", "test")  # reserved endings that stand in for public ones
 

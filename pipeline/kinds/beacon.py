@@ -1,7 +1,8 @@
 """A host keeps calling one peer, as an implant asks for commands."""
 
+from pipeline.durations import HOUR
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import HOUR, Kind, with_a_stranger
+from pipeline.kinds.kind import Kind, with_a_stranger
 from pipeline.words import span
 
 STEADY_JITTER = 0.35  # up to which a sentence gives the period without a caveat

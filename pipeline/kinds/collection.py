@@ -1,7 +1,8 @@
 """A host takes far more from an inside server, or writes far more to it, than is usual."""
 
+from pipeline.durations import DAY
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import DAY, Kind
+from pipeline.kinds.kind import Kind
 from pipeline.words import size
 
 

@@ -1,7 +1,8 @@
 """A host sends data in the names that it looks up."""
 
+from pipeline.durations import HOUR
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import HOUR, Kind, with_a_stranger
+from pipeline.kinds.kind import Kind, with_a_stranger
 from pipeline.words import counted, size
 
 

@@ -1,7 +1,8 @@
 """A bot tries made-up domains until it finds its server."""
 
+from pipeline.durations import HOUR
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import HOUR, Kind, always
+from pipeline.kinds.kind import Kind, always
 from pipeline.words import counted
 
 

@@ -1,7 +1,8 @@
 """A host contacts or looks up something that is on one of the user's lists."""
 
+from pipeline.durations import HOUR
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import HOUR, Kind, always
+from pipeline.kinds.kind import Kind, always
 
 
 def _sentence(activity: Activity) -> str:

@@ -1,6 +1,7 @@
 """Findings of different stages add up, on one device or on devices that hops link."""
 
-from pipeline.kinds.kind import DAY, Kind, always
+from pipeline.durations import DAY
+from pipeline.kinds.kind import Kind, always
 
 KIND = Kind(
     "intrusion",

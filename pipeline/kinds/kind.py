@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pipeline.durations import DAY, HOUR
 from pipeline.kinds.activity import Activity, Record, is_outward
-
-HOUR, DAY = 3600.0, 86_400.0
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """A host opens a service on an inside host where it has never been."""
 
+from pipeline.durations import HOUR
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import HOUR, Kind
+from pipeline.kinds.kind import Kind
 from pipeline.records.ports import ADMINISTRATION
 
 _BY_PORT = {

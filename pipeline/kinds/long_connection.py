@@ -1,7 +1,8 @@
 """A connection is held open for hours, or renewed as soon as it ends."""
 
+from pipeline.durations import DAY
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import DAY, Kind, with_a_stranger
+from pipeline.kinds.kind import Kind, with_a_stranger
 from pipeline.words import size, span
 
 

@@ -1,7 +1,8 @@
 """A host calls a new outside peer, in a way that does not suit it."""
 
+from pipeline.durations import HOUR
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import HOUR, Kind
+from pipeline.kinds.kind import Kind
 from pipeline.words import counted, size
 
 MAIL_PORTS = (25, 465, 587, 2525)

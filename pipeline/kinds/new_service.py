@@ -1,7 +1,8 @@
 """An outsider holds a real session with a service that the host never offered."""
 
+from pipeline.durations import HOUR
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import HOUR, Kind, always
+from pipeline.kinds.kind import Kind, always
 from pipeline.words import size, span
 
 

@@ -1,7 +1,8 @@
 """Failures begin together on many hosts."""
 
+from pipeline.durations import HOUR
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import HOUR, Kind
+from pipeline.kinds.kind import Kind
 
 
 def _sentence(activity: Activity) -> str:

@@ -1,7 +1,8 @@
 """A host tries many peers or ports, or many outsiders each try a login."""
 
+from pipeline.durations import HOUR
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import HOUR, Kind
+from pipeline.kinds.kind import Kind
 from pipeline.words import counted
 
 

@@ -1,7 +1,8 @@
 """A host sends an outside peer far more than is usual."""
 
+from pipeline.durations import DAY
 from pipeline.kinds.activity import Activity
-from pipeline.kinds.kind import DAY, Kind, with_a_stranger
+from pipeline.kinds.kind import Kind, with_a_stranger
 from pipeline.words import size
 
 FLOOD_BYTES_A_SECOND = 100e3

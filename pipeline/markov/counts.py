@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pipeline.arrays import Floats, Integers
 from pipeline.errors import RarepathError
 
-MOST_COUNT = 1e100  # far enough from overflow that every sum of counts is finite
+MAX_COUNT = 1e100  # far enough from overflow that every sum of counts is finite
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,8 @@ class TransitionCounts:
             raise RarepathError("source, target and count must hold one value for each edge")
         if min(sources.min(initial=0), targets.min(initial=0)) < 0:
             raise RarepathError("a state id cannot be negative")
-        if not ((counts >= 0) & (counts <= MOST_COUNT)).all():
-            raise RarepathError(f"a transition count must lie between 0 and {MOST_COUNT:g}")
+        if not ((counts >= 0) & (counts <= MAX_COUNT)).all():
+            raise RarepathError(f"a transition count must lie between 0 and {MAX_COUNT:g}")
         order = np.lexsort((targets, sources))
         order = order[counts[order] > 0]
         sources, targets = sources[order], targets[order]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from pipeline.errors import RarepathError
-from pipeline.markov.counts import MOST_COUNT, TransitionCounts
+from pipeline.markov.counts import MAX_COUNT, TransitionCounts
 
 COLUMNS = ("from", "to", "count")
 DELIMITERS = ",;\t|"
@@ -86,9 +86,9 @@ def _header(file: TextIO) -> tuple[int, str, list[str]]:
 
 
 def _count(text: str, delimiter: str) -> float:
-    if not NUMBER.fullmatch(text) or float(text) > MOST_COUNT:
+    if not NUMBER.fullmatch(text) or float(text) > MAX_COUNT:
         raise csv.Error(
-            f"the count {text[:40]!r} is not a number from 0 to {MOST_COUNT:g}; "
+            f"the count {text[:40]!r} is not a number from 0 to {MAX_COUNT:g}; "
             "write it like 1200 or 0.5"
         )
     if delimiter == ";" and GROUPED.fullmatch(text):

@@ -14,7 +14,7 @@ from pipeline.errors import RarepathError
 from pipeline.paths.reduction import SearchSpace
 from pipeline.paths.result import Path, SearchResult
 
-MOST_SIMPLE_NODES = 500_000  # their number is exponential in the states
+MAX_SIMPLE_NODES = 500_000  # their number is exponential in the states
 
 # A path as a linked list: its last state, and the path before that.
 Trail = tuple[int, "Trail | None"]
@@ -96,9 +96,9 @@ def explore(
             generated += 1
             push((priority, generated, offer, stage, (successor, trail)))
         peak = max(peak, waiting)
-        if simple and generated > MOST_SIMPLE_NODES:
+        if simple and generated > MAX_SIMPLE_NODES:
             raise RarepathError(
-                f"the search for a simple path passed {MOST_SIMPLE_NODES:,} nodes; "
+                f"the search for a simple path passed {MAX_SIMPLE_NODES:,} nodes; "
                 "ask for fewer hops, or let states repeat"
             )
     return SearchResult({state: _path(*goals[state]) for state in sorted(goals)}, expanded, peak)

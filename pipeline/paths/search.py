@@ -10,8 +10,8 @@ from pipeline.paths.result import SearchResult
 
 Algorithm = Literal["dp", "bfs", "ucs", "astar"]
 
-MOST_HOPS = 100_000
-MOST_NODES = 5_000_000  # states times hops
+MAX_HOPS = 100_000
+MAX_NODES = 5_000_000  # states times hops
 
 
 def search(
@@ -37,7 +37,7 @@ def search(
             "this search is inversely monotone, so a cycle would improve its path for ever; "
             "give a hop count, or ask for a simple path"
         )
-    if hops is not None and hops > (most := min(MOST_HOPS, MOST_NODES // space.states)):
+    if hops is not None and hops > (most := min(MAX_HOPS, MAX_NODES // space.states)):
         raise RarepathError(
             f"{hops:,} hops are too many for {space.states:,} states; ask for at most {most:,}"
         )

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats
 from pipeline.columns import extended, without
+from pipeline.durations import HOUR
 from pipeline.identity.zones import Zones
 from pipeline.keys import mix, text_keys
 from pipeline.kinds import KIND_NAMES
@@ -22,7 +23,6 @@ from pipeline.ranking.weights import NATS, WEAK
 from pipeline.records.kinds import RecordKind, kind_of_batch
 from pipeline.relations import Relations
 from pipeline.signals.behaviour import Behaviour
-from pipeline.signals.fading import HOUR
 from pipeline.signals.observations import Observations
 from pipeline.signals.states import Trajectories
 

@@ -7,9 +7,9 @@ cause, and what is flagrant neither counts nor is held back. None of them can hi
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from pipeline.durations import DAY
 from pipeline.ranking.weights import FLAGRANT, MEDIUM
 
-DAY = 86_400.0
 REMEMBERED_DAYS = 7
 AIM = 0.5  # of the budget over a week, so that an ordinary bad day stays within it
 

@@ -5,7 +5,7 @@ terms of its score, and the keys by which it finds its alert. Every flagged reco
 weaker finding makes one now and then, so that it can add up with others, and be looked up later.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
+from pipeline.durations import HOUR
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.kinds import KIND_NAMES, KINDS
 from pipeline.ranking.behaviours import Evidence
 from pipeline.ranking.weights import BEHAVIOURS, CONTEXT, FOUNDED_NATS, STATES, TERMS, WEAK
-from pipeline.signals.fading import HOUR
 from pipeline.signals.observations import Column, Observations, Rows, State
 
 REPORTS = State(
@@ -207,10 +207,6 @@ def named_terms(nats: Iterable[float]) -> dict[str, float]:
     """The `terms` of a row by name, without those that round to nothing."""
     rounded = (round(value, 2) for value in nats)
     return {name: value for name, value in zip(TERM_NAMES, rounded, strict=True) if value}
-
-
-def term_row(terms: Mapping[str, float]) -> list[float]:
-    return [terms.get(name, 0.0) for name in TERM_NAMES]
 
 
 def findings_of(rows: pl.DataFrame) -> pl.DataFrame:

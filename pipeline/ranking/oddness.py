@@ -4,16 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pipeline.durations import HOUR, WEEK
 from pipeline.keys import mix
 from pipeline.ranking.behaviours import Evidence
-from pipeline.ranking.budget import DAY
 from pipeline.ranking.context import Context, Terms, novelty
 from pipeline.ranking.weights import SCALES, TERMS
 from pipeline.records.kinds import kind_of_batch
 from pipeline.signals.observations import Observations
 from pipeline.signals.states import Trajectories
-
-WEEK = 7 * DAY
 
 
 def of_states(
@@ -40,7 +38,7 @@ def of_states(
 def of_flows(context: Context, trajectories: Trajectories) -> Iterator[Evidence]:
     """As `of_states`, with the context that flows have."""
     # Much of what a network does comes round only once a day or once a week.
-    youth = np.log1p(WEEK / max(trajectories.age, DAY / 24))
+    youth = np.log1p(WEEK / max(trajectories.age, HOUR))
     of_host = context.of_host | {"young_model": np.full(len(context.seen), youth)}
     of_peer = {name: context.of_peer[name] for name in ("other_clients", "many_peers")}
     of_peer |= context.of_standing | context.of_direction

@@ -24,6 +24,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
+from pipeline.durations import DAY, HOUR
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.kinds import kind_of_batch
 from pipeline.records.rotation import rotated_since
@@ -33,8 +34,8 @@ MAX_BLOCKS = 100_000
 RECENT_RECORDS = 250_000  # 8 bytes each
 MAX_FILES = 100_000
 MAX_NAMED = 1000
-SETTLED = 3600.0  # seconds without a change, after which nobody is taken to be writing a file
-FUTURE = 86_400.0  # seconds ahead of this machine's clock, from which a record's time is wrong
+SETTLED = HOUR  # seconds without a change, after which nobody is taken to be writing a file
+FUTURE = DAY  # seconds ahead of this machine's clock, from which a record's time is wrong
 SAMPLED_BYTES = 4096  # at each end of a file, to tell it from another of the same size and time
 
 KEY, STRETCH = "bookmark_key", "bookmark_stretch"  # columns, from `unread` to `take`

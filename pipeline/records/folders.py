@@ -12,6 +12,7 @@ from stat import S_ISDIR, S_ISREG
 import polars as pl
 
 from pipeline.arrays import Floats
+from pipeline.durations import DAY
 from pipeline.errors import RarepathError
 from pipeline.records import limits, stream
 from pipeline.records.envelopes import TOO_DEEP, UNKNOWN
@@ -28,7 +29,7 @@ HEAD_BYTES = 64 << 10  # of a file, to tell what it holds
 HEAD_STRETCHES = 20  # more than the longest line
 SAMPLED_LINES = 12  # of a small file, to tell what it holds and when it begins
 SURVEYED_AT_ONCE = 500  # files
-_FIRST_DAY = 86_400.0  # a time before this may be a spreadsheet's count of days
+_FIRST_DAY = DAY  # a time before this may be a spreadsheet's count of days
 _FOREIGN = (UNKNOWN, "not valid JSON", TOO_DEEP, limits.TOO_LONG)  # as any file may be rejected
 _ZEEK_FIELDS = re.compile("^#fields.*", re.MULTILINE)
 _NAME_LOG = re.compile("(?<![a-z])(?:dns|ssl|tls|http|dhcp)(?![a-z])")  # where no header tells

@@ -7,12 +7,13 @@ from math import inf
 import polars as pl
 
 from pipeline.arrays import Floats
+from pipeline.durations import DAY
 from pipeline.records.order import count_late, mostly_falls, times_of
 from pipeline.records.times import latest_so_far
 
 MIN_RECORDS = 50  # with a fault, before it is worth a notice
 WINDOW = 100_000  # records, after which the counts begin again, so that a new fault soon shows
-WRONG_DATE = 365 * 86_400.0  # seconds ahead of the records that follow
+WRONG_DATE = 365 * DAY  # seconds ahead of the records that follow
 # For each fault: the share of the records that must have it, and what the notice says of them.
 FAULTS = {
     "half_seen": (

@@ -9,14 +9,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
+from pipeline.durations import DAY, HOUR
 from pipeline.keys import Keys, mix
 from pipeline.records.ports import DNS_PORT
 from pipeline.relations.index import SEVERAL_HOSTS, Index
 from pipeline.relations.keyed import port_keys
 from pipeline.relations.lookup import Lookup
 
-NEWNESS_FADES = 10 * 86_400.0  # seconds in which newness falls to 1/e
-WATCHED_ENOUGH = 4 * 3600.0  # seconds of logs before a connection, for it to count as wholly new
+NEWNESS_FADES = 10 * DAY  # seconds in which newness falls to 1/e
+WATCHED_ENOUGH = 4 * HOUR  # seconds of logs before a connection, for it to count as wholly new
 _DNS = port_keys(pl.Series(["udp"]), pl.Series([DNS_PORT]))
 
 

@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Integers
 from pipeline.columns import without
+from pipeline.durations import DAY
 from pipeline.keys import mix
 from pipeline.records.ports import HOUSEKEEPING
 from pipeline.relations.keyed import KeyedRows
 from pipeline.relations.lookup import Lookup
 from pipeline.relations.schema import IDENTITY, LEVELS, LOOKUPS
 
-ESTABLISHED_AFTER = 86_400.0  # seconds
+ESTABLISHED_AFTER = DAY  # seconds
 SEVERAL_HOSTS = 3  # from which a thing is shared, and no longer one host's or two's
 # A network's usual level is the one that this share of its relations reach, and this many more.
 # The count keeps a few timers or uploads from setting the level of a very small network.

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Floats
+from pipeline.durations import DAY, WEEK
 from pipeline.identity.zones import Zones
 from pipeline.keys import Keys
 from pipeline.relations import naming
@@ -17,8 +18,8 @@ from pipeline.relations.keyed import KeyedRows
 from pipeline.relations.merging import with_contacts, with_raised_levels
 from pipeline.relations.schema import no_relations
 
-FORGOTTEN = 45 * 86_400.0  # seconds without use; a monthly job is still remembered
-PAUSE = 7 * 86_400.0  # seconds without any traffic, after which disuse is counted afresh
+FORGOTTEN = 45 * DAY  # seconds without use; a monthly job is still remembered
+PAUSE = WEEK  # seconds without any traffic, after which disuse is counted afresh
 UNSETTLED_TRANSFER = 500e6  # bytes a day, which count as usual until the real levels are known
 
 

@@ -8,9 +8,10 @@
 
 import polars as pl
 
+from pipeline.durations import WEEK
 from pipeline.relations.schema import IDENTITY
 
-HANDOVER = 7 * 86_400.0  # seconds, so that a weekly job takes part
+HANDOVER = WEEK  # seconds, so that a weekly job takes part
 
 _NAMED = pl.col("address").is_not_null()
 

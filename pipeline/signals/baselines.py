@@ -44,8 +44,8 @@ class Ceilings:
 
     @classmethod
     def fit(cls, measured: pl.DataFrame, contexts: int) -> Self:
-        """From each training record's `context`, `spell`, `dwell` and `order`."""
-        rank = pl.col("spell").rank("dense").cast(pl.Int64)
+        """From each training record's `context`, `half_hour`, `dwell` and `order`."""
+        rank = pl.col("half_hour").rank("dense").cast(pl.Int64)
         measured = measured.with_columns(stretch=(rank - 1) * STRETCHES // rank.max())
         # A short training has few stretches, and so fewer need to agree.
         recurring = max(RECURRING_STRETCHES * measured["stretch"].n_unique() // STRETCHES, 1)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.arrays import Floats
+from pipeline.durations import DAY
 from pipeline.signals import lookups, pace, rhythm, spread, volume
-from pipeline.signals.fading import DAY, fading_sums
+from pipeline.signals.fading import fading_sums
 from pipeline.signals.observations import ENTITIES, Column, Observations, State
 
 _PEERS = State(ENTITIES, [Column("met_peers", "f4"), Column("unnamed_peers", "f4")])

@@ -7,7 +7,6 @@ from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.signals.observations import Claimed, Column
 
-MINUTE, HOUR, DAY = 60.0, 3600.0, 86_400.0
 LAST_USED = Column("last", "f8")  # what `silences` needs in a table
 
 

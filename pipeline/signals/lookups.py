@@ -7,8 +7,9 @@ import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
+from pipeline.durations import DAY, HOUR
 from pipeline.keys import Keys, mix, text_keys
-from pipeline.signals.fading import DAY, HOUR, LAST_USED, distinct, fading_sums, silences
+from pipeline.signals.fading import LAST_USED, distinct, fading_sums, silences
 from pipeline.signals.observations import ENTITIES, Column, Observations, Rows, State
 from pipeline.signals.volume import Pairs
 

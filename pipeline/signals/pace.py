@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.arrays import Flags, Floats
+from pipeline.durations import HOUR, MINUTE
 from pipeline.keys import mix
-from pipeline.signals.fading import HOUR, LAST_USED, MINUTE, fading_sums, silences
+from pipeline.signals.fading import LAST_USED, fading_sums, silences
 from pipeline.signals.observations import CHANNELS, Column, Observations, State
 
 PACE_MEMORY = 10 * MINUTE  # so that a page load counts for less than a steady flood

@@ -14,8 +14,9 @@ import numpy as np
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
+from pipeline.durations import DAY, MINUTE
 from pipeline.keys import Keys, mix
-from pipeline.signals.fading import DAY, MINUTE, spread_out
+from pipeline.signals.fading import spread_out
 from pipeline.signals.observations import CHANNELS, Column, Observations, Rows, State
 
 SAME_BEAT_SECONDS = 4.0  # connections that are closer than this belong to one beat

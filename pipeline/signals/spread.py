@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.arrays import Flags, Floats
-from pipeline.signals.fading import HOUR, distinct, fading_sums
+from pipeline.durations import HOUR
+from pipeline.signals.fading import distinct, fading_sums
 from pipeline.signals.observations import ENTITIES, Column, Observations, State
 from pipeline.signals.pace import Pace
 from pipeline.signals.volume import Pairs

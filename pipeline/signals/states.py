@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
+from pipeline.durations import HOUR
 from pipeline.keys import mix
 from pipeline.markov import PADDING, TrajectoryScorer
 from pipeline.signals.baselines import Ceilings
 from pipeline.signals.entropy import Durations, entropy_columns, measure_entropy
-from pipeline.signals.fading import HOUR, LAST_USED, fading_sums, silences, spread_out
+from pipeline.signals.fading import LAST_USED, fading_sums, silences, spread_out
 from pipeline.signals.observations import ENTITIES, Column, Observations, Rows, State
 from pipeline.signals.order import Windows, order_surprise
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
+from pipeline.durations import DAY, HOUR
 from pipeline.keys import mix
-from pipeline.signals.fading import DAY, HOUR, LAST_USED, distinct, fading_sums, silences
+from pipeline.signals.fading import LAST_USED, distinct, fading_sums, silences
 from pipeline.signals.observations import Claimed, Column, Observations, State
 
 _SUMS = ("sent", "received", "uploaded", "held", "routine", "tools", "calls", "names", "name_bytes")

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.markov import Chain
 
 STATES = 24
-LEAST_PROBABILITY = 0.1
+MIN_PROBABILITY = 0.1
 CENTRE_X, ROW, MARGIN = 530, 38, 30
 INNER, BULGE = 110, 180  # half the ring's width at its ends, and how much more in the middle
 
@@ -59,7 +59,7 @@ def draw(chain: Chain, describe: Callable[[int], str]) -> Graph:
         edges = [
             Edge(_curve(point, points[target], middle, radii[target]), probability, names[target])
             for target, probability in onward.items()
-            if probability >= LEAST_PROBABILITY
+            if probability >= MIN_PROBABILITY
         ]
         x, y = point.real, point.imag
         nodes.append(

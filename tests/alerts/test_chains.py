@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pipeline.alerts.chain import MOST_HOPS
+from pipeline.alerts.chain import MAX_HOPS
 from pipeline.alerts.correlation.paths import Links, least_probable, surprise_through, usual_path
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
@@ -80,7 +80,7 @@ def test_a_chain_from_a_scan_is_an_alert_of_its_own_and_linked_to_it(target):
 
 def test_a_chain_past_the_bound_is_still_one_alert():
     (alert,) = alerts_on(hops(range(20), port=445))
-    assert len(alert["rarepath"]["chain"]["hops"]) == MOST_HOPS
+    assert len(alert["rarepath"]["chain"]["hops"]) == MAX_HOPS
     assert len(alert["related"]["ip"]) == 20
 
 

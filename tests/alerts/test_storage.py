@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from pipeline.alerts import storage
-from pipeline.alerts.correlation.memory import Memory
+from pipeline.alerts.correlation.bounded_map import BoundedMap
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
 from pipeline.records.simulator import HOUR, NEW_APP, Attack
@@ -63,7 +63,7 @@ def test_a_round_stores_only_what_it_changed():
 def test_endless_new_findings_leave_the_state_bounded(monkeypatch):
     for name in ("causes.MAX_CAUSES", "crowds.MAX_WAITING", "intrusions.MAX_HOSTS"):
         monkeypatch.setattr(f"pipeline.alerts.correlation.{name}", 40)
-    for name in ("chains.MOST_HOPS_KEPT", "sweeps.MAX_SUBJECTS", "storms.REMEMBERED_HOURS"):
+    for name in ("chains.MAX_HOPS_KEPT", "sweeps.MAX_SUBJECTS", "storms.REMEMBERED_HOURS"):
         monkeypatch.setattr(f"pipeline.alerts.correlation.{name}", 10)
     model, alerter = scored().model, Alerter(AlertSettings(max_open_alerts=5))
     some = scored().findings.filter("due").group_by("kind", maintain_order=True).tail(2)
@@ -85,7 +85,7 @@ def test_endless_new_findings_leave_the_state_bounded(monkeypatch):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_full_memory_is_restored_from_its_changes(seed):
     chance = random.Random(seed)
-    kept, restored = (Memory(list[int], 12, len) for _ in range(2))
+    kept, restored = (BoundedMap(list[int], 12, len) for _ in range(2))
     for _ in range(60):
         for _ in range(chance.randrange(8)):
             key = chance.randrange(10)

@@ -93,7 +93,9 @@ def test_repeats_are_a_fading_count_of_what_fits_no_state(office_model):
 def test_a_streak_in_two_stretches_of_training_sets_no_ceiling_but_one_in_three_does():
     def ceiling(stretches):
         dwell = [500.0] * stretches + [2.0] * (24 - stretches)
-        measured = pl.DataFrame({"spell": range(24), "context": 0, "dwell": dwell, "order": 0.0})
+        measured = pl.DataFrame(
+            {"half_hour": range(24), "context": 0, "dwell": dwell, "order": 0.0}
+        )
         return Ceilings.fit(measured, 1).dwell[0]
 
     assert ceiling(2) < 20

@@ -133,7 +133,7 @@ def test_refusals(problem, target, rules, message):
 
 
 def test_a_search_for_a_simple_path_gives_up(monkeypatch):
-    monkeypatch.setattr(frontier, "MOST_SIMPLE_NODES", 1000)
+    monkeypatch.setattr(frontier, "MAX_SIMPLE_NODES", 1000)
     space = reduce("max-sum", *np.nonzero(np.ones((30, 30))), np.ones(900))
     with pytest.raises(RarepathError, match="passed 1,000 nodes"):
         search(space, 0, 1, simple=True, algorithm="bfs")

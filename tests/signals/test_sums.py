@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 
-from pipeline.records.simulator.office import DAY, HOUR, MINUTE
+from pipeline.durations import DAY, HOUR, MINUTE
 from tests.flows import flows, lookups
 from tests.relations.contacts import CLIENT, NOW, baseline, contacts, hosts
 from tests.signals.measuring import faded, faded_distinct, measured, observed

@@ -7,15 +7,16 @@ shares with its host's other findings of the same cause. It joins the alert that
 import math
 from typing import NamedTuple
 
-from pipeline.alerts.correlation.memory import Memory, derived
+from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
+from pipeline.durations import DAY, HOUR
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Record
 from pipeline.kinds.kind import has_unknown_peer
 from pipeline.ranking import budget
 from pipeline.ranking.weights import FLAGRANT
 
-RETURNS_WITHIN = 4 * budget.DAY  # a behaviour keeps its alert's id over a long weekend
-RECURS_WITHIN = 26 * 3600.0  # and mere oddness with one peer, or an outage, over a night
+RETURNS_WITHIN = 4 * DAY  # a behaviour keeps its alert's id over a long weekend
+RECURS_WITHIN = 26 * HOUR  # and mere oddness with one peer, or an outage, over a night
 THEFTS = ("collection", "exfiltration")  # stages
 MAX_CAUSES = 4096
 
@@ -27,9 +28,9 @@ class Route(NamedTuple):
 
 class Causes:
     def __init__(self, most_alerts: int) -> None:
-        self.routes, self.merged = Memory(Route, 8 * most_alerts), Memory(int, most_alerts)
-        self.ranked = Memory(budget.Cause, MAX_CAUSES)
-        self.began = Memory(float, 1)  # the event time at which watching began
+        self.routes, self.merged = BoundedMap(Route, 8 * most_alerts), BoundedMap(int, most_alerts)
+        self.ranked = BoundedMap(budget.Cause, MAX_CAUSES)
+        self.began = BoundedMap(float, 1)  # the event time at which watching began
 
     def own(self, finding: Record) -> int:
         """The alert that the finding is part of, or 0."""
@@ -71,7 +72,7 @@ class Causes:
         if (began := self.began.get(0)) is None or clock < began:
             began = self.began[0] = clock
         others = (each for key, each in self.ranked.items() if key != cause)
-        return budget.threshold(others, clock, alerts_a_day, (clock - began) / budget.DAY)
+        return budget.threshold(others, clock, alerts_a_day, (clock - began) / DAY)
 
     def _route(self, key: int, clock: float, within: float) -> int:
         route = self.routes.get(key)
@@ -86,7 +87,7 @@ def _shared(finding: Record, in_crowd: bool) -> list[tuple[int, float]]:
     """
     kind, subject = KINDS[finding["kind"]], finding["subject"]
     if kind.stage in THEFTS and not has_unknown_peer(finding):
-        subject = derived(kind.name, subject)
+        subject = stable_key(kind.name, subject)
     of_subject, of_sibling = (subject, kind.together), (finding["sibling"], kind.quiet)
     if in_crowd:
         return [of_subject]
@@ -99,4 +100,4 @@ def _has_no_peer(finding: Record) -> bool:
 
 
 def new_alert(finding: Record) -> int:
-    return derived(finding["finding"], finding["clock"])
+    return stable_key(finding["finding"], finding["clock"])

@@ -16,9 +16,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from pipeline.alerts.chain import Step
-from pipeline.alerts.correlation.memory import Memory, derived
+from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
 from pipeline.alerts.correlation.paths import Links, least_probable, surprise_through
 from pipeline.alerts.members import MANY_HOSTS
+from pipeline.durations import DAY, HOUR
 from pipeline.kinds.activity import Record
 from pipeline.ranking.weights import NATS, TERMS, WEAK
 
@@ -27,10 +28,10 @@ ORDINARY = WEAK * NATS
 CHANCE_NATS = 2.0
 # After a pause of n times this, the next hop is n times as likely to be a coincidence. A login that
 # is passed straight on is that much less likely to be one, down to a quarter of this pause.
-PROMPT = 3600.0  # seconds
-LONGEST_PAUSE = 24 * 3600.0
-MOST_HOPS_KEPT = 4096
-MOST_OF_A_SOURCE = 32  # within LONGEST_PAUSE; more are a scan, which must not push the others out
+PROMPT = HOUR  # seconds
+LONGEST_PAUSE = DAY
+MAX_HOPS_KEPT = 4096
+MAX_OF_A_SOURCE = 32  # within LONGEST_PAUSE; more are a scan, which must not push the others out
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Linked(NamedTuple):
 
 class Chains:
     def __init__(self) -> None:
-        self.memory = Memory(KnownHop, MOST_HOPS_KEPT)
+        self.memory = BoundedMap(KnownHop, MAX_HOPS_KEPT)
 
     def add(self, findings: list[tuple[int, Record]]) -> list[Linked]:
         """Take in findings of hops with the ids of their alerts. Return what they have changed."""
@@ -92,9 +93,9 @@ class Chains:
             own = recent[finding["host"]]
             own[:] = (h for h in own if abs(finding["ts"] - h.finding["ts"]) <= LONGEST_PAUSE)
             known = next((h for h in own if h.finding["finding"] == finding["finding"]), None)
-            if known is None and len(own) < MOST_OF_A_SOURCE:
+            if known is None and len(own) < MAX_OF_A_SOURCE:
                 own.append(
-                    known := KnownHop(derived(finding["finding"], finding["ts"]), 0, finding)
+                    known := KnownHop(stable_key(finding["finding"], finding["ts"]), 0, finding)
                 )
             elif known is None or finding["score"] <= known.finding["score"]:
                 continue

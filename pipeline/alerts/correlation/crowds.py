@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pipeline.alerts.correlation.memory import Memory, derived
+from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Record
 from pipeline.ranking.weights import TERMS
@@ -27,13 +27,13 @@ class Crowd(NamedTuple):
 
 class Crowds:
     def __init__(self) -> None:
-        self.memory = Memory(dict[str, Joiner], MAX_WAITING, len)
+        self.memory = BoundedMap(dict[str, Joiner], MAX_WAITING, len)
 
     def count(self, finding: Record, has_alert: bool) -> Crowd:
         """Add a finding to the crowd of its kind and subject."""
         if not finding["subject_newness"]:
             return Crowd()
-        key, clock = derived(finding["kind"], finding["subject"]), finding["clock"]
+        key, clock = stable_key(finding["kind"], finding["subject"]), finding["clock"]
         together = KINDS[finding["kind"]].together
         known = self.memory.get(key) or {}
         hosts = {host: each for host, each in known.items() if abs(clock - each.clock) <= together}

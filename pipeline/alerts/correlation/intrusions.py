@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from pipeline.alerts.correlation.memory import Memory, derived
+from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Record
 from pipeline.ranking.findings import REPORTED_RISE
@@ -46,7 +46,7 @@ class Story(NamedTuple):
 
 class Intrusions:
     def __init__(self) -> None:
-        self.memory = Memory(Host, MAX_HOSTS)
+        self.memory = BoundedMap(Host, MAX_HOSTS)
 
     def add(self, finding: Record, alert: int) -> Story | None:
         """The story that this finding begins or changes, if there is one."""
@@ -61,14 +61,14 @@ class Intrusions:
             target = self._host(finding["peer"], clock)
             if name not in target.reached_from:
                 target.reached_from = [*target.reached_from, name][-MAX_LISTED:]
-                self.memory[derived(finding["peer"])] = target
+                self.memory[stable_key(finding["peer"])] = target
         if not changed:
             return None
-        self.memory[derived(name)] = host
+        self.memory[stable_key(name)] = host
         return self._story(name, clock)
 
     def _host(self, name: str, clock: float) -> Host:
-        host = self.memory.get(derived(name)) or Host()
+        host = self.memory.get(stable_key(name)) or Host()
         for steps in (host.steps, host.hops_out):
             for key in [
                 k for k, s in steps.items() if abs(clock - s.finding["clock"]) > REMEMBERED
@@ -118,11 +118,11 @@ class Intrusions:
         told = {step.finding["finding"]: step for step in (*hops, *adding)}
         ids = list(dict.fromkeys(host.intrusion for host in hosts.values() if host.intrusion))
         story = sorted(told.values(), key=lambda step: (step.began, step.finding["finding"]))
-        ids = ids or [derived("intrusion", story[0].finding["finding"], story[0].began)]
+        ids = ids or [stable_key("intrusion", story[0].finding["finding"], story[0].began)]
         for each, host in hosts.items():
             if host.intrusion != ids[0]:
                 host.intrusion = ids[0]
-                self.memory[derived(each)] = host
+                self.memory[stable_key(each)] = host
         return Story(ids, story, nats)
 
     def _added(self, step: Step, stronger: list[Step], host: Host) -> float:

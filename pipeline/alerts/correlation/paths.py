@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pipeline.alerts.chain import MOST_HOPS
+from pipeline.alerts.chain import MAX_HOPS
 from pipeline.arrays import Floats, Integers
 from pipeline.paths import SearchSpace, best_costs, reduce, search
 from pipeline.relations.index import ESTABLISHED_AFTER
@@ -28,7 +28,7 @@ def surprise_through(starts: Floats, links: Links) -> Floats:
     onward = Links(links.after, links.before, links.surprise)
     origin = len(starts)
     up_to, after = (
-        best_costs(space, origin, MOST_HOPS)[0]
+        best_costs(space, origin, MAX_HOPS)[0]
         for space in (_space(starts, links), _space(np.zeros(origin), onward))
     )
     through: Floats = up_to[links.before] + links.surprise + after[links.after]
@@ -38,7 +38,7 @@ def surprise_through(starts: Floats, links: Links) -> Floats:
 def least_probable(starts: Floats, links: Links) -> tuple[list[int], float]:
     """The hops of the least probable path that ends with a link, and its surprise."""
     origin, goal = len(starts), len(starts) + 1
-    path = search(_space(starts, links), origin, goal, hops=MOST_HOPS + 1).path
+    path = search(_space(starts, links), origin, goal, hops=MAX_HOPS + 1).path
     assert path
     return [hop for hop in path.states if hop < origin], path.cost
 

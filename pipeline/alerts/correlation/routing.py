@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
 from pipeline.alerts.correlation.causes import Causes, new_alert
 from pipeline.alerts.correlation.crowds import Crowd, Crowds
 from pipeline.alerts.correlation.intrusions import Intrusions, Story
-from pipeline.alerts.correlation.memory import Memory, derived
 from pipeline.alerts.correlation.storms import Storms
 from pipeline.alerts.members import MANY_HOSTS
 from pipeline.alerts.summaries import records_at
@@ -51,8 +51,8 @@ class Router:
     def __init__(self, most_alerts: int, storm_rate: int) -> None:
         self.causes, self._crowds = Causes(most_alerts), Crowds()
         self._intrusions, self._storms = Intrusions(), Storms(storm_rate)
-        self._latest = Memory(int, 8 * most_alerts)  # by finding: where its last report went
-        self.memories: dict[str, Memory[Any]] = {
+        self._latest = BoundedMap(int, 8 * most_alerts)  # by finding: where its last report went
+        self.memories: dict[str, BoundedMap[Any]] = {
             "keys": self.causes.routes,
             "merged": self.causes.merged,
             "causes": self.causes.ranked,
@@ -123,7 +123,7 @@ class Router:
                 self.causes.note(alert, finding | {"clock": known.began}, score)
             return alert
         # Until it has an alert, a cause is known by its subject.
-        cause, clock = derived(finding["subject"]), finding["clock"]
+        cause, clock = stable_key(finding["subject"]), finding["clock"]
         threshold = self.causes.threshold(cause, clock, bar.budget)
         if score < threshold and finding["kind"] != "indicator":
             self.causes.note(cause, finding, score)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from pipeline.alerts.correlation.memory import Memory, derived
+from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
 
 REMEMBERED_HOURS = 2048  # over all kinds
 
@@ -17,7 +17,7 @@ class Hour:
 class Storms:
     def __init__(self, rate: int) -> None:
         self._rate = rate
-        self.memory = Memory(Hour, REMEMBERED_HOURS)
+        self.memory = BoundedMap(Hour, REMEMBERED_HOURS)
 
     def summary(self, kind: str, clock: float, score: float) -> int:
         """The id of the summary that takes this finding, or 0, which counts as an alert opened.
@@ -26,14 +26,14 @@ class Storms:
         what goes on opens its own alert in a later hour.
         """
         number = int(clock // 3600)
-        key = derived(kind, number)
+        key = stable_key(kind, number)
         hour = self.memory.get(key) or Hour()
         if len(hour.scores) < self._rate or math.floor(4 * score) > 4 * hour.scores[-1]:
             hour.scores = sorted([*hour.scores, score], reverse=True)[: self._rate]
             self.memory[key] = hour
             return 0
         if not hour.summary:
-            before = self.memory.get(derived(kind, number - 1))
-            hour.summary = (before and before.summary) or derived(key)
+            before = self.memory.get(stable_key(kind, number - 1))
+            hour.summary = (before and before.summary) or stable_key(key)
             self.memory[key] = hour
         return hour.summary

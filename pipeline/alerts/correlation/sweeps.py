@@ -7,18 +7,19 @@ for each packet. Millions of such rows can come, so they are counted in NumPy.
 import numpy as np
 import polars as pl
 
-from pipeline.alerts.correlation.memory import Memory
+from pipeline.alerts.correlation.bounded_map import BoundedMap
 from pipeline.columns import extended, without
+from pipeline.durations import HOUR
 from pipeline.ranking.findings import TERM_NAMES
 from pipeline.ranking.weights import NATS, SCALES, TERMS, WEAK
 
-WINDOW = 4 * 3600.0  # seconds from a subject's first probe, after which it is counted anew
+WINDOW = 4 * HOUR  # seconds from a subject's first probe, after which it is counted anew
 MAX_SUBJECTS = 16_384
 
 
 class Sweeps:
     def __init__(self) -> None:
-        self.memory = Memory(tuple[float, int], MAX_SUBJECTS)  # when it began, and its probes
+        self.memory = BoundedMap(tuple[float, int], MAX_SUBJECTS)  # when it began, and its probes
 
     def scored(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Give each probe the score of its subject's count so far, and drop the weak ones."""

@@ -18,7 +18,7 @@ from pipeline.bus.redis.store import Claim, Progress, Write
 from pipeline.bus.step import Agent, Batch, Message, Output, State
 from pipeline.errors import RarepathError
 
-LEAST_FETCH_WEIGHT = 100  # messages
+MIN_FETCH_WEIGHT = 100  # messages
 RECENT = 4.0  # seconds after its last block for which a backlog is taken to go on
 CHANGES_A_DUMP = 2  # times its size; with less, dumps would be half of all that Redis logs
 DUMP_BYTES = 2 << 20  # in one round, after which the other dumps wait
@@ -76,7 +76,7 @@ class OwnedPartition(ABC):
         self.behind = True  # whether Kafka has more
         self.fed = False  # whether the last fetch brought anything
         self.size = 0  # bytes that were fetched, and count against the next fetch
-        self.fetch_weight: float = LEAST_FETCH_WEIGHT  # in a round that backlogs share
+        self.fetch_weight: float = MIN_FETCH_WEIGHT  # in a round that backlogs share
 
     @abstractmethod
     def add(self, part: Fetched, now: float, output: Output) -> None:
@@ -153,7 +153,7 @@ class InputPartition(OwnedPartition):
             self._latest = float(batch.times[-1])
             self.size = sum(len(left.value or b"") + MESSAGE_OVERHEAD for left in self.waiting)
             # A partition that gets less than its rate would hold all the others back.
-            self.fetch_weight = (self.fetch_weight + count) / 2 + LEAST_FETCH_WEIGHT
+            self.fetch_weight = (self.fetch_weight + count) / 2 + MIN_FETCH_WEIGHT
         return batch
 
     def is_holding(self) -> bool:

@@ -47,7 +47,7 @@ HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 BUSY_SHARE = 0.3
 # In seconds.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5  # for a first message
-LEAST_GATHER, MOST_GATHER = 0.6, 2.5  # for a fuller round, when no alert waits
+MIN_GATHER, MAX_GATHER = 0.6, 2.5  # for a fuller round, when no alert waits
 GATHER_SHARE = 0.2  # of a backlog's age; with more, gathering would itself keep a backlog alive
 CHECK_SECONDS = 1.0  # how soon an idle agent notices that Redis is away, emptied or fenced
 FENCED_SECONDS = 2.0  # time for a worker that was paused to learn that it lost its partitions
@@ -94,7 +94,7 @@ class Runner(ABC, Generic[Owned]):
         pause = 0.0 if busy else max(period - passed, 0)
         gather, age = 0.0, max((each.backlog_age() for each in owned), default=0.0)
         if age or not self.agent.latency_sensitive:
-            gather = min(max(age * GATHER_SHARE, LEAST_GATHER), MOST_GATHER)
+            gather = min(max(age * GATHER_SHARE, MIN_GATHER), MAX_GATHER)
         return Request(wants, policy.weigh, pause, IDLE_WAIT if idle else BUSY_WAIT, gather)
 
     async def handle(self, fetch: Fetch) -> None:

@@ -26,7 +26,7 @@ from pipeline.bus.redis.store import (
     read_layout,
     with_input_topic,
 )
-from pipeline.bus.settings import MOST_PARTITIONS, BusSettings
+from pipeline.bus.settings import MAX_PARTITIONS, BusSettings
 from pipeline.bus.topics import HISTORY, INPUT, PUBLIC, ROLE_OF, SINGLE, group_name, topic_name
 from pipeline.errors import RarepathError
 
@@ -62,7 +62,7 @@ def initialise(
     )
     store = Store(redis, settings, layout)
     if corrected:
-        stood = [p for p in range(MOST_PARTITIONS) if store.progress(INPUT, p) != Progress()]
+        stood = [p for p in range(MAX_PARTITIONS) if store.progress(INPUT, p) != Progress()]
         offsets = {(INPUT, partition): 0 for partition in stood}
         offsets |= _start_offsets(admin, settings, counts[INPUT], start)
         store.begin_epoch({where: Progress(offset) for where, offset in offsets.items()})

@@ -21,8 +21,8 @@ from pipeline.detector.model.archive import Content, pack, unpack
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model.version import Model
 from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
+from pipeline.durations import DAY
 from pipeline.errors import RarepathError
-from pipeline.ranking.budget import DAY
 from pipeline.relations import Relations
 from pipeline.relations.schema import no_relations
 
@@ -30,7 +30,7 @@ CATALOGUE, CHECKPOINT, RELATIONS = "catalogue", "checkpoint", "relations"
 KEPT_VERSIONS = 32
 DAILY_SNAPSHOTS = 30
 REPLACED_SNAPSHOTS = 5  # apart, so that no number of loads can push a day out
-RECENT_LOAD, LEAST_ROLLBACK = 7 * DAY, DAY / 2
+RECENT_LOAD, MIN_ROLLBACK = 7 * DAY, DAY / 2
 CACHED = 2  # versions in a worker's memory
 
 
@@ -66,7 +66,7 @@ class Catalogue:
         for each in earlier:
             if each.version == self.loaded - 1 and self.published - each.published < RECENT_LOAD:
                 return each
-        aged = [each for each in earlier if self.published - each.published >= LEAST_ROLLBACK]
+        aged = [each for each in earlier if self.published - each.published >= MIN_ROLLBACK]
         return aged[-1] if aged else next(iter(earlier), None)
 
 

@@ -21,7 +21,7 @@ from pipeline.states.encoding import Encoding
 from pipeline.states.pcstream import PcStream
 
 CONTEXT_RECORDS = 200_000  # at most, evenly spaced
-LEAST_MODELLED = 50  # records
+MIN_MODELLED = 50  # records
 MINI_BATCH = 512
 ENCODED_AT_ONCE = 64 * MINI_BATCH
 
@@ -34,7 +34,7 @@ class Fit:
 
 def fit(records: Spool, modelled: Flags, chosen: Flags, settings: DetectorSettings) -> Fit:
     """Learn the states, the chain and the HSMM from the `chosen` records."""
-    if np.sum(chosen & modelled) < LEAST_MODELLED:  # as in a log of replies alone
+    if np.sum(chosen & modelled) < MIN_MODELLED:  # as in a log of replies alone
         modelled = np.ones_like(modelled)
     encoding, pcstream = _contexts(records, chosen & modelled, settings)
     contexts = pcstream.contexts

@@ -13,8 +13,8 @@ from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.contacts import contacts_of
 from pipeline.detector.policy.threshold import covered
+from pipeline.durations import DAY, HOUR
 from pipeline.markov import TransitionCounts
-from pipeline.ranking.budget import DAY
 from pipeline.relations import Relations
 from pipeline.relations.merging import summed
 from pipeline.relations.schema import CONTACT
@@ -28,7 +28,7 @@ FADED = 0.01  # an edge with a smaller count is dropped
 MAX_MERGED = 4096  # retired states that are remembered
 HSMM_DAYS = 1.0  # between trainings, at least
 HSMM_SAMPLES = 20_000  # and this many sampled records
-RELATIONS_SECONDS = 3 * 3600.0  # of event time between changes to the memory of relations
+RELATIONS_SECONDS = 3 * HOUR  # of event time between changes to the memory of relations
 MAX_CONTACTS = 100_000  # that wait for the next change
 
 
@@ -59,11 +59,11 @@ class Learner:
         if not (parts := [part for part in samples if len(part)]):
             return model, None
         sampled = pl.concat(parts, how="diagonal_relaxed")
-        lessons = sampled.filter("learn")
+        learnable = sampled.filter("learn")
         clocks = sampled["clock"]
         model = replace(model, age=model.age + self._elapsed(clocks.to_numpy()))
-        model = self._with_contexts(model, lessons)
-        durations = self._durations(model, lessons)
+        model = self._with_contexts(model, learnable)
+        durations = self._durations(model, learnable)
         contacted = sampled.filter("contact")
         contacts = contacts_of(contacted)[CONTACT.names()] if len(contacted) else None
         return replace(model, durations=durations), contacts
@@ -79,11 +79,11 @@ class Learner:
         passed = np.append(clocks[(clocks > before) & (clocks <= now)], before)
         return covered(passed, longest_gap=3 * DAY)  # a weekend may go by without a sample
 
-    def _with_contexts(self, model: Model, lessons: pl.DataFrame) -> Model:
+    def _with_contexts(self, model: Model, learnable: pl.DataFrame) -> Model:
         pcstream, quorum = self._pcstream, 1
         if model.settings.withhold:
-            lessons, quorum = self._slowly(model, lessons), QUORUM
-        for part in lessons.iter_slices(MINI_BATCH):
+            learnable, quorum = self._admitted(model, learnable), QUORUM
+        for part in learnable.iter_slices(MINI_BATCH):
             pcstream.learn(model.encoding.encode(part).vectors, part["key"].to_numpy(), quorum)
         contexts = pcstream.contexts
         baseline = model.baseline.remap_states(model.contexts, contexts, pcstream.merged)
@@ -93,7 +93,7 @@ class Learner:
             model, contexts=contexts, merged=merged, next_state=pcstream.next_id, baseline=baseline
         )
 
-    def _slowly(self, model: Model, lessons: pl.DataFrame) -> pl.DataFrame:
+    def _admitted(self, model: Model, learnable: pl.DataFrame) -> pl.DataFrame:
         """The records that are far from every context, and a few of those that fit one.
 
         Taking them all, a busy network would renew each context in minutes. Contexts would drift
@@ -104,11 +104,11 @@ class Learner:
         intake = int(model.age * rate) - int(self.model.age * rate)
         fits = pl.col("distance") <= settings.phi
         few = fits & (fits.cum_sum().over("state") <= intake)
-        return lessons.filter(few | (pl.col("distance") > FAR * settings.phi))
+        return learnable.filter(few | (pl.col("distance") > FAR * settings.phi))
 
-    def _durations(self, model: Model, lessons: pl.DataFrame) -> Durations:
+    def _durations(self, model: Model, learnable: pl.DataFrame) -> Durations:
         notes = self._notes
-        steps = _append(notes.steps, lessons.select("key", "number", "state")).tail(HSMM_SAMPLES)
+        steps = _append(notes.steps, learnable.select("key", "number", "state")).tail(HSMM_SAMPLES)
         if len(steps) < HSMM_SAMPLES or model.age - notes.hsmm_age < HSMM_DAYS * DAY:
             self._notes = replace(notes, steps=steps)
             return model.durations

@@ -8,7 +8,7 @@ import polars as pl
 from pipeline.arrays import Flags, Integers
 from pipeline.columns import extended
 from pipeline.detector.model.version import Model
-from pipeline.detector.policy.threshold import ODDNESS, spells
+from pipeline.detector.policy.threshold import ODDNESS, half_hours
 from pipeline.detector.stages.assign import locate
 from pipeline.detector.stages.score import SCORES
 from pipeline.detector.tracking.tracker import Tracker
@@ -36,7 +36,7 @@ def ceilings(model: Model, records: Spool, chosen: Flags, in_each_state: Integer
         parts.append(
             pl.DataFrame({"context": found.context, "clock": seen.clock, **measures}).filter(drawn)
         )
-    return Ceilings.fit(pl.concat(parts).with_columns(spells()), len(in_each_state))
+    return Ceilings.fit(pl.concat(parts).with_columns(half_hours()), len(in_each_state))
 
 
 def held_out_scores(model: Model, records: Spool, held_out: Flags) -> Spool:

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Floats
-from pipeline.detector.policy.threshold import SPELL, covered, spells
-from pipeline.ranking.budget import DAY
+from pipeline.detector.policy.threshold import HALF_HOUR, covered, half_hours
+from pipeline.durations import DAY
 
 KEPT_PEAKS = 5000
 
@@ -39,16 +39,18 @@ class Span:
     """The time that records cover."""
 
     def __init__(self) -> None:
-        self._spells: list[pl.DataFrame] = []
+        self._half_hours: list[pl.DataFrame] = []
 
     def add(self, scored: pl.DataFrame) -> None:
-        rows = pl.concat([*self._spells, scored.select(spells(), first="clock", last="clock")])
-        self._spells = [rows.group_by("spell").agg(pl.min("first"), pl.max("last"))]
+        rows = pl.concat(
+            [*self._half_hours, scored.select(half_hours(), first="clock", last="clock")]
+        )
+        self._half_hours = [rows.group_by("half_hour").agg(pl.min("first"), pl.max("last"))]
 
     @property
     def active_days(self) -> float:
-        return len(self._spells[0]) * SPELL / DAY
+        return len(self._half_hours[0]) * HALF_HOUR / DAY
 
     @property
     def seconds(self) -> float:
-        return covered(self._spells[0]["first", "last"].to_numpy().ravel(), longest_gap=DAY / 2)
+        return covered(self._half_hours[0]["first", "last"].to_numpy().ravel(), longest_gap=DAY / 2)

@@ -14,10 +14,10 @@ from pipeline.relations import Relations
 from pipeline.relations.index import SEVERAL_HOSTS
 from pipeline.relations.schema import CLIENTS_OF_A_SERVICE
 
-MOST_MOMENTS = 10_000
+MAX_MOMENTS = 10_000
 ROUTINE = 1 / 3  # a relation that is used in the first and in the last such part is routine
 SERVICE = ("server", "proto", "port")
-_TELLING_LEVELS = {"rhythm": "rhythm", "volume": "uploaded", "dns_tunnel": "name_bytes"}  # by term
+_LEVEL_OF_TERM = {"rhythm": "rhythm", "volume": "uploaded", "dns_tunnel": "name_bytes"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Period:
         moments, step = np.empty(0), 60.0
         for some in starts:
             moments = np.union1d(moments, some // step * step)
-            while len(moments) > MOST_MOMENTS:
+            while len(moments) > MAX_MOMENTS:
                 step *= 2
                 moments = np.unique(moments // step * step)
         return cls(moments, step)
@@ -55,7 +55,7 @@ class Period:
         outward = pl.col("direction") != "internal"
         striking = outward & pl.any_horizontal(
             TERMS[term].weight * (pl.col(level) / SCALES[level]).log1p() >= WEAK * NATS
-            for term, level in _TELLING_LEVELS.items()
+            for term, level in _LEVEL_OF_TERM.items()
         )
         # The visitors of a public service come and go, so there it is the service that goes on.
         inbound = pl.col("direction") == "inbound"

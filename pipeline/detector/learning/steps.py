@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Floats, Integers
+from pipeline.durations import DAY
 from pipeline.keys import mix
 from pipeline.markov import TransitionCounts
-from pipeline.ranking.budget import DAY
 
 HSMM_SYMBOLS = 30_000  # about, at most
 HSMM_STRETCH = 100

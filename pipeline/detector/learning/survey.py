@@ -14,8 +14,8 @@ import polars as pl
 from pipeline.alerts.correlation.routing import Bar
 from pipeline.alerts.grouper import Context, Grouper
 from pipeline.alerts.levels import score
-from pipeline.alerts.run import ModelInfo, Run
 from pipeline.alerts.settings import AlertSettings
+from pipeline.alerts.state import AlertState, ModelInfo
 from pipeline.arrays import Flags
 from pipeline.columns import extended
 from pipeline.detector.learning.census import census
@@ -76,18 +76,18 @@ class Survey:
 
     def leads(
         self, top: int, on_findings: Callable[[pl.DataFrame], object] | None = None
-    ) -> list[Run]:
+    ) -> list[AlertState]:
         """The causes, the strongest first. At least the `top` ones are there, if so many are."""
         bar = Bar(self._weakest_lead(top), WEAK, None, frozenset(self.policy.ignored))
         context = Context(ModelInfo(0, self.sensor, False, 1.0), bar, self.relations.table)
         grouper = Grouper(AlertSettings(max_open_alerts=FINDINGS_A_LEAD * top + 5000))
-        runs: dict[str, Run] = {}
+        states: dict[str, AlertState] = {}
         for findings in self.findings:
-            runs |= {run.id: run for run in grouper.group(findings, context)}
+            states |= {state.id: state for state in grouper.group(findings, context)}
             if on_findings:
                 on_findings(findings)
-        kept = (run for run in runs.values() if not run.merged_into)
-        return sorted(kept, key=lambda run: (-score(run), run.id))
+        kept = (state for state in states.values() if not state.merged_into)
+        return sorted(kept, key=lambda state: (-score(state), state.id))
 
     def _weakest_lead(self, top: int) -> float:
         """Weaker findings still count in crowds, chains and intrusions, but begin no lead."""

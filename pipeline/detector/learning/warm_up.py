@@ -15,7 +15,7 @@ from pipeline.records.schema import count_lookups
 ENOUGH_HOURS = 25
 ENOUGH_RECORDS = 1000
 # A large one writes them in minutes. Unless the user sets a number, it takes about a day.
-RECORDS_A_HOST, MOST_RECORDS = 300, 450_000
+RECORDS_A_HOST, MAX_RECORDS = 300, 450_000
 
 
 class WarmUp:
@@ -56,4 +56,4 @@ def _for_its_size(flows: pl.DataFrame, settings: DetectorSettings) -> pl.Expr:
     """The records that are needed, by the inside hosts that have been seen up to each one."""
     home = Networks(settings.home_net or PRIVATE_NETWORKS).contains(flows["src_ip"])
     hosts = (pl.col("src_ip").is_first_distinct() & pl.lit(pl.Series(home))).cum_sum()
-    return (RECORDS_A_HOST * hosts).clip(upper_bound=MOST_RECORDS)
+    return (RECORDS_A_HOST * hosts).clip(upper_bound=MAX_RECORDS)

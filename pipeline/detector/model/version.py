@@ -12,9 +12,9 @@ from pipeline.compiled import compiled
 from pipeline.detector.model.baseline import Baseline
 from pipeline.detector.policy.threshold import Calibration
 from pipeline.detector.settings import DetectorSettings
+from pipeline.durations import DAY
 from pipeline.identity.zones import Zones
 from pipeline.markov import PADDING, Chain, TrajectoryScorer, TransitionCounts
-from pipeline.ranking.budget import DAY
 from pipeline.ranking.weights import NATS
 from pipeline.records.kinds import RecordKind, kind_of
 from pipeline.relations import Relations

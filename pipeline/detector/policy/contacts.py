@@ -7,6 +7,7 @@ import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
+from pipeline.durations import HOUR
 from pipeline.records.ports import PORT
 from pipeline.relations.schema import CONTACT, LEVELS, LOOKUPS
 from pipeline.signals.behaviour import Behaviour
@@ -14,7 +15,7 @@ from pipeline.signals.observations import CHANNELS, Column, Observations, Rows, 
 
 CONTACTS = State(CHANNELS, [Column("told", "f8")])
 
-REPORTED_AGAIN = 6 * 3600.0  # seconds, after which a relation in use is reported again
+REPORTED_AGAIN = 6 * HOUR  # seconds, after which a relation in use is reported again
 MIN_STRANGER_CONNECTIONS = 4  # from which an outside client's probes are worth remembering
 
 # What `contacts_of` reads: of a record's own columns, and beside them.

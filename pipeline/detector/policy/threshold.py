@@ -10,18 +10,19 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Floats
-from pipeline.ranking.budget import AIM, DAY
+from pipeline.durations import DAY
+from pipeline.ranking.budget import AIM
 
 ROWS_A_DAY = 1000  # where records have no time, so that a budget of 10 is 1% of them
-SPELL = DAY / 48  # an entity that passes a threshold within one half hour costs one alert
+HALF_HOUR = DAY / 48  # An entity that passes a threshold often within this time costs one alert.
 IMPOSSIBLE = 10_000.0  # stands for -ln(0), since a score is finite
 _LOGARITHMIC = ("trajectory", "metric1", "metric3", "metric3_gamma")
 STRANGEST = dict.fromkeys(_LOGARITHMIC, IMPOSSIBLE) | {"metric2": 1.0}
 ODDNESS = "oddness"  # the name under which the sum of the papers' terms is calibrated
 
 
-def spells() -> pl.Expr:
-    return (pl.col("clock") // SPELL).alias("spell")
+def half_hours() -> pl.Expr:
+    return (pl.col("clock") // HALF_HOUR).alias("half_hour")
 
 
 def covered(clocks: Floats, longest_gap: float) -> float:

@@ -21,7 +21,7 @@ SAMPLED_RUNS = 16  # one run in this many goes to the learner
 RUN_LENGTH = 64  # records of one entity in a row, since the HSMM learns from sequences
 
 
-class Lessons(NamedTuple):
+class Learned(NamedTuple):
     transitions: TransitionCounts  # learned, under the states' original ids
     withheld: int  # transitions
     samples: pl.DataFrame  # for the learner
@@ -38,7 +38,7 @@ def added_columns(kind: RecordKind) -> list[str]:
     return ["learn", "contact", "number", "clock", *(FACTS if kind.has_hosts else ())]
 
 
-def lessons(
+def what_to_learn(
     seen: Observations,
     behaviour: Behaviour | None,
     trajectories: Trajectories,
@@ -46,7 +46,7 @@ def lessons(
     malicious: Flags,
     *,
     withhold: bool,
-) -> Lessons:
+) -> Learned:
     """The samples are marked `learn`, for the states, or `contact`, for the relations."""
     suspect = (scores.score > SUSPECT) & withhold
     learned = ~(suspect | scores.allowed | malicious)
@@ -64,7 +64,7 @@ def lessons(
     contact = is_contact(seen, scores.reported) & ~scores.allowed if behaviour else sampled & False
     places = np.flatnonzero(sampled | contact)
     flagged = (scores.flagged & withhold) | malicious
-    return Lessons(
+    return Learned(
         TransitionCounts.of(*np.divmod(edges, 1 << 32), counts),
         int(np.sum(hop & ~learned)),
         extended(

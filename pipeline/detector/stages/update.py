@@ -8,7 +8,7 @@ import polars as pl
 
 from pipeline.columns import extended, without
 from pipeline.detector.model.version import Model
-from pipeline.detector.policy.withholding import lessons
+from pipeline.detector.policy.withholding import what_to_learn
 from pipeline.detector.stages.score import EVIDENCE, selected_score
 from pipeline.detector.tracking.assembly import row_counts
 from pipeline.detector.tracking.tracker import Tracker
@@ -76,7 +76,7 @@ def update(
     if not learning:
         return Updated(records, scores.findings, TransitionCounts.empty(), 0, None, counts)
     withhold = model.settings.withhold
-    learned = lessons(seen, behaviour, trajectories, scores, malicious, withhold=withhold)
+    learned = what_to_learn(seen, behaviour, trajectories, scores, malicious, withhold=withhold)
     return Updated(records, scores.findings, *learned, counts)
 
 

@@ -18,6 +18,7 @@ import polars as pl
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.detector.tracking.table import HashTable
+from pipeline.durations import HOUR
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.conn_state import SYN_BYTES
 from pipeline.records.connections import INCIDENTAL
@@ -42,8 +43,8 @@ CONNECTIONS = State(
 
 SKEW = 2.0  # seconds by which two exporters, or the two directions, may differ
 ALIKE = 0.1  # the share by which two exporters' counts of one flow may differ
-MOST_COPIES = 8  # duplicates in a row; more are a flood from one port, and each of them counts
-IDLE_STREAM = 2.5 * 3600.0  # seconds; a TCP keep-alive comes every two hours by default
+MAX_COPIES = 8  # duplicates in a row; more are a flood from one port, and each of them counts
+IDLE_STREAM = 2.5 * HOUR  # seconds; a TCP keep-alive comes every two hours by default
 # Datagrams may pause for twice as long as they have flowed, within these bounds. So the slices of
 # a tunnel are joined, and NTP's polls from one port are not.
 IDLE_DATAGRAMS = 10.0, 75.0
@@ -159,7 +160,7 @@ def _join(
     for record in range(size):
         known, start, end = rows[slots[record]], starts[record], ends[record]
         gap = max(start - known["ended"], known["began"] - end)
-        copied = not fresh[record] and known["copies"] >= MOST_COPIES and gap <= SKEW
+        copied = not fresh[record] and known["copies"] >= MAX_COPIES and gap <= SKEW
         flooded = copied and not transfers[record]
         empty = known["totals"][0] + known["totals"][1] == 0
         stray = strays[record] and empty and gap < KEEP_ALIVE
@@ -195,7 +196,7 @@ def _join(
         duplicates[record] = repeated and not opens[record]
         modelled[record] = whole[record] and not (known["modelled"] or incidental[record])
         if not flooded:
-            known["copies"] = min(known["copies"] + 1, MOST_COPIES) if repeated else 0
+            known["copies"] = min(known["copies"] + 1, MAX_COPIES) if repeated else 0
         known["began"], known["ended"] = min(known["began"], start), max(known["ended"], end)
         known["closed"] |= closes[record]
         known["modelled"] |= modelled[record]

@@ -22,7 +22,7 @@ PROBES = 16  # places that a key may take
 REMEMBERED = 7  # earlier keys of each place, by 32 of their bits
 # Turns of protection: one for each use up to a limit; for a key that returns or is notable; and
 # for so many of the key's own intervals between uses.
-MOST_FOR_USES, FOR_RETURNING, FOR_INTERVALS, MOST_TURNS = 8, 64, 4, 255
+MAX_FOR_USES, FOR_RETURNING, FOR_INTERVALS, MAX_TURNS = 8, 64, 4, 255
 # A table is far larger than the cache, so a later key's places are asked for early.
 AHEAD, FIRST_PROBES = 6, 3  # keys; and the places that will do while its shard has room
 
@@ -65,7 +65,7 @@ def claim(
         slot = slots[record] = _place(stored, used, turns, first, size, key)
         if turns[slot] and stored[slot] == key:
             intervals = FOR_INTERVALS * (clocks[shard] - used[slot]) // size
-            earned = max(turns[slot], min(turns[slot] + 1, MOST_FOR_USES), intervals)
+            earned = max(turns[slot], min(turns[slot] + 1, MAX_FOR_USES), intervals)
         else:
             if turns[slot]:
                 matches = 0
@@ -79,7 +79,7 @@ def claim(
             fresh[record], stored[slot], earned = True, key, 1
         if returned[record] or notable[record]:
             earned = max(earned, FOR_RETURNING)
-        turns[slot], used[slot] = min(earned, MOST_TURNS), clocks[shard]
+        turns[slot], used[slot] = min(earned, MAX_TURNS), clocks[shard]
     return slots, fresh, returned
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
+from pipeline.durations import DAY, HOUR
 from pipeline.signals.observations import (
     CHANNELS,
     ENTITIES,
@@ -14,14 +15,14 @@ from pipeline.signals.observations import (
     State,
 )
 
-LATE = 3600.0  # seconds behind its entity's clock
+LATE = HOUR  # seconds behind its entity's clock
 LATE_IN_A_ROW = 4  # then it was the clock that was wrong
 
 # A row that was evicted and is needed again costs detection if its table turns over this quickly.
-QUICK_TURNOVER = 3600.0  # seconds
+QUICK_TURNOVER = HOUR  # seconds
 
 # A channel that has been silent for longer than a long weekend begins anew.
-RETURNS_WITHIN = 4 * 86_400.0
+RETURNS_WITHIN = 4 * DAY
 
 TABLES = (
     State(ENTITIES, [Column("late", "u1"), Column("number", "i8"), Column("clock", "f8")], 1400),

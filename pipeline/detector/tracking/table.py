@@ -17,7 +17,7 @@ from pipeline.keys import Keys
 from pipeline.signals.observations import Claimed, Column, Rows
 
 ALL_SHARDS = range(SHARDS)
-LEAST_ROWS, MOST_ROWS = 2 * eviction.PROBES, 2**31 // SHARDS  # of a shard; places are 32 bits
+MIN_ROWS, MAX_ROWS = 2 * eviction.PROBES, 2**31 // SHARDS  # of a shard; places are 32 bits
 BY_KEY = 1  # as a stored table's rows per shard: its rows name their shard, and no place in it
 _SIZES = struct.Struct("<2I")  # the bytes of a stored table's header and rows, which follow
 Derived = Callable[[str, Rows], dict[str, NDArray[Any]]]  # given a table's name and its rows

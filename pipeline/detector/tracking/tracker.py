@@ -24,8 +24,8 @@ from pipeline.detector.tracking.assembly import (
 )
 from pipeline.detector.tracking.table import (
     ALL_SHARDS,
-    LEAST_ROWS,
-    MOST_ROWS,
+    MAX_ROWS,
+    MIN_ROWS,
     HashTable,
     Stored,
     row_type,
@@ -85,7 +85,7 @@ class Tracker:
         a_shard = sum(rows * row_type(columns).itemsize for _, columns, rows in self._declared)
         scale = self._memory / (a_shard * max(len(self._shards), 1))
         return [
-            State(name, columns, min(max(int(rows * scale), LEAST_ROWS), MOST_ROWS))
+            State(name, columns, min(max(int(rows * scale), MIN_ROWS), MAX_ROWS))
             for name, columns, rows in self._declared
         ]
 

@@ -5,13 +5,13 @@ import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
+from pipeline.durations import DAY
 from pipeline.identity.ends import merged_places
 from pipeline.keys import mix, text_keys
 from pipeline.records.schema import LOOKUP, QUESTION
 
 PATIENCE = 10.0  # seconds, by the records' times, for which a query waits for its response
 MAX_WAITING = 50_000  # queries; with more, the oldest stops waiting
-_DAY = 86_400.0
 _ANSWERED, _WAITING = -1, -2
 
 
@@ -53,7 +53,7 @@ def _due(times: Floats, queries: Integers, asks: Flags, responds: Flags, earlier
             if due[oldest] == _WAITING:
                 # A query with a wrong time, far ahead, must not hold up the others.
                 waited = times[place] - times[oldest]
-                if -_DAY < waited <= PATIENCE and tail - head <= MAX_WAITING:
+                if -DAY < waited <= PATIENCE and tail - head <= MAX_WAITING:
                     break
                 due[oldest], asked_at[queries[oldest]] = place, -1
             head += 1

@@ -16,10 +16,10 @@ from numpy.typing import NDArray
 
 from pipeline.arrays import Flags
 from pipeline.compiled import compiled
+from pipeline.durations import DAY, HOUR, WEEK
 from pipeline.identity.names.table import Arrays, find, key_of, put, remove
 from pipeline.keys import Keys
 
-HOUR, DAY, WEEK = 3600.0, 86_400.0, 7 * 86_400.0
 SKEW = 2.0  # seconds by which an answer may seem to follow the connection that used it
 RENEWAL_SECONDS = 600.0  # a row that says the same is written again only after this long
 MAX_DOMAINS = 6  # that are kept for one client and address; a CDN's address serves many

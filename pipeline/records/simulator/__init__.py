@@ -3,6 +3,7 @@
 Its attacks can also be added to the logs of any other network.
 """
 
+from pipeline.durations import DAY, HOUR
 from pipeline.records.simulator.adding import Drawn, draw, with_attacks
 from pipeline.records.simulator.attacks import (
     ATTACKS,
@@ -18,7 +19,7 @@ from pipeline.records.simulator.connections import NEW_APP_PORT
 from pipeline.records.simulator.exporter import flow_log, simulate_flows
 from pipeline.records.simulator.log import conn_log
 from pipeline.records.simulator.network import Network, NoPlaceError, network_of
-from pipeline.records.simulator.office import DAY, HOUR, Office
+from pipeline.records.simulator.office import Office
 from pipeline.records.simulator.scene import NEW_APP, Stage
 from pipeline.records.simulator.stream import simulate
 from pipeline.records.simulator.techniques import TECHNIQUES

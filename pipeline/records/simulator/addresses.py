@@ -18,7 +18,7 @@ IPV6 = OUTSIDE + OUTSIDERS
 # Multicast groups come after all the machines.
 GROUPS = ("239.255.255.250", "224.0.0.251", "ff02::fb")
 SSDP_GROUP, MDNS_GROUP, MDNS_IPV6_GROUP = range(2 * IPV6, 2 * IPV6 + len(GROUPS))
-MOST_HOSTS = 50_000
+MAX_HOSTS = 50_000
 SUBNET = 250  # workstations in each /24
 
 FAVOURITE_SHARE = 0.3

@@ -7,12 +7,13 @@ from itertools import pairwise, permutations
 
 import numpy as np
 
+from pipeline.durations import DAY, HOUR, MINUTE
 from pipeline.errors import RarepathError
 from pipeline.records.simulator.benign import at_desk
 from pipeline.records.simulator.connections import Rows
 from pipeline.records.simulator.frames import as_frame
 from pipeline.records.simulator.network import network_of
-from pipeline.records.simulator.office import DAY, HOUR, MINUTE, Office, Times, is_weekday
+from pipeline.records.simulator.office import Office, Times, is_weekday
 from pipeline.records.simulator.scene import NEW_APP, Frames, Scene, Stage, Stages
 from pipeline.records.simulator.sessions import SESSIONS, Step, play
 from pipeline.records.simulator.techniques import TECHNIQUES

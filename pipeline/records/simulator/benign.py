@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.durations import DAY, HOUR, MINUTE
 from pipeline.records.simulator.addresses import IPV6, Addresses, Server, sites, strangers
 from pipeline.records.simulator.connections import Rows
-from pipeline.records.simulator.office import DAY, HOUR, MINUTE, Office, Shifts, Times, is_weekday
+from pipeline.records.simulator.office import Office, Shifts, Times, is_weekday
 from pipeline.records.simulator.sessions import SESSIONS, play
 
 Piece = tuple[float, Rows]  # a time, and connections none of which starts before it

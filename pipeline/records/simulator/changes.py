@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.durations import HOUR, MINUTE
 from pipeline.errors import RarepathError
 from pipeline.records.simulator import addresses
 from pipeline.records.simulator.addresses import IPV6, Server
@@ -18,7 +19,7 @@ from pipeline.records.simulator.connections import (
     client_ports,
     connect,
 )
-from pipeline.records.simulator.office import HOUR, MINUTE, Office, Shifts
+from pipeline.records.simulator.office import Office, Shifts
 from pipeline.records.simulator.sessions import SESSIONS, play
 
 NEW_SERVER, CLOUD_APP, PROXY, DNS_OVER_TLS = "new-server", "cloud-app", "proxy", "dns-over-tls"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.durations import MINUTE
 from pipeline.records.simulator import addresses
 from pipeline.records.simulator.benign import Piece, parts_of, ticks
 from pipeline.records.simulator.connections import (
@@ -16,7 +17,7 @@ from pipeline.records.simulator.connections import (
     client_ports,
     connect,
 )
-from pipeline.records.simulator.office import MINUTE, Office
+from pipeline.records.simulator.office import Office
 
 MISSED_SHARE = 0.02  # of the TLS connections of browsing, mail and the public web server
 MISSED_PROFILES = [NUMBERS[name] for name in ("tls", "imap", "visit")]

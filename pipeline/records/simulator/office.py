@@ -9,16 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.durations import DAY, HOUR
 from pipeline.errors import RarepathError
 from pipeline.records.simulator import addresses
 
 Times = NDArray[np.float64]  # seconds since the epoch
 
-MINUTE = 60.0
-HOUR = 3600.0
-DAY = 86400.0
 MONDAY = 1_767_571_200.0  # 2026-01-05 00:00 UTC
-MOST_DAYS = 3650
+MAX_DAYS = 3650
 
 
 class Shifts(NamedTuple):
@@ -40,10 +38,10 @@ class Office:
     noise: bool = True  # multicast and broadcast chatter, and missed handshakes
 
     def __post_init__(self) -> None:
-        if not 1 <= self.hosts <= addresses.MOST_HOSTS:
-            raise RarepathError(f"hosts must be 1 to {addresses.MOST_HOSTS:,}, not {self.hosts}")
-        if not 0 < self.days <= MOST_DAYS:
-            raise RarepathError(f"days must be above 0 and at most {MOST_DAYS:,}, not {self.days}")
+        if not 1 <= self.hosts <= addresses.MAX_HOSTS:
+            raise RarepathError(f"hosts must be 1 to {addresses.MAX_HOSTS:,}, not {self.hosts}")
+        if not 0 < self.days <= MAX_DAYS:
+            raise RarepathError(f"days must be above 0 and at most {MAX_DAYS:,}, not {self.days}")
 
     @property
     def end(self) -> float:

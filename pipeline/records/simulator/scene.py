@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from pipeline.durations import MINUTE
 from pipeline.errors import RarepathError
 from pipeline.records.schema import BENIGN
 from pipeline.records.simulator.addresses import strangers, table
@@ -16,7 +17,7 @@ from pipeline.records.simulator.connections import FLAWLESS, PROFILES, Profile, 
 from pipeline.records.simulator.frames import as_frame
 from pipeline.records.simulator.names import QUALITIES, THINGS
 from pipeline.records.simulator.network import WEB_PORTS, Network, NoPlaceError, Site
-from pipeline.records.simulator.office import MINUTE, Times
+from pipeline.records.simulator.office import Times
 
 NEW_APP = "new-app"
 PIECE = 20_000  # starts drawn at once, however long an attack lasts

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from pipeline.detector.training import LEAST_RECORDS
+from pipeline.detector.training import MIN_RECORDS
 from pipeline.errors import RarepathError
 from pipeline.markov import Chain
 from pipeline.states.pcstream import Parameters
@@ -49,9 +49,9 @@ class Study:
 
 def run_study(records: pl.DataFrame, progress: Callable[[str], object]) -> Study:
     split = Split.of(records)
-    if len(split.train) < LEAST_RECORDS or not Truth(split.test["label"]).two_sided:
+    if len(split.train) < MIN_RECORDS or not Truth(split.test["label"]).two_sided:
         raise RarepathError(
-            f"this study needs {LEAST_RECORDS} normal records in the first quarter of the data, "
+            f"this study needs {MIN_RECORDS} normal records in the first quarter of the data, "
             "and both normal records and attacks in the rest"
         )
     progress("finding the states")

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from pipeline.durations import HOUR, MINUTE
 from pipeline.records.simulator.network import NoPlaceError
-from pipeline.records.simulator.office import HOUR, MINUTE
 from pipeline.records.simulator.scene import Scene
 from pipeline.records.simulator.techniques import access, command, dns, intrusions, theft
 from pipeline.records.simulator.techniques.technique import Run, Technique, Unit

@@ -7,10 +7,10 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from pipeline.durations import HOUR, MINUTE
 from pipeline.records.simulator.addresses import SUBNET
 from pipeline.records.simulator.connections import FLAWLESS, PROFILES, Profile
 from pipeline.records.simulator.network import NoPlaceError
-from pipeline.records.simulator.office import HOUR, MINUTE
 from pipeline.records.simulator.scene import Frames, Scene
 from pipeline.records.simulator.techniques.technique import Run
 

@@ -5,9 +5,10 @@ import math
 import numpy as np
 import polars as pl
 
+from pipeline.durations import DAY, MINUTE
 from pipeline.records.simulator.connections import FLAWLESS, PROFILES, Profile
 from pipeline.records.simulator.network import NoPlaceError
-from pipeline.records.simulator.office import DAY, MINUTE, MOST_DAYS
+from pipeline.records.simulator.office import MAX_DAYS
 from pipeline.records.simulator.scene import Frames, Scene
 from pipeline.records.simulator.techniques.technique import Run
 
@@ -90,7 +91,7 @@ def datagram_beacon(disguise: str) -> Run:
 
 def idle_tunnel(scene: Scene) -> Frames:
     """One connection that is held open, with little in it but keep-alive messages."""
-    seconds = min(scene.size, scene.end - scene.begin, MOST_DAYS * DAY)
+    seconds = min(scene.size, scene.end - scene.begin, MAX_DAYS * DAY)
     messages = int(seconds / KEEP_ALIVE)
     rows = scene.call(PROFILES["tunnel"], np.array([scene.begin]))
     held = pl.col("service") != "dns"
@@ -114,7 +115,7 @@ def shell(renewed: bool) -> Run:
     def run(scene: Scene) -> Frames:
         port, service = scene.pick(((443, "ssl"), (443, None), (4444, None), (22, "ssh")))
         rate, renewal = scene.between(3, 60), scene.between(3 * MINUTE, 20 * MINUTE)
-        seconds = min(scene.size, scene.end - scene.begin, MOST_DAYS * DAY)
+        seconds = min(scene.size, scene.end - scene.begin, MAX_DAYS * DAY)
         count = math.ceil(seconds / renewal) if renewed else 1
         each = seconds / count
         sizes = (600, rate * each, 0.6), (600, rate * each / 6, 0.6)

@@ -4,7 +4,7 @@ import string
 
 import numpy as np
 
-from pipeline.records.simulator.office import MINUTE
+from pipeline.durations import MINUTE
 from pipeline.records.simulator.scene import Frames, Scene
 from pipeline.records.simulator.techniques.technique import Run
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pipeline.durations import HOUR, MINUTE
 from pipeline.records.simulator.network import NoPlaceError
-from pipeline.records.simulator.office import HOUR, MINUTE
 from pipeline.records.simulator.scene import Scene, Stage, Stages
 from pipeline.records.simulator.techniques import access, command, theft
 

@@ -4,8 +4,9 @@ import math
 
 import polars as pl
 
+from pipeline.durations import HOUR, MINUTE
 from pipeline.records.simulator.connections import FLAWLESS, LARGEST, PROFILES, SEGMENT, Profile
-from pipeline.records.simulator.office import HOUR, MINUTE, Times
+from pipeline.records.simulator.office import Times
 from pipeline.records.simulator.scene import Frames, Scene
 from pipeline.records.simulator.techniques.technique import Run
 

@@ -14,12 +14,12 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @lru_cache(maxsize=256)
-def derived(*parts: object) -> int:
+def stable_key(*parts: object) -> int:
     """A 64-bit key or id that is the same in every process."""
     return int.from_bytes(blake2b(repr(parts).encode(), digest_size=8).digest())
 
 
-class Memory(Generic[Value]):
+class BoundedMap(Generic[Value]):
     """When its values' sizes add up to over `most`, it forgets those that were set longest ago.
 
     A value that is changed in place must be set again.

@@ -1,4 +1,4 @@
-"""A run of flagged records with one cause: all that its alert says, and when it last said it."""
+"""An alert of flagged records with one cause: all that its alert says, and when it last said it."""
 
 import math
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from pipeline.alerts.chain import HostChain
 from pipeline.alerts.members import EARLIEST, MANY_HOSTS, Members
 from pipeline.alerts.series import Series
 from pipeline.alerts.summaries import Summary
+from pipeline.durations import HOUR
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Activity, Record, own_address
 from pipeline.records.kinds import kind_of
@@ -15,7 +16,7 @@ from pipeline.records.kinds import kind_of
 Status = Literal["open", "update", "close"]
 
 LONG_CHAIN = 3  # hops, from which a chain names its alert whatever else its hosts did
-ROLLOUT_PAUSE = 4 * 3600.0  # seconds without a new host, after which a change is over
+ROLLOUT_PAUSE = 4 * HOUR  # seconds without a new host, after which a change is over
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Stage:
 
 
 @dataclass
-class Run:
+class AlertState:
     id: str
     entity: str  # the one that it opened with
     model: ModelInfo  # of the example
@@ -107,8 +108,8 @@ class Run:
         self.entity, self.example = stages[0].finding["entity"], self.ranked[0].peak
         self.ends = self.last_clock + KINDS["intrusion"].quiet
 
-    def absorb(self, other: "Run") -> None:
-        """Take over all that another run has found. Its parts are not copied."""
+    def absorb(self, other: "AlertState") -> None:
+        """Take over all that another alert has found. Its parts are not copied."""
         self.ends = max(self.ends, other.ends)
         for kind, activity in other.activities.items():
             self._add(activity, other.series.get(kind))
