@@ -262,7 +262,7 @@ def _activity(activity: Activity, series: Series | None) -> Alert:
             "connections": series.connections,
             "bytes": series.sent,
         },
-        **{name: round(activity.last.get(name) or 0, 3) for name in beats},
+        **{name: round(activity.peak.get(name) or 0, 3) for name in beats},
     }
 
 

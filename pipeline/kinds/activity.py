@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from pipeline.identity.peers import describe_peer
-from pipeline.words import counted, span
+from pipeline.words import counted, size, span
 
 Record = dict[str, Any]  # the row of a finding
 
 MAX_COUNTED = 256  # distinct peers or ports; one more is kept, to show that there were more
+REQUEST_BYTES = 1000
 MOSTLY = 0.8
 # The measures that sentences quote. Every row of a flow's finding has them.
 QUOTED = (
@@ -108,6 +109,12 @@ class Activity:
         if self.failed < sum(self.ports.values()):
             return ", and most failed"
         return ", and it failed" if self.records == 1 else ", and all failed"
+
+    @property
+    def usual_bytes(self) -> str:
+        """A clause on how much is usually sent, unless that is no more than a request."""
+        usual = self.peak["usual"]
+        return f", where {size(usual)} a day is usual" if usual >= REQUEST_BYTES else ""
 
     @property
     def peer_note(self) -> str:

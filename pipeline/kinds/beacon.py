@@ -17,13 +17,13 @@ _BY_PORT = {
 
 
 def _sentence(activity: Activity) -> str:
-    last = activity.last
-    period, steady = span(last["period"]), last["jitter"] <= STEADY_JITTER
+    peak = activity.peak
+    period, steady = span(peak["period"]), peak["jitter"] <= STEADY_JITTER
     every = f"about every {period}" if steady else f"every {period} on average"
     lasting = f" for {span(activity.seconds)}" if activity.during else ""
     verb = "was contacted by" if activity.inbound else "contacted"
     what = f"{verb} {activity.named_peers}{activity.peer_note} on {activity.named_ports}"
-    if last.get("lookup"):
+    if peak.get("lookup"):
         what = f"looked up names under {activity.named_peers}{activity.peer_note}"
     irregular = "" if steady else ", at irregular times"
     return f"{what} {every}{lasting}{irregular}{activity.failures}: this looks like a beacon"

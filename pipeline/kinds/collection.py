@@ -14,7 +14,7 @@ def _is_rewritten(activity: Activity) -> bool:
 
 def _sentence(activity: Activity) -> str:
     sent, received = size(activity.highest["sent"]), size(activity.highest["received"])
-    peer, usual = activity.named_peers, activity.peak["usual"]
+    peer = activity.named_peers
     writes = activity.highest["sent"] > activity.highest["received"]
     if activity.inbound:
         did = f"received {sent} from {peer}" if writes else f"served {received} to {peer}"
@@ -25,8 +25,7 @@ def _sentence(activity: Activity) -> str:
     else:
         did = f"wrote {sent} to {peer}" if writes else f"read {received} from {peer}"
         verdict = f": this looks like data being {'staged' if writes else 'collected'}"
-    against = f", where {size(usual)} a day is usual" if usual else ""
-    return f"{did} on {activity.named_ports} within a day{against}{verdict}"
+    return f"{did} on {activity.named_ports} within a day{activity.usual_bytes}{verdict}"
 
 
 def _technique(activity: Activity) -> str | None:

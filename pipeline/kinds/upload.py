@@ -15,9 +15,8 @@ def _is_flood(upload: Activity) -> bool:
 
 
 def _sentence(activity: Activity) -> str:
-    total, usual = size(max(activity.highest["sent"], activity.sent)), activity.peak["usual"]
-    against = f", where {size(usual)} a day is usual" if usual else ""
-    verdict = "exfiltration"
+    total = size(max(activity.highest["sent"], activity.sent))
+    against, verdict = activity.usual_bytes, "exfiltration"
     if _is_flood(activity):
         against, verdict = "; nothing came back", "a flood"
     return (

@@ -102,7 +102,9 @@ def _beacon(context: Context) -> Evidence:
     terms["inside"] = seen.internal * (1 - context.to_workstation)
     shown = (seen.calls | (seen.lookup & context.has_domain)) & (measured.period > 0)
     about = np.where(measured.rotates, measured.stream, seen.pair)
-    sibling = np.where(seen.lookup, mix(seen.key, _NAMES), measured.stream)
+    # An implant's other servers are as rare as this one. A service that many hosts poll is not one.
+    own = seen.familiar.other_clients == 0
+    sibling = np.select([seen.lookup, own], [mix(seen.key, _NAMES), measured.stream], seen.pair)
     return Evidence("beacon", shown, terms, about, sibling=sibling)
 
 
@@ -112,7 +114,7 @@ def _upload(context: Context) -> Evidence:
     elsewhere = np.sqrt(familiar.of_client("uploaded") * SCALES["uploaded"])
     usual = np.maximum(familiar.of_service("uploaded"), elsewhere)
     terms = _of_pair(context, "volume", "uploaded", usual) | context.of_peer | context.of_state
-    terms["risky_port"] = seen.risky_port * seen.familiar.own_port_newness
+    terms["risky_port"] = context.first_use_of_risky_port
     terms["conversation"] = context.conversation
     shown = seen.outward & context.behaviour.volume.adds_upload
     usual = np.maximum(_usual(context, "uploaded"), familiar.trained_level("uploaded"))
@@ -246,7 +248,7 @@ def _new_peer(context: Context) -> Evidence:
     narrow = _seldom(known, familiar.of_client("outside_peers"))
     terms: Terms = {"role": narrow * familiar.pair_newness * seen.is_real}
     terms |= context.of_peer | context.of_state
-    terms["risky_port"] = seen.risky_port * familiar.own_port_newness
+    terms["risky_port"] = context.first_use_of_risky_port
     terms["housekeeping"] = context.housekeeping
     terms["server_as_client"] = context.is_server * familiar.pair_newness
     del terms["new"]  # which its behaviour says already

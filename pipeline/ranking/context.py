@@ -65,8 +65,7 @@ class Context:
         known = self.past * (1 - unkept)
         hosts = min(familiar.index.outward_hosts, CLIENTS_OF_A_SERVICE)
         rarity = np.log((1 + hosts) / (1 + np.minimum(familiar.port_users, hosts)))
-        # A mail server that has many peers on port 25 is not made suspect by that port.
-        rarity /= 1 + np.maximum(familiar.own_port_peers - (familiar.pair_newness == 0), 0)
+        rarity /= 1 + self._other_peers_on_port
         return {
             # The visitors of a public service do not vouch for each other.
             "other_clients": np.log1p(others) * ~seen.inbound,
@@ -79,6 +78,18 @@ class Context:
             **self.of_standing,
             **self.of_host,
         }
+
+    @cached_property
+    def first_use_of_risky_port(self) -> Floats:
+        seen = self.seen
+        return seen.risky_port * seen.familiar.own_port_newness / (1 + self._other_peers_on_port)
+
+    @cached_property
+    def _other_peers_on_port(self) -> Floats:
+        """A mail server that has many peers on port 25 is not made suspect by that port."""
+        familiar = self.seen.familiar
+        peers: Floats = np.maximum(familiar.own_port_peers - (familiar.pair_newness == 0), 0.0)
+        return peers
 
     @cached_property
     def of_host(self) -> Terms:

@@ -178,3 +178,18 @@ def test_a_day_of_calls_is_a_beacon_whatever_their_times_and_sizes():
     (alert,) = scene(calls(400, ts=times, **sizes)).alerts()
     assert alert["rule"]["name"] == "beacon"
     assert "at irregular times" in alert["message"]
+
+
+def test_an_implant_is_told_apart_from_a_shared_poller_of_the_same_size():
+    poller = "192.0.2.99"
+    shared = met(2, client=DESKS[1:3], server=poller)
+    both = scene(calls(600, 120.0), calls(40, 1800.0, dst_ip=poller), known=shared)
+    (implant,) = (alert for alert in both.alerts() if STRANGER in alert["related"]["ip"])
+    assert poller not in implant["related"]["ip"]
+    assert "about every 2 min" in implant["message"]
+
+
+def test_a_clock_that_has_kept_its_timer_for_days_gives_no_alert():
+    ntp = {"proto": "udp", "dst_port": 123, "src_bytes": 48, "dst_bytes": 48, "src_packets": 1}
+    known = met(port=123, proto="udp")
+    assert scene(calls(3000, 65.0, **ntp), known=known).alerts() == []
