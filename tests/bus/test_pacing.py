@@ -34,8 +34,8 @@ def update_takes(store, records):
     store.redis.hset(store.key(pacing.UPDATED), mapping=output.fields[pacing.UPDATED])
 
 
-def test_assign_waits_after_a_day_until_the_learner_has_had_it(store):
-    lead, first, second = pacing.Lead(store), a_round(0, 14, 1.0), a_round(14, 14, 2.0)
+def test_assign_waits_after_half_a_day_until_the_learner_has_had_it(store):
+    lead, first, second = pacing.Lead(store), a_round(0, 7, 1.0), a_round(7, 7, 2.0)
     lead.note(first)
     assert lead.may_go_on()
     lead.note(second)
@@ -69,7 +69,7 @@ def test_rounds_shrink_while_they_hold_days_and_grow_back(store):
     for _ in range(6):
         lead.resize(a_round(0, 1, 1.0))
     assert lead.share == 1
-    lead.resize(a_round(0, 96, 1.0))
+    lead.resize(a_round(0, 48, 1.0))
     assert lead.share == pytest.approx(1 / 8, rel=0.1)
 
 

@@ -1,7 +1,7 @@
 """Keeps a backlog from outrunning the learner.
 
 Weeks of a small network's traffic pass in seconds. Judged by the model of their first day, whatever
-came later would stay new, and its false alerts would use up the budget. So after each day of event
+came later would stay new, and its false alerts would use up the budget. So every 12 hours of event
 time, `assign` waits until `update` has taken all that it sent and the learner has made a version.
 A live stream never waits, and neither does a backlog that the learner keeps up with unasked.
 """
@@ -19,7 +19,7 @@ from pipeline.bus.step import MESSAGE_TIME, Output
 # waited, and how far `update` has come. A string has how far the learner has come when asked.
 AWAITED, UPDATED, LEARNED = "awaited_until", "updated_until", "learned_until"
 
-LEAD_SECONDS = 86_400.0  # of event time, after which `assign` waits
+LEAD_SECONDS = 12 * 3600.0  # of event time, after which `assign` waits; a file's run does the same
 MIN_LEAD_RECORDS = 500  # fewer teach too little to be worth the wait
 LEARNER_SECONDS = 60.0  # on the wall clock, in which the learner makes a version unasked
 PATIENCE_SECONDS = 20.0  # after which `assign` goes on alone, until the learner answers
