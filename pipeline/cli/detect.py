@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from pipeline.bus.operations.process import tune_heaps
 from pipeline.cli.alert_options import AllowListFile, OpeningsOnly, ReportFile
 from pipeline.cli.history import HistoryFolder
 from pipeline.cli.indicators import IndicatorFiles, indicators_of_run
@@ -63,6 +64,7 @@ def command(
     refresh: Refresh = None,
 ) -> None:
     """Compare logs with what a model has learned, and print the alerts."""
+    tune_heaps()
     from pipeline.alerts.settings import AlertSettings
     from pipeline.alerts.terminal import AlertPrinter
     from pipeline.detector.caveats import caveats

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pipeline.bus.operations.process import tune_heaps
 from pipeline.cli.alert_options import AllowListFile, ReportFile, allow_list_in
 from pipeline.cli.history import HistoryFolder
 from pipeline.cli.indicators import IndicatorFiles, indicators_of_run
@@ -33,6 +34,7 @@ def command(
     home_net: HomeNet = None,
 ) -> None:
     """Rank the leads in logs, with no model: which host should be looked at first?"""
+    tune_heaps()
     from rich.console import Console
 
     from pipeline.alerts.published import Revision

@@ -18,8 +18,9 @@ RELEASE = "d9e74f8"  # the commit of 0.2.0
 def seconds(source, logs):
     """Python looks for the package in the folder in which it starts."""
     command = [sys.executable, "-c", "from pipeline.cli.main import main; main()", "hunt", logs]
+    kept = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # as an installed package has bytecode
     began = time.perf_counter()
-    subprocess.run(command, cwd=source, check=True, capture_output=True)
+    subprocess.run(command, cwd=source, env=kept, check=True, capture_output=True)
     return time.perf_counter() - began
 
 

@@ -1,4 +1,4 @@
-"""A worker's heaps and threads. This module imports nothing that starts a thread."""
+"""A process's heaps and threads. This module imports nothing that starts a thread."""
 
 import ctypes
 import os
@@ -11,13 +11,17 @@ TRIM_SECONDS = 2.0  # much more often, taking the pages again would slow the wor
 
 
 def tune_process(*, frugal: bool) -> None:
+    """For a worker. On a round's small frames, Polars's threads cost more than they gain."""
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")
+    tune_heaps(frugal=frugal)
+
+
+def tune_heaps(*, frugal: bool = False) -> None:
     """Call this before importing numpy or Polars, whose threads would get heaps first.
 
     A `frugal` worker gives freed memory back at once, which costs a tenth of its speed. That suits
     one with several roles, whose peaks would add up.
     """
-    # On a round's small frames, Polars's threads cost more than they gain.
-    os.environ.setdefault("POLARS_MAX_THREADS", "1")
     # glibc gives each thread a heap of its own, and each keeps a round's worth of freed buffers.
     # So does Polars's allocator, jemalloc. Its one heap keeps freed pages for the next round.
     kept = f"dirty_decay_ms:{150 if frugal else 4000},muzzy_decay_ms:0"
