@@ -27,7 +27,7 @@ class Alerter(Grouper):
 
     def follow(self, scored: Scored, now: float) -> list[Alert]:
         """Push and tick, for an embedded run, which sees every record."""
-        clocks = scored.records["clock"].tail(RECENT).to_numpy()
+        clocks = scored.records["clock"].to_numpy()[-RECENT:]
         event_clock = float(np.median(clocks)) if len(clocks) else None
         return self.push(scored.model, scored.findings, now) + self.tick(now, event_clock)
 

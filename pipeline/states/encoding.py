@@ -84,17 +84,15 @@ class Encoding:
             start = blocks[name].stop
         return blocks
 
+    @cached_property
+    def _ranks(self) -> dict[str, pl.Expr]:
+        """For each category, the place of a record's value among those of training."""
+        values = kind_of(self.sensor).categories
+        known = {n: values[n].cast(c.dtype, strict=False) for n, c in self.categories.items()}
+        return {n: v.to_physical().cast(pl.Int64).fill_null(MAX_VALUES) for n, v in known.items()}
+
     def encode(self, records: pl.DataFrame) -> Encoded:
-        kind = kind_of(self.sensor)
-        ranks = records.select(
-            kind.categories[name]
-            .cast(category.dtype, strict=False)
-            .to_physical()
-            .cast(pl.Int64)
-            .fill_null(MAX_VALUES)
-            .alias(name)
-            for name, category in self.categories.items()
-        )
+        kind, ranks = kind_of(self.sensor), records.select(**self._ranks)
         places, unfamiliar = [], np.zeros(len(records))
         for name, block in self.blocks.items():
             rank = ranks[name].to_numpy()

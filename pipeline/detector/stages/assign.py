@@ -33,7 +33,8 @@ def locate(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
         np.zeros(len(identified), int),
         np.zeros((3, len(identified))),
     )
-    if len(some := without_lookups(identified)):
+    features = [*model.record_kind.feature_columns, *(["lookup"] if "lookup" in identified else ())]
+    if len(some := without_lookups(identified[features])):
         vectors, unfamiliar[flows] = model.encoding.encode(some)
         located = model.contexts.locate(vectors, model.baseline.support)
         rows[flows], distances[flows], isolations[flows] = located
