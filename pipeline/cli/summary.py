@@ -36,7 +36,12 @@ def describe(model: "Model", *, warn: bool = True) -> list[str]:
     from pipeline.detector.caveats import caveats
     from pipeline.words import visible
 
-    leads = [visible(f"  {lead.score:.2f} {lead.kind}: {lead.message}") for lead in model.leads]
+    # The leads of a model from an earlier release have no score.
+    scores = ("" if lead.score is None else f"{lead.score:.2f} " for lead in model.leads)
+    leads = [
+        visible(f"  {score}{lead.kind}: {lead.message}")
+        for score, lead in zip(scores, model.leads, strict=True)
+    ]
     title = ["leads in the training logs, where an alert would take a score of 1:"] if leads else []
     return [*overview(model), *(caveats(model) if warn else ()), *title, *leads]
 
