@@ -33,7 +33,8 @@ def train(records: Records, *, save: str | Path | None = None, **settings: Any) 
         check_replaceable(Path(save))
     names = Names(chosen.home_net)
     trained = training.train(as_batches(records, names=names), chosen)
-    # The model does not note which flows it has read, so it must not note that of their names.
+    # The model does not remember which flows were read, so it must not remember which name logs
+    # were.
     names.progress.forget()
     model = replace(trained, names=names.dump())
     if save:

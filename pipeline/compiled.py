@@ -42,7 +42,7 @@ def compiled(kernel: Kernel) -> Kernel:
 
 
 def load_compiler() -> None:
-    """Do now what would hold up the first call of any kernel, even of one that was kept."""
+    """Load numba now. Otherwise the first call of a kernel waits for that, even if it is cached."""
     cpu_target.target_context.refresh()
 
 

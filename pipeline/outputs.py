@@ -1,5 +1,6 @@
 """Writing files without harming what is there."""
 
+import fcntl
 import os
 import shutil
 import tempfile
@@ -32,7 +33,7 @@ def writing(what: str | Path) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
-        raise  # no fault: the reader has had enough
+        raise  # A reader such as `head` has closed the pipe, which is no fault.
     except OSError as error:
         raise RarepathError(f"cannot write {what}: {error.strerror or error}") from None
 
@@ -55,9 +56,20 @@ def replace_file(path: Path, content: bytes) -> None:
             new.replace(target)
 
 
+@contextmanager
+def locked_folder(folder: Path, mode: int = fcntl.LOCK_EX) -> Iterator[int]:
+    """Lock the folder itself, since its files get replaced and a reader may not write to it."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, mode)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 def _copy_rights(old: Path, new: Path) -> None:
     status = old.stat()
-    # Only root can give a file away, but any member of a group can keep that.
+    # Only root can set the owner, but any member of the old group can set the group.
     for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
         with suppress(OSError):
             os.chown(new, owner, group)

@@ -35,7 +35,7 @@ class Settings(BaseSettings):
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:
-        """As the constructor, but a wrong value raises an error that a user can read."""
+        """Make the settings, and raise an error that a user can read if a value is wrong."""
         try:
             return cls(**values)
         except ValidationError as error:

@@ -18,7 +18,7 @@ class Spool:
     def __init__(self, in_memory: int | None = None) -> None:
         self._in_memory = IN_MEMORY if in_memory is None else in_memory
         self._file = tempfile.SpooledTemporaryFile(1)  # noqa: SIM115  # made by the first write
-        self._batches: list[pl.DataFrame | range] = []  # itself, or its bytes in the file
+        self._batches: list[pl.DataFrame | range] = []  # A range is a batch's bytes in the file.
         self._records, self._size = 0, 0.0
 
     def __enter__(self) -> Self:

@@ -7,7 +7,7 @@ _LAST_SECOND = 253_402_300_799.0  # of the year 9999
 
 
 def rounded(value: float) -> str:
-    """To two significant digits."""
+    """The value with two significant digits."""
     return f"{float(f'{value:.2g}'):,.2f}".rstrip("0").rstrip(".")
 
 

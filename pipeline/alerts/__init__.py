@@ -1,1 +1,1 @@
-"""From flagged records to alerts."""
+"""From findings to alerts, and the rules and verdicts with which users answer them."""

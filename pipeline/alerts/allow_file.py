@@ -1,17 +1,14 @@
 """The allow-list in a JSON file, with its hit counts in another beside it."""
 
-import fcntl
-import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from pipeline.alerts.allow_list import AllowList
 from pipeline.errors import RarepathError
-from pipeline.outputs import replace_file
+from pipeline.outputs import locked_folder, replace_file
 
 MAX_BYTES = 32 << 20
 
@@ -32,7 +29,7 @@ class AllowFile:
         return self._list
 
     def change(self, edit: Callable[[AllowList], AllowList]) -> AllowList:
-        with self._locked():
+        with locked_folder(self.path.parent):
             edited = edit(self.load())
             if len(content := edited.to_json().encode()) > MAX_BYTES:
                 raise RarepathError(
@@ -48,26 +45,16 @@ class AllowFile:
             raise RarepathError(f"{self._hits} holds no hit counts; remove it") from None
 
     def add_hits(self, hits: Counter[str]) -> None:
-        with self._locked():
+        with locked_folder(self.path.parent):
             replace_file(self._hits, _HITS.dump_json(dict(Counter(self.hits()) + hits)))
 
     def stamp(self) -> tuple[int, ...]:
-        """Changes whenever the file does."""
+        """A value that changes whenever the file does."""
         try:
             status = self.path.stat()
         except OSError:
             return ()
         return status.st_ino, status.st_mtime_ns, status.st_size
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        """The lock is on the folder, since the files are replaced."""
-        folder = os.open(self.path.parent, os.O_RDONLY)
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(folder)
 
 
 def _read(path: Path) -> str:

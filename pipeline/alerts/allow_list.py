@@ -18,7 +18,7 @@ from pipeline.errors import RarepathError
 from pipeline.records.kinds import kind_of_batch
 from pipeline.words import counted, visible
 
-NAMED_HITS = 5  # rules and verdicts, in a summary
+NAMED_HITS = 5  # A summary names at most this many rules and verdicts.
 
 
 class Allowed(NamedTuple):
@@ -42,20 +42,20 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
         return self.model_dump_json(indent=2, exclude_none=True) + "\n"
 
     def adding(self, entry: Rule | Feedback) -> "AllowList":
-        """It replaces an entry with the same conditions, or on the same alert."""
+        """Add an entry in place of any rule with its conditions, or any verdict on its alert."""
         if isinstance(entry, Rule):
             rules = {rule.id: rule for rule in self.rules}
             return self.having(rules=(rules | {entry.id: entry}).values())
         return self.having(feedback=(self.verdicts | {entry.id: entry}).values())
 
     def having(self, **parts: Iterable[Rule | Feedback | Decision]) -> "AllowList":
-        """With some of its three parts replaced."""
+        """A copy with other `rules`, `feedback` or `history`."""
         kept = {name: getattr(self, name) for name in AllowList.model_fields}
         return AllowList(**kept | parts)
 
     @cached_property
     def verdicts(self) -> dict[str, Feedback]:
-        """By the alert's id."""
+        """The verdicts in force, by the id of their alert."""
         return {each.id: each for each in self.feedback}
 
     @cached_property
@@ -85,13 +85,13 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
         return Allowed(_flags(found, records), Counter(hits))
 
     def confirmed(self, records: pl.DataFrame) -> Flags:
-        """The records of what was confirmed as malicious: the `confirmed` of a detector."""
+        """Which records a malicious verdict covers. Give this to a detector as `confirmed`."""
         has_hosts = kind_of_batch(records).has_hosts
         index = self._malicious_flows if has_hosts else self._malicious_rows
         return _flags(index.matches(records), records)
 
     def counting(self, hits: Counter[str]) -> Callable[[pl.DataFrame], Flags]:
-        """The `allow` argument of a detector. It adds to `hits`."""
+        """A function to give a detector as `allow`. It counts each entry's matches in `hits`."""
 
         def allow(records: pl.DataFrame) -> Flags:
             match = self.match(records)

@@ -8,6 +8,7 @@ def against_budget(alerts_a_day: float, budget: float) -> str:
 
 
 def daily_rate(alerts: int, hours: int, budget: float) -> str:
-    """`hours` are those that had traffic. Less than a day counts as one, and is not scaled up."""
+    """Describe the rate over the `hours` that had traffic. Less than a day counts as one."""
     rate = alerts / max(hours / 24, 1)
-    return f"or {rounded(rate)} a day, " * (hours > 24) + against_budget(rate, budget)
+    verdict = against_budget(rate, budget)
+    return f"or {rounded(rate)} a day, {verdict}" if hours > 24 else verdict

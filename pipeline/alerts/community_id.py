@@ -10,11 +10,11 @@ def community_id(
     proto: str | None, src_ip: str, dst_ip: str, src_port: int | None, dst_port: int | None
 ) -> str | None:
     """For ICMP the ports are the type and the code. None if the flow is not fully known."""
-    proto, six = proto or "", ":" in src_ip
+    proto, is_ipv6 = proto or "", ":" in src_ip
     number = int(proto) if proto.isascii() and proto.isdigit() else PROTOCOL_NUMBERS.get(proto)
-    if number is None or number > 255 or six != (":" in dst_ip):
+    if number is None or number > 255 or is_ipv6 != (":" in dst_ip):
         return None
-    if number == PROTO_ICMP and six:
+    if number == PROTO_ICMP and is_ipv6:
         number = PROTO_ICMP6
     ports = (src_port, dst_port) if number in PORT_PROTOS else ()
     if number in (PROTO_ICMP, PROTO_ICMP6) and src_port is not None and dst_port is None:

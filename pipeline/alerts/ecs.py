@@ -1,6 +1,5 @@
 """One revision of an alert, in the Elastic Common Schema. `alert.schema.json` describes it."""
 
-from ipaddress import ip_address
 from itertools import chain, islice
 from typing import Any
 
@@ -11,9 +10,10 @@ from pipeline.alerts.sentences import message
 from pipeline.alerts.series import Series
 from pipeline.alerts.state import AlertState, Stage, Status
 from pipeline.identity.peers import owner_of, standing_of
-from pipeline.kinds.activity import Activity, Record, logged, outside_peer
+from pipeline.kinds.activity import Activity, Record, log_order, outside_peer
 from pipeline.kinds.techniques import threat
 from pipeline.ranking.weights import CONTEXT, TERMS
+from pipeline.records.addresses import is_address
 from pipeline.records.kinds import kind_of
 from pipeline.words import timestamp
 
@@ -21,10 +21,10 @@ Alert = dict[str, Any]
 
 ECS_VERSION = "8.11.0"
 SEVERITIES = {"low": 21, "medium": 47, "high": 73}  # the numbers that Elastic Security uses
-SAMPLES = 5
-NAMED = 10  # peers of an activity, and hosts of a crowd
-NAMED_PORTS = 64  # of an activity; a verdict covers those that are named
-RELATED = 64  # addresses
+MAX_SAMPLES = 5
+MAX_NAMED = 10  # An alert names this many peers of each activity, and this many hosts of a crowd.
+MAX_NAMED_PORTS = 64  # for each activity; a verdict covers only the ports that are named
+MAX_RELATED = 64  # addresses in `related.ip`
 _NO_PATH: dict[str, list[Any]] = {"observed": [], "most_probable": []}
 
 
@@ -71,7 +71,7 @@ def document(state: AlertState, status: Status, now: float) -> Alert:
             "backlog": state.backlog,
             "sensor": model.sensor,
             "activities": [_activity(each, state.series.get(each.kind)) for each in ranked],
-            "samples": [_sample(record, model.sensor) for record in _chosen(state)],
+            "samples": [_sample(record, model.sensor) for record in _sample_records(state)],
             "terms": _terms(terms),
             **{"signals": _shares(terms), "features": [], "path": _NO_PATH} | state.explanation,
             **(_about_peer(state) if timed else {}),
@@ -83,7 +83,7 @@ def document(state: AlertState, status: Status, now: float) -> Alert:
             "linked": state.linked or None,
         },
     }
-    return {name: _known(value) for name, value in alert.items()}
+    return {name: _without_nulls(value) for name, value in alert.items()}
 
 
 def _common(state: AlertState) -> str | None:
@@ -165,28 +165,20 @@ def _stage(stage: Stage) -> Alert:
 
 
 def _related(state: AlertState, hosts: list[str]) -> list[str]:
-    """Past the bound, each host's first peer is kept, and then the commonest peers."""
-    ends = (record[end] for record in _chosen(state) for end in ("src_ip", "dst_ip"))
+    """The alert's addresses. Where there are too many, each host's first peer comes first."""
+    ends = (record[end] for record in _sample_records(state) for end in ("src_ip", "dst_ip"))
     pairs = (
         ip for member in state.members.earliest for ip in (member.ip or member.host, member.address)
     )
-    peers = (peer for activity in state.ranked for peer in activity.peers if _is_address(peer))
+    peers = (peer for activity in state.ranked for peer in activity.peers if is_address(peer))
     steps = (stage.finding[end] for stage in state.stages for end in ("src_ip", "dst_ip"))
     path = state.chain.hosts if state.chain else [*hosts[:1], *steps]
     related: dict[str, None] = {}
     for address in chain(path, ends, pairs, peers):
         related[address] = None
-        if len(related) == RELATED:
+        if len(related) == MAX_RELATED:
             break
     return sorted(related)
-
-
-def _is_address(peer: str) -> bool:
-    """A peer may be a name."""
-    try:
-        return bool(ip_address(peer).version)
-    except ValueError:
-        return False
 
 
 def _crowd(state: AlertState) -> Alert | None:
@@ -201,7 +193,7 @@ def _crowd(state: AlertState) -> Alert | None:
         "hosts": state.members.count,
         "first": [
             {"ip": m.ip or m.host, "time": timestamp(m.time)}
-            for m in state.members.earliest[:NAMED]
+            for m in state.members.earliest[:MAX_NAMED]
         ],
     }
 
@@ -215,7 +207,7 @@ def _chain(found: HostChain) -> Alert:
 
 
 def _flow_fields(flow: Record) -> Alert:
-    icmp, six = flow["proto"] == "icmp", ":" in flow["src_ip"]
+    icmp, is_ipv6 = flow["proto"] == "icmp", ":" in flow["src_ip"]
     ends = {
         name: {
             "ip": flow[f"{end}_ip"],
@@ -230,10 +222,10 @@ def _flow_fields(flow: Record) -> Alert:
         ends["destination"]["domain"] = flow.get("peer")
     return ends | {
         "network": {
-            "type": "ipv6" if six else "ipv4",
-            "transport": "ipv6-icmp" if icmp and six else flow["proto"],
+            "type": "ipv6" if is_ipv6 else "ipv4",
+            "transport": "ipv6-icmp" if icmp and is_ipv6 else flow["proto"],
             "protocol": flow["service"] and flow["service"].lower(),
-            # ECS has no value for what is sent to a group. The samples still tell.
+            # ECS has no direction for multicast. The samples still show it.
             "direction": flow["direction"].replace("multicast", "internal"),
             "community_id": _community_id(flow),
         },
@@ -253,8 +245,8 @@ def _activity(activity: Activity, series: Series | None) -> Alert:
         "count": activity.records,
         "distinct_peers": len(activity.peers),
         "distinct_ports": len(activity.ports),
-        "peers": list(islice(activity.peers, NAMED)),
-        "ports": list(islice(activity.ports, NAMED_PORTS)),
+        "peers": list(islice(activity.peers, MAX_NAMED)),
+        "ports": list(islice(activity.ports, MAX_NAMED_PORTS)),
         "series": series
         and {
             "start": timestamp(series.first * series.step),
@@ -266,17 +258,17 @@ def _activity(activity: Activity, series: Series | None) -> Alert:
     }
 
 
-def _chosen(state: AlertState) -> list[Record]:
+def _sample_records(state: AlertState) -> list[Record]:
     """The steps of a chain or an intrusion, or else the ends and the peak of each activity."""
     steps = state.chain.findings if state.chain else [stage.finding for stage in state.stages]
     ends = (record for a in levels.notable(state) for record in (a.first, a.last, a.peak))
     records = [*steps, state.example] if steps else [state.example, *ends]
     distinct = {(record["entity"], record["number"]): record for record in records}
-    return sorted(islice(distinct.values(), SAMPLES), key=logged)
+    return sorted(islice(distinct.values(), MAX_SAMPLES), key=log_order)
 
 
 def _sample(record: Record, sensor: str) -> Alert:
-    """In the names of the native record, or of KDD's columns."""
+    """A record, under the names of the native format or of KDD's columns."""
     sample = {name: record.get(name) for name in kind_of(sensor).sample}
     sample["score"] = round(record["score"], 3)
     if "ts" in record:
@@ -289,8 +281,8 @@ def _community_id(flow: Record) -> str | None:
     return community_id(*(flow[n] for n in ("proto", "src_ip", "dst_ip", "src_port", "dst_port")))
 
 
-def _known(value: Any) -> Any:
+def _without_nulls(value: Any) -> Any:
     """ECS leaves out what is unknown."""
     if isinstance(value, dict):
-        return {name: _known(item) for name, item in value.items() if item is not None}
-    return [_known(item) for item in value] if isinstance(value, list) else value
+        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value

@@ -10,8 +10,9 @@ from pydantic import AwareDatetime, BaseModel, Field, IPvAnyNetwork
 
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.matching.conditions import Pattern
-from pipeline.alerts.shown import Shown, devices, directions, is_address
+from pipeline.alerts.shown import Shown, devices, directions
 from pipeline.errors import RarepathError
+from pipeline.records.addresses import is_address
 
 Verdict = Literal["acknowledged", "benign", "malicious"]
 WEAKEST_FIRST: tuple[Verdict, ...] = get_args(Verdict)
@@ -41,7 +42,7 @@ class Behaviour(BaseModel, frozen=True, extra="forbid"):
 
     @classmethod
     def widened(cls, shown: Shown, directions: tuple[str, ...]) -> Self:
-        """Any peer or port where the alert lists only some."""
+        """Where the alert lists only some of its peers or ports, cover any peer or port."""
         return cls(
             kind=shown.kind,
             peers=shown.peers.values if shown.peers.complete else (),
@@ -59,9 +60,9 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
     id: str  # the alert's
     verdict: Verdict = "benign"
     entity: str
-    # The other entities of a crowd or a chain. It covers only what they do with its own peers.
+    # The other entities of a crowd or a chain. For them, the verdict covers only the listed peers.
     others: tuple[str, ...] | Literal["any"] = ()
-    # Of all those hosts. A new model may give a device another id, but its MAC stays.
+    # The MAC addresses of its hosts. A new model may give a device another id, but its MAC stays.
     macs: tuple[str, ...] = Field((), exclude_if=operator.not_)
     behaviours: tuple[Behaviour, ...]
     reason: str = ""
@@ -79,7 +80,7 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
         author: str | None = None,
         wide: bool = False,
     ) -> Self:
-        """About what the alert lists. If `wide`, also about what the alert only counts."""
+        """A verdict on what the alert lists. If `wide`, it also covers what is only counted."""
         ours = alert["rarepath"]
         common = ours.get("crowd", {}).get("common")
         if common == "kind" and verdict != "acknowledged":
@@ -87,7 +88,8 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
                 "this alert stands for many unrelated ones, so it can only be acknowledged; "
                 "use `rarepath allow` for what is harmless among them"
             )
-        wide |= verdict == "malicious"  # which excuses nothing, and should miss none of the attack
+        # A malicious verdict excuses nothing, and should miss no part of the attack.
+        wide |= verdict == "malicious"
         hosts, side = devices(alert), ours["entity"].rpartition(" ")[2]
         # A rollout is about its service and a sweep about its source, whichever hosts they reach.
         about_peer = alert["rule"]["name"] == "change" or common == "source"
@@ -123,7 +125,7 @@ class Feedback(BaseModel, frozen=True, extra="forbid"):
                     yield self._pattern(**shared, **common, **{name: peers})
 
     def _hosts(self) -> dict[str, tuple[str, ...]]:
-        """Where both the alert and a flow have a MAC, that decides."""
+        """The condition on a flow's host. Where the alert and the flow have a MAC, that decides."""
         if self.others == "any":
             return {}
         entities, side = (self.entity, *self.others), self.entity.rpartition(" ")[2]
@@ -147,7 +149,7 @@ class Decision(BaseModel, frozen=True, extra="forbid"):
     author: str | None = None
     time: AwareDatetime
     note: str = ""
-    overruled: bool = False  # a stronger verdict stood, and stayed
+    overruled: bool = False  # A stronger verdict was in force, so this one changed nothing.
 
     @classmethod
     def of(cls, given: Feedback, *, overruled: bool = False) -> Self:

@@ -11,7 +11,7 @@ from pipeline.alerts.chain import HostChain
 from pipeline.alerts.correlation.chains import Chains, Linked
 from pipeline.alerts.correlation.intrusions import Story
 from pipeline.alerts.correlation.paths import usual_path
-from pipeline.alerts.correlation.routing import Bar, Routed, Router
+from pipeline.alerts.correlation.routing import Routed, Router, Thresholds
 from pipeline.alerts.correlation.sweeps import Sweeps
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.revisions import Revisions
@@ -21,24 +21,25 @@ from pipeline.alerts.state import AlertState, ModelInfo, Stage
 from pipeline.alerts.summaries import Summary, summarise, summary_of_one
 from pipeline.kinds import KINDS
 
-BETTER = 0.5  # a rise in score that is worth the cost of a new explanation
+# Explaining a record is slow, so a slightly higher score is not worth it.
+MIN_RISE_FOR_NEW_EXAMPLE = 0.5
 
 
 @dataclass(frozen=True)
-class Context:
+class BatchContext:
     """What the grouper needs of the version that ranked a batch."""
 
     model: ModelInfo
-    bar: Bar
+    thresholds: Thresholds
     relations: pl.DataFrame
     explain: Callable[[pl.DataFrame], list[dict[str, Any]]] | None = None
 
 
 @dataclass
 class _Round:
-    """One call of `group`."""
+    """What one call of `group` was given, and the alerts that it has changed so far."""
 
-    context: Context
+    context: BatchContext
     changed: dict[str, AlertState] = field(default_factory=dict)
 
 
@@ -50,26 +51,26 @@ class Grouper:
         self._memories |= {"chains": self._chains.memory, "sweeps": self._sweeps.memory}
 
     def add(
-        self, findings: pl.DataFrame, context: Context, now: float, backlog: bool
+        self, findings: pl.DataFrame, context: BatchContext, now: float, backlog: bool
     ) -> list[Alert]:
         """Take rows of findings, and return the revisions that are now due."""
         changed = self.group(findings, context)
         for state in changed:
             state.backlog = backlog
-        return self._alerts.heard(changed, now)
+        return self._alerts.after_changes(changed, now)
 
-    def group(self, findings: pl.DataFrame, context: Context) -> list[AlertState]:
+    def group(self, findings: pl.DataFrame, context: BatchContext) -> list[AlertState]:
         """Take rows of findings, and return the alerts that they have changed."""
         if findings.is_empty() or (findings := self._sweeps.scored(findings)).is_empty():
             return []
-        this, routed = _Round(context), self._router.route(findings, context.bar)
+        this, routed = _Round(context), self._router.route(findings, context.thresholds)
         self._extend(this, findings, routed)
         for linked in self._chains.add(routed.hops):
-            self._join(this, linked)
+            self._join_chain(this, linked)
         for story in routed.stories.values():
-            self._tell(this, story)
+            self._write_intrusion(this, story)
         for id, finding in routed.fading:
-            state = self._run(id)
+            state = self._state_of(id)
             if state and finding["clock"] - state.last_clock >= KINDS["novel"].quiet:
                 state.faded = why_faded(state, finding)
         return list(this.changed.values())
@@ -103,22 +104,22 @@ class Grouper:
                 if name in self._memories:
                     self._memories[name].apply(entries)
 
-    def _run(self, id: int) -> AlertState | None:
-        return self._alerts.get(_text(self._router.causes.current(id)))
+    def _state_of(self, id: int) -> AlertState | None:
+        return self._alerts.get(_hex_id(self._router.causes.current(id)))
 
     def _extend(self, this: _Round, findings: pl.DataFrame, routed: Routed) -> None:
         parts: dict[str, list[Summary]] = {}
         for part in summarise(findings, routed.alerts) if routed.alerts.any() else ():
-            state = self._take(this, part)
+            state = self._add_summary(this, part)
             state.storm |= part.alert in routed.storms
-            state.threshold = routed.thresholds.get(part.alert, state.threshold)
+            state.threshold = routed.budget_thresholds.get(part.alert, state.threshold)
             state.crowd_nats = max(state.crowd_nats, routed.crowd_nats.get(part.alert, 0))
             parts.setdefault(state.id, []).append(part)
         for id, finding in routed.entered:
-            if (entered := self._run(id)) and "since" in finding:
+            if (entered := self._state_of(id)) and "since" in finding:
                 entered.backdate(finding)
         for id, finding in routed.gathered:
-            self._take(this, summary_of_one(id, finding))
+            self._add_summary(this, summary_of_one(id, finding))
         # Explain now: the version that flagged these records will not be at hand later.
         states = (this.changed[id] for id in parts)
         better = [
@@ -130,39 +131,41 @@ class Grouper:
             state.example, state.example_kind = part.activity.peak, part.activity.kind
             state.explanation, state.model = explanation, this.context.model
 
-    def _take(self, this: _Round, part: Summary) -> AlertState:
-        id, first = _text(self._router.causes.current(part.alert)), part.activity.first
+    def _add_summary(self, this: _Round, part: Summary) -> AlertState:
+        """Add a summary to its alert, and make that alert if it is new."""
+        id, first = _hex_id(self._router.causes.current(part.alert)), part.activity.first
         state = self._alerts.get(id)
         if state is None:
             state = AlertState(id, first["entity"], this.context.model, first["number"], part.ends)
             state.example, state.example_kind = part.activity.peak, None
         this.changed[id] = self._alerts.put(state)
         state.extend(part)
-        state.merged_into = None  # if it was, the router has forgotten that, and it goes on alone
+        # A merged alert gets records only once the router has forgotten the merge.
+        state.merged_into = None
         return state
 
     def _merge(self, this: _Round, absorbed: int, id: int) -> None:
-        gone, state = self._run(absorbed), self._run(id)
+        gone, state = self._state_of(absorbed), self._state_of(id)
         if gone and state and gone is not state:
             self._router.causes.merged[int(gone.id, 16)] = int(state.id, 16)
             self._alerts.merge(gone, state)
             this.changed |= {gone.id: gone, state.id: state}
 
-    def _join(self, this: _Round, linked: Linked) -> None:
+    def _join_chain(self, this: _Round, linked: Linked) -> None:
         """Make one alert of a chain's hops, under the id of the one that began first."""
-        if linked.score < this.context.bar.to_open:
+        if linked.score < this.context.thresholds.to_open:
             return
         states = {}
         # Hops that are all on one new port may be the first of a rollout, and stay with that.
         alike = len({hop.finding["subject"] for hop in linked.hops}) == 1
         for hop in linked.hops:
             alert = hop.alert or (self._router.causes.shared(hop.finding) if alike else 0)
-            state = self._run(alert) if alert else None
+            state = self._state_of(alert) if alert else None
             # A scan or a crowd touches many hosts, so a chain through it is an alert of its own.
             if state is None or (
                 not (state.chain or alike) and (state.is_crowd or "scan" in state.activities)
             ):
-                state = self._take(this, summary_of_one(hop.id, hop.finding))
+                state = self._add_summary(this, summary_of_one(hop.id, hop.finding))
                 self._router.causes.enter(hop.finding, hop.id)
                 hop.alert = hop.id
                 self._chains.memory[hop.id] = hop
@@ -179,13 +182,13 @@ class Grouper:
             ends = path[0]["host"], path[-1]["peer"]
             chain.usual = usual_path(this.context.relations, ends, path[0]["ts"])
 
-    def _tell(self, this: _Round, story: Story) -> None:
+    def _write_intrusion(self, this: _Round, story: Story) -> None:
         """An intrusion is written anew from its steps each time, and keeps its id."""
         id, *absorbed = story.ids
         parts = [summary_of_one(id, step.finding) for step in story.steps]
         for part, step in zip(parts, story.steps, strict=True):
             part.activity.start = step.began
-        state = self._take(this, parts[0])
+        state = self._add_summary(this, parts[0])
         for other in absorbed:
             self._merge(this, other, id)
         stages = [
@@ -194,21 +197,25 @@ class Grouper:
                 step.finding,
                 step.began,
                 sentence(part.activity),
-                _text(self._router.causes.current(step.alert)) if step.alert else None,
+                _hex_id(self._router.causes.current(step.alert)) if step.alert else None,
             )
             for part, step in zip(parts, story.steps, strict=True)
         ]
-        state.retell(parts, stages, story.added_nats)
+        state.replace_stages(parts, stages, story.added_nats)
 
 
-def _text(id: int) -> str:
+def _hex_id(id: int) -> str:
     return f"{id:016x}"
 
 
 def _better_example(state: AlertState, parts: list[Summary]) -> Summary | None:
-    """The new part whose peak shows the alert's main activity better than its example."""
+    """The new summary, if any, whose top record shows the main activity better than the example."""
     main = state.ranked[0].kind
     part = next((part for part in parts if part.activity.kind == main), None)
     if part is None or state.example_kind != main:
         return part
-    return part if part.activity.peak["score"] > state.example["score"] + BETTER else None
+    return (
+        part
+        if part.activity.peak["score"] > state.example["score"] + MIN_RISE_FOR_NEW_EXAMPLE
+        else None
+    )

@@ -1,17 +1,16 @@
 """An alert's name, score, terms and level."""
 
+from pipeline.alerts.severity import LEVELS
 from pipeline.alerts.state import AlertState
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Activity
 from pipeline.ranking.weights import HIGH, MEDIUM, NATS
 
-LEVELS = ("low", "medium", "high")
-
 
 def notable(state: AlertState) -> list[Activity]:
-    """The activities that the alert tells of, the main one first.
+    """The activities that the alert describes, the main one first.
 
-    A first contact or mere oddness beside a behaviour is only that behaviour's beginning.
+    Beside a behaviour, a first contact or an odd connection is left out: it is only how that began.
     """
     main, *others = state.ranked
     if state.stages:
@@ -27,7 +26,7 @@ def name(state: AlertState) -> str:
 
 
 def terms(state: AlertState) -> dict[str, float]:
-    """Those of its strongest finding, and what the others add to that. They sum to its score."""
+    """The terms of the alert's score: its strongest finding's, and what the others add."""
     own: dict[str, float] = _strongest(state).peak.get("terms", {})
     alone = _strongest(state).peak["score"]
     together = {
@@ -44,7 +43,7 @@ def score(state: AlertState) -> float:
 
 
 def level(state: AlertState) -> str:
-    """Only an alert that can say what is happening is high."""
+    """The alert's level. Kinds that only say "unusual", such as `novel`, are at most medium."""
     rank = sum(score(state) >= step * state.model.threshold for step in (MEDIUM, HIGH))
     return LEVELS[rank if KINDS[name(state)].detail else min(rank, 1)]
 

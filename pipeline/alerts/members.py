@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 EARLIEST = 32  # hosts that are kept by name
 SKETCHED = 1024  # hosts that are counted exactly; more are estimated, to about 3%
-MANY_HOSTS = 5  # that do the same thing make a rollout or an outbreak
+MANY_HOSTS = 5  # This many hosts that do the same thing are a rollout or an outbreak.
 
 
 class Member(NamedTuple):
-    time: float  # of its first record
-    host: str  # the device
-    address: str  # at the other end of that record
+    time: float  # of the host's first record in the alert
+    host: str  # the device's id
+    address: str  # the peer's address in that record
     ip: str = ""  # its own address in that record
 
 
@@ -23,7 +23,7 @@ class Members:
     # The lowest of the hosts' 64-bit keys. The more hosts there are, the closer these lie to 0.
     keys: list[int] = field(default_factory=list)
     latest: float = 0.0  # when the last of them joined
-    records: int = 0  # of all of them, which no estimate should exceed
+    records: int = 0  # The estimated number of hosts never exceeds this number of their records.
 
     def merge(self, other: "Members") -> None:
         self.records += other.records

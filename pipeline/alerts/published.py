@@ -1,21 +1,20 @@
 """A published revision of an alert, read back: whose it is, how late, and how severe."""
 
 from dataclasses import dataclass
-from typing import Literal, Self, get_args
+from typing import Self
 
 import orjson
 from pydantic import AliasPath, AwareDatetime, BaseModel, Field
 
 from pipeline.alerts.ecs import Alert
+from pipeline.alerts.severity import LEVELS, Level
 
-Level = Literal["low", "medium", "high"]
-LEVELS: tuple[Level, ...] = get_args(Level)
 NUMBER_BITS = 20  # the low bits of a version, which order revisions made in one millisecond
 VERSIONS = 2**63  # an index takes a signed 64-bit number
 
 
 class _Heading(BaseModel):
-    """Anyone who can write to the alerts topic can put anything there."""
+    """The fields that every reader needs. They are checked, since others can write to the topic."""
 
     id: str = Field(validation_alias=AliasPath("rarepath", "alert_id"), pattern=r"^[\w-]{1,64}$")
     status: str = Field(validation_alias=AliasPath("rarepath", "status"))

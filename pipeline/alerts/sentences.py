@@ -13,7 +13,8 @@ from pipeline.kinds.kind import with_a_stranger
 from pipeline.ranking.weights import CONTEXT, TERMS
 from pipeline.words import counted, iso_minute, span
 
-DECIDING_NATS, MAX_REASONS = 1.0, 3
+DECIDING_NATS = 1.0  # A weaker term is not given as a reason.
+MAX_REASONS = 3
 
 
 def message(state: AlertState) -> str:
@@ -25,12 +26,12 @@ def message(state: AlertState) -> str:
     if state.stages:
         return _story(state)
     if state.is_crowd:
-        told = _crowd(state, main, others)
+        sentences = _crowd(state, main, others)
     else:
-        told = [_about_one_host(state, each, first=each is main) for each in (main, *others)]
+        sentences = [_about_one_host(state, each, first=each is main) for each in (main, *others)]
     if state.last_clock - state.start > DAY:
-        told.append(f"This has gone on since {iso_minute(state.start)}.")
-    return " ".join([*told, *_reasons(levels.terms(state))])
+        sentences.append(f"This has gone on since {iso_minute(state.start)}.")
+    return " ".join([*sentences, *_reasons(levels.terms(state))])
 
 
 def sentence(activity: Activity) -> str:
@@ -40,7 +41,7 @@ def sentence(activity: Activity) -> str:
 
 
 def why_faded(state: AlertState, finding: Record) -> str:
-    """For an alert whose behaviour goes on, though it is no longer flagged."""
+    """Say why a behaviour that goes on is no longer flagged."""
     if finding["allowed"]:
         return "It goes on, but a rule or a verdict now allows it."
     activity = state.activities.get(finding["kind"], state.ranked[0])
@@ -54,7 +55,7 @@ def why_faded(state: AlertState, finding: Record) -> str:
 
 
 def _reasons(terms: dict[str, float]) -> list[str]:
-    """The sentence has told the behaviour already, so these are the circumstances."""
+    """Sentences on the circumstances that raised or lowered the score most."""
     deciding = [n for n in terms if n in CONTEXT and abs(terms[n]) >= DECIDING_NATS]
     deciding.sort(key=lambda name: -abs(terms[name]))
     raising, lowering = (
@@ -123,7 +124,7 @@ def _crowd(state: AlertState, main: Activity, others: list[Activity]) -> list[st
             began,
         ]
     also = [f"They also {_of_several(other)}." for other in others]
-    spreading = state.is_many and len(main.peers) == 1 and with_a_stranger(main)
+    spreading = state.is_large_crowd and len(main.peers) == 1 and with_a_stranger(main)
     outbreak = ["So many hosts with one unknown peer look like an outbreak."] if spreading else []
     return [
         f"{str(hosts).capitalize()} {_of_several(main)}.",
@@ -134,7 +135,7 @@ def _crowd(state: AlertState, main: Activity, others: list[Activity]) -> list[st
 
 
 def _of_several(activity: Activity) -> str:
-    """A kind's sentence is written for one host."""
+    """A kind's sentence is written for one host, so put its verb in the plural."""
     return re.sub(r"^was\b", "were", KINDS[activity.kind].sentence(activity))
 
 

@@ -1,14 +1,14 @@
 """What an alert's document shows of its traffic. It lists only some of many peers and hosts."""
 
-from ipaddress import ip_address
 from typing import NamedTuple, Self
 
 from pipeline.alerts.ecs import Alert
+from pipeline.records.addresses import is_address
 
 
 class Listed(NamedTuple):
     values: tuple[str, ...]
-    complete: bool  # or the alert counted more than these
+    complete: bool  # False if the alert counted more values than it lists.
 
 
 class Shown(NamedTuple):
@@ -41,7 +41,7 @@ class Shown(NamedTuple):
 
 
 def host_addresses(alert: Alert) -> list[str]:
-    """KDD rows have none."""
+    """The addresses of the alert's hosts. An alert on KDD rows has none."""
     return list(alert.get("host", {}).get("ip", []))
 
 
@@ -54,10 +54,3 @@ def devices(alert: Alert) -> Listed:
 def directions(alert: Alert) -> tuple[str, ...]:
     samples = alert["rarepath"]["samples"]
     return tuple(sorted({sample["direction"] for sample in samples if "direction" in sample}))
-
-
-def is_address(peer: str) -> bool:
-    try:
-        return bool(ip_address(peer).version)
-    except ValueError:
-        return False

@@ -1,4 +1,4 @@
-"""An alert of flagged records with one cause: all that its alert says, and when it last said it."""
+"""What the grouper keeps of one alert: all that it says, and when it was last published."""
 
 import math
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from pipeline.records.kinds import kind_of
 
 Status = Literal["open", "update", "close"]
 
-LONG_CHAIN = 3  # hops, from which a chain names its alert whatever else its hosts did
+LONG_CHAIN = 3  # A chain of this many hops names its alert, whatever else its hosts did.
 ROLLOUT_PAUSE = 4 * HOUR  # seconds without a new host, after which a change is over
 
 
@@ -41,7 +41,7 @@ class Stage:
     finding: Record
     start: float
     message: str
-    alert: str | None  # its own, if it was strong enough for one
+    alert: str | None  # the id of the step's own alert, if it was strong enough for one
 
     @property
     def address(self) -> str:
@@ -50,11 +50,13 @@ class Stage:
 
 @dataclass
 class AlertState:
+    """The names of these fields are stored, so renaming one takes a migration."""
+
     id: str
-    entity: str  # the one that it opened with
-    model: ModelInfo  # of the example
-    opener: int  # the number of a record that it opened with
-    ends: float  # event time
+    entity: str  # the entity whose record opened the alert
+    model: ModelInfo  # the version that flagged `example`
+    opener: int  # the number of the record that opened the alert
+    ends: float  # the event time at which the alert closes if nothing follows
     activities: dict[str, Activity] = field(default_factory=dict)
     series: dict[str, Series] = field(default_factory=dict)  # by kind
     # One record of the main activity, and why it was flagged.
@@ -68,19 +70,19 @@ class AlertState:
     stages: list[Stage] = field(default_factory=list)  # if it is an intrusion
     crowd_nats: float = 0.0  # what its hosts add to each other's score
     stage_nats: float = 0.0  # what its other stages add to the strongest
-    threshold: float = 1.0  # that the budget had set when it opened
+    threshold: float = 1.0  # the score that the budget demanded when the alert opened
     faded: str | None = None  # why it is no longer flagged, though it goes on
     storm: bool = False  # it stands for the alerts of its kind that came too fast
     merged_into: str | None = None
     linked: list[str] = field(default_factory=list)
 
-    heard: float = 0.0  # wall clock: its last record arrived
-    told: float = 0.0  # wall clock: its last revision was due
-    told_clock: float = 0.0  # event time that its last revision reached
-    told_gist: str = ""  # see `revisions._gist`
+    heard: float = 0.0  # when its last record arrived, on the wall clock
+    told: float = 0.0  # when its last revision was made, on the wall clock
+    told_clock: float = 0.0  # the latest event time in that revision
+    told_gist: str = ""  # the kind, level and size in that revision; see `revisions._gist`
     revisions: int = 0
-    updates: int = 0  # since its gist changed
-    news: bool = False  # since its last revision
+    updates: int = 0  # revisions since its kind, level or size last changed
+    news: bool = False  # whether records have arrived since its last revision
     closed: bool = False
     reopened: bool = False
 
@@ -99,7 +101,7 @@ class AlertState:
             activity.start = min(activity.start, finding["since"])
             self.members.backdate(finding["host"], finding["since"])
 
-    def retell(self, parts: list[Summary], stages: list[Stage], nats: float) -> None:
+    def replace_stages(self, parts: list[Summary], stages: list[Stage], nats: float) -> None:
         """Replace all that an intrusion says."""
         self.activities, self.series, self.members = {}, {}, Members()
         for part in parts:
@@ -126,7 +128,7 @@ class AlertState:
 
     @property
     def ranked(self) -> list[Activity]:
-        """The main activity first."""
+        """The activities, with the one that names the alert first."""
         long_chain = self.chain is not None and len(self.chain.steps) >= LONG_CHAIN
 
         def place(activity: Activity) -> tuple[bool, float, float, str]:
@@ -138,7 +140,7 @@ class AlertState:
 
     @property
     def records(self) -> int:
-        """One record may be evidence of several kinds, and counts once."""
+        """How many records the alert has. One that is evidence of several kinds counts once."""
         activities = self.activities.values()
         distinct = sum(activity.records - activity.overlap for activity in activities)
         return max(distinct, *(activity.records for activity in activities))
@@ -150,18 +152,19 @@ class AlertState:
         return self.storm or (not self.stages and self.members.count > alone)
 
     @property
-    def is_many(self) -> bool:
+    def is_large_crowd(self) -> bool:
         return self.is_crowd and not self.storm and self.members.count >= MANY_HOSTS
 
     @property
     def is_change(self) -> bool:
-        if not self.is_many or "outage" in self.activities:
+        """Whether many hosts do the same thing and none of it is an attack, as in a rollout."""
+        if not self.is_large_crowd or "outage" in self.activities:
             return False
         return not any(KINDS[each.kind].is_attack(each) for each in self.activities.values())
 
     @property
     def hosts(self) -> list[str]:
-        """The devices that are known by name, the first one first."""
+        """The ids of the alert's devices, in the order in which they took part."""
         hops = self.chain.findings if self.chain else [stage.finding for stage in self.stages]
         ends = ("host", "peer") if self.chain else ("host",)
         along = (finding[end] for finding in hops for end in ends)
@@ -169,14 +172,14 @@ class AlertState:
 
     @property
     def addresses(self) -> list[str]:
-        """Those that its hosts had meanwhile, the first host's first."""
+        """The addresses that its hosts had during the alert, beginning with the first host's."""
         along = self.chain.hosts if self.chain else [stage.address for stage in self.stages]
         first = (member.ip or member.host for member in self.members.earliest)
         later = (address for each in self.ranked for address in each.addresses)
         return list(dict.fromkeys([*along, *first, *later]))[:EARLIEST]
 
     @property
-    def linking(self) -> list[str]:
+    def linking_hosts(self) -> list[str]:
         """The hosts through which it is linked to other alerts. A crowd says little about each."""
         return [] if self.merged_into or self.storm or self.is_change else self.hosts
 
@@ -196,7 +199,10 @@ class AlertState:
 
     @property
     def closes(self) -> float:
-        """In event time, if nothing follows. A change is over once no more hosts take it up."""
+        """The event time at which the alert closes if nothing follows.
+
+        A change is over once no more hosts take it up.
+        """
         return self.members.latest + ROLLOUT_PAUSE if self.is_change else self.ends
 
     def _add(self, activity: Activity, series: Series | None) -> None:

@@ -24,7 +24,7 @@ Memories = dict[str, list[tuple[int, Any]]]
 
 @dataclass
 class Stored:
-    runs: list[AlertState] = field(default_factory=list)
+    runs: list[AlertState] = field(default_factory=list)  # the alerts, under their stored name
     forgotten: list[str] = field(default_factory=list)
     memories: Memories = field(default_factory=dict)
 
@@ -36,14 +36,11 @@ class PackedState:
     """A silent alert in a tenth of the memory, with the fields that say when it next needs work."""
 
     def __init__(self, state: AlertState) -> None:
-        self.id, self.linking = state.id, state.linking
+        self.id, self.linking_hosts = state.id, state.linking_hosts
         self.start, self.last_clock, self.closes = state.start, state.last_clock, state.closes
         self.heard, self.told, self.news = state.heard, state.told, state.news
-        self.revisions, self.updates, self.told_clock = (
-            state.revisions,
-            state.updates,
-            state.told_clock,
-        )
+        self.revisions, self.updates = state.revisions, state.updates
+        self.told_clock = state.told_clock
         self.closed, self.reopened = state.closed, state.reopened
         self.packed = _line(runs=[state])
 
@@ -52,10 +49,10 @@ class PackedState:
 
 
 def pack(
-    runs: Iterable[AlertState | PackedState], forgotten: list[str], memories: Memories
+    states: Iterable[AlertState | PackedState], forgotten: list[str], memories: Memories
 ) -> bytes:
     lines = (
-        state.packed if isinstance(state, PackedState) else _line(runs=[state]) for state in runs
+        each.packed if isinstance(each, PackedState) else _line(runs=[each]) for each in states
     )
     return b"".join([*lines, _line(forgotten=forgotten, memories=memories)])
 

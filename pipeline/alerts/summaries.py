@@ -18,14 +18,14 @@ from pipeline.ranking.findings import named_terms
 
 Places = NDArray[np.intp]
 
-QUIET_PERIODS = 3  # of a slow beacon, for which its alert stays open
+QUIET_PERIODS = 3  # A slow beacon's alert stays open for this many of its periods.
 _INBOUND = pl.col("direction") == "inbound"
 _DERIVED = {
     "end": pl.col("ts") + pl.col("duration").fill_null(0),
     "own_address": pl.when(_INBOUND).then("dst_ip").otherwise("src_ip"),
     "other_address": pl.when(_INBOUND).then("src_ip").otherwise("dst_ip"),
 }
-_UNKEPT = ("window", "row", "due", "probe", "epoch", "version", "message_time", "backlog")
+_DROPPED_COLUMNS = ("window", "row", "due", "probe", "epoch", "version", "message_time", "backlog")
 
 
 class Summary(NamedTuple):
@@ -47,12 +47,12 @@ class Summary(NamedTuple):
 
 def records_at(rows: pl.DataFrame, places: Places) -> list[Record]:
     """These rows as plain data, with their terms by name."""
-    kept = pl.DataFrame([column for column in rows if column.name not in _UNKEPT])
+    kept = pl.DataFrame([column for column in rows if column.name not in _DROPPED_COLUMNS])
     return [each | {"terms": named_terms(each["terms"])} for each in kept[places].to_dicts()]
 
 
 def summary_of_one(alert: int, flow: Record) -> Summary:
-    """Of a finding that joins an alert when its batch is no longer at hand."""
+    """Summarise a finding that joins an alert when its batch is no longer at hand."""
     start, sent, address = flow["ts"], flow["added_bytes"], own_address(flow)
     activity = Activity(
         flow["kind"],
@@ -77,7 +77,7 @@ def summary_of_one(alert: int, flow: Record) -> Summary:
 
 
 def summarise(rows: pl.DataFrame, alerts: Keys) -> Iterator[Summary]:
-    """Of the rows that have an alert. It uses NumPy, as a Polars query has a high fixed cost."""
+    """Summarise the rows that have an alert, in NumPy, as a Polars query has a high fixed cost."""
     flows, chosen = "src_ip" in rows, np.flatnonzero(alerts)
     derived = rows.with_columns(**_DERIVED) if flows else rows
     kinds = text_keys(rows["kind"])
@@ -133,7 +133,7 @@ def summarise(rows: pl.DataFrame, alerts: Keys) -> Iterator[Summary]:
 
 
 def _is_repeated(rows: pl.DataFrame, alerts: Keys, order: Places) -> Flags:
-    """For the rows in this order: an earlier one has the same record and the same alert."""
+    """For each row in `order`, whether an earlier one has the same record and the same alert."""
     records = mix(alerts, text_keys(rows["entity"]), rows["number"].to_numpy())
     return ~pl.Series(records[order]).is_first_distinct().to_numpy()
 
@@ -150,7 +150,7 @@ def _tallies(values: pl.Series, groups: Places) -> list[dict[str, int]]:
 
 
 def _members(flows: pl.DataFrame, groups: Places) -> list[Members]:
-    """From the fields of `Member` in each flow."""
+    """Each group's hosts. The columns of `flows` are the fields of `Member`."""
     keys, times = text_keys(flows["host"]), flows["ts"].to_numpy()
     order = np.lexsort((times, keys, groups))
     firsts = order[np.append(True, (np.diff(keys[order]) != 0) | (np.diff(groups[order]) != 0))]

@@ -56,8 +56,10 @@ class AlertPrinter:
                 (ours["alert_id"], "dim"),
             ]
         )
-        notes = [ours["status"]] * self._live + ["young model"] * ours["young"]
-        notes += ["backlog"] * ours["backlog"] + ([ours["verdict"]] if "verdict" in ours else [])
+        notes = [ours["status"]] if self._live else []
+        notes += ["young model"] if ours["young"] else []
+        notes += ["backlog"] if ours["backlog"] else []
+        notes += [ours["verdict"]] if "verdict" in ours else []
         notes += [f"now part of {ours['merged_into']}"] if "merged_into" in ours else []
         text = visible(alert["message"] + (f" [{', '.join(notes)}]" if notes else ""))
         width = min(console.width, LONGEST_LINE)
@@ -90,7 +92,7 @@ def print_table(rows: Sequence[dict[str, Any]]) -> None:
 
 
 def json_line(alert: Alert) -> str:
-    """In ASCII, so that it is also safe to look at on a terminal."""
+    """One line of JSON, in ASCII, so that it is also safe to look at on a terminal."""
     return json.dumps(alert, separators=(",", ":")) + "\n"
 
 

@@ -22,7 +22,7 @@ class Failure(NamedTuple):
     status: str
     final: bool = False  # trying again would not mend it
     recipient: str = "one recipient"  # over HTTP its name may be a token, which is a secret
-    partial: bool = False  # others have the same message
+    partial: bool = False  # The other recipients got the message.
     response: Response | None = None
 
 

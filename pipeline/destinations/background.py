@@ -23,12 +23,14 @@ log = logging.getLogger(__name__)
 class BackgroundDelivery:
     """A thread and a queue for one destination, so that a slow one holds up nothing else."""
 
-    def __init__(self, route: Route, history: RecentHistory, hurried: Callable[[], bool]) -> None:
-        """Nobody waits for the destination once `hurried` says so."""
-        self.delivery, self._hurried = Delivery(route, history), hurried
+    def __init__(
+        self, route: Route, history: RecentHistory, is_stopping: Callable[[], bool]
+    ) -> None:
+        """Once `is_stopping` returns true, nothing waits for the destination any more."""
+        self.delivery, self._is_stopping = Delivery(route, history), is_stopping
         self._queue = deque(history.waiting)
         self._changed = threading.Condition()
-        self._away_since: float | None = None
+        self._unavailable_since: float | None = None
         self.dropped, self._closed = 0, threading.Event()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
@@ -38,7 +40,7 @@ class BackgroundDelivery:
         with self._changed:
             for revision in revisions:
                 self._wait_until_below(QUEUED)
-                if len(self._queue) < QUEUED or self._hurried():
+                if len(self._queue) < QUEUED or self._is_stopping():
                     self._queue.append(revision)
                     self._changed.notify_all()
                     continue
@@ -51,18 +53,18 @@ class BackgroundDelivery:
             return list(self._queue)
 
     def close(self) -> None:
-        """Deliver what is queued. An outage or a hurry leaves the rest waiting."""
+        """Deliver what is queued. After an outage, or when told to stop, the rest stays queued."""
         with self._changed:
-            if self._away_since:  # it may have come back since the last try
-                self._away_since = time.monotonic()
+            if self._unavailable_since:  # it may have come back since the last try
+                self._unavailable_since = time.monotonic()
             self._wait_until_below(1)
             self._closed.set()
             self._changed.notify_all()
         self._thread.join(LAST_NOTICE)
 
     def _wait_until_below(self, length: int) -> None:
-        while len(self._queue) >= length and self._thread.is_alive() and not self._hurried():
-            if self._away_since and time.monotonic() - self._away_since >= PATIENCE:
+        while len(self._queue) >= length and self._thread.is_alive() and not self._is_stopping():
+            if self._unavailable_since and time.monotonic() - self._unavailable_since >= PATIENCE:
                 return
             self._changed.wait(0.1)
 
@@ -77,13 +79,13 @@ class BackgroundDelivery:
                 if not self.delivery.deliver(batch, self._closed):
                     return
             except Unavailable as reason:
-                if not self._away_since:
+                if not self._unavailable_since:
                     log.warning("waiting for %s: %s", self.delivery.route, reason)
-                    self._away_since = time.monotonic()
+                    self._unavailable_since = time.monotonic()
                 self._closed.wait(self.delivery.pause())
                 continue
             with self._changed:
                 for _ in batch:
                     self._queue.popleft()
-                self._away_since = None
+                self._unavailable_since = None
                 self._changed.notify_all()

@@ -44,22 +44,23 @@ class Delivery:
         self._waits = back_off()
         self._outage: Unavailable | None = None
         self._next_try = 0.0  # on the monotonic clock, as the destination asked
-        self._doubted: dict[str, int] = {}  # by a refused alert: how many were delivered till then
+        # For each refused alert, the count of deliveries when it was first refused.
+        self._refused_after: dict[str, int] = {}
         self._probes = count()
 
     @property
     def batch(self) -> int:
         """How many revisions to give at once. After a refusal it needs others to try."""
         for_people = isinstance(self.route.destination, Notifier)
-        return SMALL_BATCH if for_people and not self._doubted else LARGE_BATCH
+        return SMALL_BATCH if for_people and not self._refused_after else LARGE_BATCH
 
     def deliver(self, revisions: Sequence[Revision], stopping: Event | None = None) -> bool:
-        """Return whether all are done with, which they are unless `stopping` is set meanwhile."""
+        """Deliver the revisions. Return False if `stopping` was set before all were handled."""
         if self._outage and time.monotonic() < self._next_try:
             raise self._outage.with_traceback(None)
         try:
             if isinstance(destination := self.route.destination, Notifier):
-                for revision in self._news(revisions):
+                for revision in self._worth_a_notice(revisions):
                     if stopping and stopping.is_set():
                         return False
                     self._notify(destination, revision, revisions)
@@ -87,22 +88,22 @@ class Delivery:
         self._history.update({each.id: Seen(each.rank, each.version) for each in revisions})
 
     def _followed(self, revisions: Sequence[Revision]) -> list[Revision]:
-        """An alert that has reached the level once is followed to its end."""
+        """The revisions of the alerts that have reached the route's level, now or earlier."""
         followed = {each.id for each in revisions if each.rank >= self.route.lowest_rank}
         followed.update(self._history.get({each.id for each in revisions}))
         return [each for each in revisions if each.id in followed]
 
-    def _news(self, revisions: Sequence[Revision]) -> Iterator[Revision]:
-        """Those that people should hear of. Each is judged after the one before it is noted."""
+    def _worth_a_notice(self, revisions: Sequence[Revision]) -> Iterator[Revision]:
+        """The revisions that open an alert or raise its level. Note each before taking the next."""
         for revision in self._followed(revisions):
             before = self._history.get([revision.id]).get(revision.id)
             if before and revision.version <= before.version:
                 continue
-            told = before.rank if before and revision.heading.status != "open" else -1
-            if revision.rank > told and revision.rank >= self.route.lowest_rank:
+            notified_rank = before.rank if before and revision.heading.status != "open" else -1
+            if revision.rank > notified_rank and revision.rank >= self.route.lowest_rank:
                 yield revision
             else:
-                self._note(revision, max(told, revision.rank))
+                self._note(revision, max(notified_rank, revision.rank))
 
     def _notify(self, notifier: Notifier, revision: Revision, batch: Sequence[Revision]) -> None:
         """Some services refuse a bad token as they do a bad notice.
@@ -110,9 +111,9 @@ class Delivery:
         So a refused notice is given up only once the service has taken a later one.
         """
         try:
-            self._tell(notifier, revision)
+            self._send(notifier, revision)
         except Refused as refusal:
-            delivered_then = self._doubted.setdefault(revision.id, self.counts["delivered"])
+            delivered_then = self._refused_after.setdefault(revision.id, self.counts["delivered"])
             if self.counts["delivered"] == delivered_then:
                 self._try_another(notifier, revision, batch)
             if self.counts["delivered"] == delivered_then:
@@ -123,26 +124,28 @@ class Delivery:
     def _try_another(
         self, notifier: Notifier, refused: Revision, batch: Sequence[Revision]
     ) -> None:
-        """Each time it is the turn of another alert, since several may be at fault."""
+        """Test the service with another alert. They take turns, since several may be refused."""
         by_alert: dict[str, list[Revision]] = defaultdict(list)
         for each in batch:
             if each.id != refused.id:
                 by_alert[each.id].append(each)
-        if others := [news for own in by_alert.values() for news in islice(self._news(own), 1)]:
+        if others := [
+            news for own in by_alert.values() for news in islice(self._worth_a_notice(own), 1)
+        ]:
             other = others[next(self._probes) % len(others)]
             try:
-                self._tell(notifier, other)
+                self._send(notifier, other)
             except Refused:
-                self._doubted.setdefault(other.id, self.counts["delivered"])
+                self._refused_after.setdefault(other.id, self.counts["delivered"])
 
-    def _tell(self, notifier: Notifier, revision: Revision) -> None:
+    def _send(self, notifier: Notifier, revision: Revision) -> None:
         if refusals := notifier.tell(revision):
             self._report(revision, f"{', '.join(refusals)}, and the others have it")
         self.counts["delivered"] += 1
         self._note(revision, revision.rank)
 
     def _note(self, revision: Revision, rank: int) -> None:
-        self._doubted.pop(revision.id, None)
+        self._refused_after.pop(revision.id, None)
         self._history.update({revision.id: Seen(rank, revision.version)})
 
     def _report(self, revision: Revision, reason: str) -> None:

@@ -1,4 +1,4 @@
-"""What destinations have had and are owed. A file carries it from one run on files to the next."""
+"""What each destination has been sent, and what still waits. A file keeps it between runs."""
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ _STORED = TypeAdapter(dict[str, tuple[dict[str, Seen], list[bytes]]])
 class RecentHistory:
     def __init__(self) -> None:
         self.seen: OrderedDict[str, Seen] = OrderedDict()
-        self.waiting: list[Revision] = []  # that an outage held up
+        self.waiting: list[Revision] = []  # revisions that an outage held up
 
     def get(self, ids: Iterable[str]) -> dict[str, Seen]:
         return {id: self.seen[id] for id in ids if id in self.seen}

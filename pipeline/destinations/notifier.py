@@ -38,7 +38,7 @@ class Notifier:
         self._service = _service(url, asset)
         self._apprise = Apprise(self._service, asset)
         self.title = str(self._service.service_name)
-        self._notice: tuple[str, int] | None = None  # the last one that was tried
+        self._notice: tuple[str, int] | None = None  # the alert and version that were last tried
         self._recipients = _Recipients(self._service)
 
     def tell(self, revision: Revision) -> list[str]:

@@ -4,7 +4,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from pipeline.alerts.published import LEVELS
+from pipeline.alerts.severity import LEVELS
 from pipeline.destinations.notifier import Notifier
 from pipeline.destinations.search_index import PRODUCTS, SearchIndex
 from pipeline.destinations.settings import ForwardSettings
@@ -20,7 +20,7 @@ PASSWORD = re.compile(r"(?<=://)([^/:@]*):[^/]*(?=@)|(?<=[?&])pass(word)?=[^&]*"
 
 @dataclass(frozen=True)
 class Route:
-    name: str  # its position is kept under this
+    name: str  # What the destination has been sent is stored under this name.
     destination: Notifier | SearchIndex
     lowest_rank: int
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import SecretStr, field_validator
 from pydantic_settings import NoDecode
 
-from pipeline.alerts.published import Level
+from pipeline.alerts.severity import Level
 from pipeline.settings import Settings
 
 
@@ -19,5 +19,5 @@ class ForwardSettings(Settings):
     @field_validator("to", mode="before")
     @classmethod
     def _split(cls, urls: Any) -> Any:
-        """At white space, since a URL may hold commas."""
+        """Split at white space and not at commas, since a URL may hold those."""
         return urls.split() if isinstance(urls, str) else urls

@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from pipeline.alerts.correlation.routing import Bar
+from pipeline.alerts.correlation.routing import Thresholds
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.grouper import Context, Grouper
+from pipeline.alerts.grouper import BatchContext, Grouper
 from pipeline.alerts.state import ModelInfo
 from pipeline.detector.embedded import Scored
 from pipeline.detector.explain import explain
@@ -32,14 +32,14 @@ class Alerter(Grouper):
         return self.push(scored.model, scored.findings, now) + self.tick(now, event_clock)
 
 
-def _context(model: Model) -> Context:
+def _context(model: Model) -> BatchContext:
     settings, threshold = model.settings, float(model.threshold)
     # Training has spent the budget on the other scores, and on rows that have no time.
     ranked = settings.score == "default" and model.record_kind.has_hosts
     ignored = model.ignored if ranked else frozenset(("crowd", "intrusion"))
-    return Context(
+    return BatchContext(
         ModelInfo(model.version, model.sensor, bool(model.young), threshold),
-        Bar(threshold, threshold, settings.budget if ranked else None, ignored),
+        Thresholds(threshold, threshold, settings.budget if ranked else None, ignored),
         model.relations.table,
         partial(explain, model),
     )

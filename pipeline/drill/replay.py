@@ -24,7 +24,7 @@ from pipeline.records.simulator import DAY, HOUR, Drawn, Network, with_attacks
 from pipeline.words import parse_time, span
 
 MIN_TESTED_SECONDS = HOUR  # Less leaves no room for most attacks.
-_HOUR = END // HOUR
+_HOUR_OF_END = END // HOUR
 
 
 class Outcome(NamedTuple):
@@ -52,9 +52,9 @@ class Replay:
     ) -> None:
         self._allow_list = allow_list or AllowList()
         records = tested = records.sort(END, maintain_order=True)
-        hours = records.select(_HOUR.unique(maintain_order=True)).to_series()
+        hours = records.select(_HOUR_OF_END.unique(maintain_order=True)).to_series()
         if not isinstance(start, Checkpoint):
-            tested = records.filter(hours[len(hours) // 2] <= _HOUR)
+            tested = records.filter(hours[len(hours) // 2] <= _HOUR_OF_END)
         before, self._day, after = _around_busiest_day(tested)
         self.begin, self.end = self._day.select(END.min(), END.max().alias("end")).row(0)
         if self.end - self.begin < MIN_TESTED_SECONDS:
@@ -74,14 +74,14 @@ class Replay:
             earlier = records.head(self.trained_on)
             start = train(earlier.filter(pl.col("label").fill_null(BENIGN) == BENIGN), settings)
         self._checkpoint, self._alerter = start, Alerter(AlertSettings())
-        clean = _Run(start, self._alerter, self._allow_list)
+        clean = _Trial(start, self._alerter, self._allow_list)
         if len(before):
             clean.follow(before)
             # The alerter remembers how much of the budget the earlier days have spent.
             self._checkpoint, self._alerter = clean.detector.checkpoint, deepcopy(clean.alerter)
         clean.follow(pl.concat([self._day, after]))
         self.alerts = clean.close()  # with no attack added
-        self.days: float = tested.select(_HOUR.n_unique()).item() * HOUR / DAY
+        self.days: float = tested.select(_HOUR_OF_END.n_unique()).item() * HOUR / DAY
 
     def __len__(self) -> int:
         """The records that each run has to score."""
@@ -96,7 +96,7 @@ class Replay:
         )
 
     def run(self, attacks: Sequence[Drawn]) -> list[Outcome]:
-        run = _Run(self._checkpoint, self._alerter, self._allow_list)
+        run = _Trial(self._checkpoint, self._alerter, self._allow_list)
         run.follow(with_attacks(self._day, attacks))
         run.close()
         return [run.outcome(attack) for attack in attacks]
@@ -110,7 +110,7 @@ def _around_busiest_day(records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFra
     return records[:first], records[first : stops[first]], records[stops[first] :]
 
 
-class _Run:
+class _Trial:
     """A detector with its alerter, and what they have said."""
 
     def __init__(self, checkpoint: Checkpoint, alerter: Alerter, allow_list: AllowList) -> None:

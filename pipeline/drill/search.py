@@ -14,7 +14,7 @@ from pipeline.records.simulator.techniques.technique import Unit
 
 # The techniques that come in sizes.
 DRILLED = tuple(name for name, technique in TECHNIQUES.items() if technique.sizes)
-SIZES = 8  # from loud to faint, so that three halvings follow the loud try
+SIZES = 8  # steps from loud to faint, so that the search takes three tries after the loud one
 # Attacks in one run share the budget of alerts, so they share a run only where runs are slow:
 # one attack for each so many records of the day, up to the maximum.
 RECORDS_PER_ATTACK, MAX_ATTACKS_PER_RUN = 10_000, 4
@@ -29,7 +29,7 @@ class Try(NamedTuple):
 class Result:
     technique: str
     loud: Try | None = None
-    smallest: Try | None = None  # of those that were found
+    smallest: Try | None = None  # the smallest try that was found
     missed: float | None = None  # the largest size that was not found
     not_tried: str | None = None  # what the network lacks for it
 

@@ -18,7 +18,7 @@ _UNANSWERED = pl.col("failed") >= pl.col("connections")
 
 class _Limit(NamedTuple):
     group: tuple[str, ...]  # an hour's rows that agree in these columns are counted together
-    blanked: tuple[str, ...]  # in the rows that exceed the limit
+    blanked: tuple[str, ...]  # These columns become null in the rows that exceed the limit.
     applies: pl.Expr
 
 

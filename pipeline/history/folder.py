@@ -17,7 +17,7 @@ from pydantic import BaseModel, ValidationError
 
 from pipeline.errors import RarepathError
 from pipeline.history.tables import Table
-from pipeline.outputs import writing
+from pipeline.outputs import locked_folder, writing
 
 FORMAT = 1
 STATE_FILE, STAGED, COMMITTED = "history.json", ".staged", ".committed"
@@ -37,7 +37,7 @@ class Day(BaseModel):
 
 class State(BaseModel):
     format: int = FORMAT
-    changes: int = 0  # which numbers the files
+    changes: int = 0  # Each new file is numbered with the count of changes so far.
     days: dict[str, Day] = {}
     dropped: dict[str, str] = {}  # for each limit, the latest day that it has removed
     position: dict[str, list[int]] = {}  # how far Kafka's topics have been read
@@ -51,7 +51,7 @@ class Folder:
         """Make the folder for its owner alone, unless it is a history already."""
         with writing(self.path):
             self.path.mkdir(0o700, exist_ok=True)
-            with locked(self.path):
+            with locked_folder(self.path):
                 self._finish()
                 if (self.path / STATE_FILE).exists():
                     return
@@ -65,10 +65,10 @@ class Folder:
 
     @contextmanager
     def reading(self) -> Iterator[State]:
-        """No file changes meanwhile."""
+        """Give the state, and keep writers out until the block ends."""
         if not (self.path / STATE_FILE).is_file():
             raise RarepathError(f"there is no history in {self.path}")
-        with locked(self.path, fcntl.LOCK_SH) as descriptor:
+        with locked_folder(self.path, fcntl.LOCK_SH) as descriptor:
             if (self.path / COMMITTED).exists():
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
                 self._finish()
@@ -80,7 +80,7 @@ class Folder:
     @contextmanager
     def changing(self) -> Iterator["Change"]:
         """All of the change takes effect, or none of it."""
-        with writing(self.path), locked(self.path):
+        with writing(self.path), locked_folder(self.path):
             self._finish()
             try:
                 yield (change := Change(self, self._state()))
@@ -92,7 +92,7 @@ class Folder:
         return (self.path / STATE_FILE).is_file() and bool(self._state().position)
 
     def files(self, table: str = "*", day: str = "*") -> list[Path]:
-        """The oldest first."""
+        """The files of a table and a day, the oldest first."""
         return sorted(self.path.glob(f"{table}/{day}.*.parquet"))
 
     def scan(self, table: Table, files: list[Path] | None = None) -> pl.LazyFrame:
@@ -157,17 +157,6 @@ class Change:
         yield path
         with path.open("rb") as file:
             os.fsync(file.fileno())
-
-
-@contextmanager
-def locked(folder: Path, mode: int = fcntl.LOCK_EX) -> Iterator[int]:
-    """The lock is on the folder itself, so that a reader needs no right to write."""
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, mode)
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def day_of(file: Path) -> str:

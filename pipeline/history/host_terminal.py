@@ -37,7 +37,7 @@ def print_profile(profile: Profile, habits: list[Row], alerts: list[Alert]) -> N
 
 
 def print_peer(profile: Profile, alerts: list[Alert]) -> None:
-    """Of a profile that `with_peer` has narrowed."""
+    """Print a profile that `with_peer` has narrowed to one peer."""
     _print_heading(profile)
     others = [row for row in profile.new_peers if row not in profile.alerted_peers]
     calls = [*profile.alerted_peers, *others, *profile.usual_peers]
@@ -90,8 +90,8 @@ def _peer(row: Row) -> Row:
 
 
 def _finding(row: Row) -> Row:
-    told = {name: row[name] for name in ("kind", "peer", "port", "allowed")}
-    return told | {"score": f"{row['score']:.2f}", **times(row)}
+    shown = {name: row[name] for name in ("kind", "peer", "port", "allowed")}
+    return shown | {"score": f"{row['score']:.2f}", **times(row)}
 
 
 def _days(timeline: list[Row]) -> list[Row]:

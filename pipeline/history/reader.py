@@ -53,7 +53,7 @@ class Snapshot:
         return rows if period == ALL_TIME else rows.filter(period.holds(last))
 
     def narrowed(self, kept: Mapping[Table, pl.Expr]) -> Self:
-        """With only these rows, which are read once for several questions about them."""
+        """A snapshot of only these rows, which are read once for several questions about them."""
         rows = {table: self.rows(table).filter(test).collect() for table, test in kept.items()}
         return replace(self, _narrowed=rows)
 

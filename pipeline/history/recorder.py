@@ -23,9 +23,9 @@ from pipeline.keys import mix, text_keys
 from pipeline.records.kinds import kind_of_batch
 from pipeline.words import counted, timestamp
 
-MAX_PENDING_ROWS = 250_000  # that wait in memory
+MAX_PENDING_ROWS = 250_000  # When this many rows wait in memory, they are written.
 FLUSH_SECONDS = 30.0
-MAX_FILES_A_DAY = 8  # of one table; beyond that the newest are merged
+MAX_FILES_A_DAY = 8  # When a table has more files for one day, its newest are merged.
 _UNLIMITED = HistorySettings(history_days=100_000, history_mb=10**9)
 _HASHED_NUMBERS = ("src_port", "dst_port", "src_bytes", "dst_bytes", "src_packets", "dst_packets")
 
@@ -199,7 +199,7 @@ def _to_merge(files: list[Path]) -> list[Path]:
 
 
 def _fingerprints(records: pl.DataFrame) -> pl.DataFrame:
-    """They are made of what the sensor wrote, since names come from logs that may arrive later."""
+    """Hash each record by what the sensor wrote, since its names may come from later logs."""
     texts = (text_keys(records[name]) for name in ("src_ip", "dst_ip", "query"))
     times = (records[name].fill_null(-1).to_numpy().view(np.uint64) for name in ("ts", "duration"))
     numbers = (records[name].fill_null(-1).to_numpy() for name in _HASHED_NUMBERS)

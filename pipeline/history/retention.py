@@ -36,12 +36,12 @@ def enforce(folder: Folder, settings: HistorySettings) -> bool:
         )
 
         def drop(limit: str, day: str, table: str = "*") -> int:
-            doomed = [file for file in folder.files(table, day) if file in files]
-            change.remove(doomed)
+            removed = [file for file in folder.files(table, day) if file in files]
+            change.remove(removed)
             state.dropped[limit] = max(day, state.dropped.get(limit, ""))
             if table == "*":
                 del state.days[day]
-            return sum(files.pop(file) for file in doomed)
+            return sum(files.pop(file) for file in removed)
 
         before = len(files)
         for day in [day for day in state.days if day < oldest_kept]:
@@ -75,7 +75,11 @@ def _oldest(state: State, settings: HistorySettings) -> str:
     busiest = max((day.records for day in state.days.values()), default=0)
     enough = max(min(MIN_RECORDS_A_DAY, MIN_SHARE_OF_BUSIEST_DAY * busiest), 1)
     tomorrow = timestamp(time.time() + DAY)[:10]
-    sound = [name for name, day in state.days.items() if day.records >= enough and name <= tomorrow]
-    if not sound:
+    trusted = [
+        name for name, day in state.days.items() if day.records >= enough and name <= tomorrow
+    ]
+    if not trusted:
         return ""
-    return (date.fromisoformat(max(sound)) - timedelta(days=settings.history_days - 1)).isoformat()
+    return (
+        date.fromisoformat(max(trusted)) - timedelta(days=settings.history_days - 1)
+    ).isoformat()

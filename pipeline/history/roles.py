@@ -11,7 +11,7 @@ MIN_HOURS_OF_ONE_CLIENT = 3
 
 
 def served_ports(as_server: pl.DataFrame) -> pl.DataFrame:
-    """The ports on which the host gave its clients data. What a scanner found open is none."""
+    """The ports on which the host gave its clients data, and not merely answered a scanner."""
     tcp, succeeded = (
         pl.col("port").str.starts_with("tcp/"),
         pl.col("connections") - pl.col("failed"),

@@ -47,7 +47,7 @@ def leads_in(
     indicators: Indicators | None = None,
     on_findings: Callable[[pl.DataFrame], object] | None = None,
 ) -> list[Alert]:
-    """Of identified flows. It adds to `hits` what each rule of the allow-list kept out."""
+    """The leads in identified flows. What each entry of the allow-list matched goes to `hits`."""
     if not 1 <= top <= MAX_LEADS:
         raise RarepathError(f"a hunt gives from 1 to {MAX_LEADS:,} leads, not {top:,}")
     if not len(flows):
@@ -62,7 +62,7 @@ def leads_in(
 
 
 def documents(leads: list[AlertState], top: int, seconds: float) -> list[Alert]:
-    """The first `top` of the leads in a period of this length."""
+    """The first `top` leads as alerts. `seconds` is the length of the period that was searched."""
     now, found = time.time(), []
     for rank, state in enumerate(leads[:top], 1):
         state.revisions = 1

@@ -11,14 +11,14 @@ from typing import NamedTuple
 from pipeline.durations import DAY, HOUR
 from pipeline.identity.entries import Entries
 
-MAX_TENURES = 8  # that are kept for one address
+MAX_TENURES = 8  # An address remembers this many of its holders.
 # Flows are looked at once in this many seconds for each pair of an address and a MAC.
-GLANCE_SECONDS = 300.0
+SAMPLING_SECONDS = 300.0
 # A host has several IPv6 addresses at once. A MAC with more in an hour is a router's.
 MAX_ADDRESSES_AT_ONCE = 10
 OUTSIDE = ""  # stands for any address outside the home networks
 ADDRESS, MAC, _NAME = "address ", "mac ", "name "  # the prefixes of the keys of entries
-_SHARED = ""  # in place of the MAC that goes by a name: several devices have that name
+_SHARED = ""  # stored under a name, in place of a MAC, when several devices have that name
 
 # Names that devices have from the factory, and so share with strangers.
 _STOCK_NAME = re.compile(
@@ -44,7 +44,7 @@ class Device(NamedTuple):
 
 
 @dataclass
-class _Card:
+class _MacFacts:
     """What is known of one MAC address."""
 
     id: str | None = None
@@ -62,43 +62,43 @@ class Devices:
         self.revised: set[str] = set()  # addresses whose tenures have changed; the caller clears it
 
     def tenures(self, address: str) -> list[Tenure]:
-        """In order of time."""
+        """Who has held the address, in order of time."""
         return [Tenure(*tenure) for tenure in self.entries.get(ADDRESS + address) or ()]
 
     def is_router(self, mac: str) -> bool:
-        return self._card(mac).router
+        return self._facts_of(mac).router
 
     def lease(self, time: float, address: str | None, mac: str, name: str | None) -> None:
         """DHCP gave this MAC an address or, with none, the MAC only said what it is called."""
-        card = self._card(mac)
-        card.name = name or card.name
-        still_there = card.leased if self._holder(card.leased, time).mac == mac else None
+        facts = self._facts_of(mac)
+        facts.name = name or facts.name
+        still_there = facts.leased if self._holder(facts.leased, time).mac == mac else None
         if address:
-            self._follow_new_mac(time, mac, card)
+            self._follow_new_mac(time, mac, facts)
             if still_there and still_there != address:
                 # A machine on two networks renews both leases, so the first is not ended at once.
                 self._begin(still_there, _vacancy(time + DAY, still_there))
-                card.seen.pop(still_there, None)
-            card.leased, card.leased_at = address, time
+                facts.seen.pop(still_there, None)
+            facts.leased, facts.leased_at = address, time
         if held := address or still_there:
-            self._hold(time, held, mac, card)
-        self._keep(mac, card)
+            self._hold(time, held, mac, facts)
+        self._keep(mac, facts)
 
-    def glance(self, time: float, address: str, mac: str) -> None:
+    def note_flow(self, time: float, address: str, mac: str) -> None:
         """A flow showed this MAC with this address. It may be that of a router on the way."""
-        card = self._card(mac)
-        first, last = card.seen.get(address, (time, -DAY))
+        facts = self._facts_of(mac)
+        first, last = facts.seen.get(address, (time, -DAY))
         if (
-            card.router
-            or 0 <= last // GLANCE_SECONDS - time // GLANCE_SECONDS < DAY / GLANCE_SECONDS
+            facts.router
+            or 0 <= last // SAMPLING_SECONDS - time // SAMPLING_SECONDS < DAY / SAMPLING_SECONDS
         ):
             return
         first = first if abs(time - last) <= HOUR else time
-        card.seen.pop(address, None)
-        recent = {other: span for other, span in card.seen.items() if abs(time - span[1]) <= HOUR}
+        facts.seen.pop(address, None)
+        recent = {other: span for other, span in facts.seen.items() if abs(time - span[1]) <= HOUR}
         rivals = [span for other, span in recent.items() if _is_ipv4(other) and _is_ipv4(address)]
-        card.seen = dict(
-            [*card.seen.items(), (address, [first, time])][-2 * MAX_ADDRESSES_AT_ONCE :]
+        facts.seen = dict(
+            [*facts.seen.items(), (address, [first, time])][-2 * MAX_ADDRESSES_AT_ONCE :]
         )
         # A host that moves leaves its IPv4 address. A router keeps showing the earlier one too.
         alternates = any(first < since < time for since, _ in rivals)
@@ -108,10 +108,10 @@ class Devices:
             or len(rivals) > 1
             or len(recent) >= MAX_ADDRESSES_AT_ONCE
         ):
-            self._mark_router(time, mac, card)
-        elif self._is_believed(time, address, card, [last for _, last in rivals]):
-            self._hold(time, address, mac, card)
-        self._keep(mac, card)
+            self._mark_router(time, mac, facts)
+        elif self._is_believed(time, address, facts, [last for _, last in rivals]):
+            self._hold(time, address, mac, facts)
+        self._keep(mac, facts)
 
     def find(self, text: str) -> Device | None:
         """The device that last had this address, or else that has this id, MAC or name."""
@@ -138,59 +138,64 @@ class Devices:
         return Device(str(found[-1].id), own[-1][0].mac, name, addresses)
 
     def adopt(self, time: float, address: str, mac: str, name: str | None) -> None:
-        """Take in a lease of a model whose hosts are addresses, so that this one keeps its past."""
+        """Take in a lease that an earlier release stored. Its address becomes the device's id."""
         self._begin(address, Tenure(time, address, mac, name))
-        if self._card(mac).leased_at <= time:
-            self._keep(mac, _Card(address, name, address, time))
+        if self._facts_of(mac).leased_at <= time:
+            self._keep(mac, _MacFacts(address, name, address, time))
 
-    def _is_believed(self, time: float, address: str, card: _Card, rivals: list[float]) -> bool:
-        """Whether a glance binds an address. `rivals` are the times of the MAC's other ones."""
+    def _is_believed(
+        self, time: float, address: str, facts: _MacFacts, rivals: list[float]
+    ) -> bool:
+        """Whether a flow binds this address to its MAC.
+
+        `rivals` are the times at which the MAC last showed its other IPv4 addresses.
+        """
         if holder := self._holder(address, time).mac:
-            theirs = self._card(holder)
+            theirs = self._facts_of(holder)
             # A fresh lease outranks flows, and it also names the MAC behind a router.
             is_leased = theirs.leased == address and abs(time - theirs.leased_at) < DAY
             return not is_leased
-        if address.startswith(("fe80:", "169.254.")):  # too poor an id to begin a device with
-            return card.id is not None
-        return all(time - last >= 2 * GLANCE_SECONDS for last in rivals)
+        if address.startswith(("fe80:", "169.254.")):  # A link-local address begins no device.
+            return facts.id is not None
+        return all(time - last >= 2 * SAMPLING_SECONDS for last in rivals)
 
-    def _follow_new_mac(self, time: float, mac: str, card: _Card) -> None:
+    def _follow_new_mac(self, time: float, mac: str, facts: _MacFacts) -> None:
         """A phone that makes up a new MAC is known by its name, unless others have that too."""
-        if not card.name or mac[1:2] not in "26ae" or _STOCK_NAME.fullmatch(card.name):
+        if not facts.name or mac[1:2] not in "26ae" or _STOCK_NAME.fullmatch(facts.name):
             return
-        latest = self.entries.get(_NAME + card.name)
+        latest = self.entries.get(_NAME + facts.name)
         if latest in (mac, _SHARED):
             return
-        other = self._card(latest) if latest else None
+        other = self._facts_of(latest) if latest else None
         is_shared = other is not None and (
-            card.id is not None or abs(time - other.leased_at) < HOUR
+            facts.id is not None or abs(time - other.leased_at) < HOUR
         )
-        self.entries.put(_NAME + card.name, _SHARED if is_shared else mac)
+        self.entries.put(_NAME + facts.name, _SHARED if is_shared else mac)
         if other and not is_shared:
-            card.id = other.id
-        elif other and other.leased and other.id == card.id:  # the two were wrongly taken for one
+            facts.id = other.id
+        elif other and other.leased and other.id == facts.id:  # the two were wrongly taken for one
             other.id = latest
             if self._holder(other.leased, time).mac == latest:
                 self._hold(time, other.leased, latest, other)
             self._keep(latest, other)
 
-    def _mark_router(self, time: float, mac: str, card: _Card) -> None:
+    def _mark_router(self, time: float, mac: str, facts: _MacFacts) -> None:
         """Give back the addresses that only flows had bound to it."""
-        for address in card.seen.keys() - {card.leased}:
+        for address in facts.seen.keys() - {facts.leased}:
             if self._holder(address, time).mac == mac:
                 others = [tenure for tenure in self.tenures(address) if tenure.mac != mac]
                 self._revise(address, [*others, _vacancy(time, address)] if others else [])
-        card.router, card.seen = True, {}
-        card.id = card.id if card.leased else None
+        facts.router, facts.seen = True, {}
+        facts.id = facts.id if facts.leased else None
 
-    def _hold(self, time: float, address: str, mac: str, card: _Card) -> None:
+    def _hold(self, time: float, address: str, mac: str, facts: _MacFacts) -> None:
         is_unused = not self.tenures(address)
         # IPv6 addresses come and go, so a host's first IPv4 address replaces one as its id.
-        if card.id is None or (
-            is_unused and card.id in card.seen and ":" in card.id and _is_ipv4(address)
+        if facts.id is None or (
+            is_unused and facts.id in facts.seen and ":" in facts.id and _is_ipv4(address)
         ):
-            card.id = address if is_unused else mac
-        self._begin(address, Tenure(time, card.id, mac, card.name))
+            facts.id = address if is_unused else mac
+        self._begin(address, Tenure(time, facts.id, mac, facts.name))
 
     def _begin(self, address: str, tenure: Tenure) -> None:
         tenures = self.tenures(address)
@@ -208,11 +213,11 @@ class Devices:
         tenures = self.tenures(address) if address else []
         return next((tenure for tenure in reversed(tenures) if tenure.since <= time), Tenure(time))
 
-    def _card(self, mac: str) -> _Card:
-        return _Card(**self.entries.get(MAC + mac) or {})
+    def _facts_of(self, mac: str) -> _MacFacts:
+        return _MacFacts(**self.entries.get(MAC + mac) or {})
 
-    def _keep(self, mac: str, card: _Card) -> None:
-        self.entries.put(MAC + mac, vars(card))
+    def _keep(self, mac: str, facts: _MacFacts) -> None:
+        self.entries.put(MAC + mac, vars(facts))
 
 
 def _vacancy(since: float, address: str) -> Tenure:

@@ -11,12 +11,12 @@ import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
-from pipeline.identity.devices import ADDRESS, GLANCE_SECONDS, MAC, OUTSIDE, Devices, Tenure
+from pipeline.identity.devices import ADDRESS, MAC, OUTSIDE, SAMPLING_SECONDS, Devices, Tenure
 from pipeline.records.connections import oriented
 from pipeline.records.networks import home_networks
 from pipeline.records.schema import LEASE, MACS
 
-MAX_HELD = 300_000  # addresses and tenures, after which they are gathered anew
+MAX_HELD = 300_000  # With more addresses and tenures than this, `Holdings` starts empty again.
 
 _UNICAST_MAC = "^[0-9a-f][02468ace](:[0-9a-f]{2}){5}$"
 _NOBODY = Tenure(-inf)
@@ -33,7 +33,7 @@ _Event = tuple[Any, ...]  # its place, time, address and MAC, and for a lease al
 def sided(flows: pl.DataFrame, home_net: Sequence[str]) -> pl.DataFrame:
     """The flows with the client as their source, and with `turned`, `inside` and `inbound`.
 
-    `inside` is said of the server.
+    `inside` says that the server is in the home networks, and `inbound` that only it is.
     """
     if "direction" in flows:  # they have been turned round already
         return flows.with_columns(
@@ -85,8 +85,8 @@ class Holdings:
         self._places += len(flows) + len(sightings)
         events = _leases(sightings, sighting_places)
         if any(name in flows and flows[name].count() for name in MACS):
-            glances = _glances(self.devices, flows, flow_places, home_net)
-            events = sorted(chain(events, *glances), key=itemgetter(0))
+            macs_seen = _macs_in_flows(self.devices, flows, flow_places, home_net)
+            events = sorted(chain(events, *macs_seen), key=itemgetter(0))
             flows = _with(flows, {name: flows[name].clear(len(flows)) for name in MACS})
         if not events and self.devices.entries.is_empty():
             return flows, sightings
@@ -112,7 +112,7 @@ class Holdings:
             if name:
                 devices.lease(time, address, mac, *name)
             else:
-                devices.glance(time, address, mac)
+                devices.note_flow(time, address, mac)
             self._add_revised(place)
         if self._added:
             added, self._added = pl.DataFrame(self._added, _TENURES, orient="row"), []
@@ -179,7 +179,7 @@ def _in_force(
 
 
 def _with(rows: pl.DataFrame, columns: dict[str, pl.Series]) -> pl.DataFrame:
-    """As `with_columns`, without the fixed cost of a query."""
+    """Add or replace columns as `with_columns` does, but without the fixed cost of a query."""
     rows = rows.clone()
     for name, column in columns.items():
         if name in rows:
@@ -196,10 +196,10 @@ def _leases(sightings: pl.DataFrame, places: Integers) -> list[_Event]:
     return leases.filter(is_lease).drop_nulls("id").rows()
 
 
-def _glances(
+def _macs_in_flows(
     devices: Devices, flows: pl.DataFrame, places: Integers, home_net: Sequence[str]
 ) -> Iterator[list[_Event]]:
-    """For each end, the first flow with each address and MAC in each period of a glance."""
+    """For each end, the first flow with each address and MAC in each SAMPLING_SECONDS."""
     home = {end: _at_home(flows, end, home_net) for end in ("src", "dst")}
     for end, other in (("src", "dst"), ("dst", "src")):
         address, mac = pl.col(f"{end}_ip"), pl.col(f"{end}_mac")
@@ -217,7 +217,7 @@ def _glances(
             )
             .drop_nulls()
             .filter(
-                pl.struct("address", "mac", pl.col("time") // GLANCE_SECONDS).is_first_distinct()
+                pl.struct("address", "mac", pl.col("time") // SAMPLING_SECONDS).is_first_distinct()
             )
             .filter(pl.col("mac").str.contains(_UNICAST_MAC), pl.col("mac") != "00:00:00:00:00:00")
         )

@@ -11,7 +11,7 @@ Record = dict[str, Any]  # the row of a finding
 
 MAX_COUNTED = 256  # distinct peers or ports; one more is kept, to show that there were more
 REQUEST_BYTES = 1000
-MOSTLY = 0.8
+MOSTLY = 0.8  # the share from which a sentence says "most" or "mostly"
 # The measures that sentences quote. Every row of a flow's finding has them.
 QUOTED = (
     "period", "jitter", "sent", "received", "held", "lasted", "names", "name_bytes", "unresolved",
@@ -45,9 +45,9 @@ class Activity:
         self.failed += other.failed
         self.highest |= {n: max(v, self.highest.get(n, v)) for n, v in other.highest.items()}
         self.start, self.end = min(self.start, other.start), max(self.end, other.end)
-        self.first = min(self.first, other.first, key=logged)
-        self.peak = min(self.peak, other.peak, key=lambda r: (-r["score"], logged(r)))
-        self.last = max(self.last, other.last, key=logged)
+        self.first = min(self.first, other.first, key=log_order)
+        self.peak = min(self.peak, other.peak, key=lambda r: (-r["score"], log_order(r)))
+        self.last = max(self.last, other.last, key=log_order)
         self.ports = commonest(Counter(self.ports) + Counter(other.ports))
         self.peers = commonest(Counter(self.peers) + Counter(other.peers))
         self.addresses = commonest(Counter(self.addresses) + Counter(other.addresses))
@@ -66,12 +66,12 @@ class Activity:
 
     @property
     def address(self) -> str:
-        """Of its host."""
+        """The address of the activity's host."""
         return own_address(self.peak)
 
     @property
     def host_name(self) -> str | None:
-        """As DHCP gave it, if the logs tell."""
+        """The host's name by DHCP, if the logs have it."""
         return self.last.get("host_name") or self.first.get("host_name")
 
     @property
@@ -143,8 +143,8 @@ def outside_peer(record: Record) -> tuple[str | None, str | None]:
     return None if record["unconfirmed"] else record["domain"], record["dst_ip"]
 
 
-def logged(record: Record) -> tuple[float, int]:
-    """Orders records, also those of different hosts."""
+def log_order(record: Record) -> tuple[float, int]:
+    """A key that sorts records by when they were logged, also those of different hosts."""
     return record["clock"], record["number"]
 
 

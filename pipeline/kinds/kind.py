@@ -15,15 +15,16 @@ class Kind:
     check: str  # what to check next
     # What the host did, as in "10.0.0.5 {sentence}.": what was measured, then what it resembles.
     sentence: Callable[[Activity], str] = lambda activity: activity.connections
-    technique: Callable[[Activity], str | None] = lambda _: None  # of MITRE ATT&CK
-    stage: str | None = None  # of an intrusion
-    # Of an alert's kinds, one that says more names it: 0 for mere oddness, 1 for a first contact,
-    # 2 for a behaviour, 3 for one whose connections also look like those of a beacon or a session,
-    # and 4 for a plain fact. Among equals, the highest score names it.
+    technique: Callable[[Activity], str | None] = lambda _: None  # its id in MITRE ATT&CK
+    stage: str | None = None  # the stage of an intrusion that it can be
+    # An alert with several kinds is named after the one with the most detail, and among equals
+    # after the highest score. 0 is merely unusual, 1 is a first contact, 2 is a behaviour, 3 is a
+    # behaviour that also looks like a beacon or a session, and 4 is a plain fact.
     detail: int = 2
-    is_attack: Callable[[Activity], bool] = lambda _: False  # however many hosts do it
+    # Whether it is an attack even when many hosts do it. Otherwise many hosts make a rollout.
+    is_attack: Callable[[Activity], bool] = lambda _: False
     quiet: float = HOUR  # seconds of silence that close its alert
-    together: float = 2 * DAY  # seconds within which hosts that do it make a crowd
+    together: float = 2 * DAY  # Hosts that do it within this many seconds make a crowd.
 
 
 def always(_: Activity) -> bool:
@@ -31,8 +32,7 @@ def always(_: Activity) -> bool:
 
 
 def with_a_stranger(activity: Activity) -> bool:
-    """Many hosts that do it with a well-known or an inside peer are a rollout. With an unknown
-    one they are an outbreak."""
+    """Whether the peer is outside and unknown. Many hosts with such a peer are an outbreak."""
     return has_unknown_peer(activity.peak)
 
 

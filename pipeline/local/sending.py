@@ -20,7 +20,7 @@ class Sender:
         self._note, self._histories = note, load_histories(note)
         self._run_stop, self.stop = run_stop, Stop()
         self._queues = {
-            route.name: BackgroundDelivery(route, self._histories[route.name], self._is_hurried)
+            route.name: BackgroundDelivery(route, self._histories[route.name], self._is_stopping)
             for route in routes
         }
 
@@ -52,7 +52,7 @@ class Sender:
                 losses.append(f"{lost:,} to {route}{kept}")
         return f"revisions of alerts were not delivered: {', '.join(losses)}" if losses else None
 
-    def _is_hurried(self) -> bool:
+    def _is_stopping(self) -> bool:
         """With no note to keep what waits, a run that was stopped still delivers it."""
         return bool(self.stop.signal or (self._note and self._run_stop and self._run_stop.signal))
 

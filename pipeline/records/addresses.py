@@ -1,6 +1,7 @@
 """One spelling for each IP address."""
 
 import socket
+from ipaddress import ip_address
 
 import polars as pl
 
@@ -14,6 +15,14 @@ def canonical(addresses: pl.Series) -> pl.Series:
     others = addresses.filter(~addresses.str.contains(_IPV4)).unique().to_list()
     respelled = {written: right for written in others if (right := ipv6(written)) != written}
     return addresses.replace(respelled) if respelled else addresses
+
+
+def is_address(text: str) -> bool:
+    try:
+        ip_address(text)
+    except ValueError:
+        return False
+    return True
 
 
 def ipv6(address: str) -> str | None:

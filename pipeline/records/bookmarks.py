@@ -38,7 +38,7 @@ SETTLED = HOUR  # seconds without a change, after which nobody is taken to be wr
 FUTURE = DAY  # seconds ahead of this machine's clock, from which a record's time is wrong
 SAMPLED_BYTES = 4096  # at each end of a file, to tell it from another of the same size and time
 
-KEY, STRETCH = "bookmark_key", "bookmark_stretch"  # columns, from `unread` to `take`
+KEY, STRETCH = "bookmark_key", "bookmark_stretch"  # columns that `unread` adds and `take` removes
 _WRAP = 1 << 64
 
 Part = TypeVar("Part")
@@ -145,7 +145,7 @@ class Bookmarks:
                 break
 
     def unread_together(self, batch: pl.DataFrame, logs: Iterable[slice]) -> pl.DataFrame:
-        """As `unread`, for whole logs that lie in one batch."""
+        """Leave out the known blocks, as `unread` does, of whole logs that lie in one batch."""
         keys, stretches = _record_keys(batch), np.zeros(len(batch), np.int64)
         for log in logs:
             for start, end, known in self._spans(keys[log], ended=True):
@@ -277,7 +277,7 @@ def _is_file(path: Path) -> bool:
 
 
 def _file_mark(path: Path) -> str | None:
-    """It survives a change of name. A pipe or a growing file has none."""
+    """A hash that identifies a file even after a rename. A pipe or a growing file has none."""
     if not _is_file(path) or _is_growing(path) or not os.access(path, os.R_OK):
         return None
     with path.open("rb") as file:
@@ -288,7 +288,7 @@ def _file_mark(path: Path) -> str | None:
 
 
 def _record_keys(flows: pl.DataFrame) -> Keys:
-    """From what the sensor wrote. Names come from other logs, which may arrive later."""
+    """Hash each record by what the sensor wrote, since its names may come from later logs."""
     times = (flows[name].fill_null(-1).to_numpy().view(np.uint64) for name in ("ts", "duration"))
     numbers = ("src_port", "dst_port", "src_bytes", "dst_bytes", "src_packets", "dst_packets")
     return mix(

@@ -64,7 +64,7 @@ INCIDENTAL = (
 
 
 def _from_server() -> pl.Expr:
-    """Of a one-way flow."""
+    """Whether the source of a one-way flow is the server."""
     source, destination = pl.col("src_port"), pl.col("dst_port")
     alike = pl.col("src_rank") == pl.col("dst_rank")
     # Between like ports any rule will do that turns exactly one of the two directions.

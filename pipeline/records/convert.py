@@ -40,7 +40,7 @@ class ParseResult:
         self.rejections += ((place, reason) for place in places)
 
     def moved(self, by: int) -> Self:
-        """The same, with every place so much later."""
+        """A copy in which `by` is added to every place."""
         later = pl.col("line") + by
         return replace(
             self,

@@ -85,7 +85,7 @@ def as_batches(
     columns: Mapping[str, str] | None = None,
     names: "Names | None" = None,
 ) -> Iterator[pl.DataFrame]:
-    """As `as_batch`, a piece at a time. An iterator of frames will do too."""
+    """Yield batches from paths, a frame or an iterator of frames. A bad record is an error."""
     if not isinstance(records, str | Path | list | tuple):
         for frame in records if isinstance(records, Iterator) else [records]:
             yield from_frame(frame, format=format, columns=columns)

@@ -26,7 +26,7 @@ from pipeline.records.parsing import parse_file, sampled_lines
 from pipeline.records.small_files import parse_together, small_text, spans
 
 HEAD_BYTES = 64 << 10  # of a file, to tell what it holds
-HEAD_STRETCHES = 20  # more than the longest line
+HEAD_STRETCHES = 20  # At most this many times HEAD_BYTES are read, which holds the longest line.
 SAMPLED_LINES = 12  # of a small file, to tell what it holds and when it begins
 SURVEYED_AT_ONCE = 500  # files
 _FIRST_DAY = DAY  # a time before this may be a spreadsheet's count of days
@@ -145,7 +145,7 @@ def _is_other_zeek_log(text: str, recognise: Recogniser) -> bool:
 
 
 def _survey_one(path: Path, recognise: Recogniser) -> Log:
-    """Its head tells what it holds. Only a sample of all of it can tell whether it is in order."""
+    """Tell what a file holds from its head, and whether it is in order from a sample of it all."""
     try:
         log, has_times = _survey_head(path, recognise)
     except stream.NoText as refusal:
@@ -166,7 +166,7 @@ def _survey_one(path: Path, recognise: Recogniser) -> Log:
 
 
 def _survey_head(path: Path, recognise: Recogniser) -> tuple[Log, bool]:
-    """Also returns whether it may have records with times."""
+    """What a file's head shows, and whether the file may have records with times."""
     start, mixed, empty = inf, False, True
     for number, out in enumerate(parse_file(path, recognise, size=HEAD_BYTES), 1):
         if out.frames:
@@ -181,11 +181,11 @@ def _survey_head(path: Path, recognise: Recogniser) -> tuple[Log, bool]:
             mixed = out.may_be_mixed and not (of_names and _NAME_LOG.search(path.name))
         if not of_names and any(not why.startswith(_FOREIGN) for _, why in out.rejections):
             return Log(path, may_hold_flows=True), True
-        told = of_names or out.skipped or out.rejections
-        empty &= not told
+        has_content = of_names or out.skipped or out.rejections
+        empty &= not has_content
         if of_names and start == inf and not mixed:
             continue  # to its first name
-        if (told and not mixed) or number >= HEAD_STRETCHES:
+        if (has_content and not mixed) or number >= HEAD_STRETCHES:
             # One wrong byte of compressed data can garble every line.
             mixed |= bool(out.rejections) and not of_names and stream.is_damaged(path)
             break

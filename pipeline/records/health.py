@@ -11,7 +11,7 @@ from pipeline.durations import DAY
 from pipeline.records.order import count_late, mostly_falls, times_of
 from pipeline.records.times import latest_so_far
 
-MIN_RECORDS = 50  # with a fault, before it is worth a notice
+MIN_RECORDS = 50  # A fault gets a notice only when this many records have it.
 WINDOW = 100_000  # records, after which the counts begin again, so that a new fault soon shows
 WRONG_DATE = 365 * DAY  # seconds ahead of the records that follow
 # For each fault: the share of the records that must have it, and what the notice says of them.
@@ -43,7 +43,7 @@ class HealthCheck:
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
-        self._said: set[str] = set()
+        self._reported: set[str] = set()
         self._latest: dict[tuple[int, str], float] = {}  # start and end, by partition
 
     def count(self, flows: pl.DataFrame, partition: int = 0) -> dict[str, int]:
@@ -60,8 +60,8 @@ class HealthCheck:
 
     def new_notices(self) -> list[str]:
         due = notices(self._counts, self._counts["records"])
-        new = [text for fault, text in due.items() if fault not in self._said]
-        self._said.update(due)
+        new = [text for fault, text in due.items() if fault not in self._reported]
+        self._reported.update(due)
         return new
 
     def _late(self, times: Floats, clock: tuple[int, str]) -> int:

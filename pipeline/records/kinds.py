@@ -112,7 +112,7 @@ FLOWS = RecordKind(
     ),
 )  # fmt: skip
 
-# They have no time, address or port. The service stands in for the port.
+# KDD rows have no time, address or port. The service stands in for the port.
 KDD_ROWS = RecordKind(
     has_hosts=False,
     amounts=tuple(name for name in KDD_FEATURES if name not in KDD_CATEGORIES),
@@ -134,5 +134,5 @@ def kind_of(sensor: str) -> RecordKind:
 
 
 def kind_of_batch(records: pl.DataFrame) -> RecordKind:
-    """By its columns, since a batch between agents no longer names its sensor."""
+    """Tell the kind by the columns, since a batch between agents no longer names its sensor."""
     return KDD_ROWS if KDD_ROWS.port_columns[0] in records else FLOWS

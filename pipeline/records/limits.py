@@ -8,7 +8,7 @@ NAME_LENGTH = 253  # characters in a host name, as in DNS
 ANSWERS_LENGTH = 2048  # characters that are read of the answers to one DNS query
 COLUMNS = 1000  # in a header
 WRAPPING = 8  # objects, lists and strings around a record
-BLANK_LENGTH = 16 << 20  # bytes of little but white space, beyond those of other text between
+BLANK_LENGTH = 16 << 20  # bytes by which nearly blank text may outweigh the other text around it
 
 COUNT = 1e15  # bytes or packets; exact in a float
 DURATION = 10 * 365 * 86400  # seconds

@@ -55,7 +55,7 @@ class LogReader:
     def flows(
         self, paths: list[Path], on_sightings: Callable[[pl.DataFrame], None], *, live: bool
     ) -> Batches:
-        """`on_sightings` is given those that stand among the flows of a log."""
+        """The flows of these paths. Sightings that stand among them go to `on_sightings`."""
         self._several = len(paths) > 1 or any(map(Path.is_dir, paths))
         self._on_sightings = on_sightings
         parts: list[Batches] = []
@@ -69,11 +69,11 @@ class LogReader:
         return chain(*parts) if live else _joined(chain(*parts))
 
     def sightings(self) -> Batches:
-        """Those of the logs of names, which `flows` must have found before the first is taken."""
+        """The sightings in the logs of names. Call `flows` first, since that finds those logs."""
         yield from _joined(_merged(list(self._name_logs.values()), self._read_names))
 
     def _logs(self, paths: Iterable[Path], *, in_folder: bool) -> list[Log]:
-        """Those to read for their flows. Logs of names are put aside."""
+        """The logs to read for their flows. Logs of names are put aside for `sightings`."""
         paths = [path for path in paths if not (self._bookmarks and self._bookmarks.has_read(path))]
         files = [path for path in paths if in_folder or (str(path) != "-" and path.is_file())]
         surveyed = {

@@ -54,7 +54,7 @@ def _rises(times: Floats) -> bool:
 
 
 def in_time_order(batch: pl.DataFrame) -> pl.DataFrame:
-    """By their ends, and then by content, so that the order they came in leaves no trace."""
+    """Sort records by their ends and then by content, so that their order of arrival is lost."""
     return batch.sort(pl.Series(times_of(batch)[1]), *_TIE_BREAKS, maintain_order=True)
 
 

@@ -8,9 +8,9 @@ from pipeline.records.networks import home_networks
 MIN_CONNECTIONS = 10  # of one address in one hour at each sensor, to compare the sensors there
 MIN_ADDRESSES = 3
 MIN_DIFFERING = 0.8  # the share of the compared hours
-MAX_HOURS = 50_000  # of all addresses and sensors; the first ones tell enough
+MAX_HOURS = 50_000  # rows of an address, a sensor and an hour; the first ones are enough
 
-_HOUR = ("observer", "src_ip", "hour")
+_HOUR_COLUMNS = ("observer", "src_ip", "hour")
 
 
 class OverlapCheck:
@@ -37,7 +37,7 @@ class OverlapCheck:
             hash=pl.struct("src_port", "dst_ip").hash(),
             connections=pl.lit(1, pl.Int64),
         )
-        hours = pl.concat([self._hours, rows], how="diagonal").group_by(_HOUR)
+        hours = pl.concat([self._hours, rows], how="diagonal").group_by(_HOUR_COLUMNS)
         self._hours = compacted(hours.agg(pl.min("hash"), pl.sum("connections")))
 
     def notice(self) -> str | None:

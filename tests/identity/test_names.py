@@ -325,7 +325,7 @@ def test_the_order_of_files_and_the_size_of_batches_change_nothing(tmp_path, mon
     for paths in list(itertools.permutations(tmp_path.iterdir()))[::50]:
         assert pl.concat(read_files(paths)).equals(whole)
     monkeypatch.setattr(stream, "PIECE_BYTES", 4000)
-    monkeypatch.setattr(feed, "WAITING", 400)
+    monkeypatch.setattr(feed, "MAX_WAITING", 400)
     assert read(tmp_path).frame.equals(whole)
     by_start = jsonl(*sorted(records, key=lambda record: record["ts"]))
     assert read(by_start).records == whole.drop("line").to_dicts()

@@ -1,1 +1,1 @@
-"""Which alert each record belongs to, when its cause is shared by several hosts."""
+"""Which alert each finding belongs to, when its cause is shared by several hosts."""

@@ -20,15 +20,15 @@ def stable_key(*parts: object) -> int:
 
 
 class BoundedMap(Generic[Value]):
-    """When its values' sizes add up to over `most`, it forgets those that were set longest ago.
+    """When the sizes of its values add up to over `limit`, it forgets those set longest ago.
 
     A value that is changed in place must be set again.
     """
 
     def __init__(
-        self, values: type[Value], most: int, size: Callable[[Value], int] = lambda _: 1
+        self, values: type[Value], limit: int, size: Callable[[Value], int] = lambda _: 1
     ) -> None:
-        self._adapter, self._room, self._size = _adapter(values), most, size
+        self._adapter, self._room, self._size = _adapter(values), limit, size
         self._sizes: dict[int, int] = {}
         self._entries: OrderedDict[int, Value] = OrderedDict()
         self._changed: dict[int, None] = {}  # in the order in which they were last set
@@ -78,7 +78,7 @@ class BoundedMap(Generic[Value]):
         return self._plain(self._entries)
 
     def changes(self) -> list[tuple[int, Any]]:
-        """What has gone and what was set, since the last call."""
+        """The entries that were removed or set since the last call."""
         changed = [*sorted(self._gone), *self._changed]
         self._changed, self._unstored, self._gone = {}, set(), set()
         return self._plain(changed)

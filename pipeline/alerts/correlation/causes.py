@@ -1,7 +1,8 @@
 """Which alert a finding belongs to, and whether the budget has room for a new one.
 
-A finding has three keys: its own, its subject's, which other hosts may share, and the one that it
-shares with its host's other findings of the same cause. It joins the alert that any of them has.
+A finding has three keys. `finding` is its own. `subject` is its peer, service or port, which other
+hosts' findings may share. `sibling` is shared with its host's other findings of the same cause. It
+joins the alert that any of these keys leads to.
 """
 
 import math
@@ -15,20 +16,20 @@ from pipeline.kinds.kind import has_unknown_peer
 from pipeline.ranking import budget
 from pipeline.ranking.weights import FLAGRANT
 
-RETURNS_WITHIN = 4 * DAY  # a behaviour keeps its alert's id over a long weekend
-RECURS_WITHIN = 26 * HOUR  # and mere oddness with one peer, or an outage, over a night
-THEFTS = ("collection", "exfiltration")  # stages
+RETURNS_WITHIN = 4 * DAY  # A behaviour that returns after a long weekend keeps its alert's id.
+RECURS_WITHIN = 26 * HOUR  # An odd connection or an outage keeps its alert's id only overnight.
+THEFT_STAGES = ("collection", "exfiltration")
 MAX_CAUSES = 4096
 
 
 class Route(NamedTuple):
     alert: int
-    clock: float  # of the last finding that took it
+    clock: float  # when a finding last took this route
 
 
 class Causes:
-    def __init__(self, most_alerts: int) -> None:
-        self.routes, self.merged = BoundedMap(Route, 8 * most_alerts), BoundedMap(int, most_alerts)
+    def __init__(self, max_alerts: int) -> None:
+        self.routes, self.merged = BoundedMap(Route, 8 * max_alerts), BoundedMap(int, max_alerts)
         self.ranked = BoundedMap(budget.Cause, MAX_CAUSES)
         self.began = BoundedMap(float, 1)  # the event time at which watching began
 
@@ -45,7 +46,7 @@ class Causes:
         return next(filter(None, routes), 0)
 
     def enter(self, finding: Record, alert: int, in_crowd: bool = False) -> None:
-        """A key that leads to another alert keeps doing so."""
+        """Lead the finding's keys to this alert, apart from shared keys that lead to another."""
         clock = finding["clock"]
         if in_crowd and self._route(finding["sibling"], clock, math.inf) == alert:
             self.routes.discard(finding["sibling"])
@@ -55,7 +56,7 @@ class Causes:
                 self.routes[key] = Route(alert, clock)
 
     def current(self, alert: int) -> int:
-        """The alert that now holds what this one held."""
+        """Follow merges to the alert that has absorbed this one, or return it if none has."""
         while heir := self.merged.get(alert):
             alert = heir
         return alert
@@ -80,13 +81,13 @@ class Causes:
 
 
 def _shared(finding: Record, in_crowd: bool) -> list[tuple[int, float]]:
-    """The keys that it may share with other findings, each with the seconds for which it holds.
+    """The keys that a finding may share with others, each with the seconds for which it holds.
 
     A rollout must hide no attack. So what a host does as one of a crowd has nothing to do with what
     else it does, and a theft has nothing to do with the other uses of a known peer.
     """
     kind, subject = KINDS[finding["kind"]], finding["subject"]
-    if kind.stage in THEFTS and not has_unknown_peer(finding):
+    if kind.stage in THEFT_STAGES and not has_unknown_peer(finding):
         subject = stable_key(kind.name, subject)
     of_subject, of_sibling = (subject, kind.together), (finding["sibling"], kind.quiet)
     if in_crowd:
@@ -95,7 +96,7 @@ def _shared(finding: Record, in_crowd: bool) -> list[tuple[int, float]]:
 
 
 def _has_no_peer(finding: Record) -> bool:
-    """A finding of KDD rows, or under one of the papers' scores, is of all that its entity does."""
+    """Findings on KDD rows or by one of the papers' scores cover all that their entity does."""
     return bool("host" not in finding or finding["finding"] == finding["subject"])
 
 

@@ -23,15 +23,16 @@ from pipeline.durations import DAY, HOUR
 from pipeline.kinds.activity import Record
 from pipeline.ranking.weights import NATS, TERMS, WEAK
 
-ORDINARY = WEAK * NATS
-# A path is the least probable of many that chance strings up, so this much is taken off.
+ORDINARY_NATS = WEAK * NATS  # the surprise of a new hop that any network makes by chance
+# Chance alone strings up many paths and the least probable is picked, so this much is taken off.
 CHANCE_NATS = 2.0
-# After a pause of n times this, the next hop is n times as likely to be a coincidence. A login that
-# is passed straight on is that much less likely to be one, down to a quarter of this pause.
-PROMPT = HOUR  # seconds
+# A hop that comes n times this pause after the last is n times as likely to be a coincidence, so it
+# adds ln(n) nats less. A quicker hop adds more, up to what it would after a quarter of this pause.
+USUAL_PAUSE = HOUR
 LONGEST_PAUSE = DAY
 MAX_HOPS_KEPT = 4096
-MAX_OF_A_SOURCE = 32  # within LONGEST_PAUSE; more are a scan, which must not push the others out
+# A host with more hops than this within LONGEST_PAUSE is scanning, and must not push others out.
+MAX_HOPS_OF_A_HOST = 32
 
 
 @dataclass
@@ -93,7 +94,7 @@ class Chains:
             own = recent[finding["host"]]
             own[:] = (h for h in own if abs(finding["ts"] - h.finding["ts"]) <= LONGEST_PAUSE)
             known = next((h for h in own if h.finding["finding"] == finding["finding"]), None)
-            if known is None and len(own) < MAX_OF_A_SOURCE:
+            if known is None and len(own) < MAX_HOPS_OF_A_HOST:
                 own.append(
                     known := KnownHop(stable_key(finding["finding"], finding["ts"]), 0, finding)
                 )
@@ -108,11 +109,11 @@ class Chains:
 def _neighbourhood(new: set[int], known: list[KnownHop]) -> tuple[list[KnownHop], Links]:
     """The hops that are linked to the new ones through any number of others."""
     leaving, entering = defaultdict(list), defaultdict(list)
-    takers = Counter(
+    hosts_by_subject = Counter(
         subject for subject, _ in {(h.finding["subject"], h.finding["host"]) for h in known}
     )
-    # Whatever the model still believes, what many hosts have just taken up is no surprise.
-    rare = [hop for hop in known if takers[hop.finding["subject"]] < MANY_HOSTS]
+    # A service that many hosts have just begun to use is no surprise, even if the model lacks it.
+    rare = [hop for hop in known if hosts_by_subject[hop.finding["subject"]] < MANY_HOSTS]
     for each in rare:
         leaving[each.finding["host"]].append(each)
         entering[each.finding["peer"]].append(each)
@@ -141,9 +142,9 @@ def _added(before: KnownHop, after: KnownHop) -> float:
     pause = second["ts"] - first["ts"] - (first["duration"] or 0)
     if second["ts"] <= first["ts"] or pause > LONGEST_PAUSE or second["peer"] == first["host"]:
         return 0.0
-    weaker = min(before.surprise, after.surprise) - ORDINARY
-    delay = math.log(max(pause / PROMPT, 1 / 4))
-    added = TERMS["path_search"].weight * (after.surprise - ORDINARY - delay)
+    weaker = min(before.surprise, after.surprise) - ORDINARY_NATS
+    delay = math.log(max(pause / USUAL_PAUSE, 1 / 4))
+    added = TERMS["path_search"].weight * (after.surprise - ORDINARY_NATS - delay)
     return added if weaker > delay else 0.0
 
 

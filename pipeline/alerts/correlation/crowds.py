@@ -15,8 +15,10 @@ MAX_WAITING = 16_384  # hosts, over all crowds
 
 @dataclass
 class Joiner:
+    """One host of a crowd."""
+
     clock: float
-    finding: Record | None  # until it has an alert
+    finding: Record | None  # It is kept only until the host has an alert.
 
 
 class Crowd(NamedTuple):

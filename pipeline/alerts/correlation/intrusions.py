@@ -17,16 +17,17 @@ from pipeline.ranking.weights import NATS, TERMS
 from pipeline.relations.index import SEVERAL_HOSTS
 
 REMEMBERED = KINDS["intrusion"].quiet
-ORDINARY_NATS = 4.0  # of a step, which any host may show by chance
-MIN_ADDED_NATS = 5.5  # that the other steps must add, or the story is just its strongest finding
-MAX_HOSTS, MAX_LISTED = 8192, 16  # that are remembered; and a story's hosts, or a stage's findings
+ORDINARY_NATS = 4.0  # Any host may show a step of this strength by chance.
+MIN_ADDED_NATS = 5.5  # If the other steps add less, there is only one finding and no intrusion.
+MAX_HOSTS = 8192  # hosts whose steps are remembered
+MAX_LISTED = 16  # hosts of one intrusion, hops of one host, and subjects of one stage
 
 
 @dataclass
 class Step:
     finding: Record
     began: float
-    alert: int  # that holds its finding, or 0
+    alert: int  # the id of the alert that holds its finding, or 0
     rivals: list[int]  # the subjects of the host's findings of this stage
 
 
@@ -39,7 +40,9 @@ class Host:
 
 
 class Story(NamedTuple):
-    ids: list[int]  # of the intrusions that it takes in, the one that it keeps first
+    """The steps of one intrusion, as they stand now."""
+
+    ids: list[int]  # The first is its own id. The others are intrusions that it absorbs.
     steps: list[Step]  # in order of time
     added_nats: float
 
@@ -70,11 +73,11 @@ class Intrusions:
     def _host(self, name: str, clock: float) -> Host:
         host = self.memory.get(stable_key(name)) or Host()
         for steps in (host.steps, host.hops_out):
-            for key in [
-                k for k, s in steps.items() if abs(clock - s.finding["clock"]) > REMEMBERED
-            ]:
+            old = [k for k, s in steps.items() if abs(clock - s.finding["clock"]) > REMEMBERED]
+            for key in old:
                 del steps[key]
-        host.intrusion *= bool(host.steps)
+        if not host.steps:
+            host.intrusion = 0
         return host
 
     def _linked(self, name: str, clock: float) -> tuple[dict[str, Host], list[Step]]:
@@ -89,8 +92,9 @@ class Intrusions:
                 if hop and _links(hop, target):
                     hops[pair] = hop
                     for each, host in zip(pair, (source, target), strict=True):
-                        waiting += [each] * (each not in hosts)
-                        hosts.setdefault(each, host)
+                        if each not in hosts:
+                            hosts[each] = host
+                            waiting.append(each)
         return hosts, list(hops.values())
 
     def _story(self, name: str, clock: float) -> Story | None:
@@ -115,9 +119,9 @@ class Intrusions:
         if (nats := TERMS["stages"].weight * sum(added[1:])) < MIN_ADDED_NATS:
             return None
         adding = (step for step, own in zip(steps, added, strict=True) if own or step is steps[0])
-        told = {step.finding["finding"]: step for step in (*hops, *adding)}
+        by_finding = {step.finding["finding"]: step for step in (*hops, *adding)}
         ids = list(dict.fromkeys(host.intrusion for host in hosts.values() if host.intrusion))
-        story = sorted(told.values(), key=lambda step: (step.began, step.finding["finding"]))
+        story = sorted(by_finding.values(), key=lambda step: (step.began, step.finding["finding"]))
         ids = ids or [stable_key("intrusion", story[0].finding["finding"], story[0].began)]
         for each, host in hosts.items():
             if host.intrusion != ids[0]:
@@ -134,24 +138,28 @@ class Intrusions:
             if (other := each.steps.get(KINDS[finding["kind"]].stage or ""))
             and abs(other.finding["clock"] - finding["clock"]) <= REMEMBERED
         ]
-        takers = sum(other["subject"] == finding["subject"] for other in elsewhere)
-        is_change = takers >= SEVERAL_HOSTS and "hop" in finding["terms"]
+        hosts_with_subject = sum(other["subject"] == finding["subject"] for other in elsewhere)
+        is_rollout = hosts_with_subject >= SEVERAL_HOSTS and "hop" in finding["terms"]
         # A chain has added its hops up already, and one exchange can look like several stages.
         is_chained = finding["kind"] == "lateral" and any(o["kind"] == "lateral" for o in earlier)
-        if is_change or is_chained or _exchange(finding) in map(_exchange, earlier):
+        if is_rollout or is_chained or _exchange(finding) in map(_exchange, earlier):
             return 0.0
         as_strong = sum(other["score"] >= finding["score"] for other in elsewhere)
-        untold = sum(len(each.rivals) - 1 for each in host.steps.values())
-        chance = math.log(1 + untold) + math.log(max(as_strong, 1)) / 2
+        other_findings = sum(len(each.rivals) - 1 for each in host.steps.values())
+        chance = math.log(1 + other_findings) + math.log(max(as_strong, 1)) / 2
         nats = max(finding["score"] * NATS - ORDINARY_NATS - chance, 0)
-        # What has the same peer or subject as a stronger step is half the same evidence.
+        # A step with the same peer or subject as a stronger one repeats its evidence, so counts
+        # half.
         same = any(o[name] == finding[name] for o in earlier for name in ("subject", "peer"))
         return float(nats / (1 + same))
 
 
 def _links(hop: Step, target: Host) -> bool:
-    """A hop links its ends if it could have run commands or was flagged, and something nearly
-    worth an alert began on the host that it reached, after it."""
+    """Whether a hop may have carried an intrusion to its target.
+
+    The hop must be flagged, or be on a port that can run commands. And after it, a finding that is
+    nearly worth an alert must have begun on the target.
+    """
     could_infect = "risky_port" in hop.finding["terms"] or hop.finding["score"] >= 1
     followed = (step.finding["score"] for step in target.steps.values() if step.began >= hop.began)
     return bool(could_infect and max(followed, default=0) >= 1 - 2 * REPORTED_RISE)
@@ -170,7 +178,8 @@ def _improve(steps: dict[str, Step], key: str, finding: Record, alert: int) -> b
         return True
     before, same = step.finding, step.finding["finding"] == id
     rival = finding["subject"] not in step.rivals and len(step.rivals) < MAX_LISTED
-    step.rivals += [finding["subject"]] * rival
+    if rival:
+        step.rivals.append(finding["subject"])
     if finding["score"] >= before["score"] + REPORTED_RISE:
         step.finding, step.began, step.alert = finding, step.began if same else began, alert
     elif same and (finding["clock"] - before["clock"] > REMEMBERED / 12 or alert > step.alert == 0):

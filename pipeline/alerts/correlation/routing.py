@@ -1,7 +1,7 @@
 """From findings to alerts: each report of a finding is decided in turn.
 
-Only reports decide anything, and `update` chooses them whatever the cuts between batches. The rows
-between two reports of a finding go where the last report went.
+A report is a row that is marked `due`. The `update` stage marks the same rows wherever batches are
+cut, so only reports decide anything. The rows between two reports go where the last report went.
 """
 
 from dataclasses import dataclass, field
@@ -23,35 +23,38 @@ from pipeline.ranking.weights import NATS, WEAK
 from pipeline.relations.index import SEVERAL_HOSTS
 
 
-class Bar(NamedTuple):
-    """What a finding must reach."""
+class Thresholds(NamedTuple):
+    """The scores that a finding must reach, and what else decides whether it gets an alert."""
 
-    to_open: float = 1.0  # an alert, at the least
-    to_stay: float = 1.0  # in the alert that it has
-    budget: float | None = None  # alerts a day. Without one, there are no storms either.
-    ignored: frozenset[str] = frozenset()  # terms and kinds
+    to_open: float = 1.0  # The least score that opens an alert. The budget may demand more.
+    to_stay: float = 1.0  # The least score that keeps a finding in the alert that it has.
+    budget: float | None = None  # Alerts a day. With None, storms are not summarised either.
+    ignored: frozenset[str] = frozenset()  # the names of terms and kinds
 
 
 @dataclass
 class Routed:
-    alerts: Keys  # of each row, or 0 for none
-    thresholds: dict[int, float] = field(default_factory=dict)  # that new alerts had to pass
-    storms: set[int] = field(default_factory=set)  # the alerts that are summaries
+    """What the router has decided for one batch. Alerts are given by their ids."""
+
+    alerts: Keys  # each row's alert, or 0 for none
+    budget_thresholds: dict[int, float] = field(default_factory=dict)  # that each new alert passed
+    storms: set[int] = field(default_factory=set)  # the alerts that summarise a storm
     crowd_nats: dict[int, float] = field(default_factory=dict)  # by alert
-    # Findings with their alerts: those that entered it with a row of this batch, those that
-    # entered without one, and those that go on though they no longer reach the bar.
+    # Findings that entered an alert with a row of this batch.
     entered: list[tuple[int, Record]] = field(default_factory=list)
+    # Findings of earlier batches that entered an alert now, because their crowd has got one.
     gathered: list[tuple[int, Record]] = field(default_factory=list)
+    # Findings that go on, though their score is no longer high enough for their alert.
     fading: list[tuple[int, Record]] = field(default_factory=list)
-    hops: list[tuple[int, Record]] = field(default_factory=list)
-    stories: dict[int, Story] = field(default_factory=dict)  # by intrusion
+    hops: list[tuple[int, Record]] = field(default_factory=list)  # lateral findings, for `Chains`
+    stories: dict[int, Story] = field(default_factory=dict)  # by the id of the intrusion
 
 
 class Router:
-    def __init__(self, most_alerts: int, storm_rate: int) -> None:
-        self.causes, self._crowds = Causes(most_alerts), Crowds()
+    def __init__(self, max_alerts: int, storm_rate: int) -> None:
+        self.causes, self._crowds = Causes(max_alerts), Crowds()
         self._intrusions, self._storms = Intrusions(), Storms(storm_rate)
-        self._latest = BoundedMap(int, 8 * most_alerts)  # by finding: where its last report went
+        self._latest = BoundedMap(int, 8 * max_alerts)  # by finding: where its last report went
         self.memories: dict[str, BoundedMap[Any]] = {
             "keys": self.causes.routes,
             "merged": self.causes.merged,
@@ -63,10 +66,12 @@ class Router:
             "hours": self._storms.memory,
         }
 
-    def route(self, rows: pl.DataFrame, bar: Bar) -> Routed:
+    def route(self, rows: pl.DataFrame, thresholds: Thresholds) -> Routed:
         routed = Routed(np.zeros(len(rows), np.uint64))
         keys, due = rows["finding"].to_numpy(), rows["due"].to_numpy()
-        weak = (rows["score"].to_numpy() < min(WEAK, bar.to_stay)) | rows["allowed"].to_numpy()
+        weak = (rows["score"].to_numpy() < min(WEAK, thresholds.to_stay)) | rows[
+            "allowed"
+        ].to_numpy()
         distinct, firsts, of_finding = np.unique(keys, return_index=True, return_inverse=True)
         before = np.array([self._latest.get(key) or 0 for key in distinct.tolist()], np.uint64)
         routed.alerts[firsts] = before
@@ -75,10 +80,11 @@ class Router:
         known[of_finding[~weak]] = True
         reports = np.flatnonzero(due & known[of_finding])
         for row, finding in zip(reports.tolist(), records_at(rows, reports), strict=True):
-            alert = routed.alerts[row] = self._decide(finding, bar, routed)
+            alert = routed.alerts[row] = self._decide(finding, thresholds, routed)
             if alert != (self._latest.get(finding["finding"]) or 0):
                 self._latest[finding["finding"]] = alert
 
+        # Give each row the alert of the latest report of its finding.
         order = np.argsort(of_finding, kind="stable")
         decided = due.copy()
         decided[firsts] = True
@@ -87,36 +93,39 @@ class Router:
         routed.alerts[weak] = 0
         return routed
 
-    def _decide(self, finding: Record, bar: Bar, routed: Routed) -> int:
+    def _decide(self, finding: Record, thresholds: Thresholds, routed: Routed) -> int:
         own = self.causes.own(finding)
-        if finding["allowed"] or finding["score"] < min(WEAK, bar.to_stay):
-            routed.fading += [(own, finding)] * bool(own)
+        if finding["allowed"] or finding["score"] < min(WEAK, thresholds.to_stay):
+            if own:
+                routed.fading.append((own, finding))
             return 0
-        crowd = Crowd() if "crowd" in bar.ignored else self._crowds.count(finding, bool(own))
+        crowd = Crowd() if "crowd" in thresholds.ignored else self._crowds.count(finding, bool(own))
         score = finding["score"] + crowd.nats / NATS
         alert, in_crowd = 0, crowd.hosts >= SEVERAL_HOSTS
-        if own and score < bar.to_stay:
+        if own and score < thresholds.to_stay:
             routed.fading.append((own, finding))
-        elif own or score >= bar.to_open:
+        elif own or score >= thresholds.to_open:
             known = own or self.causes.shared(finding, in_crowd)
-            alert = self._alert(finding, score, known, bar, routed)
+            alert = self._open_or_join(finding, score, known, thresholds, routed)
         if alert and alert not in routed.storms:
             self.causes.enter(finding, alert, in_crowd)
-            routed.entered += [(alert, finding)] * (not own)
+            if not own:
+                routed.entered.append((alert, finding))
             routed.crowd_nats[alert] = max(crowd.nats, routed.crowd_nats.get(alert, 0))
             for waiting in self._crowds.release(crowd):
                 if not self.causes.own(waiting):
                     self.causes.enter(waiting, alert, in_crowd)
                     routed.gathered.append((alert, waiting))
-        # What many hosts take up inside at once is no step of one host's story.
+        # What many hosts begin to do inside at once is a rollout, and no step of an intrusion.
         if "host" in finding and (crowd.hosts < MANY_HOSTS or is_outward(finding)):
-            self._tell(finding, own or alert, bar, routed)
+            self._add_step(finding, own or alert, thresholds, routed)
         return alert
 
-    def _alert(self, finding: Record, score: float, alert: int, bar: Bar, routed: Routed) -> int:
-        """For a finding that has reached the bar: the `alert` of its cause if that has one, or else
-        a new one if the budget has room."""
-        if bar.budget is None:
+    def _open_or_join(
+        self, finding: Record, score: float, alert: int, thresholds: Thresholds, routed: Routed
+    ) -> int:
+        """Return the `alert` of the finding's cause, or else a new one if the budget has room."""
+        if thresholds.budget is None:
             return alert or new_alert(finding)
         if alert:
             if known := self.causes.ranked.get(alert):
@@ -124,7 +133,7 @@ class Router:
             return alert
         # Until it has an alert, a cause is known by its subject.
         cause, clock = stable_key(finding["subject"]), finding["clock"]
-        threshold = self.causes.threshold(cause, clock, bar.budget)
+        threshold = self.causes.threshold(cause, clock, thresholds.budget)
         if score < threshold and finding["kind"] != "indicator":
             self.causes.note(cause, finding, score)
             return 0
@@ -134,13 +143,15 @@ class Router:
         alert = new_alert(finding)
         self.causes.ranked.discard(cause)
         self.causes.note(alert, finding, score)
-        routed.thresholds[alert] = threshold
+        routed.budget_thresholds[alert] = threshold
         return alert
 
-    def _tell(self, finding: Record, alert: int, bar: Bar, routed: Routed) -> None:
-        if finding["kind"] == "lateral" and "path_search" not in bar.ignored:
+    def _add_step(
+        self, finding: Record, alert: int, thresholds: Thresholds, routed: Routed
+    ) -> None:
+        if finding["kind"] == "lateral" and "path_search" not in thresholds.ignored:
             routed.hops.append((alert, finding))
-        if bar.ignored.isdisjoint(("intrusion", "stages")) and (
+        if thresholds.ignored.isdisjoint(("intrusion", "stages")) and (
             story := self._intrusions.add(finding, alert)
         ):
             earlier = routed.stories.get(story.ids[0])

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
 
-REMEMBERED_HOURS = 2048  # over all kinds
+REMEMBERED_HOURS = 2048  # Each kind of alert takes one entry for each hour.
 
 
 @dataclass
 class Hour:
-    scores: list[float] = field(default_factory=list)  # of the strongest alerts that it opened
+    scores: list[float] = field(default_factory=list)  # the highest among the alerts opened in it
     summary: int = 0  # the id of the alert that took the rest
 
 
@@ -20,10 +20,10 @@ class Storms:
         self.memory = BoundedMap(Hour, REMEMBERED_HOURS)
 
     def summary(self, kind: str, clock: float, score: float) -> int:
-        """The id of the summary that takes this finding, or 0, which counts as an alert opened.
+        """The id of the summary that takes this finding, or 0 if it may open its own alert.
 
-        Only alerts of about its strength or more count against it. Nothing is folded for good:
-        what goes on opens its own alert in a later hour.
+        Only earlier alerts with about its score or more count against it. A finding that goes on
+        can still open its own alert in a later hour.
         """
         number = int(clock // 3600)
         key = stable_key(kind, number)

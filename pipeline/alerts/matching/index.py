@@ -23,7 +23,7 @@ class Matches(NamedTuple):
 
 class PatternIndex:
     def __init__(self, patterns: Sequence[Pattern], conditions: Mapping[str, Condition]) -> None:
-        """A pattern that names any but these conditions can match nothing, and is left out."""
+        """A pattern with a condition that is not in `conditions` cannot match, and is left out."""
         patterns = [each for each in patterns if each.values.keys() <= conditions.keys()]
         self.ids, self._id_places = np.unique([each.id for each in patterns], return_inverse=True)
         self._until = np.array([each.until for each in patterns])
@@ -84,7 +84,7 @@ class _Table:
         order = np.argsort(numbers)
         self._filed = self._patterns[ours][spans[order]]
         self._offsets = np.searchsorted(numbers[order], np.arange(self._size + 1))
-        self._unproven = self._named & ~chosen
+        self._still_to_test = self._named & ~chosen
 
     def candidates(self, records: pl.DataFrame) -> Iterator[tuple[Integers, Integers]]:
         """The rows, each with a pattern that is filed under one of its values."""
@@ -93,7 +93,7 @@ class _Table:
             yield rows, self._filed[places]
 
     def meets(self, records: pl.DataFrame, rows: Integers, patterns: Integers) -> Flags:
-        met: Flags = ~self._unproven[patterns]
+        met: Flags = ~self._still_to_test[patterns]
         if len(open_pairs := np.flatnonzero(~met)):
             # A row may be in many pairs, and its text is read only once.
             asked = np.bincount(rows[open_pairs], minlength=len(records)) > 0
@@ -117,7 +117,7 @@ class _Table:
 
 
 def _spread(firsts: Integers, stops: Integers) -> tuple[Integers, Integers]:
-    """Every number of every span, after the place of its span."""
+    """Expand spans into all their numbers. Return each number's span, and the numbers."""
     lengths = stops - firsts
     spans = np.repeat(np.arange(len(lengths)), lengths)
     return spans, np.arange(len(spans)) + (stops - np.cumsum(lengths))[spans]

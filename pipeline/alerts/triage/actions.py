@@ -59,7 +59,7 @@ def undo_verdicts(
     note: str = "",
     seen: Mapping[str, int] | None = None,
 ) -> None:
-    """Leave all the alerts with no verdict, or none of them. Their history stays."""
+    """Remove the verdicts on all the alerts or, if that fails, on none. Their history stays."""
     undone = [
         Decision(id=id, action="undone", author=author, time=_now(), note=note) for id in alert_ids
     ]

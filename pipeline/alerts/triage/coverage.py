@@ -10,7 +10,8 @@ import polars as pl
 
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.shown import Listed, Shown, devices, directions, host_addresses, is_address
+from pipeline.alerts.shown import Listed, Shown, devices, directions, host_addresses
+from pipeline.records.addresses import is_address
 
 Flow = dict[str, Any]
 

@@ -77,7 +77,8 @@ def _lines(file: io.FileIO, origin: str) -> Iterator[str]:
     try:
         for piece in chain(read_text(file, origin, None), ["\n"]):
             *whole, held = (held + piece).split("\n")
-            held = held[: limits.LINE_LENGTH]  # which is then no JSON
+            # A line that is cut here fails to parse, and is counted.
+            held = held[: limits.LINE_LENGTH]
             yield from whole
     except EOFError:
         raise RarepathError(f"{origin}: the compressed data ends early") from None

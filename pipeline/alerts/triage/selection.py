@@ -12,7 +12,8 @@ from pydantic import AliasPath, AwareDatetime, BaseModel, Field, ValidationError
 
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.ecs import Alert
-from pipeline.alerts.published import LEVELS, Revision
+from pipeline.alerts.published import Revision
+from pipeline.alerts.severity import LEVELS
 from pipeline.alerts.triage.coverage import covering_rules
 from pipeline.errors import RarepathError
 
@@ -45,17 +46,18 @@ class _Facts(BaseModel):
 class Selection:
     """An alert must meet every condition that is given."""
 
-    network: IPv4Network | IPv6Network | None = None  # holds its host, or a peer
+    # The alert's host or one of its peers is in it.
+    network: IPv4Network | IPv6Network | None = None
     kinds: Collection[str] = ()
     min_level: str | None = None
-    since: datetime | None = None  # it went on at some time between these two
+    since: datetime | None = None  # The alert went on at some time from `since` to `until`.
     until: datetime | None = None
     verdict: str | None = None
     merged: bool = True  # whether to choose alerts that have become part of another
     zones: Collection[str] = ()  # one of them holds its source or its destination
 
     def chosen(self, revisions: Iterable[Revision], allow_list: AllowList) -> Iterator[Alert]:
-        """Each gets its `rarepath.verdict`: the one given, else `allowed` if rules cover it."""
+        """Yield the chosen alerts, with `rarepath.verdict` set if a verdict or rules cover them."""
         wanted = self._wanted(revisions)
         while alerts := list(islice(wanted, ALERTS_AT_ONCE)):
             for alert, rules in zip(alerts, covering_rules(allow_list, alerts), strict=True):
@@ -81,7 +83,7 @@ class Selection:
         concerned = [revision.heading.host, *facts.related, *peers]
         return (
             (not self.kinds or revision.heading.kind in self.kinds)
-            and (not self.min_level or revision.heading.level in _from(self.min_level))
+            and (not self.min_level or revision.heading.level in _levels_from(self.min_level))
             and (not self.zones or any(z in self.zones for z in facts.rarepath.zones.values()))
             and (self.merged or not facts.rarepath.merged_into)
             and (not self.since or facts.last >= self.since)
@@ -94,7 +96,7 @@ def not_ours(alert_id: str) -> RarepathError:
     return RarepathError(f"the alert {alert_id!a} is not as rarepath wrote it")
 
 
-def _from(level: str) -> tuple[str, ...]:
+def _levels_from(level: str) -> tuple[str, ...]:
     return LEVELS[list(map(str, LEVELS)).index(level) :]
 
 

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from pipeline.alerts.correlation.routing import Bar
-from pipeline.alerts.grouper import Context, Grouper
+from pipeline.alerts.correlation.routing import Thresholds
+from pipeline.alerts.grouper import BatchContext, Grouper
 from pipeline.alerts.levels import score
 from pipeline.alerts.settings import AlertSettings
 from pipeline.alerts.state import AlertState, ModelInfo
@@ -78,8 +78,10 @@ class Survey:
         self, top: int, on_findings: Callable[[pl.DataFrame], object] | None = None
     ) -> list[AlertState]:
         """The causes, the strongest first. At least the `top` ones are there, if so many are."""
-        bar = Bar(self._weakest_lead(top), WEAK, None, frozenset(self.policy.ignored))
-        context = Context(ModelInfo(0, self.sensor, False, 1.0), bar, self.relations.table)
+        thresholds = Thresholds(self._weakest_lead(top), WEAK, None, frozenset(self.policy.ignored))
+        context = BatchContext(
+            ModelInfo(0, self.sensor, False, 1.0), thresholds, self.relations.table
+        )
         grouper = Grouper(AlertSettings(max_open_alerts=FINDINGS_A_LEAD * top + 5000))
         states: dict[str, AlertState] = {}
         for findings in self.findings:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from pipeline.history.folder import locked
 from pipeline.history.indicators.lists import packed, unpacked
-from pipeline.outputs import replace_file
+from pipeline.outputs import locked_folder, replace_file
 
 
 class IndicatorFile:
@@ -24,7 +23,7 @@ class IndicatorFile:
         return unpacked(self._path.read_bytes() if self._path.exists() else b"", str(self._path))
 
     def change(self, edit: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
-        with locked(self._path.parent):
+        with locked_folder(self._path.parent):
             replace_file(self._path, packed(edit(self.load())))
             if not self._allow_list.exists():  # or every run would warn that it is missing
                 self._allow_list.touch()

@@ -37,13 +37,14 @@ class ReadList:
     left_out: pl.DataFrame  # line, text and refusal, which gives the reason
 
     def describe(self) -> list[str]:
-        said = [f"{self.origin}: {counted(len(self.entries), 'indicator')}"]
+        lines = [f"{self.origin}: {counted(len(self.entries), 'indicator')}"]
         for (reason,), rows in self.left_out.group_by("refusal", maintain_order=True):
-            said.append(f"left out {len(rows):,} as {reason}:")
+            lines.append(f"left out {len(rows):,} as {reason}:")
             for line, text, _ in rows.head(SHOWN).iter_rows():
-                said.append(f"  {f'line {line:,}: ' if line else ''}{text[:SHOWN_CHARACTERS]}")
-            said += [f"  ... and {len(rows) - SHOWN:,} more"] * (len(rows) > SHOWN)
-        return said
+                lines.append(f"  {f'line {line:,}: ' if line else ''}{text[:SHOWN_CHARACTERS]}")
+            if len(rows) > SHOWN:
+                lines.append(f"  ... and {len(rows) - SHOWN:,} more")
+        return lines
 
 
 def read_list(

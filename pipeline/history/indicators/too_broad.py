@@ -23,7 +23,7 @@ _ADVICE = "(`indicators add --force` keeps them)"
 
 
 def too_broad(values: pl.Series, home_net: Sequence[str]) -> pl.DataFrame:
-    """Those of the values that are, each with the reason in the column `refusal`."""
+    """The values that are too broad, each with the reason in the column `refusal`."""
     networks = [ipaddress.ip_network(each, strict=False) for each in (*_NOT_PUBLIC, *home_net)]
     private = ValueSet(pl.Series(list(map(str, networks))))
     starts = values.to_frame("value").with_columns(start=pl.col("value").str.extract("^([^/]*)"))

@@ -12,7 +12,7 @@ from pipeline.records.schema import KDD, NO_FLOWS, NO_SIGHTINGS
 from pipeline.records.times import latest_so_far
 
 FIRST_REQUEST = 300.0  # seconds into a connection, by which it has said whom it wants
-WAITING = 200_000  # sightings; more are taken in early
+MAX_WAITING = 200_000  # sightings that wait for their time; more are taken in early
 
 
 class NameFeed:
@@ -21,8 +21,8 @@ class NameFeed:
     def __init__(self, names: Names, sensor: str | None, beside: Iterable[pl.DataFrame]) -> None:
         self._names, self._beside = names, iter(beside)
         self._waiting = NO_SIGHTINGS  # in order of time
-        self._pulled = -inf  # how far the logs beside have been read
-        self._clock = -inf  # of the flows
+        self._pulled = -inf  # the time up to which the logs of names have been read
+        self._clock = -inf  # the time that the flows have reached
         self._sensor = sensor
         self._early: list[pl.DataFrame] = []  # rows of lookups that wait for the next batch
         self._mixed = False
@@ -66,7 +66,7 @@ class NameFeed:
             while self._pulled <= clocks[0] and self._pull():
                 pass
             yield from self._lookup_rows()
-            while len(self._waiting) < WAITING / 2 and self._pull():
+            while len(self._waiting) < MAX_WAITING / 2 and self._pull():
                 pass
             count = int(np.searchsorted(clocks, self._pulled))
             before = np.searchsorted(clocks[:count], self._waiting["ts"].to_numpy())
@@ -88,13 +88,14 @@ class NameFeed:
         self._waiting = pl.concat([self._waiting, sightings])
         if not self._waiting["ts"].is_sorted():
             self._waiting = self._waiting.sort("ts", maintain_order=True)
-        self._take_early(len(self._waiting) - WAITING)
+        self._take_early(len(self._waiting) - MAX_WAITING)
 
     def _take_early(self, count: int) -> None:
         if count > 0:
             rows = self._names.join(NO_FLOWS, self._waiting[:count])
             self._waiting = self._waiting[count:]
-            self._early += [rows] if len(rows) else []
+            if len(rows):
+                self._early.append(rows)
 
     def _lookup_rows(self) -> Iterator[pl.DataFrame]:
         while self._early:

@@ -46,11 +46,12 @@ class Names:
         self.devices, self.progress = devices or Devices(), Progress()
         self._holdings = Holdings(self.devices)
         self._table = Table(int(TABLE_ROWS * share))
-        self._questions = self._stored_questions = NO_SIGHTINGS  # that wait for their responses
+        # DNS queries that wait for their responses.
+        self._questions = self._stored_questions = NO_SIGHTINGS
 
     @classmethod
     def loaded(cls, packed: bytes, home_net: Sequence[str] = ()) -> Self:
-        """From a `dump`, such as a checkpoint's `names`."""
+        """Restore a `dump`, such as a checkpoint's `names`."""
         names = cls(home_net)
         names.apply(packed)
         return names
@@ -84,8 +85,11 @@ class Names:
         return _as_records(waiting)[FLOW_SCHEMA.names()] if len(waiting) else NO_FLOWS
 
     def dump(self, *, all_taken: bool = True) -> bytes:
-        """Names are read ahead of the flows. So unless the run has used all that it read, the next
-        one reads the same sightings again."""
+        """All that is known, as bytes.
+
+        Names are read ahead of the flows. So unless the run has used all that it read, the next
+        one reads the same sightings again.
+        """
         questions = self._questions if all_taken else self._stored_questions
         progress = self.progress.dump(all_taken=all_taken)
         return self._packed(*self._table.dump(), self.devices.entries.buckets, questions, progress)

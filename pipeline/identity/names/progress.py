@@ -12,7 +12,8 @@ MAX_LOGS = 20_000
 
 class Progress:
     def __init__(self) -> None:
-        self._logs: dict[str, int] = {}  # by their first sighting: how many sightings were read
+        # How many sightings of each log were read. A log's key is its first sighting.
+        self._logs: dict[str, int] = {}
         self._stored_logs: dict[str, int] = {}
         # The lookups that a run used before its early end: all from the first time to just before
         # the last, and so many of those at the last.
@@ -39,7 +40,7 @@ class Progress:
             self._used = min(first, float(times.min())), latest, ties
 
     def are_new(self, times: Floats) -> Flags:
-        """Which of the next lookups no run that ended early has used."""
+        """Which of these lookups were not used already by an earlier run that ended early."""
         if self._repeated is None:
             return np.ones(len(times), bool)
         first, last, ties = self._repeated

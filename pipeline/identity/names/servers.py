@@ -22,7 +22,8 @@ from pipeline.keys import Keys
 
 SKEW = 2.0  # seconds by which an answer may seem to follow the connection that used it
 RENEWAL_SECONDS = 600.0  # a row that says the same is written again only after this long
-MAX_DOMAINS = 6  # that are kept for one client and address; a CDN's address serves many
+# A CDN's address serves many domains, so this many are kept for each client and address.
+MAX_DOMAINS = 6
 # A request makes its server count as a proxy. With a bound, forged ones cannot hide a scan.
 MAX_PROXIES = 4  # for each client
 MAX_DNS_LAG = 120.0  # seconds by which the log of lookups may follow that of claims
@@ -35,7 +36,7 @@ EVENT = np.dtype(
         *((name, "f8") for name in ("time", "end")),
         *((name, "i4") for name in ("port", "first_answer", "answers")),
         ("kind", "u1"),
-        ("inside", "?"),  # the server is
+        ("inside", "?"),  # the server is in the home networks
         ("last", "?"),  # no other row of this connection will follow
     ],
     align=True,

@@ -10,7 +10,7 @@ from pipeline.compiled import compiled
 from pipeline.keys import Keys, text_keys
 
 WAYS = 8  # places that a key may take; the one that was written longest ago gives way
-MIN_TEXTS = 50_000  # that are kept before those that no row needs are dropped
+MIN_TEXTS = 50_000  # Above this many names, those that no row refers to are dropped.
 
 # Names and domains are held as their keys. Times are those of the records.
 ROW = np.dtype(
@@ -46,7 +46,7 @@ class Table:
         return self._packed(np.flatnonzero(self.arrays[0]))
 
     def changes(self) -> tuple[bytes, list[str]]:
-        """As `dump`, for what was written or removed since the last call."""
+        """The rows that were written or removed since the last call, and the names they need."""
         earlier, self._journalled = self._journalled, self.writes
         if earlier == self.writes:
             return b"", []
