@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from pipeline.alerts.allow_file import AllowFile
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.ecs import Alert
+from pipeline.alerts.published import final_alerts
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector import training
 from pipeline.detector.alerting import Alerter
@@ -67,21 +69,18 @@ def detect(
     for caveat in caveats(loaded.model):
         warnings.warn(caveat.removeprefix("warning: "), stacklevel=2)
 
-    latest: dict[str, Alert] = {}
     names = Names.loaded(loaded.names, loaded.model.settings.home_net)
-    for batch in as_batches(records, names=names):
-        for scored in detector.process(batch):
-            latest |= _by_id(alerter.follow(scored, time.time()))
-    latest |= _by_id(alerter.flush(time.time()))
-    kept = (alert for alert in latest.values() if "merged_into" not in alert["rarepath"])
-    return sorted(kept, key=lambda alert: -alert["rarepath"]["score"])
+
+    def revisions() -> Iterator[Alert]:
+        for batch in as_batches(records, names=names):
+            for scored in detector.process(batch):
+                yield from alerter.follow(scored, time.time())
+        yield from alerter.flush(time.time())
+
+    return sorted(final_alerts(revisions()), key=lambda alert: -alert["rarepath"]["score"])
 
 
 def _rules(path: str | Path | None) -> AllowList:
     if path and not Path(path).is_file():
         raise RarepathError(f"there is no allow-list {path}; `rarepath allow add` makes one")
     return AllowFile(Path(path)).load() if path else AllowList()
-
-
-def _by_id(revisions: list[Alert]) -> dict[str, Alert]:
-    return {revision["rarepath"]["alert_id"]: revision for revision in revisions}

@@ -12,6 +12,7 @@ from pipeline.errors import RarepathError
 
 TABLES = ("detector", "alerts", "bus", "forward", "peers", "history", "console")
 DEFAULT_FILE = Path("rarepath.toml")
+LOOPBACK = ("localhost", "127.0.0.1", "::1")  # the names of this machine in a URL
 
 
 class Settings(BaseSettings):

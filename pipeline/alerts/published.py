@@ -1,5 +1,6 @@
 """A published revision of an alert, read back: whose it is, how late, and how severe."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -25,6 +26,12 @@ class _Heading(BaseModel):
     kind: str = Field(validation_alias=AliasPath("rule", "name"))
     host: str | None = Field(None, validation_alias=AliasPath("host", "ip", 0))
     message: str
+
+
+def final_alerts(revisions: Iterable[Alert]) -> list[Alert]:
+    """The last revision of each alert that no other has absorbed. They must come in order."""
+    last = {revision["rarepath"]["alert_id"]: revision for revision in revisions}
+    return [alert for alert in last.values() if "merged_into" not in alert["rarepath"]]
 
 
 @dataclass(frozen=True)

@@ -15,15 +15,15 @@ from pipeline.keys import Keys, mix, text_keys
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import MAX_COUNTED, QUOTED, Activity, Record, commonest, own_address
 from pipeline.ranking.findings import named_terms
+from pipeline.records.schema import END, HOST_ADDRESS, INBOUND
 
 Places = NDArray[np.intp]
 
 QUIET_PERIODS = 3  # A slow beacon's alert stays open for this many of its periods.
-_INBOUND = pl.col("direction") == "inbound"
 _DERIVED = {
-    "end": pl.col("ts") + pl.col("duration").fill_null(0),
-    "own_address": pl.when(_INBOUND).then("dst_ip").otherwise("src_ip"),
-    "other_address": pl.when(_INBOUND).then("src_ip").otherwise("dst_ip"),
+    "end": END,
+    "own_address": HOST_ADDRESS,
+    "other_address": pl.when(INBOUND).then("src_ip").otherwise("dst_ip"),
 }
 _DROPPED_COLUMNS = ("window", "row", "due", "probe", "epoch", "version", "message_time", "backlog")
 

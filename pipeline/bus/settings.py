@@ -7,9 +7,8 @@ from urllib.parse import parse_qs, urlsplit
 from pydantic import Field, FilePath, HttpUrl, SecretStr, field_validator, model_validator
 from pydantic_settings import SettingsConfigDict
 
-from pipeline.settings import Settings
+from pipeline.settings import LOOPBACK, Settings
 
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 MAX_PARTITIONS = 1000  # of the input
 SCHEMES = ("redis", "rediss")
 
@@ -48,7 +47,8 @@ class BusSettings(Settings):
     redis_password: SecretStr | None = None
     redis_sentinels: str | None = None  # host:port, ...; the URL's host then names their service
     redis_sentinel_password: SecretStr | None = None
-    redis_replicas: int = Field(0, ge=0)  # that must have a commit before its output is sent
+    # Output is sent only once this many replicas have its commit.
+    redis_replicas: int = Field(0, ge=0)
 
     allow_plaintext_credentials: bool = False
 

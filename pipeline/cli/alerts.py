@@ -57,7 +57,7 @@ def command(
     """Show the alerts of files, or follow the topic: a table on a terminal, else JSON lines."""
     from pipeline.alerts.settings import AlertSettings
     from pipeline.alerts.terminal import AlertPrinter
-    from pipeline.alerts.triage.history import History
+    from pipeline.alerts.triage.latest import LatestRevisions
 
     if not old and (files or latest):
         raise RarepathError("--new follows the topic, so it goes with neither a file nor --latest")
@@ -73,7 +73,7 @@ def command(
     if files or latest:
         # An alert on many hosts names only some, so a host's own part in it must be shown.
         standing = replace(selection, merged=bool(host))
-        printer.print(standing.chosen(History(sent_revisions(files or [])), given))
+        printer.print(standing.chosen(LatestRevisions(sent_revisions(files or [])), given))
         return
     from pipeline.bus.kafka.public import read_alerts
     from pipeline.bus.settings import BusSettings

@@ -30,6 +30,7 @@ def command(
     import polars as pl
 
     from pipeline.alerts.ecs import Alert
+    from pipeline.alerts.published import final_alerts
     from pipeline.alerts.settings import AlertSettings
     from pipeline.alerts.terminal import AlertPrinter
     from pipeline.cli.demo_story import Story
@@ -39,6 +40,7 @@ def command(
     from pipeline.detector.training import train
     from pipeline.local.report import RunReport
     from pipeline.local.results import Results
+    from pipeline.records.schema import END
     from pipeline.records.simulator import ATTACKS, CAMPAIGN, DAY, Office, simulate, spread, truth
     from pipeline.records.simulator.names import with_names
     from pipeline.web.report import check_replaceable
@@ -59,7 +61,7 @@ def command(
     page, revisions = RunReport() if report else None, list[Alert]()
     with story.waiting("Learning a week of it (the first run also compiles, which takes longer)"):
         records = with_names(pl.concat(simulate(office, attacks)))
-        ended = pl.col("ts") + pl.col("duration").fill_null(0) < office.start + LEARNED_DAYS * DAY
+        ended = END.lt(office.start + LEARNED_DAYS * DAY)
         past, future = records.filter(ended), records.filter(~ended)
         results = Results(Alerter(AlertSettings()), page, revisions.extend)
         detector = Detector(train(past, DetectorSettings()))
@@ -73,8 +75,7 @@ def command(
         f"{ATTACKED_DAYS} more days, with {len(future):,}, and was told nothing of the attacks."
     )
 
-    latest = {alert["rarepath"]["alert_id"]: alert for alert in revisions}.values()
-    alerts = [alert for alert in latest if "merged_into" not in alert["rarepath"]]
+    alerts = final_alerts(revisions)
     alerts.sort(key=lambda alert: (alert["rule"]["name"] != "intrusion", alert["event"]["start"]))
     stages = [stage for attack in attacks for stage in truth(office, attack)]
     story.tell(stages, alerts, dict(future["id", "label"].iter_rows()))

@@ -75,7 +75,7 @@ def command(
 
 def _find(alert_id: str, alerts: Path | None, allow_list: Path | None) -> "Alert":
     from pipeline.alerts.settings import AlertSettings
-    from pipeline.alerts.triage.history import find_alert
+    from pipeline.alerts.triage.latest import find_alert
 
     if not alerts and AlertSettings.load(allow_list=allow_list).allow_list:
         raise RarepathError("name the JSON lines that hold the alert with --alerts FILE")

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from pipeline.cli.options import LogJson, MetricsPort
 from pipeline.cli.sending import MinLevel, To
 from pipeline.errors import RarepathError
 
@@ -22,10 +23,8 @@ def command(
             "--all/--new", help="Give a new destination the alerts that the topic holds, or not."
         ),
     ] = True,
-    metrics_port: Annotated[
-        int | None, typer.Option(help="Serve /metrics, /healthz and /readyz, on loopback.")
-    ] = None,
-    log_json: Annotated[bool, typer.Option("--log-json", help="Log JSON lines.")] = False,
+    metrics_port: MetricsPort = None,
+    log_json: LogJson = False,
     print_template: Annotated[
         bool, typer.Option("--print-template", help="Print the index template, and stop.")
     ] = False,

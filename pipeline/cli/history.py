@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from pipeline.cli.options import LogJson
 from pipeline.errors import RarepathError
 
 HistoryFolder = Annotated[
@@ -26,7 +27,7 @@ def command(
     follow: Annotated[
         bool, typer.Option("--follow/--no-follow", help="Go on, or stop at the topics' end.")
     ] = True,
-    log_json: Annotated[bool, typer.Option("--log-json", help="Log JSON lines.")] = False,
+    log_json: LogJson = False,
 ) -> None:
     """Keep the history of the live traffic in a folder, for search, host and serve."""
     from pipeline.bus.operations.history_keeper import keep_history

@@ -43,7 +43,7 @@ def command(
 ) -> None:
     """Show a host's role, addresses, timeline and peers, its alerts and its weaker findings."""
     from pipeline.alerts.published import Revision
-    from pipeline.alerts.triage.history import History
+    from pipeline.alerts.triage.latest import LatestRevisions
     from pipeline.alerts.triage.selection import Selection
     from pipeline.history.host_terminal import print_peer, print_profile
     from pipeline.history.profile import Profile, Row
@@ -57,18 +57,18 @@ def command(
         raise RarepathError(visible(f"the history knows nothing of {host}"))
     id, latest, name = _identity(host, page, model)
 
-    sent = History(map(Revision.of, page.alerts if page else ()))
+    sent = LatestRevisions(map(Revision.of, page.alerts if page else ()))
     habits: list[Row] = []
     relations = None
     if model or not folder:
         checkpoint, remembered, habits = known(model, id)
         relations = None if page and (since or until) else remembered.table
         if model and checkpoint.position and not (since or until):
-            sent.add(History.load(checkpoint.position.sent))
+            sent.add(LatestRevisions.load(checkpoint.position.sent))
         if not checkpoint.model.knows_relations:
             typer.echo("warning: the model is still learning who talks to whom", err=True)
     if alerts or not (model or folder):
-        sent = History(sent_revisions([alerts] if alerts else []))
+        sent = LatestRevisions(sent_revisions([alerts] if alerts else []))
     given = verdicts(allow_list, live=not (model or folder))
     of_page = {alert["rarepath"]["alert_id"] for alert in page.alerts} if page else set()
     at_address = {

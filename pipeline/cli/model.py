@@ -14,7 +14,8 @@ from pipeline.errors import RarepathError
 from pipeline.words import parse_time
 
 if TYPE_CHECKING:
-    from pipeline.bus.redis.models import Catalogue, Models, Snapshot
+    from pipeline.bus.redis.catalogue import Catalogue, Snapshot
+    from pipeline.bus.redis.models import Models
 
 command = typer.Typer(no_args_is_help=True, help="Inspect, save, load or roll back the live model.")
 
@@ -39,7 +40,8 @@ def info(
     if not as_json:
         size = f"{len(shown.contexts)} states and {len(shown.counts):,} edges"
         lines = [f"version {shown.version}, with {size}", *describe(shown)]
-        lines += ["snapshots:"] * bool(snapshots)
+        if snapshots:
+            lines.append("snapshots:")
         for each in snapshots:
             why = "the day's first" if each.daily else "replaced by a load or a rollback"
             lines.append(f"  version {each.version}, of {_time(each)}, {why}")

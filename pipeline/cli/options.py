@@ -56,4 +56,8 @@ Refresh = Annotated[
         rich_help_panel=RESEARCH,
     ),
 ]
+MetricsPort = Annotated[
+    int | None, typer.Option(help="Serve /metrics, /healthz and /readyz, on loopback.")
+]
+LogJson = Annotated[bool, typer.Option("--log-json", help="Log JSON lines.")]
 Frozen = Annotated[bool, typer.Option("--frozen", help="Turn all learning off.")]

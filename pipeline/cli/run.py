@@ -14,6 +14,8 @@ from pipeline.cli.options import (
     Frozen,
     HomeNet,
     Hops,
+    LogJson,
+    MetricsPort,
     Refresh,
     SelectedScore,
     Withhold,
@@ -31,10 +33,8 @@ def command(
     publish_scores: Annotated[
         bool, typer.Option("--publish-scores", help="Send every score to NAMESPACE.scores.")
     ] = False,
-    metrics_port: Annotated[
-        int | None, typer.Option(help="Serve /metrics, /healthz and /readyz, on loopback.")
-    ] = None,
-    log_json: Annotated[bool, typer.Option("--log-json", help="Log JSON lines.")] = False,
+    metrics_port: MetricsPort = None,
+    log_json: LogJson = False,
     home_net: HomeNet = None,
     exclude: Exclude = None,
     hops: Hops = None,

@@ -32,7 +32,7 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 def sent_revisions(files: Sequence[Path]) -> Iterator["Revision"]:
     """Those in the files, or with no file those on the alerts topic."""
-    from pipeline.alerts.triage.history import read_revisions
+    from pipeline.alerts.triage.reading import read_revisions
 
     for file in files:
         yield from read_revisions(file)

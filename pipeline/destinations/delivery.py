@@ -29,7 +29,9 @@ class Seen(NamedTuple):
     version: int  # of the latest revision
 
 
-class History(Protocol):
+class SeenStore(Protocol):
+    """Where a destination's `Seen` entries are kept, by the alert's id."""
+
     def get(self, ids: Iterable[str]) -> dict[str, Seen]: ...
 
     def update(self, seen: dict[str, Seen]) -> None: ...
@@ -38,7 +40,7 @@ class History(Protocol):
 class Delivery:
     """Delivers to one destination. After Unavailable, `pause` and give the same revisions again."""
 
-    def __init__(self, route: Route, history: History) -> None:
+    def __init__(self, route: Route, history: SeenStore) -> None:
         self.route, self._history = route, history
         self.counts = Counter(delivered=0, refused=0)
         self._waits = back_off()

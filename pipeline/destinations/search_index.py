@@ -16,11 +16,11 @@ from pipeline.alerts.published import Revision
 from pipeline.destinations.destination import Unavailable
 from pipeline.destinations.index_template import DEFAULT_INDEX, index_template
 from pipeline.errors import RarepathError
+from pipeline.settings import LOOPBACK
 from pipeline.words import visible
 
 PRODUCTS = {"opensearch": "OpenSearch", "elasticsearch": "Elasticsearch"}
 OPTIONS = ("api_key", "ca", "template")
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
 DEFAULT_PORT = 9200
 TIMEOUT = (5, 70)  # seconds to connect, and to answer: a server waits up to 60 for a shard
 LONGEST_REASON = 300  # characters

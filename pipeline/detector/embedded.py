@@ -25,7 +25,7 @@ from pipeline.records.schema import count_lookups
 
 # A small network would take weeks over `refresh` records, so this much time will do as well.
 ROUND_SECONDS = 12 * HOUR
-ROUND_RECORDS = 500
+ROUND_RECORDS = 500  # Even after that time, a version needs this many records.
 
 
 @dataclass(frozen=True)

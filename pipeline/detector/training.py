@@ -21,7 +21,7 @@ from pipeline.alerts.state import AlertState
 from pipeline.arrays import Flags
 from pipeline.detector.learning.fitting import fit
 from pipeline.detector.learning.measuring import held_out_scores
-from pipeline.detector.learning.peaks import Alert, Peaks, Span
+from pipeline.detector.learning.peaks import AlertKey, Peaks, Span
 from pipeline.detector.learning.spooling import spooled
 from pipeline.detector.learning.survey import Survey
 from pipeline.detector.model.checkpoint import Checkpoint
@@ -90,9 +90,9 @@ def _states(records: Spool, hostile: Flags, settings: DetectorSettings) -> Check
     has_hosts = kind_of_batch(next(iter(records))).has_hosts
     modelled = modelled_rows(records) if has_hosts else np.ones(len(records), bool)
     # With no time, the budget is a share of the rows.
-    alert: Alert = ("key", half_hours()) if has_hosts else ("index",)
+    alert: AlertKey = ("key", half_hours()) if has_hosts else ("index",)
     # A stay's surprise only grows, so a server that never leaves its state is one long alert.
-    stay: Alert = ("key", pl.col("clock") // DAY) if has_hosts else alert
+    stay: AlertKey = ("key", pl.col("clock") // DAY) if has_hosts else alert
     scores = [ODDNESS, *(name for name in SCORES if name != "default")]
     peaks, span, kept = Peaks(dict.fromkeys(scores, alert) | {"duration": stay}), Span(), ~hostile
     _check_enough(kept)

@@ -11,6 +11,7 @@ import polars as pl
 
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.ecs import Alert
+from pipeline.alerts.published import final_alerts
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector
@@ -131,8 +132,7 @@ class _Trial:
     def close(self) -> list[Alert]:
         """The last revision of each alert that no other has absorbed."""
         self._revisions += self.alerter.flush(0)
-        last = {alert["rarepath"]["alert_id"]: alert for alert in self._revisions}
-        self._alerts = [alert for alert in last.values() if "merged_into" not in alert["rarepath"]]
+        self._alerts = final_alerts(self._revisions)
         return self._alerts
 
     def outcome(self, attack: Drawn) -> Outcome:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from pipeline.records.conn_state import SYN_BYTES
+from pipeline.records.schema import INBOUND
 from pipeline.words import counted
 
 NAMED_PORTS = 5  # in the phrase on a role
@@ -28,7 +29,7 @@ def served_ports(as_server: pl.DataFrame) -> pl.DataFrame:
             lasting=((~pl.col("scanner")).sum() > 1)
             | (~pl.col("scanner") & (pl.col("hours") >= MIN_HOURS_OF_ONE_CLIENT)).any(),
             clients=pl.len(),
-            from_outside=(pl.col("direction") == "inbound").sum(),
+            from_outside=INBOUND.sum(),
         )
     )
     return ports.filter("lasting").drop("lasting").sort("clients", "port", descending=[True, False])

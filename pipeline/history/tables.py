@@ -12,7 +12,7 @@ from pipeline.alerts.published import Revision
 from pipeline.history.alert_rows import alert_row
 from pipeline.records.connections import FAILED
 from pipeline.records.kinds import FLOWS
-from pipeline.records.schema import FLOW_SCHEMA, without_lookups
+from pipeline.records.schema import FLOW_SCHEMA, HOST_ADDRESS, INBOUND, without_lookups
 
 HOUR, DAY = 3600, 86_400
 
@@ -107,7 +107,6 @@ FINGERPRINTS = Table(
     "fingerprints", pl.Schema({"run": pl.Int64, "minute": pl.Int16, "hash": pl.UInt32}), ()
 )
 
-_INBOUND = pl.col("direction") == "inbound"
 _SECOND = pl.col("ts").floor().cast(pl.Int64)
 _REPLY = pl.col("turned") & pl.coalesce("src_bytes", "src_packets").is_null()  # a one-way flow
 _BEGINS = ~_REPLY & ~pl.col("open")  # a reply or a running total adds no connection
@@ -123,10 +122,10 @@ _AMOUNTS = {
 }
 _SHARED = ("host", "peer", "src_ip", "dst_ip", "direction", "host_name", "host_mac", "hour")
 _RENAMED = {
-    "client": pl.when(_INBOUND).then("peer").otherwise("host"),
+    "client": pl.when(INBOUND).then("peer").otherwise("host"),
     "client_ip": pl.col("src_ip"),
     "device": pl.col("host"),
-    "address": pl.when(_INBOUND).then("dst_ip").otherwise("src_ip"),
+    "address": HOST_ADDRESS,
     "name": pl.col("host_name"),
     "mac": pl.col("host_mac"),
 }
@@ -140,7 +139,7 @@ def traffic_rows(records: pl.DataFrame) -> dict[Table, pl.DataFrame]:
         ("proto", "dst_port", "server_name"),
         CONNECTIONS.totals,
     ).with_columns(
-        server=pl.when(_INBOUND).then("host").otherwise("peer"),
+        server=pl.when(INBOUND).then("host").otherwise("peer"),
         server_ip="dst_ip",
         port=FLOWS.port_name,
     )
@@ -150,7 +149,7 @@ def traffic_rows(records: pl.DataFrame) -> dict[Table, pl.DataFrame]:
         LOOKUPS.totals,
     )
     # A probe from outside that nothing answered does not show that a device has the address.
-    present = (flows.filter(~_INBOUND | (pl.col("failed") < pl.col("connections"))), lookups)
+    present = (flows.filter(~INBOUND | (pl.col("failed") < pl.col("connections"))), lookups)
     devices = pl.concat(
         each.lazy().filter(pl.col("direction") != "external").select(DEVICES.schema.names())
         for each in present

@@ -14,7 +14,7 @@ from pipeline.compiled import compiled
 from pipeline.identity.devices import ADDRESS, MAC, OUTSIDE, SAMPLING_SECONDS, Devices, Tenure
 from pipeline.records.connections import oriented
 from pipeline.records.networks import home_networks
-from pipeline.records.schema import LEASE, MACS
+from pipeline.records.schema import INBOUND, LEASE, MACS
 
 MAX_HELD = 300_000  # With more addresses and tenures than this, `Holdings` starts empty again.
 
@@ -38,7 +38,7 @@ def sided(flows: pl.DataFrame, home_net: Sequence[str]) -> pl.DataFrame:
     if "direction" in flows:  # they have been turned round already
         return flows.with_columns(
             inside=pl.col("direction").is_in(["internal", "multicast"]),
-            inbound=pl.col("direction") == "inbound",
+            inbound=INBOUND,
         )
     flows = oriented(flows)
     client, server = (_at_home(flows, end, home_net) for end in ("src", "dst"))

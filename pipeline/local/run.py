@@ -15,7 +15,7 @@ from pipeline.alerts.ecs import Alert
 from pipeline.alerts.published import Revision
 from pipeline.alerts.settings import AlertSettings
 from pipeline.alerts.terminal import json_line
-from pipeline.alerts.triage.history import History
+from pipeline.alerts.triage.latest import LatestRevisions
 from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Detector, Scored
 from pipeline.detector.model_file import load_checkpoint, locked, save_checkpoint
@@ -92,7 +92,7 @@ class FileRun:
         self._new_alerts = 0
         self._unsent: list[Alert] = []
         position = loaded.position if loaded else None
-        self._sent = History.load(position.sent if position else b"")
+        self._sent = LatestRevisions.load(position.sent if position else b"")
         if position:
             self._alerter.apply(position.alerts)
             if files.save:

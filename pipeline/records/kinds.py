@@ -22,7 +22,7 @@ from pipeline.records.ports import (
     RISKY,
     TO_SERVICE,
 )
-from pipeline.records.schema import KDD, KDD_CATEGORIES, KDD_FEATURES
+from pipeline.records.schema import END, INBOUND, KDD, KDD_CATEGORIES, KDD_FEATURES
 
 Usual = Callable[[str], str | None]  # the usual value of a category in some state, if it has one
 
@@ -83,9 +83,9 @@ FLOWS = RecordKind(
     least_deviation=0.5,
     observed={
         "start": pl.col("ts"),
-        "end": pl.col("ts") + pl.col("duration").fill_null(0),
+        "end": END,
         "internal": pl.col("direction") == "internal",
-        "inbound": pl.col("direction") == "inbound",
+        "inbound": INBOUND,
         "multicast": pl.col("direction") == "multicast",
         "unanswered": FAILED,
         "login": _on("tcp", LOGINS),

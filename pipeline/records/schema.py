@@ -70,6 +70,9 @@ FLOW_DEFAULTS = {
 }
 ONE_WAY = pl.col("dst_bytes").is_null() & pl.col("dst_packets").is_null()
 END = pl.col("ts") + pl.col("duration").fill_null(0)  # when a sensor writes a record
+# These two need the `direction` that `identify` adds. An inbound flow belongs to its destination.
+INBOUND = pl.col("direction") == "inbound"
+HOST_ADDRESS = pl.when(INBOUND).then("dst_ip").otherwise("src_ip")
 
 # A sighting is a record of a log of names. It is one of these:
 LOOKUP = "lookup"  # a DNS query for `server_name`, perhaps with its answers

@@ -40,32 +40,32 @@ class Familiarity:
 
     @cached_property
     def relation_newness(self) -> Floats:
-        """Of this client using this server on this port."""
+        """How new it is that this client uses this server on this port."""
         return self._newness(self.index.relations, self._relation)
 
     @cached_property
     def pair_newness(self) -> Floats:
-        """Of this client using this server on any port."""
+        """How new it is that this client uses this server on any port."""
         return self._newness(self.index.pairs, self._pair)
 
     @cached_property
     def server_newness(self) -> Floats:
-        """Of any host using this server."""
+        """How new it is that any host uses this server."""
         return self._newness(self.index.servers, self._server)
 
     @cached_property
     def service_newness(self) -> Floats:
-        """Of this server answering anybody on this port."""
+        """How new it is that this server answers anybody on this port."""
         return self._newness(self.index.services, self._service)
 
     @cached_property
     def port_newness(self) -> Floats:
-        """Of any host using this port, on the record's side of the perimeter."""
+        """How new it is that any host uses this port, on the record's side of the perimeter."""
         return self._newness(self.index.ports, self._port)
 
     @cached_property
     def own_port_newness(self) -> Floats:
-        """Of this client using this port, on the record's side of the perimeter."""
+        """How new it is that this client uses this port, on the record's side of the perimeter."""
         return self._newness(self.index.own_ports, self._own_port)
 
     @cached_property
@@ -82,14 +82,14 @@ class Familiarity:
 
     @cached_property
     def other_clients(self) -> Integers:
-        """The established ones of the server, on any port."""
+        """How many other established clients the server has, on any port."""
         own = self.index.pairs["used"][self._pair]
         others: Integers = self.of_server("clients") - own
         return others
 
     @cached_property
     def other_service_clients(self) -> Integers:
-        """The established ones of the server on this port."""
+        """How many other established clients the server has on this port."""
         own = self.index.relations["used"][self._relation]
         others: Integers = self.of_service("clients") - own
         return others
@@ -101,7 +101,7 @@ class Familiarity:
 
     @cached_property
     def server_first_seen(self) -> Floats:
-        """NaN for one that the memory lacks."""
+        """When the server was first seen, or NaN if the memory lacks it."""
         return np.where(self._server < 0, np.nan, self.of_server("first"))
 
     @cached_property
@@ -180,8 +180,11 @@ class Familiarity:
 
     @cached_property
     def _watched(self) -> Floats:
-        """From 0 to 1. A sensor logs a connection when it ends, so one that was open when the logs
-        began is missing from them, and yet is not new."""
+        """How far each record can count as new, from 0 at the start of the logs to 1.
+
+        A sensor logs a connection when it ends, so one that was open when the logs began is missing
+        from them, and yet is not new.
+        """
         before = np.nan_to_num(np.abs(self.start - self.index.began))
         share: Floats = np.minimum(before / WATCHED_ENOUGH, 1) * self.ready
         return share

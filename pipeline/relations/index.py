@@ -17,12 +17,13 @@ from pipeline.columns import without
 from pipeline.durations import DAY
 from pipeline.keys import mix
 from pipeline.records.ports import HOUSEKEEPING
+from pipeline.records.schema import INBOUND
 from pipeline.relations.keyed import KeyedRows
 from pipeline.relations.lookup import Lookup
 from pipeline.relations.schema import IDENTITY, LEVELS, LOOKUPS
 
 ESTABLISHED_AFTER = DAY  # seconds
-SEVERAL_HOSTS = 3  # from which a thing is shared, and no longer one host's or two's
+SEVERAL_HOSTS = 3  # What this many hosts use counts as shared.
 # A network's usual level is the one that this share of its relations reach, and this many more.
 # The count keeps a few timers or uploads from setting the level of a very small network.
 USUAL_SHARE, USUAL_MARGIN = 0.05, 20
@@ -31,8 +32,8 @@ Columns = dict[str, NDArray[Any]]
 
 _FACTS = {
     "known_since": pl.when("trained").then(-math.inf).otherwise("first"),
-    "calm": pl.col("flagged").is_null(),
-    "inbound": pl.col("direction") == "inbound",
+    "never_flagged": pl.col("flagged").is_null(),
+    "inbound": INBOUND,
     "inside": pl.col("direction") == "internal",
     "outward": pl.col("direction").is_in(["outbound", "external"]),
     "lookups": pl.col("proto").eq_missing(LOOKUPS),
@@ -51,7 +52,7 @@ class Index:
         # When the logs began, whatever a few wrong times say.
         self.began = float(np.quantile(row["first"], 0.01)) if len(table.rows) else 0.0
         since, trained = row["known_since"], row["trained"]
-        established = row["calm"] & (since <= now - ESTABLISHED_AFTER)
+        established = row["never_flagged"] & (since <= now - ESTABLISHED_AFTER)
         # Hosts that try the same dead address do not make it a popular one.
         used = established & (row["answered"] | trained)
 
@@ -109,7 +110,7 @@ class Index:
             return hosts.count(pairs.one_of_each(marked))
 
         def level(name: str, side: Flags) -> NDArray[Any]:
-            """With its second highest peer, so that one theft does not hide the next."""
+            """A host's level with its second highest peer, so that one theft does not hide more."""
             highest = pairs.highest(row[name], own & side)[pairs.places]
             return hosts.highest(highest, pairs.one_of_each(own & side), 2)
 

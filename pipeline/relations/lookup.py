@@ -59,12 +59,12 @@ class Lookup:
         return found
 
     def highest(self, values: Values, marked: Flags, nth: int = 1) -> Values:
-        """Of the marked values, from 0 up. It is 0 for a key with fewer than `nth` of them."""
+        """Each key's `nth` highest marked value above 0, or 0 if it has fewer."""
         rows = np.flatnonzero(marked & (values > 0))
         return _highest(self.places[rows], values[rows], len(self._keys), nth)
 
     def one_of_each(self, marked: Flags) -> Flags:
-        """For each row: the marks, less all but one of each key."""
+        """Keep the mark on only the first marked row of each key."""
         return _first_of_each(self.places, marked, len(self._keys))
 
 

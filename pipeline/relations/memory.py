@@ -66,7 +66,7 @@ class Relations:
         return age >= self.baseline_until
 
     def merged(self, contacts: pl.DataFrame, *, baseline: bool) -> Self:
-        """Take in contacts, in any order. Those of the `baseline` will vouch for themselves."""
+        """Take in contacts, in any order. With `baseline`, they count as from the training logs."""
         if contacts.is_empty():
             return self
         clock = float(np.median(contacts["last"].to_numpy()))

@@ -15,7 +15,7 @@ from pipeline.relations.schema import CLIENTS_OF_A_SERVICE, CONTACT, IDENTITY, K
 MAX_RELATIONS = 125_000
 # A relation is as worth keeping as its connections, with these amounts counting for one more.
 WORTH_A_CONNECTION = {"uploaded": 1e5, "lasted": 60.0}
-WELL_USED = 8  # connections, counted so
+WELL_USED = 8  # A relation that is worth this many connections is kept in preference.
 
 _INSIDE = pl.col("direction") == "internal"
 _USE = pl.col("connections") + sum(pl.col(n) / one for n, one in WORTH_A_CONNECTION.items())
@@ -51,7 +51,10 @@ def summed(contacts: pl.DataFrame, *, adding: bool = False) -> pl.DataFrame:
 def with_contacts(
     known: KeyedRows, contacts: pl.DataFrame, *, baseline: bool, named: bool, used_since: float
 ) -> KeyedRows:
-    """Those of the `baseline` vouch for themselves. What was last used before `used_since` goes."""
+    """Merge contacts into the relations, and drop those last used before `used_since`.
+
+    With `baseline`, contacts that were never flagged count as being from the training logs.
+    """
     if contacts.is_empty():
         return known
     changed, touched = _touched(known, _one_for_each(contacts), baseline, named)
@@ -72,16 +75,20 @@ def with_raised_levels(known: KeyedRows, contacts: pl.DataFrame) -> KeyedRows:
         mix(each.client, each.server)[each.rows["flagged"].is_not_null().to_numpy()]
         for each in (known, latest)
     ]
-    calm = (places >= 0) & ~np.isin(mix(known.client, known.server), np.concatenate(flagged))
+    never_flagged = (places >= 0) & ~np.isin(
+        mix(known.client, known.server), np.concatenate(flagged)
+    )
     raised = {
-        name: np.maximum(known.rows[name].to_numpy(), latest.rows[name].to_numpy()[places] * calm)
+        name: np.maximum(
+            known.rows[name].to_numpy(), latest.rows[name].to_numpy()[places] * never_flagged
+        )
         for name in LEVELS
     }
     return replace(known, rows=known.rows.with_columns(**raised))
 
 
 def _one_for_each(contacts: pl.DataFrame) -> KeyedRows:
-    """One for each key, and in their order, since that of groups is arbitrary."""
+    """Sum the contacts of each relation, and sort them by key, since groups come in any order."""
     sums = KeyedRows.of(summed(contacts.with_columns(address=pl.lit(None, pl.String))))
     return sums.at(np.unique(sums.relation_keys(), return_index=True)[1])
 

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from pipeline.records.schema import INBOUND
+
 # The client and the server are devices where they are inside, and else names or addresses.
 IDENTITY = ("client", "server", "proto", "port")
 LOOKUPS = "dns"  # the `proto` of a host's lookups under a domain, which have no port
@@ -41,9 +43,8 @@ KEPT = {
 }
 
 # A relation belongs to its client, unless that calls in from outside.
-_INBOUND = pl.col("direction") == "inbound"
-HOST = pl.when(_INBOUND).then("server").otherwise("client")
-PEER = pl.when(_INBOUND).then("client").otherwise("server")
+HOST = pl.when(INBOUND).then("server").otherwise("client")
+PEER = pl.when(INBOUND).then("client").otherwise("server")
 
 
 def no_relations() -> pl.DataFrame:

@@ -54,20 +54,20 @@ class Observations:
     pair: Keys  # of its entity and its peer
     port: Keys  # of its protocol and port; all lookups share one
     number: Integers  # its place among its entity's records, from 0
-    clock: Floats  # its entity's
+    clock: Floats  # the time that its entity has reached
     elapsed: Floats  # how far it moved that clock
     start: Floats
     end: Floats
 
     internal: Flags  # a lookup of a public name is not, whichever resolver it asks
     inbound: Flags
-    multicast: Flags  # or broadcast
+    multicast: Flags  # Broadcast counts as multicast.
     lookup: Flags
     icmp: Flags
     udp: Flags
     incidental: Flags  # its source contacted nobody of its own accord, as with an ICMP error
     allowed: Flags  # by a rule of the user's that holds whatever the flow shows
-    unanswered: Flags  # of the rows that open a connection
+    unanswered: Flags  # true only of a row that opens a connection
     login: Flags  # on a port that takes a password
     polled_login: Flags  # on such a port whose clients log in again and again by design
     risky_port: Flags  # on a port for logins, files or mail

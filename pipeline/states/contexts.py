@@ -13,9 +13,9 @@ from pipeline.compiled import compiled
 from pipeline.runs import runs
 from pipeline.states.encoding import Vectors
 
-COMPONENTS = 4  # at most
+COMPONENTS = 4  # A context keeps at most this many principal components.
 IN_CACHE = 128  # records whose distances to all contexts are held at once
-LAST = 2**31 - 1
+MAX_INT32 = 2**31 - 1
 VARIANCE_FLOOR = 0.1  # a run of identical records has no variance of its own
 
 
@@ -67,10 +67,6 @@ class Contexts:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def distances(self, vectors: Vectors) -> NDArray[np.float32]:
-        """Mahalanobis distances, (records, contexts)."""
-        return np.sqrt(_squared_distances(vectors, *self._projection))
-
     def nearest(self, vectors: Vectors) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
         """The row of each record's nearest context, and the distance to it."""
         squares = _squared_distances(vectors, *self._projection)
@@ -78,7 +74,7 @@ class Contexts:
         return rows, np.sqrt(squares[np.arange(len(rows)), rows])
 
     def locate(self, vectors: Vectors, support: NDArray[np.float64]) -> Location:
-        """As `nearest`, and each record's isolation.
+        """Each record's nearest context, its distance from that, and its isolation.
 
         The isolation is the mean distance to the nearest contexts that have a `support` of 1
         between them, weighted by it. It is the distance itself next to a well-supported context,
@@ -197,7 +193,7 @@ def _nearest(
 
 @compiled
 def _least_above(values: NDArray[np.int32], floor: np.int32) -> np.int32:
-    least = np.int32(LAST)
+    least = np.int32(MAX_INT32)
     for place in range(len(values)):
-        least = min(least, values[place] if values[place] > floor else np.int32(LAST))
+        least = min(least, values[place] if values[place] > floor else np.int32(MAX_INT32))
     return least

@@ -9,7 +9,8 @@ from starlette.middleware.base import RequestResponseEndpoint
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 
-LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+from pipeline.settings import LOOPBACK
+
 AUTHOR_COOKIE = "rarepath-author"
 COOKIE_SECONDS = 30 * 86_400
 HEADERS = {
@@ -48,7 +49,7 @@ class Access:
         # Any port will do, since a tunnel may change it. It is the name that DNS rebinding forges.
         name, colon, port = host.rpartition(":")
         name = (name if colon and port.isdigit() else host).removeprefix("[").removesuffix("]")
-        if name not in (public.hostname, *LOOPBACK_NAMES):
+        if name not in (public.hostname, *LOOPBACK):
             return _refusal(421, "This console has another name. Give it this one with --url.")
         own = (f"{public.scheme}://{public.netloc}", f"{request.scope['scheme']}://{host}")
         origin = request.headers.get("origin")

@@ -7,7 +7,8 @@ from pathlib import Path
 import polars as pl
 
 from pipeline.alerts.published import Revision
-from pipeline.alerts.triage.history import History, read_revisions
+from pipeline.alerts.triage.latest import LatestRevisions
+from pipeline.alerts.triage.reading import read_revisions
 from pipeline.detector.caveats import caveats
 from pipeline.detector.model_file import load_checkpoint
 from pipeline.history.folder import STATE_FILE
@@ -54,13 +55,13 @@ def _on_change(path: Path, read: Callable[[], None]) -> Iterator[None]:
 
 
 def _read_alerts(sources: Sources, path: Path) -> None:
-    sources.add(History(read_revisions(path)))
+    sources.add(LatestRevisions(read_revisions(path)))
 
 
 def _read_model(sources: Sources, path: Path) -> None:
     checkpoint = load_checkpoint(path)
     model = checkpoint.model
-    sources.add(History.load(checkpoint.position.sent if checkpoint.position else b""))
+    sources.add(LatestRevisions.load(checkpoint.position.sent if checkpoint.position else b""))
     timed = model.record_kind.has_hosts  # KDD rows have no time
     age = {"The model has seen": f"{span(model.age)} of traffic"} if timed else {}
     sources.detector_health = Health(

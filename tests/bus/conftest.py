@@ -9,7 +9,8 @@ import pytest
 from kafka import KafkaProducer
 
 from pipeline.bus.kafka.connections import kafka_client
-from pipeline.bus.operations.namespace import initialise, lag
+from pipeline.bus.operations.lag import lag
+from pipeline.bus.operations.namespace import initialise
 from pipeline.bus.redis.connection import redis_client
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.model_file import save_checkpoint

@@ -7,7 +7,7 @@ import pytest
 
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.kafka.metadata import leaders, patiently
-from pipeline.bus.operations.namespace import lag
+from pipeline.bus.operations.lag import lag
 from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.settings import DetectorSettings
 from tests.bus.rig import Cluster, assert_same_scores, embedded, eventually, free_port

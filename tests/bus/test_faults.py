@@ -33,7 +33,7 @@ from tests.bus.rig import (
 from tests.marks import long
 
 NOISY = 10_000  # a budget at which alerts keep coming, so that the grouper has work to lose
-EAGER = ("--refresh", 100, "--set", "agents.learner.SOONEST=0.5")
+EAGER = ("--refresh", 100, "--set", "agents.learner.MIN_VERSION_SECONDS=0.5")
 
 
 @contextmanager
@@ -137,7 +137,13 @@ def test_frozen_scores_and_alert_ids_are_those_of_an_undisturbed_run(
 def test_every_transition_is_counted_and_learned_once(cluster, trained, model_file, whole):
     cluster.environment["RAREPATH_HALF_LIFE_DAYS"] = "1e12"
     cluster.call("init", "--model", model_file, "--partitions", 3)
-    flags = ("--no-withhold", "--publish-scores", *EAGER, "--set", "agents.learner.LATEST=1")
+    flags = (
+        "--no-withhold",
+        "--publish-scores",
+        *EAGER,
+        "--set",
+        "agents.learner.MAX_VERSION_SECONDS=1",
+    )
     with under_load(cluster) as (values, places):
         disturb(cluster, [t for t in ROLE_OF if t != "flagged"], flags, 2, whole)
     found = cluster.drained()

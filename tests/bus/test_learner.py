@@ -63,7 +63,7 @@ def test_input_does_not_wait_for_ever_for_an_offer_that_was_lost(store, monkeypa
 
 @pytest.mark.parametrize("rolled_back", [False, True])
 def test_a_rollback_drops_the_samples_that_wait(store, trained, office, monkeypatch, rolled_back):
-    monkeypatch.setattr(learner, "SOONEST", 0)
+    monkeypatch.setattr(learner, "MIN_VERSION_SECONDS", 0)
     models, output = Models(store), Output()
     model = models.load(trained)
     updated = update(model, Tracker(model), assign(model, office.attacked[:3000]), learning=True)

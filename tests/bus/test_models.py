@@ -5,8 +5,9 @@ import polars as pl
 import pytest
 
 from pipeline.bus.agents.columns import by_version
-from pipeline.bus.redis import models, transitions, worker_registry
-from pipeline.bus.redis.models import CATALOGUE, RELATIONS, Catalogue, Models, publication
+from pipeline.bus.redis import transitions, worker_registry
+from pipeline.bus.redis.catalogue import CATALOGUE, RELATIONS, Catalogue, publication
+from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.scoring import SCORED, SENT, version_in_use
 from pipeline.bus.redis.store import Progress, StaleError, Write
 from pipeline.bus.redis.transitions import TRANSITIONS, count_transitions, take_transitions
@@ -25,7 +26,7 @@ def commit(store, output):
 
 
 def test_versions_and_snapshots_are_bounded(trained, monkeypatch):
-    monkeypatch.setattr(models, "pack", lambda content, **_: b"packed")
+    monkeypatch.setattr("pipeline.bus.redis.catalogue.pack", lambda content, **_: b"packed")
     keys, catalogue = {}, None
     for version in range(1, 201):  # four a day, and the last twenty by loads within one day
         checkpoint = replace(trained, model=replace(trained.model, version=version))
@@ -50,7 +51,7 @@ def test_versions_and_snapshots_are_bounded(trained, monkeypatch):
 def test_a_plain_rollback_goes_behind_a_load_and_behind_midnight(
     trained, monkeypatch, loaded_on, now, expected
 ):
-    monkeypatch.setattr(models, "pack", lambda content, **_: b"packed")
+    monkeypatch.setattr("pipeline.bus.redis.catalogue.pack", lambda content, **_: b"packed")
     catalogue = None
     for version in range(1, int(now * 4) + 1):  # four a day
         checkpoint = replace(trained, model=replace(trained.model, version=version))

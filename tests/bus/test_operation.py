@@ -44,7 +44,7 @@ def live(services, model_file, tmp_path_factory):
         cluster.port = free_port()
         cluster.worker = cluster.start(
             *("--publish-scores", "--log-json", "--metrics-port", cluster.port, "--refresh", 500),
-            *("--set", "agents.learner.SOONEST=0.5"),
+            *("--set", "agents.learner.MIN_VERSION_SECONDS=0.5"),
         )
         yield cluster
 

@@ -9,7 +9,8 @@ from redis import ResponseError
 
 from pipeline.bus.delivery.merging import LEAD, Pacer
 from pipeline.bus.kafka.connections import kafka_client
-from pipeline.bus.operations.namespace import initialise, lag
+from pipeline.bus.operations.lag import lag
+from pipeline.bus.operations.namespace import initialise
 from pipeline.bus.operations.status import status
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import VERSION, FencedError, Progress, Store, Write

@@ -7,6 +7,7 @@ import polars as pl
 
 from pipeline.alerts.matching.scales import DomainScale, NetworkScale, PortScale, Scale, TextScale
 from pipeline.records.kinds import FLOWS, KDD_ROWS
+from pipeline.records.schema import INBOUND
 
 
 class Condition(NamedTuple):
@@ -29,12 +30,11 @@ def _texts(*columns: str | pl.Expr) -> Condition:
 
 
 _SOURCE, _DESTINATION = pl.col("src_ip"), pl.col("dst_ip")
-_INBOUND = pl.col("direction") == "inbound"
 # Where the peer is a domain that was looked up, the other end is only the resolver.
 _PEER_ADDRESS = pl.when(pl.col("peer").ne_missing(pl.col("query_domain"))).then(
-    pl.when(_INBOUND).then(_SOURCE).otherwise(_DESTINATION)
+    pl.when(INBOUND).then(_SOURCE).otherwise(_DESTINATION)
 )
-_SIDE = pl.when(_INBOUND).then(pl.lit(" in")).otherwise(pl.lit(" out"))
+_SIDE = pl.when(INBOUND).then(pl.lit(" in")).otherwise(pl.lit(" out"))
 _NAME = pl.when("lookup").then("query").otherwise("server_name")
 
 FLOW_CONDITIONS = {

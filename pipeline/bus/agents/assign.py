@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 import polars as pl
 
-from pipeline.bus.agents.block_types import SPENT
+from pipeline.bus.agents.block_types import ONLY_FOR_ASSIGN
 from pipeline.bus.agents.columns import SOURCE, stamped
 from pipeline.bus.agents.naming import joined, routed, with_shared_devices
 from pipeline.bus.agents.pacing import Lead
@@ -28,7 +28,7 @@ from pipeline.records.schema import ANSWER, KDD, LOOKUP, QUESTION, count_lookups
 
 SENSOR = "sensor"  # the kind of record that warm-up has begun with
 WARM_UP = "warm_up"  # a hash: records `offered` to the learner, `settled` by it, and `held`
-PUBLISHED_REJECTIONS = 100  # of one message; all are counted
+PUBLISHED_REJECTIONS = 100  # All rejected lines of a message are counted, and this many published.
 EXCERPT = 1000  # bytes of a rejected message
 KEY_LENGTH = 256  # bytes of a message key that name an entity
 CHECKED = ("partition", "ts", "duration", "half_seen")  # the columns that the health check reads
@@ -43,8 +43,8 @@ def send_assigned(
     output: Output,
     sightings: pl.DataFrame | None = None,
 ) -> pl.Series:
-    """Returns each record's entity."""
-    assigned = stamped(without(assign(model, records), *SPENT), epoch, model)
+    """Give the records their states, send them to `update`, and return each one's entity."""
+    assigned = stamped(without(assign(model, records), *ONLY_FOR_ASSIGN), epoch, model)
     sent = (
         assigned
         if sightings is None
@@ -177,7 +177,7 @@ def _mixed(*frames: pl.DataFrame) -> pl.DataFrame:
 
 
 def _entities(keys: list[bytes | None], partitions: list[int]) -> pl.Series:
-    """KDD rows have no address."""
+    """KDD rows have no address, so the key of their message names their entity."""
     return pl.Series(
         key[:KEY_LENGTH].decode(errors="backslashreplace") if key else f"partition {partition}"
         for key, partition in zip(keys, partitions, strict=True)

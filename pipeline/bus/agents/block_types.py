@@ -4,7 +4,7 @@ A block that another release left in flight gets today's columns when it is read
 lacks take their defaults, and unknown ones are dropped. The same holds for the terms of a finding.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import polars as pl
@@ -25,7 +25,7 @@ from pipeline.relations.schema import LEVELS
 
 ARRIVAL = (MESSAGE_TIME, "backlog")
 SIGHTING = ("sighting",)  # null in the flows of a block that has sightings too
-SPENT = ("src_local", "dst_local", *MACS)  # columns that no stage after `assign` reads
+ONLY_FOR_ASSIGN = ("src_local", "dst_local", *MACS)  # columns that no stage after `assign` reads
 
 _MEASURED = [name for name in MEASURES if name not in METRICS]
 # Any other column is null.
@@ -47,19 +47,18 @@ def as_read(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_named_terms(findings: pl.DataFrame) -> pl.DataFrame:
-    """As findings travel: a release with other terms must know which is which."""
+    """Name the terms before findings are sent, since another release may have other terms."""
     terms = findings["terms"].to_numpy()
     used = np.flatnonzero(terms.any(axis=0)).tolist() or [0]  # a struct needs a field
     named = pl.DataFrame({TERM_NAMES[place]: terms[:, place] for place in used})
     return findings.with_columns(named.to_struct("terms"))
 
 
-def conformed(
-    frame: pl.DataFrame, names: Iterable[str], defaults: Mapping[str, pl.Expr] = DEFAULTS
-) -> pl.DataFrame:
+def conformed(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    """The frame with exactly these columns. Those that it lacks take their defaults."""
     present = set(frame.columns)
     return frame.select(
-        name if name in present else defaults.get(name, pl.lit(None)).alias(name)
+        name if name in present else DEFAULTS.get(name, pl.lit(None)).alias(name)
         for name in dict.fromkeys(names)
     )
 
@@ -69,7 +68,7 @@ def _assigned(model: Model, frame: pl.DataFrame) -> pl.DataFrame:
 
     Its entity would change, and with it the partition that the block should have gone to.
     """
-    derived = without(assign(model, as_read(frame)), *SPENT)
+    derived = without(assign(model, as_read(frame)), *ONLY_FOR_ASSIGN)
     whole = frame.hstack(without(derived, "turned", *frame.columns))
     return conformed(whole, (*derived.columns, *STAMP))
 

@@ -31,10 +31,10 @@ class GrouperAgent:
                 continue
             alerter: Alerter = batch.state
             alerts = []
-            for told in filter(len, received([batch], "flagged")):
-                versions = named_versions(told, self._store.layout.epoch)
-                note_version(SCORED, [GROUPER], int(told["version"].to_numpy().max()), output)
-                for model, rows in by_version(told, versions, self._models, output):
+            for findings in filter(len, received([batch], "flagged")):
+                versions = named_versions(findings, self._store.layout.epoch)
+                note_version(SCORED, [GROUPER], int(findings["version"].to_numpy().max()), output)
+                for model, rows in by_version(findings, versions, self._models, output):
                     late = rows["backlog"] | (rows[MESSAGE_TIME] < batch.now - BACKLOG_SECONDS)
                     # Their order decides the ids, and all before a late record have waited too.
                     cut = int(np.flatnonzero(late).max(initial=-1)) + 1

@@ -20,7 +20,7 @@ def send_history(settings: BusSettings, identified: pl.DataFrame, output: Output
 
 
 def as_sent(block: pl.DataFrame) -> pl.DataFrame:
-    """With the columns that were empty, or that the block's release did not have."""
+    """Put back the columns that were empty, or that the block's release did not have."""
     return block.select(
         name if name in block else pl.lit(FLOW_DEFAULTS.get(name), dtype).alias(name)
         for name, dtype in RECORDS.items()

@@ -12,14 +12,8 @@ from pipeline.bus.agents.assign import SENSOR, WARM_UP, send_assigned
 from pipeline.bus.agents.history import send_history
 from pipeline.bus.agents.pacing import answer_assign
 from pipeline.bus.delivery import blocks
-from pipeline.bus.redis.models import (
-    CATALOGUE,
-    KEPT_VERSIONS,
-    Catalogue,
-    Models,
-    adjustable,
-    publication,
-)
+from pipeline.bus.redis.catalogue import CATALOGUE, KEPT_VERSIONS, Catalogue, publication
+from pipeline.bus.redis.models import Models, adjustable
 from pipeline.bus.redis.scoring import version_in_use
 from pipeline.bus.redis.store import Store
 from pipeline.bus.redis.transitions import take_transitions
@@ -35,10 +29,11 @@ from pipeline.records.schema import count_lookups
 from pipeline.relations import Relations
 
 COUNTED = "counted"  # transitions, learned or withheld, when the live version was made
-SOONEST = 5.0  # seconds between versions, since every worker must read each and search anew
-LATEST = 60.0  # seconds, if there is anything to learn
-MAX_SAMPLES = 100_000  # that wait for the next version
-OFFER_SECONDS = 30.0  # after which records on their way to warm-up are no longer waited for
+# Every worker must read each version and search anew, so versions are spaced.
+MIN_VERSION_SECONDS = 5.0
+MAX_VERSION_SECONDS = 60.0  # If there is anything to learn, a version comes at least this often.
+MAX_SAMPLES = 100_000  # records that wait for the next version; with more, the oldest are dropped
+OFFER_SECONDS = 30.0  # Records that take longer to reach warm-up are given up as lost.
 
 log = logging.getLogger(__name__)
 
@@ -56,11 +51,11 @@ class LearnerState:
         self.published: Relations | None = None  # as Redis has them
         self.samples: list[pl.DataFrame] = []
         self.fed_at = time.monotonic()
-        self._stored = 0  # of warm-up's records
+        self._stored = 0  # how many of warm-up's records Redis has
         self._cleared = False
 
     def take(self, records: pl.DataFrame) -> tuple[int, Checkpoint | None]:
-        """As `WarmUp.take`, but records that give no model make way for the next ones."""
+        """Give records to warm-up. If no model can be trained on them, warm-up starts again."""
         held = len(self.warm_up)
         try:
             return self.warm_up.take(records.drop("partition", "offset", MESSAGE_TIME, "backlog"))
@@ -72,7 +67,7 @@ class LearnerState:
             return len(records), None
 
     def take_samples(self, since: int) -> Iterator[pl.DataFrame]:
-        """Hand over those of this version and later ones, and hold on to none."""
+        """Yield the samples of version `since` and later, and free each as it is taken."""
         while self.samples:
             yield self.samples.pop(0).filter(pl.col("version") >= since)
 
@@ -188,13 +183,17 @@ class LearnerAgent:
         counters = self._store.counters()
         counted = counters.get("learned", 0) + counters.get("withheld", 0)
         new, waited = counted - int(self._store.get(COUNTED) or 0), abs(now - catalogue.published)
-        if new <= 0 or (waited < SOONEST and not awaited):
+        if new <= 0 or (waited < MIN_VERSION_SECONDS and not awaited):
             return None
         if state.learner is None or state.learner.model.version != catalogue.version:
             stored = self._models.checkpoint()
             state.trained_with, state.published = stored.model.settings, stored.model.relations
             state.learner = Learner(stored.adjusted(adjustable(self._settings)))
-        if new < state.learner.model.settings.refresh and waited < LATEST and not awaited:
+        if (
+            new < state.learner.model.settings.refresh
+            and waited < MAX_VERSION_SECONDS
+            and not awaited
+        ):
             return None
         # Counts wait in Redis for as long as `score` needs versions that would be pushed out.
         if catalogue.version - version_in_use(self._store) >= KEPT_VERSIONS // 2:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Integers
-from pipeline.bus.agents.block_types import ARRIVAL, SIGHTING, SPENT, as_read
+from pipeline.bus.agents.block_types import ARRIVAL, ONLY_FOR_ASSIGN, SIGHTING, as_read
 from pipeline.bus.agents.columns import stamped
 from pipeline.columns import without
 from pipeline.detector.model.version import Model
@@ -97,7 +97,7 @@ def assigned_anew(model: Model, named: pl.DataFrame, epoch: int) -> pl.DataFrame
     if not added.any():
         return with_peers(named)
     lookups = as_read(named.filter(added).with_columns(sensor=pl.lit(model.sensor)))
-    lookups = stamped(without(assign(model, lookups), *SPENT), epoch, model)
+    lookups = stamped(without(assign(model, lookups), *ONLY_FOR_ASSIGN), epoch, model)
     if added.all():
         return lookups
     order = np.argsort(np.append((~added).arg_true(), added.arg_true()))

@@ -14,15 +14,18 @@ import polars as pl
 
 from pipeline.bus.redis.store import Store
 from pipeline.bus.step import MESSAGE_TIME, Output
+from pipeline.durations import HOUR
 
 # Message times. Two hashes have one for each partition: how far `assign` had come when it last
 # waited, and how far `update` has come. A string has how far the learner has come when asked.
 AWAITED, UPDATED, LEARNED = "awaited_until", "updated_until", "learned_until"
 
-LEAD_SECONDS = 12 * 3600.0  # of event time, after which `assign` waits; a file's run does the same
+# When `assign` is this much event time ahead of the learner, it waits. A run on files does the
+# same.
+LEAD_SECONDS = 12 * HOUR
 MIN_LEAD_RECORDS = 500  # fewer teach too little to be worth the wait
-LEARNER_SECONDS = 60.0  # on the wall clock, in which the learner makes a version unasked
-PATIENCE_SECONDS = 20.0  # after which `assign` goes on alone, until the learner answers
+LEARNER_SECONDS = 60.0  # In this much time on the wall clock, the learner makes a version unasked.
+PATIENCE_SECONDS = 20.0  # After waiting this long, `assign` goes on without the learner.
 FIRST_SHARE, MIN_SHARE = 1 / 16, 1 / 64  # of a full round
 
 

@@ -42,7 +42,8 @@ LOADED = struct.Struct("<q")
 # Names, if there are any, come first: a version that none has, then their size.
 NAMES_FOLLOW, NAMES = LOADED.pack(-1), struct.Struct("<8sI")
 COMPRESSED = LOADED.pack(-2)  # in place of a version: all that follows is an LZ4 frame
-HOT = 0.25  # of a partition's even share of a round; a start state with more is spread
+# A start state that has more than this part of a partition's even share is spread over partitions.
+HOT = 0.25
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class Entities:
         self._begun_anew = False
 
     def follow(self, loaded: int) -> None:
-        """Start afresh with a loaded model, so that a rollback also takes back earned excuses."""
+        """Start afresh with a loaded model, so that a rollback also forgets hosts' counts."""
         if loaded > self._loaded:
             self._updater.tracker().clear(self._shards)
             self._loaded, self._begun_anew = loaded, True
@@ -123,7 +124,7 @@ class UpdateAgent:
         return self._tracker is not None
 
     def tracker(self) -> Tracker:
-        """One for all of the worker's partitions, so that a round is one call of the stage."""
+        """The tracker. All partitions share it, so that a round is one call of the stage."""
         if self._tracker is None:
             if (model := self._models.live()) is None:
                 raise RarepathError("Redis holds entities, but no model: use a new namespace")
@@ -157,7 +158,7 @@ class UpdateAgent:
         if not shares or (flows := join_shares(shares)).is_empty():
             return
         if model:
-            named = without(flows, "label", *block_types.SPENT)
+            named = without(flows, "label", *block_types.ONLY_FOR_ASSIGN)
             self._update(assigned_anew(model, named, self._store.layout.epoch), batches, output)
         else:  # lookups during warm-up
             send_history(self._store.settings, identify(flows, ()), output)
@@ -219,8 +220,9 @@ class UpdateAgent:
 
     def _send(self, model: Model, trajectories: pl.DataFrame, output: Output) -> None:
         partitions = self._store.layout.partitions["trajectories"]
-        # Blocks are dear, so a round uses one partition of each scorer; Kafka deals them out in
-        # turn. The next round takes the next ones, so that a new scorer can share a backlog.
+        # Each Kafka message has a high fixed cost, so a round uses one partition of each scorer.
+        # Kafka deals partitions out in turn. The next round takes the next ones, so that a new
+        # scorer can share a backlog.
         scorers = min(self._scorers() or 1, partitions)
         shards = _by_start_state(trajectories, partitions) % partitions % scorers
         shards += scorers * (next(self._rounds) % (partitions // scorers))

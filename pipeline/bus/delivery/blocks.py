@@ -18,7 +18,7 @@ MAGIC = b"RPB"
 PREFIX = struct.Struct("<3sBQHI")
 MESSAGE_LIMIT = 950_000  # bytes, on a topic that takes more too
 FRAMING = 500  # bytes at most that a header adds to a body, or Kafka to a message
-SHRINKS_TO = 0.5  # a guess at packing, which saves a large frame from being packed twice
+SHRINKS_TO = 0.5  # A guess at the compression, so that a large frame is not packed twice.
 
 
 class NotABlockError(ValueError):

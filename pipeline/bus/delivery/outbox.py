@@ -80,7 +80,7 @@ def _bodies(
 
 
 def cut_to(messages: list[OutgoingMessage], limit: int) -> Iterator[OutgoingMessage]:
-    """An outbox that was made for a higher limit. A piece's number extends its block's."""
+    """Cut up blocks that were made for a higher limit. A piece's number extends its block's."""
     for message in messages:
         if message.size <= limit or message.partition is None:
             yield message

@@ -20,8 +20,10 @@ from pipeline.errors import RarepathError
 
 MIN_FETCH_WEIGHT = 100  # messages
 RECENT = 4.0  # seconds after its last block for which a backlog is taken to go on
-CHANGES_A_DUMP = 2  # times its size; with less, dumps would be half of all that Redis logs
-DUMP_BYTES = 2 << 20  # in one round, after which the other dumps wait
+# A new dump is due when the changes are this many times the last dump's size. With less, dumps
+# would be half of all that Redis logs.
+CHANGES_A_DUMP = 2
+DUMP_BYTES = 2 << 20  # Once a round has dumped this much, the other dumps wait.
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +93,7 @@ class OwnedPartition(ABC):
         """Where the partition stands, once what was taken is committed."""
 
     def backlog_age(self) -> float:
-        """If old records have just come in, which nobody waits for by the second: how old."""
+        """The age of the records that have just come in, if they are a backlog, or else 0."""
         return 0.0
 
     def batch(self, now: float) -> Batch:

@@ -48,7 +48,8 @@ BUSY_SHARE = 0.3
 # In seconds.
 BUSY_WAIT, IDLE_WAIT = 0.1, 0.5  # for a first message
 MIN_GATHER, MAX_GATHER = 0.6, 2.5  # for a fuller round, when no alert waits
-GATHER_SHARE = 0.2  # of a backlog's age; with more, gathering would itself keep a backlog alive
+# Gather for this share of a backlog's age. More would itself keep the backlog alive.
+GATHER_SHARE = 0.2
 CHECK_SECONDS = 1.0  # how soon an idle agent notices that Redis is away, emptied or fenced
 FENCED_SECONDS = 2.0  # time for a worker that was paused to learn that it lost its partitions
 

@@ -40,13 +40,13 @@ T = TypeVar("T")
 logging.getLogger(__name__).setLevel(logging.CRITICAL)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_worth_logging(record: logging.LogRecord) -> bool:
     """A request that we gave up on may fail later, unheard. The outage has been reported."""
     unheard = "never retrieved" in record.getMessage()
     return not (unheard and record.exc_info and isinstance(record.exc_info[1], KafkaError))
 
 
-logging.getLogger("asyncio").addFilter(_is_news)
+logging.getLogger("asyncio").addFilter(_is_worth_logging)
 
 
 class Feed:
@@ -259,7 +259,7 @@ class RoleApp(faust.App):
         self.agent(self.topic(reader.topic, acks=False), name=reader.topic)(read)
 
     async def group_offsets(self, topic: str, partitions: list[int]) -> dict[int, int]:
-        """Each partition's, or -1 for one that has none. Empty if Kafka does not answer."""
+        """Each partition's committed offset, or -1 if it has none. Empty if Kafka is silent."""
         return await self._ask(lambda thread: thread.group_offsets(topic, partitions)) or {}
 
     async def commit_offsets(self) -> None:

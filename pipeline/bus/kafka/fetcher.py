@@ -76,7 +76,7 @@ class Fetcher:
         try:
             if await self._fill(request, parts, request.wait):
                 until = time.monotonic() + request.gather
-                while _hungry(request, parts) and (left := self._gathering_left(until)) > 0:
+                while _with_room(request, parts) and (left := self._gathering_left(until)) > 0:
                     await asyncio.sleep(min(left, GATHER_POLL))
                     await self._fill(request, parts, 0)
         except FATAL as error:
@@ -97,24 +97,21 @@ class Fetcher:
     async def _fill(self, request: Request, parts: dict[int, Fetched], wait: float) -> bool:
         """Add what Kafka has, while there is room. Returns whether it had anything."""
         found = self._take(request, parts)
-        wanted = _hungry(request, parts)
+        wanted = _with_room(request, parts)
         if not (found or wanted):
             await asyncio.sleep(min(wait, PARTIAL_WAIT if parts else wait))
         while wanted:
             await self._ask(wanted, 0 if found else wait)
             if not self._take(request, parts):
                 break
-            found, wanted = True, [p for p in _hungry(request, parts) if parts[p].behind]
+            found, wanted = True, [p for p in _with_room(request, parts) if parts[p].behind]
         return found
 
     def _take(self, request: Request, parts: dict[int, Fetched]) -> bool:
         found = False
         for partition, part in parts.items():
-            cursor, room, weigh = (
-                self._cursors[partition],
-                request.wants[partition].size,
-                request.weigh,
-            )
+            cursor, room = self._cursors[partition], request.wants[partition].size
+            weigh = request.weigh
             if (unread := cursor.unread) and (size := part.size) < room:
                 keep = part.messages.append
                 for message in unread._records_iterator:
@@ -214,10 +211,8 @@ class Fetcher:
             self._grown_at = time.monotonic()
         cursor.end, batches = end, MemoryRecords(data or b"")
         if batches.has_next():
-            place, aborted = (
-                TopicPartition(self._topic, partition),
-                answer[-3 if version >= 11 else -2],
-            )
+            place = TopicPartition(self._topic, partition)
+            aborted = answer[-3 if version >= 11 else -2]
             cursor.unread = _Records(
                 place, batches, aborted, cursor.offset, None, None, True, READ_COMMITTED
             )
@@ -235,7 +230,7 @@ class Fetcher:
             )
 
 
-def _hungry(request: Request, parts: dict[int, Fetched]) -> list[int]:
+def _with_room(request: Request, parts: dict[int, Fetched]) -> list[int]:
     """The partitions that have room, if together they have enough."""
     rooms = {
         p: room for p, part in parts.items() if (room := request.wants[p].size - part.size) > 0

@@ -52,7 +52,7 @@ def leaders(admin: Any, names: Iterable[str]) -> dict[str, dict[int, int]]:
 
 
 def required(admin: Any, settings: BusSettings, names: list[str]) -> dict[str, dict[int, int]]:
-    """As `leaders`, for topics that must exist."""
+    """The leaders of topics that must exist. A missing topic is an error."""
     found = leaders(admin, names)
     if missing := set(names) - found.keys():
         raise RarepathError(
@@ -65,7 +65,7 @@ def message_limits(admin: Any, names: Iterable[str]) -> dict[str, int]:
     """The bytes that each topic takes in one batch of messages."""
     setting, limits = "max.message.bytes", dict.fromkeys(names, DEFAULT_MESSAGE_BYTES)
     asked = [ConfigResource("TOPIC", name, [setting]) for name in limits]
-    told = patiently(admin.describe_configs, asked, config_filter="all")["topic"]
-    if hidden := [name for name in limits if not told[name]]:
+    configs = patiently(admin.describe_configs, asked, config_filter="all")["topic"]
+    if hidden := [name for name in limits if not configs[name]]:
         log.warning("without DescribeConfigs on %s, its %s is taken as 1 MiB", hidden[0], setting)
-    return limits | {name: int(told[name][setting]["value"]) for name in limits if told[name]}
+    return limits | {name: int(configs[name][setting]["value"]) for name in limits if configs[name]}

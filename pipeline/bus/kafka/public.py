@@ -15,7 +15,7 @@ from pipeline.bus.topics import INPUT, topic_name
 from pipeline.detector.tracking.entities import identify
 from pipeline.records import native_lines
 
-UNCONFIRMED = 5000  # messages
+UNCONFIRMED = 5000  # After this many messages, wait for Kafka to confirm them.
 BATCH_BYTES = 256 << 10
 
 log = logging.getLogger(__name__)

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 def keep_history(
     bus: BusSettings, path: Path, settings: HistorySettings, stopping: threading.Event | None
 ) -> None:
-    """Until `stopping` is set. Without it, until all is read that the topics hold now."""
+    """Record until `stopping` is set or, with none, up to where the topics end now."""
     names = [topic_name(bus, topic) for topic in (HISTORY, "alerts")]
     with kafka_client(bus) as admin:
         found = required(admin, bus, names)

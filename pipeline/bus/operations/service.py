@@ -30,7 +30,8 @@ from pipeline.identity.peers import owners
 
 TICK_SECONDS = 1.0
 TRAINING_SECONDS = 600.0  # at the end of warm-up, perhaps with every kernel yet to be compiled
-OWN_AFFAIR = {"search_memory_mb", "table_memory_mb", "allow_list"}
+# Workers may differ in these settings. They must agree on all others that they use.
+PER_WORKER = {"search_memory_mb", "table_memory_mb", "allow_list"}
 USED_BY = {
     "assign": set(),
     "update": {"frozen", *DetectorSettings.model_fields},
@@ -95,5 +96,5 @@ def _declared(
     values = dict.fromkeys(DetectorSettings.model_fields) | given | alerts.model_dump(mode="json")
     values |= store.settings.model_dump(include={"frozen", "publish_scores"})
     names = {*given, *alerts.model_fields_set, *store.settings.model_fields_set}
-    names = names.union(*(USED_BY[role] for role in roles)) - OWN_AFFAIR
+    names = names.union(*(USED_BY[role] for role in roles)) - PER_WORKER
     return {name: value for name, value in values.items() if name in names}

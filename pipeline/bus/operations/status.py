@@ -6,7 +6,7 @@ from typing import Any
 
 from pipeline.bus.agents.assign import WARM_UP
 from pipeline.bus.agents.grouper import OPENED, last_day
-from pipeline.bus.operations.namespace import lag, leaderless
+from pipeline.bus.operations.lag import lag, leaderless
 from pipeline.bus.redis.last_seen import observer_ages, partition_ages
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import Store
@@ -92,26 +92,26 @@ def status(admin: Any, store: Store, models: Models) -> dict[str, Any]:
 
 
 def warnings(found: dict[str, Any]) -> list[str]:
-    said = [
+    lines = [
         f"{found[name]:,} {text[0].lower()}{text[1:]}"
         for name, text in FAULTS.items()
         if found[name]
     ]
     if found["evicted"]:
-        said.append("slow beacons and scans may be missed: raise table_memory_mb, or add workers")
-    said += (
+        lines.append("slow beacons and scans may be missed: raise table_memory_mb, or add workers")
+    lines += (
         f"{topic} has no leader for {count} of its partitions, so their lag is unknown: "
         "bring their brokers back"
         for topic, count in found["leaderless"].items()
     )
-    said += found["problems"]
-    said += notices(found, found["read"]).values()
+    lines += found["problems"]
+    lines += notices(found, found["read"]).values()
     if idle := [role for role, count in found["workers"].items() if not count]:
-        said.append(f"no worker has the role {', '.join(idle)}: start one with `rarepath run`")
+        lines.append(f"no worker has the role {', '.join(idle)}: start one with `rarepath run`")
     if 2 * found["external"] > found["read"]:
-        said.append("most records match no home network: train a model with --home-net")
+        lines.append("most records match no home network: train a model with --home-net")
     if found["skipped"] and not found["read"]:
-        said.append(
+        lines.append(
             "every record was skipped: they are no connections, or not the model's sensor's"
         )
-    return said
+    return lines

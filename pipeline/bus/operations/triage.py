@@ -8,7 +8,7 @@ from pipeline.errors import RarepathError
 
 
 def live_checkpoint(store: Store) -> Checkpoint:
-    """As it will be once the learner has seen every request to undo a habit."""
+    """The live checkpoint, without the habits that users have asked the learner to undo."""
     models, requests = Models(store), store.get(UNDONE_HABITS)
     if models.catalogue() is None:
         raise RarepathError("there is no live model yet: wait for warm-up to end, or give --model")

@@ -60,7 +60,8 @@ class Worker:
         with kafka_client(self._store.settings) as admin:
             upgrade(admin, self._store)
             written = [*self._store.layout.partitions, *PUBLIC]
-            written += [HISTORY] * self._store.settings.publish_history
+            if self._store.settings.publish_history:
+                written.append(HISTORY)
             limits = message_limits(admin, (topic_name(self._store.settings, t) for t in written))
         self._limit = min(self._limit, min(limits.values()) - blocks.FRAMING)
         load_compiler()
@@ -124,7 +125,7 @@ class Worker:
         while not self._stopping.is_set():
             try:
                 await asyncio.to_thread(self._beat, self.problems())
-            except RedisError as error:  # of one that can pass, the agents tell
+            except RedisError as error:  # The agents themselves report an error that can pass.
                 if not can_pass(error):
                     raise failure(self._store.settings, error) from None
             await asyncio.sleep(WATCH_SECONDS)

@@ -23,13 +23,13 @@ class RedisAllowStore:
         return listed
 
     def change(self, edit: Callable[[AllowList], AllowList]) -> AllowList:
-        def attempt(both: Any) -> AllowList:
+        def attempt(transaction: Any) -> AllowList:
             edited = edit(self.load())
             listed = {entry.id for entry in edited.rules} | {entry.id for entry in edited.feedback}
-            both.multi()
-            both.set(self._store.key(ALLOW_LIST), edited.to_json())
+            transaction.multi()
+            transaction.set(self._store.key(ALLOW_LIST), edited.to_json())
             for removed in self.hits().keys() - listed:
-                both.hdel(self._store.key(HITS), removed)
+                transaction.hdel(self._store.key(HITS), removed)
             return edited
 
         key = self._store.key(ALLOW_LIST)

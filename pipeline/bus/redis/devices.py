@@ -66,7 +66,7 @@ class SharedDevices:
 
 
 def stored_devices(store: Store) -> Devices:
-    """A copy of them all."""
+    """A copy of all the devices of the namespace."""
     stored, devices = store.redis.hgetall(store.key(DEVICES)), Devices()
     stored.pop(_VERSION.encode(), None)
     devices.entries.buckets = {name.decode(): orjson.loads(text) for name, text in stored.items()}
@@ -77,17 +77,19 @@ def replace_devices(store: Store, devices: Devices) -> None:
     """A model that is loaded brings the ids by which it knows its hosts, if it has any."""
     if buckets := devices.entries.buckets:
         fields = {name: orjson.dumps(bucket) for name, bucket in buckets.items()}
-        with store.redis.pipeline() as both:
-            both.delete(store.key(DEVICES))
-            both.hset(store.key(DEVICES), mapping={**fields, _VERSION: time.time_ns() // 1000})
-            both.execute()
+        with store.redis.pipeline() as transaction:
+            transaction.delete(store.key(DEVICES))
+            transaction.hset(
+                store.key(DEVICES), mapping={**fields, _VERSION: time.time_ns() // 1000}
+            )
+            transaction.execute()
 
 
 def add_changes(store: Store, devices: Devices) -> None:
     """Write back what a copy has learned from files, so that later ones give the same ids."""
     entries = devices.entries
-    with store.redis.pipeline() as both:
+    with store.redis.pipeline() as transaction:
         for name in entries.changed:
-            both.hset(store.key(DEVICES), name, orjson.dumps(entries.buckets[name]))
-        both.hincrby(store.key(DEVICES), _VERSION, 1)
-        both.execute()
+            transaction.hset(store.key(DEVICES), name, orjson.dumps(entries.buckets[name]))
+        transaction.hincrby(store.key(DEVICES), _VERSION, 1)
+        transaction.execute()

@@ -23,10 +23,10 @@ class RedisIndicatorStore:
         return unpacked(self._store.get(INDICATORS), f"{self._store.key(INDICATORS)} in Redis")
 
     def change(self, edit: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
-        def attempt(both: Any) -> None:
+        def attempt(transaction: Any) -> None:
             content = packed(edit(self.load()))
-            both.multi()
-            both.set(self._store.key(INDICATORS), content)
-            both.set(self._store.key(STAMP), secrets.token_hex(8))
+            transaction.multi()
+            transaction.set(self._store.key(INDICATORS), content)
+            transaction.set(self._store.key(STAMP), secrets.token_hex(8))
 
         self._store.redis.transaction(attempt, self._store.key(STAMP))

@@ -11,102 +11,26 @@ serves every version.
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
-import orjson
-
+from pipeline.bus.redis.catalogue import (
+    CATALOGUE,
+    CHECKPOINT,
+    RELATIONS,
+    Catalogue,
+    publication,
+    with_relations,
+)
 from pipeline.bus.redis.store import Store
-from pipeline.detector.model.archive import Content, pack, unpack
+from pipeline.detector.model.archive import Content, unpack
 from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model.version import Model
 from pipeline.detector.settings import ADJUSTABLE, DetectorSettings
-from pipeline.durations import DAY
 from pipeline.errors import RarepathError
 from pipeline.relations import Relations
-from pipeline.relations.schema import no_relations
 
-CATALOGUE, CHECKPOINT, RELATIONS = "catalogue", "checkpoint", "relations"
-KEPT_VERSIONS = 32
-DAILY_SNAPSHOTS = 30
-REPLACED_SNAPSHOTS = 5  # apart, so that no number of loads can push a day out
-RECENT_LOAD, MIN_ROLLBACK = 7 * DAY, DAY / 2
 CACHED = 2  # versions in a worker's memory
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    version: int
-    published: float  # seconds since the epoch
-    daily: bool  # a day's first version, or else the one that a load replaced
-
-
-@dataclass(frozen=True)
-class Catalogue:
-    version: int  # the live one
-    published: float
-    loaded: int  # the last version that did not come from learning
-    kept: list[int] = field(default_factory=list)
-    snapshots: list[Snapshot] = field(default_factory=list)
-    relations: int | None = None  # the version that last changed them, if they are stored apart
-
-    @classmethod
-    def parse(cls, text: bytes) -> Self | None:
-        if not text:
-            return None
-        fields = orjson.loads(text)
-        return cls(**fields | {"snapshots": [Snapshot(**each) for each in fields["snapshots"]]})
-
-    def last_trusted(self) -> Snapshot | None:
-        """What a recent load replaced, or else a snapshot from well before the live version.
-
-        The day's first version will not do: just after midnight, it is the live model again.
-        """
-        earlier = [each for each in self.snapshots if each.version < self.version]
-        for each in earlier:
-            if each.version == self.loaded - 1 and self.published - each.published < RECENT_LOAD:
-                return each
-        aged = [each for each in earlier if self.published - each.published >= MIN_ROLLBACK]
-        return aged[-1] if aged else next(iter(earlier), None)
-
-
-def publication(
-    before: Catalogue | None,
-    checkpoint: Checkpoint,
-    now: float,
-    replaced: Checkpoint | None = None,
-    same_relations: bool = False,
-) -> dict[str, bytes | None]:
-    """The keys to write, or with None to delete. A load gives the checkpoint that it `replaced`."""
-    checkpoint, version = replace(checkpoint, position=None, names=b""), checkpoint.model.version
-    before = before or Catalogue(version, now, version)
-    bare = _with_relations(checkpoint, replace(checkpoint.model.relations, table=no_relations()))
-    writes: dict[str, bytes | None] = {CHECKPOINT: pack(bare), f"model:{version}": pack(bare.model)}
-    if not same_relations or before.relations is None:
-        writes[RELATIONS] = pack(checkpoint.model.relations, quick=True)
-    kept = [*before.kept, version]
-    writes |= {f"model:{old}": None for old in kept[:-KEPT_VERSIONS]}
-
-    snapshots = [*before.snapshots]
-    if replaced and all(each.version != before.version for each in snapshots):
-        snapshots.append(Snapshot(before.version, before.published, daily=False))
-        writes[f"snapshot:{before.version}"] = pack(replaced)
-    if all(not each.daily or each.published // DAY != now // DAY for each in snapshots):
-        snapshots.append(Snapshot(version, now, daily=True))
-        writes[f"snapshot:{version}"] = pack(checkpoint)
-    for daily, most in ((True, DAILY_SNAPSHOTS), (False, REPLACED_SNAPSHOTS)):
-        for old in [each for each in snapshots if each.daily == daily][:-most]:
-            snapshots.remove(old)
-            writes[f"snapshot:{old.version}"] = None
-
-    loaded = version if replaced else before.loaded
-    relations = version if RELATIONS in writes else before.relations
-    after = Catalogue(version, now, loaded, kept[-KEPT_VERSIONS:], snapshots, relations)
-    return writes | {CATALOGUE: orjson.dumps(after)}
-
-
-def _with_relations(checkpoint: Checkpoint, relations: Relations) -> Checkpoint:
-    return replace(checkpoint, model=replace(checkpoint.model, relations=relations))
 
 
 def adjustable(settings: DetectorSettings) -> DetectorSettings:
@@ -165,7 +89,7 @@ class Models:
         packed, relations = self._store.redis.mget(map(self._store.key, (CHECKPOINT, RELATIONS)))
         checkpoint = self._unpack(Checkpoint, CHECKPOINT, packed)
         if relations:
-            return _with_relations(checkpoint, self._unpack(Relations, RELATIONS, relations))
+            return with_relations(checkpoint, self._unpack(Relations, RELATIONS, relations))
         return checkpoint
 
     def snapshot(self, version: int) -> Checkpoint:
@@ -175,18 +99,18 @@ class Models:
     def install(self, choose: Callable[[Checkpoint | None], Checkpoint | None]) -> Model | None:
         """Publish what `choose` makes of the live checkpoint, unless that is None."""
 
-        def attempt(both: Any) -> Model | None:
+        def attempt(transaction: Any) -> Model | None:
             before = self.catalogue()
             live = self.checkpoint() if before else None
             if (chosen := choose(live)) is None:
                 return None
             writes = publication(before, chosen, time.time(), live)
-            both.multi()
+            transaction.multi()
             for key, value in writes.items():
                 if value is None:
-                    both.delete(self._store.key(key))
+                    transaction.delete(self._store.key(key))
                 else:
-                    both.set(self._store.key(key), value)
+                    transaction.set(self._store.key(key), value)
             return chosen.model
 
         installed: Model | None = self._store.redis.transaction(

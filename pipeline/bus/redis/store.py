@@ -55,7 +55,7 @@ class Progress:
     time: float = 0.0  # the latest message time so far
     seen: dict[str, list[int]] = field(default_factory=dict)  # each producer's last block number
     held: dict[str, float] = field(default_factory=dict)  # see `Holdback.unfinished`
-    outbox: str | None = None  # the key of the last commit's
+    outbox: str | None = None  # the key of the last commit's outbox
 
     @classmethod
     def parse(cls, text: bytes | None) -> Self:
@@ -144,25 +144,27 @@ class Store:
             "input_topic": self.layout.input_topic,
             "partitions": orjson.dumps(self.layout.partitions),
         }
-        with self.redis.pipeline() as both:
-            both.hset(self.key("layout"), mapping=layout)
-            both.hsetnx(self.key("layout"), "version", VERSION)  # only `upgrade` raises it
+        with self.redis.pipeline() as commands:
+            commands.hset(self.key("layout"), mapping=layout)
+            commands.hsetnx(self.key("layout"), "version", VERSION)  # only `upgrade` raises it
             for (topic, partition), progress in starts.items():
-                both.hset(self.key(f"progress:{topic}:{partition}"), "at", orjson.dumps(progress))
-            both.execute()
+                commands.hset(
+                    self.key(f"progress:{topic}:{partition}"), "at", orjson.dumps(progress)
+                )
+            commands.execute()
 
     def upgrade(self, added: Mapping[str, int]) -> None:
         """Migrate the keys to today's layout, and take in these internal topics."""
 
-        def attempt(both: Any) -> None:
+        def attempt(commands: Any) -> None:
             self.check([])
-            version, stored = both.hmget(self.key("layout"), "version", "partitions")
+            version, stored = commands.hmget(self.key("layout"), "version", "partitions")
             self.layout = replace(self.layout, partitions={**added, **orjson.loads(stored)})
-            both.multi()
+            commands.multi()
             for step in STEPS[int(version) - 1 :]:
-                step(self.redis, both, self.key, self.layout.partitions)
+                step(self.redis, commands, self.key, self.layout.partitions)
             fields = {"version": VERSION, "partitions": orjson.dumps(self.layout.partitions)}
-            both.hset(self.key("layout"), mapping=fields)
+            commands.hset(self.key("layout"), mapping=fields)
 
         self.redis.transaction(attempt, self.key("layout"))
 
@@ -170,21 +172,21 @@ class Store:
         """Fence off the partition's last owner. Returns the journal of its state too."""
         self.check([])  # a claim must not write to a Redis that was emptied
         name, owner = f"{topic}:{partition}", secrets.token_hex(8)
-        with self.redis.pipeline(transaction=False) as both:
-            both.execute_command("MULTI")
-            both.hset(self.key(f"progress:{name}"), "owner", owner)
-            both.hmget(self.key(f"progress:{name}"), "commits", "at")
-            both.lrange(self.key(f"state:{name}"), 0, -1)
-            both.execute_command("EXEC")
+        with self.redis.pipeline(transaction=False) as commands:
+            commands.execute_command("MULTI")
+            commands.hset(self.key(f"progress:{name}"), "owner", owner)
+            commands.hmget(self.key(f"progress:{name}"), "commits", "at")
+            commands.lrange(self.key(f"state:{name}"), 0, -1)
+            commands.execute_command("EXEC")
             # The new owner sends the last commit's outbox, so the replicas must have that commit.
-            answers = self._confirmed(both)
+            answers = self._confirmed(commands)
         if error := next((each for each in answers if isinstance(each, RedisError)), None):
             raise error
         _, (commits, progress), journal = answers
         return Claim(name, owner, int(commits or 0), Progress.parse(progress)), journal
 
     def replace_outbox(self, name: str, packed: bytes, oversized: int) -> None:
-        """Unless it has been sent and cleared meanwhile."""
+        """Replace an outbox, unless it has been sent and cleared meanwhile."""
         if self.redis.set(self.key(name), packed, xx=True) and oversized:
             self.redis.hincrby(self.key(COUNTERS), "oversized", oversized)
 
@@ -248,9 +250,9 @@ class Store:
             raise RarepathError(f"{where} has gone back to an older copy. {HOW_TO_RECOVER}")
 
     def _replicated(self, keys: list[str], arguments: list[bytes]) -> Any:
-        with self.redis.pipeline(transaction=False) as both:
-            self._commit(keys, arguments, both)
-            return self._confirmed(both)
+        with self.redis.pipeline(transaction=False) as commands:
+            self._commit(keys, arguments, commands)
+            return self._confirmed(commands)
 
     def _confirmed(self, commands: Any) -> Any:
         """Run a pipeline that writes, and return its last answer.

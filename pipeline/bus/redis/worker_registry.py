@@ -15,7 +15,7 @@ from pipeline.bus.redis.store import VERSION, Store
 from pipeline.errors import RarepathError
 
 WORKERS = "workers"
-ABSENT_SECONDS = 6.0  # without a beat
+ABSENT_SECONDS = 6.0  # A worker with no heartbeat for this long counts as gone.
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class Member:
 
 
 def members(store: Store) -> dict[str, Member]:
-    """By their ids."""
+    """The workers that are running, by their ids."""
     return _listed(store)[0]
 
 
 def _listed(store: Store) -> tuple[dict[str, Member], list[str], float]:
-    """Those present, the ids of those absent, and the time."""
+    """The workers that are present, the ids of those that are absent, and Redis's time."""
     seconds, microseconds = store.redis.time()
     now = seconds + microseconds / 1e6
     stored = store.redis.hgetall(store.key(WORKERS))
@@ -86,14 +86,14 @@ class Membership:
     def _enter(self) -> str | None:
         key = self._store.key(WORKERS)
 
-        def attempt(both: Any) -> str | None:
+        def attempt(transaction: Any) -> str | None:
             self._store.check([])  # a Redis that was emptied must stay empty
             present, absent, now = _listed(self._store)
             if conflict := next(filter(None, map(self._conflict, present.values())), None):
                 return conflict
-            both.multi()
-            both.hdel(key, self._id, *absent)
-            both.hset(key, self._id, self._entry(now))
+            transaction.multi()
+            transaction.hdel(key, self._id, *absent)
+            transaction.hset(key, self._id, self._entry(now))
             return None
 
         conflict: str | None = self._store.redis.transaction(attempt, key, value_from_callable=True)

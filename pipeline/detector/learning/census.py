@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from pipeline.detector.policy.contacts import MIN_STRANGER_CONNECTIONS
+from pipeline.records.schema import INBOUND
 from pipeline.relations import Relations
 from pipeline.relations.merging import summed
 from pipeline.relations.schema import IDENTITY
@@ -14,7 +15,7 @@ MERGED_AT_ONCE = 250_000  # contacts
 
 
 def census(contacts: Iterable[pl.DataFrame]) -> Relations:
-    """Of contacts whose `connections` are to be added up."""
+    """Gather relations from contacts whose `connections` are increments, and not totals."""
     relations = Relations()
     # Merging takes much memory, so it waits until whatever makes the contacts has given up its own.
     with Spool() as waiting:
@@ -27,7 +28,7 @@ def census(contacts: Iterable[pl.DataFrame]) -> Relations:
 
 def _totals(contacts: pl.DataFrame, before: Relations) -> pl.DataFrame:
     over_addresses = pl.col("connections").sum().over(IDENTITY)  # of a server with a name
-    stray = ~pl.col("answered") & (pl.col("direction") == "inbound")
+    stray = ~pl.col("answered") & INBOUND
     known = before.table.select(*IDENTITY, before="connections")
     return (
         summed(contacts, adding=True)

@@ -20,7 +20,7 @@ from pipeline.spool import Spool
 from pipeline.states.encoding import Encoding
 from pipeline.states.pcstream import PcStream
 
-CONTEXT_RECORDS = 200_000  # at most, evenly spaced
+CONTEXT_RECORDS = 200_000  # Contexts are learned from at most this many records, evenly spaced.
 MIN_MODELLED = 50  # records
 MINI_BATCH = 512
 ENCODED_AT_ONCE = 64 * MINI_BATCH

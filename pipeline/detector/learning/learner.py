@@ -20,16 +20,18 @@ from pipeline.relations.merging import summed
 from pipeline.relations.schema import CONTACT
 from pipeline.signals.entropy import Durations
 
-QUORUM = 3  # entities that found a context; one alone must not make a thing normal for all
+# It takes this many entities to found a context, so that one cannot make a thing normal.
+QUORUM = 3
 FAR = 2  # times phi; a nearer record is in the tail of a known context, and raises no alert
 TURNOVER_DAYS = 28  # the least time in which a context's remembered records are all replaced
 MAX_EDGES = 200_000
 FADED = 0.01  # an edge with a smaller count is dropped
 MAX_MERGED = 4096  # retired states that are remembered
-HSMM_DAYS = 1.0  # between trainings, at least
-HSMM_SAMPLES = 20_000  # and this many sampled records
+# The HSMM is trained again after this many days, once this many records have been sampled.
+HSMM_DAYS = 1.0
+HSMM_SAMPLES = 20_000
 RELATIONS_SECONDS = 3 * HOUR  # of event time between changes to the memory of relations
-MAX_CONTACTS = 100_000  # that wait for the next change
+MAX_CONTACTS = 100_000  # With more contacts waiting, the relations are changed at once.
 
 
 class Learner:
@@ -55,7 +57,7 @@ class Learner:
     def _with_samples(
         self, model: Model, samples: Iterable[pl.DataFrame]
     ) -> tuple[Model, pl.DataFrame | None]:
-        """The model as they leave it, and the contacts among them."""
+        """The model after learning from the samples, and the contacts among them."""
         if not (parts := [part for part in samples if len(part)]):
             return model, None
         sampled = pl.concat(parts, how="diagonal_relaxed")

@@ -26,7 +26,7 @@ OF_A_STATE = 3000  # records; a rare state gives this many besides, or all that 
 
 
 def ceilings(model: Model, records: Spool, chosen: Flags, in_each_state: Integers) -> Ceilings:
-    """From a sample of the `chosen` records, given how many of them each state has."""
+    """Fit the ceilings to a sample of the `chosen` records, given their count in each state."""
     each = min(OF_A_STATE, SAMPLED / len(in_each_state))
     shares = np.maximum(each / np.maximum(in_each_state, 1), SAMPLED / in_each_state.sum())
     random, parts = np.random.default_rng(0), []

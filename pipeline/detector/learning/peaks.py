@@ -9,13 +9,13 @@ from pipeline.durations import DAY
 
 KEPT_PEAKS = 5000
 
-Alert = tuple[str | pl.Expr, ...]  # what the records of one would-be alert have in common
+AlertKey = tuple[str | pl.Expr, ...]  # what the records of one would-be alert have in common
 
 
 class Peaks:
     """For each of some columns, its highest value in each would-be alert."""
 
-    def __init__(self, alerts: dict[str, Alert]) -> None:
+    def __init__(self, alerts: dict[str, AlertKey]) -> None:
         self._alerts = alerts
         self._found: dict[str, list[pl.LazyFrame]] = {name: [] for name in alerts}
 

@@ -10,12 +10,13 @@ import polars as pl
 from pipeline.arrays import Floats
 from pipeline.columns import extended
 from pipeline.ranking.weights import NATS, SCALES, TERMS, WEAK
+from pipeline.records.schema import INBOUND
 from pipeline.relations import Relations
 from pipeline.relations.index import SEVERAL_HOSTS
 from pipeline.relations.schema import CLIENTS_OF_A_SERVICE
 
 MAX_MOMENTS = 10_000
-ROUTINE = 1 / 3  # a relation that is used in the first and in the last such part is routine
+ROUTINE = 1 / 3  # A relation is routine if it is used in the first and the last third.
 SERVICE = ("server", "proto", "port")
 _LEVEL_OF_TERM = {"rhythm": "rhythm", "volume": "uploaded", "dns_tunnel": "name_bytes"}
 
@@ -40,7 +41,7 @@ class Period:
         return len(self.moments) * self.step
 
     def share_before(self, times: Floats) -> Floats:
-        """From 0 to just under 1."""
+        """The share of the period that lies before each time, from 0 to just under 1."""
         places = np.searchsorted(self.moments, times, side="right") - 1
         shares: Floats = np.maximum(places, 0) / len(self.moments)
         return shares
@@ -58,14 +59,14 @@ class Period:
             for term, level in _LEVEL_OF_TERM.items()
         )
         # The visitors of a public service come and go, so there it is the service that goes on.
-        inbound = pl.col("direction") == "inbound"
-        routine = pl.col("routine") | (pl.col("standing") & inbound)
+
+        routine = pl.col("routine") | (pl.col("standing") & INBOUND)
         flagged = pl.when(striking & ~routine & ~pl.col("standing")).then("last")
         table = marked.with_columns(trained=routine, flagged=flagged)[relations.table.columns]
         return replace(relations, table=table, hindsight=True)
 
     def standing_services(self, relations: Relations) -> pl.DataFrame:
-        """Those that many hosts use, or several from early in the period until well into it."""
+        """The services that many hosts use, or that several use from early on until halfway."""
         return self._marked(relations.table).filter("standing").select(SERVICE).unique()
 
     def _marked(self, table: pl.DataFrame) -> pl.DataFrame:

@@ -12,9 +12,10 @@ from pipeline.durations import DAY
 from pipeline.keys import mix
 from pipeline.markov import TransitionCounts
 
-HSMM_SYMBOLS = 30_000  # about, at most
+HSMM_SYMBOLS = 30_000  # The HSMM is trained on about this many steps, at most.
 HSMM_STRETCH = 100
 BULK = 0.1  # the share of the traffic that gives a state full support
+# A rare state has no support up to the first number of host-days, and full from the second.
 STRAY_HOST_DAYS, SETTLED_HOST_DAYS = 3, 7
 
 
@@ -58,13 +59,13 @@ class Steps:
 
     @property
     def support(self) -> Floats:
-        """By a state's share, or by the hosts and days on which it occurs, as a backup does."""
+        """Each state's support: by its share of traffic or, as for a backup, by its host-days."""
         spread = np.interp(self.host_days, [STRAY_HOST_DAYS, SETTLED_HOST_DAYS], [0.0, 1.0])
         support: Floats = np.clip(self.records / self.records.sum() / BULK, spread, 1.0)
         return support
 
 
 def _drawn(steps: pl.DataFrame, share: float) -> pl.DataFrame:
-    """At random, since a fixed stride could miss some hosts altogether."""
+    """Draw stretches of steps at random, since a fixed stride could miss some hosts altogether."""
     run = mix(steps["key"].to_numpy(), (steps["count"].to_numpy() - 1) // HSMM_STRETCH)
     return pl.DataFrame({"run": run, "row": steps["row"]}).filter(run / 2**64 <= share)

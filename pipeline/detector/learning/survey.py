@@ -30,8 +30,8 @@ from pipeline.signals.behaviour import Behaviour, measure
 from pipeline.signals.observations import Observations
 from pipeline.spool import Spool
 
-FINDINGS_A_LEAD = 8  # that are grouped for each lead that is wanted, since many share a cause
-HOSTILE_KINDS = ("scan", "burst")  # whose records would teach the states nothing good
+FINDINGS_A_LEAD = 8  # Many findings share a cause, so this many are grouped for each lead wanted.
+HOSTILE_KINDS = ("scan", "burst")  # Their records are left out when the states are learned.
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class Survey:
 
     @classmethod
     def of(cls, flows: Spool, settings: DetectorSettings, policy: Policy) -> Self:
-        """Of identified flows. Close its `findings` after."""
+        """Survey identified flows. Close the result's `findings` afterwards."""
         period = Period.of(batch["ts"].to_numpy() for batch in flows.batches(["ts"]))
-        unknowing = replace(policy, allow=None, confirmed=None, indicators=None)
-        measured = _measured(flows, settings, Relations(), unknowing)
+        without_verdicts = replace(policy, allow=None, confirmed=None, indicators=None)
+        measured = _measured(flows, settings, Relations(), without_verdicts)
         relations = period.with_hindsight(census(_all_contacts(*each[:2]) for each in measured))
 
         findings, flagged, hostile = Spool(), [], []

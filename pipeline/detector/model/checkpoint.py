@@ -21,8 +21,8 @@ class Notes:
     clock: float | None = None  # event time at the last version
     hsmm_age: float = 0.0  # the model's age when the HSMM was last trained
     steps: pl.DataFrame | None = None  # key, number, state: sequences for the next HSMM
-    contacts: pl.DataFrame | None = None  # that have yet to enter the memory of relations
-    relations_age: float = 0.0  # the model's age when some last did
+    contacts: pl.DataFrame | None = None  # those that wait to enter the memory of relations
+    relations_age: float = 0.0  # the model's age when contacts last entered it
 
 
 @dataclass(frozen=True)

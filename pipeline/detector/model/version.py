@@ -80,7 +80,7 @@ class Model:
 
     @cached_property
     def threshold(self) -> float:
-        """For the selected score."""
+        """The threshold of the score that the settings select."""
         return self.calibration.threshold(self.settings.score, self.settings.budget)
 
     @cached_property
@@ -138,7 +138,7 @@ class Model:
         return self._rows.take(states + 1, mode="clip")
 
     def window_rows(self, windows: Windows) -> Windows:
-        """As `rows`, and a window is cut short behind a state that this version does not know."""
+        """The rows of each window's states. A window is cut at a state that is unknown here."""
         return _window_rows(windows, self._rows)
 
     def current_windows(self, windows: Windows) -> Integers:
@@ -150,7 +150,7 @@ class Model:
 
     @cached_property
     def _rows(self) -> NDArray[np.int32]:
-        """By state + 1, with -1 at both ends."""
+        """The row of each state, at the index of its id plus 1. Both ends hold -1."""
         rows = np.full(self.next_state + 2, -1, np.int32)
         rows[self.contexts.ids + 1] = np.arange(len(self.contexts))
         for retired, heir in self.merged.items():

@@ -9,6 +9,7 @@ from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.durations import HOUR
 from pipeline.records.ports import PORT
+from pipeline.records.schema import INBOUND
 from pipeline.relations.schema import CONTACT, LEVELS, LOOKUPS
 from pipeline.signals.behaviour import Behaviour
 from pipeline.signals.observations import CHANNELS, Column, Observations, Rows, State
@@ -16,7 +17,7 @@ from pipeline.signals.observations import CHANNELS, Column, Observations, Rows, 
 CONTACTS = State(CHANNELS, [Column("told", "f8")])
 
 REPORTED_AGAIN = 6 * HOUR  # seconds, after which a relation in use is reported again
-MIN_STRANGER_CONNECTIONS = 4  # from which an outside client's probes are worth remembering
+MIN_STRANGER_CONNECTIONS = 4  # An outside client's probes become a relation only from this many on.
 
 # What `contacts_of` reads: of a record's own columns, and beside them.
 ENDS = (
@@ -27,7 +28,7 @@ FACTS = (*LEVELS, "connections", "answered", "flagged")
 
 
 def is_contact(seen: Observations, news: Flags) -> Flags:
-    """`news` are the records with which a finding rose."""
+    """Which records to report to the learner. `news` marks those with which a finding rose."""
     due = _due(*seen.channels, seen.opens, seen.connections, seen.clock) | news
     # A probe that is never repeated is no relation, and a scan or a spoofed flood makes millions.
     repeated = seen.connections >= np.where(seen.inbound, MIN_STRANGER_CONNECTIONS, 2)
@@ -36,16 +37,16 @@ def is_contact(seen: Observations, news: Flags) -> Flags:
 
 
 def contacts_of(records: pl.DataFrame) -> pl.DataFrame:
-    """From the ENDS of identified flows, with their `clock` and FACTS."""
-    clock, inbound = pl.col("clock"), pl.col("direction") == "inbound"
+    """Make contacts of records that have the columns ENDS, FACTS and `clock`."""
+    clock = pl.col("clock")
     # A name that only the client vouches for must not borrow a standing, nor earn one.
     claimed = pl.col("unconfirmed").fill_null(False) & pl.col("domain").is_not_null()
     named = pl.col("domain").is_not_null() & ~claimed
     public = pl.col("lookup") & pl.col("query_domain").is_not_null()
     return records.select(
         *FACTS,
-        client=pl.when(inbound).then("peer").otherwise("host"),
-        server=pl.when(inbound).then("host").when(claimed).then("dst_ip").otherwise("peer"),
+        client=pl.when(INBOUND).then("peer").otherwise("host"),
+        server=pl.when(INBOUND).then("host").when(claimed).then("dst_ip").otherwise("peer"),
         proto=pl.when("lookup").then(pl.lit(LOOKUPS)).otherwise("proto"),
         port=pl.when(~pl.col("lookup")).then(PORT),
         direction=pl.when(public).then(pl.lit("outbound")).otherwise("direction"),

@@ -10,15 +10,14 @@ from pipeline.keys import text_keys
 from pipeline.records.connections import TO_GROUP, TO_SUBNET, oriented
 from pipeline.records.kinds import kind_of_batch
 from pipeline.records.networks import home_networks
-from pipeline.records.schema import KDD
+from pipeline.records.schema import INBOUND, KDD
 
 SHARDS = 48  # entities are divided into this many groups, which partitions then share out
 
-_INBOUND = pl.col("direction") == "inbound"
 _DOMAIN = pl.when(pl.col("direction").is_in(["outbound", "external"])).then("domain")
 _SOURCE, _DESTINATION = (pl.coalesce(f"{end}_device", f"{end}_ip") for end in ("src", "dst"))
 _PEER = {
-    "peer": pl.when(_INBOUND).then(_SOURCE).otherwise(pl.coalesce(_DOMAIN, _DESTINATION)),
+    "peer": pl.when(INBOUND).then(_SOURCE).otherwise(pl.coalesce(_DOMAIN, _DESTINATION)),
     "domain": _DOMAIN,
 }
 _ADDED = ("direction", "peer", "host", "entity")

@@ -20,9 +20,10 @@ from pipeline.signals.observations import Column
 
 PROBES = 16  # places that a key may take
 REMEMBERED = 7  # earlier keys of each place, by 32 of their bits
-# Turns of protection: one for each use up to a limit; for a key that returns or is notable; and
-# for so many of the key's own intervals between uses.
-MAX_FOR_USES, FOR_RETURNING, FOR_INTERVALS, MAX_TURNS = 8, 64, 4, 255
+MAX_FOR_USES = 8  # Each use earns a turn of protection, up to this many.
+FOR_RETURNING = 64  # turns for a key that is notable, or that returns after being evicted
+FOR_INTERVALS = 4  # A key is also protected for this many times the interval between its uses.
+MAX_TURNS = 255
 # A table is far larger than the cache, so a later key's places are asked for early.
 AHEAD, FIRST_PROBES = 6, 3  # keys; and the places that will do while its shard has room
 

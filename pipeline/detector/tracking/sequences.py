@@ -15,8 +15,8 @@ from pipeline.signals.observations import (
     State,
 )
 
-LATE = HOUR  # seconds behind its entity's clock
-LATE_IN_A_ROW = 4  # then it was the clock that was wrong
+LATE = HOUR  # A record is late if it is this far behind its entity's clock.
+LATE_IN_A_ROW = 4  # After this many late records in a row, the clock itself is taken to be wrong.
 
 # A row that was evicted and is needed again costs detection if its table turns over this quickly.
 QUICK_TURNOVER = HOUR  # seconds

@@ -14,7 +14,7 @@ from pipeline.keys import Keys, text_keys
 from pipeline.records.addresses import canonical
 from pipeline.records.networks import home_networks, ipv4_numbers
 from pipeline.records.ports import ADMINISTRATION
-from pipeline.records.schema import ANSWER, CLAIM, LOOKUP, ONE_WAY, REQUEST
+from pipeline.records.schema import ANSWER, CLAIM, END, LOOKUP, ONE_WAY, REQUEST
 
 MAX_ANSWERS = 32  # that are read of one reply
 
@@ -94,7 +94,7 @@ def _of_flows(flows: pl.DataFrame) -> dict[str, np.ndarray]:
     fields = flows.select(
         "inside",
         kind=pl.when(pl.col("inbound") | pl.col("lookup")).then(0).otherwise(servers.FLOW),
-        end=pl.col("ts") + pl.col("duration").fill_null(0),
+        end=END,
         last=~(pl.col("open") | ONE_WAY | pl.col("turned")),
     )
     return _shared_fields(flows) | {field.name: field.to_numpy() for field in fields}

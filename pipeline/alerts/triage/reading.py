@@ -1,57 +1,17 @@
-"""Alerts that were sent earlier: reading them back, and the last revision of each."""
+"""Reading the revisions of alerts back from a file of JSON lines."""
 
 import io
 import sys
-from collections.abc import Iterable, Iterator
-from heapq import nlargest
+from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-import orjson
-
-from pipeline.alerts.ecs import Alert
 from pipeline.alerts.published import Revision
 from pipeline.errors import RarepathError
 from pipeline.records import limits
 from pipeline.records.parsing import open_input, origin_of
 from pipeline.records.stream import read_text
 from pipeline.words import counted, visible
-
-
-class History:
-    """The last revision of each alert, whatever the order in which revisions come."""
-
-    def __init__(self, revisions: Iterable[Revision] = ()) -> None:
-        self._last: dict[str, Revision] = {}
-        self.add(revisions)
-
-    def add(self, revisions: Iterable[Revision]) -> None:
-        for revision in revisions:
-            if revision.version >= self._last.setdefault(revision.id, revision).version:
-                self._last[revision.id] = revision
-
-    def keep_latest(self, most: int) -> None:
-        if len(self._last) > most:
-            latest = nlargest(most, self._last.values(), key=lambda revision: revision.version)
-            self._last = {revision.id: revision for revision in latest}
-
-    def __iter__(self) -> Iterator[Revision]:
-        """In the order in which the alerts began."""
-        return iter(sorted(self._last.values(), key=lambda last: last.heading.start or ""))
-
-    def dump(self) -> bytes:
-        return b"\n".join(revision.json for revision in self)
-
-    @classmethod
-    def load(cls, dumped: bytes) -> "History":
-        return cls(map(Revision.parse, dumped.splitlines()))
-
-
-def find_alert(alert_id: str, revisions: Iterable[Revision]) -> Alert:
-    for last in History(revision for revision in revisions if revision.id == alert_id):
-        alert: Alert = orjson.loads(last.json)
-        return alert
-    raise RarepathError(f"found no alert {alert_id!a}")
 
 
 def read_revisions(path: Path) -> Iterator[Revision]:
