@@ -90,7 +90,7 @@ def _beacon(context: Context) -> Evidence:
     )
     terms = steady | lasting | context.of_peer | context.of_direction | context.of_state
     # A hunt cannot tell a fleet's own agent from an outbreak that began before its logs.
-    judged = ~(seen.outward & seen.familiar.hindsight)
+    judged = seen.internal | (not seen.familiar.hindsight)
     terms["like_others"] = (steady["like_others"] + lasting["like_others"]) * judged
     # An implant that was in the training logs keeps the same timer as an updater that was.
     terms["timer_in_training"] = steady["seen_before"] + terms.pop("seen_before")
@@ -112,6 +112,7 @@ def _upload(context: Context) -> Evidence:
     seen, familiar = context.seen, context.seen.familiar
     # What the host sends to peers of its own explains half as much as what others send to this one.
     elsewhere = np.sqrt(familiar.of_client("uploaded") * SCALES["uploaded"])
+    elsewhere *= 1 - context.first_use_of_risky_port  # Uploads to the web do not explain mail.
     usual = np.maximum(familiar.of_service("uploaded"), elsewhere)
     terms = _of_pair(context, "volume", "uploaded", usual) | context.of_peer | context.of_state
     terms["risky_port"] = context.first_use_of_risky_port
@@ -212,7 +213,11 @@ def _guessing(context: Context) -> Evidence:
     )
     about = np.where(seen.inbound, mix(seen.key, seen.port), seen.pair)
     sibling = np.where(seen.inbound, mix(seen.key, _REACH), seen.pair)
-    return Evidence("burst", pace.is_login_attempt, terms | context.of_host, about, sibling=sibling)
+    # Whoever else logs in to the same server is no accomplice.
+    subject = np.where(seen.internal, seen.pair, seen.peer)
+    newness = familiar.server_newness * ~seen.internal
+    terms |= context.of_host
+    return Evidence("burst", pace.is_login_attempt, terms, about, subject, newness, sibling)
 
 
 def _seldom(known: Floats, places: Floats) -> Floats:

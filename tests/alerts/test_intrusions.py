@@ -175,3 +175,8 @@ def test_two_weeks_of_a_large_clean_office_have_no_intrusion():
         for scored in detector.process(batch):
             assert [each["message"] for each in intrusions(alerter.follow(scored, 0.0))] == []
     assert detector.counts["scored"] > 1_000_000
+
+
+def test_a_theft_in_one_piece_over_a_beacons_own_channel_is_a_step_of_its_own():
+    theft = upload(GB, at=NOON + 10 * HOUR + 7)
+    assert "intrusion" in kinds(scene(calls(), theft).alerts())

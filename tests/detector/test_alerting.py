@@ -70,12 +70,13 @@ def test_each_attack_is_one_alert_that_says_what_happened(attack):
 def test_many_sources_probing_one_host_are_one_alert():
     scan = traffic().filter(label="scan")
     probes = scan.with_columns(
+        dst_port=(1 + pl.row_index() % 250).cast(pl.Int32),
         src_ip=pl.format("198.18.{}.{}", pl.row_index() // 200, pl.row_index() % 200),
         dst_ip=pl.lit("10.0.0.9"),
         src_local=False,
     )
     (alert,) = alerts_on(probes)
-    assert alert["message"].startswith("10.0.0.9 was probed on 25 ports by over 256 outside hosts")
+    assert alert["message"].startswith("10.0.0.9 was probed on 250 ports by over 256 outside")
     assert alert["network"]["direction"] == "inbound"
 
 

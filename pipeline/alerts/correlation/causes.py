@@ -84,10 +84,12 @@ def _shared(finding: Record, in_crowd: bool) -> list[tuple[int, float]]:
     """The keys that a finding may share with others, each with the seconds for which it holds.
 
     A rollout must hide no attack. So what a host does as one of a crowd has nothing to do with what
-    else it does, and a theft has nothing to do with the other uses of a known peer.
+    else it does, and a theft has nothing to do with the other uses of a known peer. What a whole
+    crowd moves inside is the rollout itself.
     """
     kind, subject = KINDS[finding["kind"]], finding["subject"]
-    if kind.stage in THEFT_STAGES and not has_unknown_peer(finding):
+    is_rollout = in_crowd and finding["direction"] == "internal"
+    if kind.stage in THEFT_STAGES and not has_unknown_peer(finding) and not is_rollout:
         subject = stable_key(kind.name, subject)
     of_subject, of_sibling = (subject, kind.together), (finding["sibling"], kind.quiet)
     if in_crowd:

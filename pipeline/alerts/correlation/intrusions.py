@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Record
+from pipeline.kinds.kind import has_unknown_peer
 from pipeline.ranking.findings import REPORTED_RISE
 from pipeline.ranking.weights import NATS, TERMS
 from pipeline.relations.index import SEVERAL_HOSTS
@@ -139,10 +140,11 @@ class Intrusions:
             and abs(other.finding["clock"] - finding["clock"]) <= REMEMBERED
         ]
         hosts_with_subject = sum(other["subject"] == finding["subject"] for other in elsewhere)
-        is_rollout = hosts_with_subject >= SEVERAL_HOSTS and "hop" in finding["terms"]
+        is_poll = finding["kind"] == "beacon" and not has_unknown_peer(finding)
+        is_rollout = hosts_with_subject >= SEVERAL_HOSTS and (is_poll or "hop" in finding["terms"])
         # A chain has added its hops up already, and one exchange can look like several stages.
         is_chained = finding["kind"] == "lateral" and any(o["kind"] == "lateral" for o in earlier)
-        if is_rollout or is_chained or _exchange(finding) in map(_exchange, earlier):
+        if is_rollout or is_chained or any(_is_one_exchange(finding, o) for o in earlier):
             return 0.0
         as_strong = sum(other["score"] >= finding["score"] for other in elsewhere)
         other_findings = sum(len(each.rivals) - 1 for each in host.steps.values())
@@ -165,9 +167,17 @@ def _links(hop: Step, target: Host) -> bool:
     return bool(could_infect and max(followed, default=0) >= 1 - 2 * REPORTED_RISE)
 
 
-def _exchange(finding: Record) -> tuple[str, str, str]:
-    """Equal for findings that rest on the same connections, such as an upload in regular pieces."""
-    return finding["host"], finding["peer"], finding["port"]
+def _is_one_exchange(*findings: Record) -> bool:
+    """They rest on the same connections, as do a beacon and an upload in regular pieces.
+
+    A theft in one large connection is a step of its own, even over the beacon's channel.
+    """
+    by_kind = {finding["kind"]: finding for finding in findings}
+    if set(by_kind) == {"beacon", "upload"}:
+        upload = by_kind["upload"]
+        if 2 * upload["added_bytes"] > upload["sent"]:
+            return False
+    return len({(each["host"], each["peer"], each["port"]) for each in findings}) == 1
 
 
 def _improve(steps: dict[str, Step], key: str, finding: Record, alert: int) -> bool:
