@@ -108,7 +108,7 @@ class AllowList(BaseModel, frozen=True, extra="forbid"):
             f"{counted(count, 'record')} by {causes.get(id, 'an entry that was since removed')}"
             for id, count in hits.most_common(NAMED_HITS)
         )
-        rest = f"; and more by {len(hits) - NAMED_HITS:,} others" * (len(hits) > NAMED_HITS)
+        rest = f"; and more by {len(hits) - NAMED_HITS:,} others" if len(hits) > NAMED_HITS else ""
         return visible(f"allowed: {'; '.join(parts) or 'none'}{rest}")
 
     @cached_property

@@ -33,7 +33,7 @@ def _rows(found: dict[str, Any]) -> list[tuple[str, str]]:
         return ", ".join(f"{counts[name]:,} {name}" for name in names or counts)
 
     if model := found["model"]:
-        notes = ", young" * model["young"] + ", frozen" * found["frozen"]
+        notes = (", young" if model["young"] else "") + (", frozen" if found["frozen"] else "")
         about = "version {version}, for {sensor}, threshold {threshold:.2f}".format(**model) + notes
     else:
         about = "none yet: warm-up has {records:,} of {needed:,} records".format(**found["warm_up"])

@@ -32,7 +32,7 @@ def overview(model: "Model") -> list[str]:
 
 
 def describe(model: "Model", *, warn: bool = True) -> list[str]:
-    """With the leads that it has stored, for where the training records are not at hand."""
+    """Describe a model with its stored leads, for when its training logs are not at hand."""
     from pipeline.detector.caveats import caveats
     from pipeline.words import visible
 

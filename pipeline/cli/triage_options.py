@@ -31,7 +31,7 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def sent_revisions(files: Sequence[Path]) -> Iterator["Revision"]:
-    """Those in the files, or with no file those on the alerts topic."""
+    """The revisions in these files or, with no file, those on the alerts topic."""
     from pipeline.alerts.triage.reading import read_revisions
 
     for file in files:
@@ -63,7 +63,7 @@ def author_or_login(author: str | None) -> str:
 
 
 def address(text: str) -> str:
-    """As records spell it."""
+    """The address, spelled as records spell it."""
     import polars as pl
 
     from pipeline.records.addresses import canonical

@@ -77,7 +77,7 @@ class SearchIndex:
             answer = self._request("PUT", path, orjson.dumps(index_template(self._index)))
         if answer.status_code != HTTPStatus.OK:
             forbidden = answer.status_code == HTTPStatus.FORBIDDEN
-            hint = "; allow it, or install the template and add ?template=no" * forbidden
+            hint = "; allow it, or install the template and add ?template=no" if forbidden else ""
             raise Unavailable(f"the index template got {_failure(answer)}{hint}", answer)
 
     def _write(self, revisions: Sequence[Revision]) -> dict[int, str]:

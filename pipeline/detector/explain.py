@@ -12,7 +12,7 @@ from pipeline.states.encoding import CATEGORY_WEIGHT, Vectors
 from pipeline.words import rounded, size, span
 
 FEATURES = 5
-NOTABLE = 1.0  # in deviations of the whole network's traffic
+NOTABLE = 1.0  # A feature is shown if it differs from its state by this many deviations.
 
 
 def explain(model: Model, records: pl.DataFrame) -> list[dict[str, Any]]:
@@ -38,7 +38,7 @@ def explain(model: Model, records: pl.DataFrame) -> list[dict[str, Any]]:
 
 
 def describe_state(model: Model, state: int) -> str:
-    """As traffic, such as `tcp/443 SF, about 2 kB out, 31 kB in`."""
+    """Describe a state as traffic, such as `tcp/443 SF, about 2 kB out, 31 kB in`."""
     usual = _Usual(model, state)
     where, outcome = model.record_kind.traffic(usual.category)
     amounts = {"out": usual.amount("src_bytes"), "in": usual.amount("dst_bytes")}

@@ -10,7 +10,7 @@ from pipeline.relations import Relations, habits
 
 
 def latest_relations(checkpoint: Checkpoint) -> Relations:
-    """With the contacts that are still waiting to enter the model, which takes hours."""
+    """The model's relations, with the contacts that still wait to enter it, which takes hours."""
     samples = checkpoint.position.round.samples if checkpoint.position else ()
     contacted = (part.filter("contact") for part in samples)
     waiting = [checkpoint.notes.contacts, *(contacts_of(part) for part in contacted if len(part))]

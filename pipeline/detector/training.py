@@ -40,7 +40,8 @@ from pipeline.records.schema import without_lookups
 from pipeline.spool import Spool
 
 MIN_RECORDS = 100
-FOLDS, BLOCKS = 3, 12  # of each entity, a fold has whole blocks from all over the stream
+# The stream is cut into blocks, and each entity's blocks go to the folds in turn.
+FOLDS, BLOCKS = 3, 12
 KEPT_LEADS = 10
 # Trimming below this would cut off the tail of ordinary records, from which thresholds are read.
 FLAGRANT_NATS = 17.5
@@ -58,7 +59,7 @@ def train(records: Records, settings: DetectorSettings) -> Checkpoint:
 
 
 def train_on(records: Spool, settings: DetectorSettings, allow: Allow | None = None) -> Trained:
-    """As `train`, for records that are `spooled` already. What is allowed gives no lead."""
+    """Learn from records that are `spooled` already. What is allowed gives no lead."""
     with Spool() as connections:
         for batch in filter(len, map(without_lookups, records)):
             connections.append(batch)

@@ -9,7 +9,7 @@ import polars as pl
 
 from pipeline.history.tables import CONNECTIONS, FINDINGS, LOOKUPS, Table
 
-MAX_ROWS_ALIKE = 4096  # in an hour, of one scan, flood or tunnel
+MAX_ROWS_ALIKE = 4096  # One scan, flood or tunnel keeps this many rows of its own in an hour.
 MAX_FINDINGS_A_DAY = 100_000  # those with the highest scores are kept
 
 _CLIENT, _SERVER = ("client", "client_ip"), ("server", "server_ip", "server_name")

@@ -219,7 +219,7 @@ def _lookups(history: Snapshot, hosts: list[str], period: Period) -> pl.DataFram
 
 
 def _alerts_of(id: str, own: pl.DataFrame, alerts: pl.DataFrame) -> pl.DataFrame:
-    """Those that name the device, or an address around the time when the device had it."""
+    """The alerts that name the device, or an address around the time when the device had it."""
     names = pl.col("names").list
     held = (
         names.contains(address) & (pl.col("last") >= first) & (pl.col("first") <= last)

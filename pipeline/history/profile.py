@@ -157,7 +157,7 @@ def _peers(rows: pl.DataFrame) -> list[Row]:
 
 
 def _explained(finding: Row, alerts: list[Alert]) -> Row:
-    """With the weightiest terms first, and what each means. A term may have been retired."""
+    """The finding with its strongest terms first, each with its text unless it was retired."""
     terms = [
         term | {"text": TERMS[term["name"]].text if term["name"] in TERMS else ""}
         for term in sorted(finding["terms"], key=lambda term: -abs(term["value"]))

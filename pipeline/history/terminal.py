@@ -42,7 +42,7 @@ def print_found(found: Found) -> None:
             "query": row["query"] or f"many under {row['domain'] or 'any domain'}",
             "lookups": row["lookups"],
             "no_such_name": row["nxdomain"],
-            "answers": ", ".join(row["answers"][:3]) + ", ..." * (len(row["answers"]) > 3),
+            "answers": ", ".join(row["answers"][:3]) + (", ..." if len(row["answers"]) > 3 else ""),
             **times(row),
         }
         for row in found.lookups.head(SHOWN).to_dicts()

@@ -16,7 +16,7 @@ _LIKE_AN_ADDRESS = re.compile(r"[0-9.*]+(?:/[0-9]*)?")
 
 
 class Period(NamedTuple):
-    """In seconds since the epoch. None leaves that end open."""
+    """Two times, in seconds since the epoch. None leaves that end open."""
 
     since: float | None = None
     until: float | None = None

@@ -42,7 +42,7 @@ def _cells(lead: Alert) -> list[str]:
         f"{ours['score']:.2f}",
         lead["rule"]["name"],
         lead["host"]["ip"][0],
-        main["peers"][0] + " and more" * (main["distinct_peers"] > 1),
+        main["peers"][0] + (" and more" if main["distinct_peers"] > 1 else ""),
         lead["event"]["start"][:16].replace("T", " "),
         ours["alert_id"],
     )

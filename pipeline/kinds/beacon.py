@@ -5,7 +5,7 @@ from pipeline.kinds.activity import Activity
 from pipeline.kinds.kind import Kind, with_a_stranger
 from pipeline.words import span
 
-STEADY_JITTER = 0.35  # up to which a sentence gives the period without a caveat
+STEADY_JITTER = 0.35  # With more jitter, a sentence calls the times irregular.
 _BY_PORT = {
     "tcp/80": "T1071.001",
     "tcp/443": "T1071.001",

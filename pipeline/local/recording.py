@@ -13,7 +13,7 @@ from pipeline.ranking.findings import findings_of
 from pipeline.records.kinds import kind_of_batch
 from pipeline.words import counted, visible
 
-NAMED = 5  # indicators, in a warning
+MAX_NAMED = 5  # A warning names this many indicators.
 
 
 class Recording:
@@ -43,7 +43,7 @@ class Recording:
     def summary(self) -> Iterator[str]:
         yield from self._recorder.summary() if self._recorder else ()
         if met := self._unalerted:
-            named = ", ".join(value for value, _ in met.most_common(NAMED))
+            named = ", ".join(value for value, _ in met.most_common(MAX_NAMED))
             yield visible(
                 f"warning: warm-up gives no alerts, but its records match "
                 f"{counted(len(met), 'indicator')}, such as {named}. `rarepath hunt` shows them."

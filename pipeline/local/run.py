@@ -34,7 +34,7 @@ from pipeline.outputs import LineFile, writing
 from pipeline.ranking.batch import Indicators
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
 
-KEPT_ALERTS = 1000  # in the model, for `rarepath host`
+KEPT_ALERTS = 1000  # The model file keeps this many alerts, for `rarepath host`.
 
 
 class FileRun:
@@ -87,8 +87,8 @@ class FileRun:
         if self._page:
             self._page.allow_list = alerts.allow_list
         # What was set for this run alone is not saved.
-        self._kept = loaded.model.settings if loaded else settings
-        self._recording = Recording(recorder, indicators, self._kept.home_net)
+        self._saved_settings = loaded.model.settings if loaded else settings
+        self._recording = Recording(recorder, indicators, self._saved_settings.home_net)
         self._new_alerts = 0
         self._unsent: list[Alert] = []
         position = loaded.position if loaded else None
@@ -101,7 +101,7 @@ class FileRun:
         read = position.read if position else SavedBookmarks()
         self.bookmarks = Bookmarks(read) if files.save else None
         self.logs = self.bookmarks.with_rotated(files.logs) if self.bookmarks else files.logs
-        self.names = Names.loaded(loaded.names if loaded else b"", self._kept.home_net)
+        self.names = Names.loaded(loaded.names if loaded else b"", self._saved_settings.home_net)
         self.summary = RunSummary(self.detector, self.bookmarks, self.stop)
 
     def score(
@@ -174,7 +174,7 @@ class FileRun:
         if self._files.save and self.bookmarks and self.detector.model:
             for prepare in self.before_saving:
                 prepare()
-            checkpoint = self.detector.checkpoint.kept(self._kept, self._alerter.dump())
+            checkpoint = self.detector.checkpoint.kept(self._saved_settings, self._alerter.dump())
             assert checkpoint.position
             unsent = "".join(map(json_line, self._unsent))
             all_taken = not (self.stop.signal or self.stop.failures)

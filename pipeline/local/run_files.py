@@ -13,7 +13,7 @@ from pipeline.history.settings import HistorySettings, beside
 from pipeline.outputs import begins_with, check_output
 from pipeline.web import report
 
-NAMED = 3  # files, in a report
+MAX_NAMED = 3  # A report names this many of the logs.
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,8 @@ class RunFiles:
 
     def describe_logs(self) -> str:
         names = ["standard input" if str(log) == "-" else log.name for log in self.logs]
-        more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
-        return f"{', '.join(names[:NAMED])}{more}"
+        more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
+        return f"{', '.join(names[:MAX_NAMED])}{more}"
 
 
 def _holds_alerts(path: Path) -> bool:

@@ -14,7 +14,7 @@ from pipeline.words import counted
 
 
 class Sender:
-    """With a `note`, the next run sends what this one could not, and tells nobody twice."""
+    """Delivers alerts. With a `note` file, the next run sends the rest, and repeats nothing."""
 
     def __init__(self, routes: Sequence[Route], note: Path | None, run_stop: Stop | None) -> None:
         self._note, self._histories = note, load_histories(note)

@@ -29,7 +29,7 @@ class Stop:
 
     @contextmanager
     def on_failure(self) -> Iterator[None]:
-        """For work whose failure leaves the detector as it was: reading, and writing results."""
+        """Note an error and go on. Use it only where a failure leaves the detector as it was."""
         try:
             yield
         except (Exception, SystemExit) as error:  # Rich exits when its pipe is closed
@@ -59,6 +59,6 @@ class Stop:
 
     def _note(self, number: int, _: object) -> None:
         self.signal = number
-        if self._reading:  # which on a quiet pipe would go on for ever
+        if self._reading:  # On a quiet pipe, the read would never return.
             self._reading = False
             raise KeyboardInterrupt

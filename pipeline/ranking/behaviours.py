@@ -76,7 +76,7 @@ def _of_pair(context: Context, term: str, level: str, others: Floats | None = No
 
 
 def _usual(context: Context, level: str) -> Floats:
-    """Among the service's other clients, or among this host's other peers."""
+    """The level that is usual among the service's other clients, or this host's other peers."""
     familiar = context.seen.familiar
     usual: Floats = np.maximum(familiar.of_service(level), familiar.of_client(level))
     return usual
@@ -296,7 +296,7 @@ def _outage(context: Context) -> Evidence:
 
 
 def _lost_share(context: Context) -> Floats:
-    """Of the host's latest attempts at services that used to answer, those that failed."""
+    """The failed share of the host's latest attempts at services that used to answer."""
     spread = context.behaviour.spread
     share: Floats = spread.lost / (1 + spread.lost + spread.reached)
     return share

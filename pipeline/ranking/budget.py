@@ -11,7 +11,8 @@ from pipeline.durations import DAY
 from pipeline.ranking.weights import FLAGRANT, MEDIUM
 
 REMEMBERED_DAYS = 7
-AIM = 0.5  # of the budget over a week, so that an ordinary bad day stays within it
+# Aim at this share of the budget over a week, so that an ordinary bad day stays within it.
+AIM = 0.5
 
 
 class Cause(NamedTuple):

@@ -20,6 +20,7 @@ from pipeline.keys import Keys, mix, text_keys
 from pipeline.kinds import KIND_NAMES, KINDS
 from pipeline.ranking.behaviours import Evidence
 from pipeline.ranking.weights import BEHAVIOURS, CONTEXT, FOUNDED_NATS, STATES, TERMS, WEAK
+from pipeline.records.schema import HOST_ADDRESS
 from pipeline.signals.observations import Column, Observations, Rows, State
 
 REPORTS = State(
@@ -59,7 +60,7 @@ class Ranking:
 
     size: int
     ranked: list[Ranked]
-    nats: float  # that make a score of 1
+    nats: float  # the evidence that makes a score of 1
 
     @classmethod
     def of(
@@ -78,7 +79,7 @@ class Ranking:
                     for name, measure in each.terms.items()
                     if name not in ignored
                 }
-                _found_on_behaviour(terms)
+                _scale_context_by_behaviour(terms)
                 ranked.append(Ranked(each, rows, np.sum([*terms.values()], axis=0) / nats, terms))
                 explained[rows] |= (ranked[-1].scores >= WEAK) & (KINDS[each.kind].detail > 1)
         return cls(size, _corroborated(size, ranked, nats, ignored), nats)
@@ -128,7 +129,10 @@ class Ranking:
         }
 
     def _notable(self, seen: Observations, ranked: Ranked) -> dict[str, NDArray[Any]]:
-        """What its context excuses is kept too, so that a user can ask why it gave no alert."""
+        """The rows that are at least weak, with or without their context.
+
+        Those that their context excuses are kept so that a user can ask why they gave no alert.
+        """
         evidence = ranked.evidence
         alone = sum(nats for name, nats in ranked.terms.items() if name in BEHAVIOURS) / self.nats
         if not len(places := np.flatnonzero(np.maximum(ranked.scores, alone) >= WEAK)):
@@ -172,7 +176,7 @@ def _corroborated(
     return ranked
 
 
-def _found_on_behaviour(terms: dict[str, Floats]) -> None:
+def _scale_context_by_behaviour(terms: dict[str, Floats]) -> None:
     """A new peer on a rare port makes a beacon more suspect, but makes no beacon of one call."""
     behaviour = sum(nats for name, nats in terms.items() if name in BEHAVIOURS or name in STATES)
     founded = np.tanh(np.maximum(behaviour - terms.get("odd_state", 0), 0) / FOUNDED_NATS)
@@ -213,22 +217,21 @@ def findings_of(rows: pl.DataFrame) -> pl.DataFrame:
     """The latest state of each finding among these rows, as the history keeps it."""
     latest = rows.filter("due") if len(rows) and "host" in rows else None
     if latest is None or latest.is_empty():
-        return _LISTED.to_frame()
+        return _HISTORY_COLUMNS.to_frame()
     nats = latest["terms"].to_numpy().astype(float).round(2)  # findings by terms
     names = pl.Series(TERM_NAMES).gather(np.tile(np.arange(len(TERM_NAMES)), len(nats)))
     every = pl.DataFrame({"name": names, "value": nats.ravel()}).to_struct().reshape(nats.shape)
     terms = every.arr.to_list().list.filter(pl.element().struct.field("value") != 0)
-    inbound = pl.col("direction") == "inbound"
     return latest.with_columns(
         id=pl.Series([f"{key:016x}" for key in latest["finding"]]),
-        address=pl.when(inbound).then("dst_ip").otherwise("src_ip"),
+        address=HOST_ADDRESS,
         first="since",
         last="clock",
         terms=terms,
-    )[_LISTED.names()].cast(_LISTED)
+    )[_HISTORY_COLUMNS.names()].cast(_HISTORY_COLUMNS)
 
 
-_LISTED = pl.Schema(
+_HISTORY_COLUMNS = pl.Schema(
     {
         **dict.fromkeys(
             ("id", "kind", "host", "address", "peer", "port", "direction"), pl.String()

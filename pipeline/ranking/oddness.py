@@ -36,7 +36,7 @@ def of_states(
 
 
 def of_flows(context: Context, trajectories: Trajectories) -> Iterator[Evidence]:
-    """As `of_states`, with the context that flows have."""
+    """The evidence of odd states, with the terms for a flow's host and peer."""
     # Much of what a network does comes round only once a day or once a week.
     youth = np.log1p(WEEK / max(trajectories.age, HOUR))
     of_host = context.of_host | {"young_model": np.full(len(context.seen), youth)}

@@ -12,7 +12,7 @@ class Term(NamedTuple):
     text: str  # a clause, true of a finding that has this term
 
 
-NATS = 10.0  # of evidence, which make a score of 1: the least that is ever worth an alert
+NATS = 10.0  # This much evidence makes a score of 1, the least that is ever worth an alert.
 WEAK = 0.5  # the score from which a finding is kept, though it gives no alert by itself
 # Circumstances raise a score in full only where there is about this much behaviour to raise.
 FOUNDED_NATS = 1.6

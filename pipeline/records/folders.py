@@ -25,12 +25,13 @@ from pipeline.records.order import is_disordered, times_of
 from pipeline.records.parsing import parse_file, sampled_lines
 from pipeline.records.small_files import parse_together, small_text, spans
 
-HEAD_BYTES = 64 << 10  # of a file, to tell what it holds
+HEAD_BYTES = 64 << 10  # A file is read in pieces of this size to tell what it holds.
 HEAD_STRETCHES = 20  # At most this many times HEAD_BYTES are read, which holds the longest line.
-SAMPLED_LINES = 12  # of a small file, to tell what it holds and when it begins
+SAMPLED_LINES = 12  # This many lines of a small file tell what it holds and when it begins.
 SURVEYED_AT_ONCE = 500  # files
 _FIRST_DAY = DAY  # a time before this may be a spreadsheet's count of days
-_FOREIGN = (UNKNOWN, "not valid JSON", TOO_DEEP, limits.TOO_LONG)  # as any file may be rejected
+# These reasons for rejecting a line do not show that its file is a log.
+_FOREIGN = (UNKNOWN, "not valid JSON", TOO_DEEP, limits.TOO_LONG)
 _ZEEK_FIELDS = re.compile("^#fields.*", re.MULTILINE)
 _NAME_LOG = re.compile("(?<![a-z])(?:dns|ssl|tls|http|dhcp)(?![a-z])")  # where no header tells
 

@@ -12,10 +12,10 @@ from pipeline.spool import Spool, evenly_cut
 
 # Sensors write a record up to this many seconds after its end, when the connection times out.
 USUAL_DELAY = 900.0
-MAX_LATE_SHARE = 0.03  # of a log's records; real logs of each sensor stay below it
+MAX_LATE_SHARE = 0.03  # A log with more late records is sorted. Sensors' own logs have fewer.
 MERGED_AT_ONCE = 32  # logs that are read side by side, each with a batch in memory
 SPOOLED_ROWS = 4096  # in each batch of a sorted run that waits on disk
-_FALLING_SHARE = 0.9  # of the steps between neighbours, in a log with the newest first
+_FALLING_SHARE = 0.9  # A log has its newest first if this share of its steps go back in time.
 _MIN_FALLING_STEPS = 8  # fewer may fall by chance
 _TIE_BREAKS = ("ts", "src_ip", "src_port", "dst_ip", "dst_port", "id")
 

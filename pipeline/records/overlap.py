@@ -5,7 +5,7 @@ import polars as pl
 from pipeline.columns import compacted
 from pipeline.records.networks import home_networks
 
-MIN_CONNECTIONS = 10  # of one address in one hour at each sensor, to compare the sensors there
+MIN_CONNECTIONS = 10  # Two sensors are compared on an address and an hour if each saw this many.
 MIN_ADDRESSES = 3
 MIN_DIFFERING = 0.8  # the share of the compared hours
 MAX_HOURS = 50_000  # rows of an address, a sensor and an hour; the first ones are enough

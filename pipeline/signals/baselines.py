@@ -22,7 +22,7 @@ MIN_ODD_ORDER = 11.0  # nats; sessions that overlap make two or three odd hops
 
 @dataclass(frozen=True)
 class StateChange:
-    """From one version's contexts to the next one's, by their places."""
+    """Maps values of one version's contexts to those of the next version's."""
 
     heirs: NDArray[np.integer]  # where each old context is now
     new: Flags  # of today's contexts
@@ -44,7 +44,7 @@ class Ceilings:
 
     @classmethod
     def fit(cls, measured: pl.DataFrame, contexts: int) -> Self:
-        """From each training record's `context`, `half_hour`, `dwell` and `order`."""
+        """Fit them to each training record's `context`, `half_hour`, `dwell` and `order`."""
         rank = pl.col("half_hour").rank("dense").cast(pl.Int64)
         measured = measured.with_columns(stretch=(rank - 1) * STRETCHES // rank.max())
         # A short training has few stretches, and so fewer need to agree.

@@ -24,7 +24,7 @@ SAME_BEAT_SECONDS = 4.0  # connections that are closer than this belong to one b
 FULL_BEAT_SECONDS = 120.0
 # The deviations of ln(interval) and of ln(bytes): for a timer, a jittered timer, and a person.
 INTERVAL_DEVIATIONS, SIZE_DEVIATIONS = (0.12, 0.6, 1.6), (0.04, 0.2, 1.0)
-IRREGULAR_SHARE = 0.1  # of a beacon's beats, which look like a person's
+IRREGULAR_SHARE = 0.1  # This share of a beacon's beats may look like a person's.
 MAX_NATS_A_BEAT = 2.0  # so that no rhythm rests on a few beats
 SMOOTHING = 0.15  # the share of each error that corrects the usual interval and sizes
 RHYTHM_MEMORY = 2 * DAY

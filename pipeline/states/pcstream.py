@@ -11,7 +11,7 @@ from pipeline.states.encoding import Vectors
 
 DRIFT_BUFFER = 1024  # drifters that wait for similar ones, at most
 REACH = 1.5  # times phi: how far from a drifter those similar to it lie
-REFIT_SHARE = 0.5  # of a memory is new before its context is fitted again
+REFIT_SHARE = 0.5  # A context is fitted again once this share of its memory is new.
 
 Sources = NDArray[np.uint64]  # who sent each record
 

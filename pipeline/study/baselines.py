@@ -8,7 +8,7 @@ from pipeline.markov import PADDING, Chain
 
 
 def rarities(chain: Chain, windows: Integers) -> dict[str, Floats]:
-    """Of each window's last hop and last state. An entity's first record has no rare hop."""
+    """How rare each window's last hop and state are. An entity's first record has no rare hop."""
     source, target = windows[:, -2:].T
     return {
         "edge_rarity": -np.where(source == PADDING, 1.0, chain.edge_rarity(source, target)),

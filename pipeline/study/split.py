@@ -7,15 +7,14 @@ import numpy as np
 import polars as pl
 
 from pipeline.errors import RarepathError
-from pipeline.records.kinds import FLOWS, kind_of_batch
-from pipeline.records.schema import BENIGN
+from pipeline.records.kinds import kind_of_batch
+from pipeline.records.schema import BENIGN, END
 
-DIRT = 50  # a dirty baseline has at most one attack for this many benign records
+BENIGN_FOR_EACH_ATTACK = 50  # in a dirty baseline, at least
 
 IS_BENIGN = pl.col("label").eq_missing(BENIGN)
 IS_ATTACK = pl.col("label").fill_null(BENIGN) != BENIGN
 _DURATION = pl.col("duration").fill_null(0)
-_END = FLOWS.observed["end"]
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Split:
 
 def _as_written(records: pl.DataFrame) -> pl.DataFrame:
     """A sensor writes a flow when it ends. Published captures are often sorted otherwise."""
-    return records.sort(_END, maintain_order=True) if kind_of_batch(records).has_hosts else records
+    return records.sort(END, maintain_order=True) if kind_of_batch(records).has_hosts else records
 
 
 def _cut(records: pl.DataFrame) -> int:
@@ -64,7 +63,7 @@ def _baseline(past: pl.DataFrame, dirty: bool) -> pl.DataFrame:
     """The benign records or, in a log that calls none benign, those without a label."""
     benign, attack = past.select(benign=IS_BENIGN, attack=IS_ATTACK).to_numpy().T
     kept = benign.copy() if benign.any() else ~attack
-    if dirty and (room := kept.sum() // DIRT):
+    if dirty and (room := kept.sum() // BENIGN_FOR_EACH_ATTACK):
         attacks = np.flatnonzero(attack)
         kept[attacks[:: len(attacks) // room + 1]] = True
     return past.filter(kept)
@@ -75,4 +74,4 @@ def _shuffled(records: pl.DataFrame) -> pl.DataFrame:
     shuffled = records[np.random.default_rng(0).permutation(len(records))]
     if not kind_of_batch(records).has_hosts:
         return shuffled
-    return shuffled.with_columns(ts=records.select(_END).to_series() - _DURATION)
+    return shuffled.with_columns(ts=records.select(END).to_series() - _DURATION)

@@ -88,6 +88,6 @@ def _remembering_name(response: Response, given: QueryParams) -> Response:
 
 
 def _back_to(path: str, given: QueryParams, **more: Any) -> Response:
-    """With the filters of the page that the form was on."""
+    """Redirect to a path, with the filters of the page that the form was on."""
     back = QueryParams(given.get("back", "").removeprefix("?"))
     return RedirectResponse(path + Filters.of(back).query(page=back.get("page"), **more), 303)

@@ -76,7 +76,7 @@ class Filters:
 
 
 def search(text: str, leads: list[Lead]) -> list[Lead]:
-    """Those that have every term of the text, and none of the terms that begin with a minus."""
+    """The leads that have every term of the text, and none of the terms that begin with a minus."""
     terms = [term for term in text.lower().split() if term != "-"]
     if len(terms) > MAX_TERMS:
         raise RarepathError(f"a search can have at most {MAX_TERMS} terms")

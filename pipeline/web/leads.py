@@ -60,7 +60,7 @@ class Lead:
         self.words = self._words()
 
     def _hosts(self) -> list[str]:
-        """Its own, those of its chain or stages, its crowd's first, and a lone peer inside."""
+        """Its own host, those of its chain or stages, its crowd's first, and a lone peer inside."""
         found = [self.host]
         for hop in self.chain["hops"] if self.chain else ():
             found += [hop["source"], hop["destination"]]
@@ -110,7 +110,7 @@ class Lead:
 
     @property
     def techniques(self) -> list[str]:
-        """Of MITRE ATT&CK. A sub-technique stands for its parent."""
+        """Its techniques of MITRE ATT&CK. A sub-technique stands for its parent."""
         technique = self.alert.get("threat", {}).get("technique", {})
         return list(
             {

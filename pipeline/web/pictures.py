@@ -10,9 +10,9 @@ from pipeline.words import counted, size, span
 
 Json = dict[str, Any]
 
-ACTIVITIES = 2  # of one lead, that are drawn
+ACTIVITIES = 2  # At most this many activities of a lead are drawn.
 FEWEST_BUCKETS = 24  # across a series, so that a short one is not a few huge bars
-LONG = 0.1  # of the longest sample connection
+LONG = 0.1  # A sample is drawn if it lasted this share of the longest one.
 
 
 def series(activity: Json, named: bool) -> Plot | None:
@@ -24,9 +24,9 @@ def series(activity: Json, named: bool) -> Plot | None:
     buckets = [first + place for place in range(len(counts))]
     spare = max(FEWEST_BUCKETS - len(counts), 0) // 2
     axis = Axis([first + place for place in range(-spare, len(counts) + spare)], step)
-    of = f"{wording.kind_name(activity['kind'])}: " * named
+    prefix = f"{wording.kind_name(activity['kind'])}: " if named else ""
     if activity["kind"] == "upload":
-        return _bytes(of, axis, buckets, given["bytes"])
+        return _bytes(prefix, axis, buckets, given["bytes"])
     if sum(counts) < 2:
         return None
     rhythm = ""
@@ -36,7 +36,7 @@ def series(activity: Json, named: bool) -> Plot | None:
         )
     scale = Scale(max(counts))
     return Plot(
-        f"{of}{counted(sum(counts), 'flagged connection')}",
+        f"{prefix}{counted(sum(counts), 'flagged connection')}",
         f"Each bar is {span(step)}.{rhythm}",
         {"flagged": axis.bars(buckets, map(scale.height, counts))},
         axis.ticks(),
@@ -61,7 +61,7 @@ def open_connections(samples: list[Json]) -> Plot | None:
     return Plot(title, "Each line is one connection.", {"held": lines}, axis.ticks(), [])
 
 
-def _bytes(of: str, axis: Axis, buckets: list[float], sent: list[int]) -> Plot:
+def _bytes(prefix: str, axis: Axis, buckets: list[float], sent: list[int]) -> Plot:
     scale = Scale(sum(sent))
     places = [axis.x(bucket * axis.step) for bucket in buckets]
     line = "M0 100" + "".join(
@@ -74,5 +74,5 @@ def _bytes(of: str, axis: Axis, buckets: list[float], sent: list[int]) -> Plot:
         "flagged": axis.bars(buckets, map(scale.height, sent)),
     }
     remark = f"The line is the total so far, and each bar is {span(axis.step)}."
-    title = f"{of}{size(sum(sent))} sent"
+    title = f"{prefix}{size(sum(sent))} sent"
     return Plot(title, remark, layers, axis.ticks(), scale.ticks(size))

@@ -91,7 +91,7 @@ def host_profile(name: str, page: HostPage, leads: list[Lead], span: Period) -> 
         addresses=addresses,
         timeline=hourly_plot(page.timeline, span),
         sections=sections,
-        findings=_quiet(page.findings, leads),
+        findings=_without_alert(page.findings, leads),
     )
 
 
@@ -127,7 +127,7 @@ def peer_profile(page: PeerPage, leads: list[Lead], span: Period) -> Profile:
         addresses=addresses,
         timeline=hourly_plot(page.timeline, span),
         sections=sections,
-        findings=_quiet(page.findings, leads),
+        findings=_without_alert(page.findings, leads),
     )
 
 
@@ -148,7 +148,7 @@ def _contacts(lead: Lead) -> Iterator[Contact]:
 
 
 def _relations(rows: pl.DataFrame, named: Sequence[tuple[str, Contact]]) -> pl.DataFrame:
-    """Those that leads are about come first, then the new ones, and then the busiest."""
+    """Sort relations: first those that leads are about, then the new ones, then the busiest."""
 
     def is_among(pairs: Iterable[tuple[str, Contact]]) -> pl.Expr:
         keys = list({f"{peer} {contact.port or 'any'}" for peer, contact in pairs})
@@ -170,16 +170,16 @@ def _relations(rows: pl.DataFrame, named: Sequence[tuple[str, Contact]]) -> pl.D
     ).sort(in_alert, "new", descending=True, maintain_order=True)
 
 
-def _quiet(findings: pl.DataFrame, leads: list[Lead]) -> list[dict[str, Any]]:
+def _without_alert(findings: pl.DataFrame, leads: list[Lead]) -> list[dict[str, Any]]:
     """The strongest findings that none of the leads tells of. A scan's finding has no peer."""
-    told = {
+    in_leads = {
         f"{activity['kind']} {peer}"
         for lead in leads
         for activity in lead.activities
         for peer in ("", *activity["peers"])
     }
     key = pl.concat_str("kind", pl.col("peer").fill_null(""), separator=" ")
-    return findings.filter(~key.is_in(list(told))).head(FINDINGS).to_dicts()
+    return findings.filter(~key.is_in(list(in_leads))).head(FINDINGS).to_dicts()
 
 
 def _totals(rows: pl.DataFrame) -> str:

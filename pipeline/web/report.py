@@ -30,7 +30,7 @@ from pipeline.web.leads import Lead, by_name
 from pipeline.web.profiles import Profile, holders, host_profile, peer_profile
 from pipeline.web.timeline import Timeline
 
-# Those of the most urgent leads are kept.
+# A report shows at most this many of each. It keeps the most urgent leads, and their hosts.
 LEADS, HOSTS, PEERS = 500, 500, 30
 TABLE_ROWS = 20_000  # of all hosts and peers together
 MIN_TABLE_ROWS = 25  # of each table, however many there are
@@ -122,7 +122,7 @@ class Report:
         replace_file(path, html.encode())
 
     def _profiles(self, leads: list[Lead]) -> dict[str, Profile]:
-        """Of the leads' hosts, and of their main peers, in the order of their most urgent leads."""
+        """Profiles of the leads' hosts and main peers, in the order of their most urgent leads."""
         hosts = dict(list(by_name(leads).items())[:HOSTS])
         profiles = {name: Profile(name, own, is_host=True) for name, own in hosts.items()}
         if not self.history:

@@ -31,7 +31,7 @@ def filled(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def parsed(fields: Mapping[str, str]) -> dict[str, Any]:
-    """As `Rule` takes them."""
+    """The form's fields, in the types that `Rule` takes."""
     try:
         return {
             name: parse_time(text) if name == "expires" else text for name, text in fields.items()

@@ -28,7 +28,7 @@ class LatestRevisions:
             self._last = {revision.id: revision for revision in latest}
 
     def __iter__(self) -> Iterator[Revision]:
-        """In the order in which the alerts began."""
+        """The revisions, in the order in which their alerts began."""
         return iter(sorted(self._last.values(), key=lambda last: last.heading.start or ""))
 
     def dump(self) -> bytes:

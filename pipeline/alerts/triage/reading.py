@@ -15,7 +15,7 @@ from pipeline.words import counted, visible
 
 
 def read_revisions(path: Path) -> Iterator[Revision]:
-    """From JSON lines, which may be compressed. A line that is no alert is counted and reported."""
+    """Read JSON lines, which may be compressed. A line that is no alert is counted and reported."""
     origin, found, others, first_other = origin_of(path), False, 0, 0
     with open_input(path) as file:
         for number, line in enumerate(_lines(file, origin), 1):

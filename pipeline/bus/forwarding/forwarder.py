@@ -169,7 +169,7 @@ class Forwarder:
             self._uncommitted.clear()
 
     def _measure_lag(self, consumer: Any) -> None:
-        """Of the partitions that this process owns."""
+        """Count the revisions that wait on the partitions that this process owns."""
         owned = consumer.assignment()
         # With none, the answer still shows that Kafka is there.
         ends = consumer.end_offsets(list(owned) or [TopicPartition(self._topic, 0)], ANSWER_MS)

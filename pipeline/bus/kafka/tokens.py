@@ -18,12 +18,16 @@ from pipeline.bus.settings import BusSettings
 from pipeline.errors import RarepathError
 
 ANSWER_SECONDS = 5.0
-USED_SHARE = 0.5  # of a token's life; a connection lasts only as long as its token
+# A connection lasts only as long as its token, so renew after this share of its life.
+USED_SHARE = 0.5
 ASSUMED_LIFE = 60.0  # seconds, if the issuer does not say
 
 
 class Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    """For kafka-python. Each new connection asks, so a token that was replaced is picked up."""
+    """Gives tokens to kafka-python.
+
+    Each new connection asks, so a token that was replaced is picked up.
+    """
 
     def __init__(self, settings: BusSettings) -> None:
         self._settings = settings
@@ -93,7 +97,7 @@ _shared_grant = cache(_Grant)  # all the clients of a process use one token
 
 
 class AsyncTokens(aiokafka.abc.AbstractTokenProvider):  # type: ignore[misc]
-    """For aiokafka."""
+    """Gives tokens to aiokafka."""
 
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens

@@ -21,7 +21,7 @@ from pipeline.words import counted, span
 
 STATUS_SECONDS = 5.0  # between two readings
 HISTORY_SECONDS = 60.0
-SILENT_SECONDS = 900  # after which a sensor is taken to have stopped
+SILENT_SECONDS = 900  # A sensor that is silent for this long is taken to have stopped.
 
 
 def live_sources(store: Store, history: Path | None) -> Sources:

@@ -31,7 +31,8 @@ WATCH_SECONDS = 1.0
 STUCK_SECONDS = 60.0
 STOP_SECONDS = 8.0
 SWITCH_SECONDS = 0.001  # a step waits this long for the GIL, hundreds of times, beside the learner
-SHARED_ROUND = 0.45  # of a round's size, where other roles hold theirs in the same memory
+# Where several roles share a process, their rounds have this share of the usual size.
+SHARED_ROUND = 0.45
 
 log = logging.getLogger(__name__)
 

@@ -34,7 +34,7 @@ CACHED = 2  # versions in a worker's memory
 
 
 def adjustable(settings: DetectorSettings) -> DetectorSettings:
-    """Those of the user's settings that apply to any model."""
+    """The settings that the user gave and that apply to any model."""
     return DetectorSettings(**settings.model_dump(include=settings.model_fields_set & ADJUSTABLE))
 
 
@@ -58,7 +58,7 @@ class Models:
         return Catalogue.parse(self._store.get(CATALOGUE))
 
     def live(self) -> Model | None:
-        """None while warming up."""
+        """The live version, or None while warming up."""
         if (catalogue := self.catalogue()) is None:
             return None
         if (model := self.version(catalogue.version)) is None:
@@ -66,7 +66,7 @@ class Models:
         return model
 
     def version(self, version: int) -> Model | None:
-        """None if it is no longer kept."""
+        """This version of the model, or None if it is no longer kept."""
         with self._lock:
             model = self._cache.get(version)
             if model is None and (packed := self._store.get(f"model:{version}")):

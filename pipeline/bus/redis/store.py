@@ -97,7 +97,7 @@ def read_layout(redis: Redis, settings: BusSettings) -> NamespaceLayout | None:
 
 
 def with_input_topic(settings: BusSettings, layout: NamespaceLayout | None) -> BusSettings:
-    """Only the first `init` must be told the topic."""
+    """The settings with the namespace's input topic, which only the first `init` is told."""
     return settings.model_copy(update={"input_topic": layout.input_topic}) if layout else settings
 
 

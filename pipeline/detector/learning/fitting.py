@@ -98,4 +98,4 @@ def _contexts(
 
 def _encoded_columns(records: Spool) -> list[str]:
     kind = kind_of_batch(next(iter(records)))
-    return ["sensor", "key", *kind.feature_columns, *["ts"] * kind.has_hosts]
+    return ["sensor", "key", *kind.feature_columns, *(["ts"] if kind.has_hosts else [])]

@@ -18,7 +18,8 @@ from pipeline.signals.observations import Claimed, Column, Rows
 
 ALL_SHARDS = range(SHARDS)
 MIN_ROWS, MAX_ROWS = 2 * eviction.PROBES, 2**31 // SHARDS  # of a shard; places are 32 bits
-BY_KEY = 1  # as a stored table's rows per shard: its rows name their shard, and no place in it
+# A table stored with this as its rows per shard gives only each row's shard, and no place.
+BY_KEY = 1
 _SIZES = struct.Struct("<2I")  # the bytes of a stored table's header and rows, which follow
 Derived = Callable[[str, Rows], dict[str, NDArray[Any]]]  # given a table's name and its rows
 
@@ -65,7 +66,7 @@ class HashTable:
     def claim_watching(
         self, keys: Keys, shards: NDArray[np.uint8], notable: Flags | None = None
     ) -> tuple[Claimed, Flags]:
-        """As `claim`, and which keys had lately been evicted. `notable` rows are kept for long."""
+        """Claim rows, and tell which keys were evicted lately. `notable` rows are kept for long."""
         notable = np.zeros(len(keys), bool) if notable is None else notable
         stored, used, earlier, turns = self._bookkeeping
         slots, fresh, returned = eviction.claim(

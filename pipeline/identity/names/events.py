@@ -16,7 +16,7 @@ from pipeline.records.networks import home_networks, ipv4_numbers
 from pipeline.records.ports import ADMINISTRATION
 from pipeline.records.schema import ANSWER, CLAIM, END, LOOKUP, ONE_WAY, REQUEST
 
-MAX_ANSWERS = 32  # that are read of one reply
+MAX_ANSWERS = 32  # Further answers of one DNS reply are ignored.
 
 _ALIAS = r"^[a-z0-9_-]+(\.[a-z0-9_-]+)+$"
 _KINDS = {

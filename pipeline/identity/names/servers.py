@@ -29,7 +29,7 @@ MAX_PROXIES = 4  # for each client
 MAX_DNS_LAG = 120.0  # seconds by which the log of lookups may follow that of claims
 
 # One flow or sighting. Texts are given as their keys, and as 0 where there is none.
-FLOW, LOOKUP, CLAIM, REQUEST = 1, 2, 3, 4  # as its `kind`; with 0 it is passed over
+FLOW, LOOKUP, CLAIM, REQUEST = 1, 2, 3, 4  # the values of `kind`; an event with 0 is passed over
 EVENT = np.dtype(
     [
         *((name, "u8") for name in ("client", "server", "id", "name", "domain")),

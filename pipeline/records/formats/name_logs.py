@@ -76,7 +76,7 @@ def _dhcp(*, held: bool = False) -> dict[str, Expr]:
     """
     acknowledged = col("type").str.contains(r"(?i)\back\b").fill_null(True)
     address = when(acknowledged, col("assigned") != "0.0.0.0").then("assigned")
-    leased = coalesce(address, *[when(col("held") != "0.0.0.0").then("held")] * held)
+    leased = coalesce(address, when(col("held") != "0.0.0.0").then("held")) if held else address
     says_something = col("id").is_not_null() & coalesce(leased, "server_name").is_not_null()
     return {
         "sighting": when(says_something).then(lit(LEASE)),
@@ -156,7 +156,9 @@ def _suricata() -> Iterator[Format]:
         if "answers" in names:
             format = replace(format, listed={"server_name": "rrname", "answers": "rdata"})
         yield format
-        format = from_filebeat(format, wrapped + "|suricata.eve.http" * ("host" in names), moved)
+        if "host" in names:
+            wrapped += "|suricata.eve.http"
+        format = from_filebeat(format, wrapped, moved)
         if "answers" in names:  # Elasticsearch's pipeline moves them, and renames their key
             format = replace(
                 format,

@@ -63,7 +63,7 @@ def cut_points(values: Floats, classes: Integers) -> list[float]:
 
 
 def entropy(counts: NDArray[np.integer[Any]]) -> Floats:
-    """In bits, along the last axis."""
+    """The entropy in bits, along the last axis."""
     bits: Floats = entr(counts / counts.sum(axis=-1, keepdims=True)).sum(axis=-1) / np.log(2)
     return bits
 

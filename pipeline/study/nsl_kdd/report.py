@@ -29,18 +29,20 @@ def tables(study: Study) -> Iterator[Table | str]:
     )
 
     per_class: dict[str, Callable[[int, Integers], NDArray[np.bool_]]] = {
-        "Accuracy, each class against the rest": lambda c, said: (said == c) == (truth == c),
-        "Recall": lambda c, said: said[truth == c] == c,
-        "Precision": lambda c, said: truth[said == c] == c,
+        "Accuracy, each class against the rest": lambda c, predicted: (
+            (predicted == c) == (truth == c)
+        ),
+        "Recall": lambda c, predicted: predicted[truth == c] == c,
+        "Precision": lambda c, predicted: truth[predicted == c] == c,
     }
     for title, measure in per_class.items():
         yield _table(study, title, {name: partial(measure, c) for c, name in enumerate(CLASSES)})
     overall: dict[str, Measure] = {
-        "Five-class accuracy": lambda said: said == truth,
-        "Two-class accuracy": lambda said: (said != NORMAL) == attack,
-        "False alarms": lambda said: said[~attack] != NORMAL,
-        "Known attacks caught": lambda said: said[attack & ~study.unseen] != NORMAL,
-        "Unseen attacks caught": lambda said: said[study.unseen] != NORMAL,
+        "Five-class accuracy": lambda predicted: predicted == truth,
+        "Two-class accuracy": lambda predicted: (predicted != NORMAL) == attack,
+        "False alarms": lambda predicted: predicted[~attack] != NORMAL,
+        "Known attacks caught": lambda predicted: predicted[attack & ~study.unseen] != NORMAL,
+        "Unseen attacks caught": lambda predicted: predicted[study.unseen] != NORMAL,
     }
     yield _table(study, "Overall", overall)
     yield (
@@ -54,7 +56,8 @@ def _table(study: Study, title: str, measures: dict[str, Measure]) -> Table:
     for name, with_all in study.full.predicted.items():
         both = with_all, study.selected.predicted[name]
         cells = (
-            "/".join(_percent(measure(said)) for said in both) for measure in measures.values()
+            "/".join(_percent(measure(predicted)) for predicted in both)
+            for measure in measures.values()
         )
         rows.append((name, *cells))
     return Table(title, ("Classifier", *measures), rows)

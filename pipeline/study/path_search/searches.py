@@ -11,7 +11,8 @@ import numpy as np
 from pipeline.markov import Chain, TransitionCounts
 from pipeline.paths import Algorithm, SearchResult, search
 
-PAIRS = 20  # of a source and a target, drawn evenly from the states and the same for every k
+# Pairs of a source and a target are drawn evenly from the states, and are the same for every k.
+PAIRS = 20
 
 # The algorithm of each, and whether it has one target (Problem 1) or all (Problem 3).
 SEARCHES: dict[str, tuple[Algorithm, bool]] = {
@@ -25,7 +26,7 @@ SEARCHES: dict[str, tuple[Algorithm, bool]] = {
 
 @dataclass(frozen=True)
 class Effort:
-    """The mean of one search."""
+    """What one search costs on average."""
 
     expanded: float
     peak_open: float

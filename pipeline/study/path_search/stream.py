@@ -15,7 +15,7 @@ from pipeline.states.encoding import Encoding
 from pipeline.states.pcstream import Parameters, PcStream
 from pipeline.study.split import Split
 
-LOCATED = 2000  # records whose distances to every context are held at once
+LOCATED_AT_ONCE = 2000  # records whose distances to every context are held at once
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Stream:
 
         def located(records: pl.DataFrame) -> pl.DataFrame:
             parts = []
-            for part in records.iter_slices(LOCATED):
+            for part in records.iter_slices(LOCATED_AT_ONCE):
                 rows, distances = contexts.nearest(encoding.encode(part).vectors)
                 parts.append(part.select("label", state=contexts.ids[rows], distance=distances))
             return pl.concat(parts)

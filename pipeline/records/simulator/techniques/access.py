@@ -113,7 +113,7 @@ def hop(scene: Scene) -> Frames:
 
 
 def chain(stays: tuple[float, float], applications: bool = False) -> Run:
-    """From host to host, by remote administration or by exploiting web and database servers."""
+    """Move between hosts, by remote administration or by exploiting web and database servers."""
 
     def run(scene: Scene) -> Frames:
         path = [scene.host, *_others(scene, least=2)[: round(scene.size)]]
