@@ -12,7 +12,6 @@ from pipeline.alerts.allow_file import AllowFile
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.published import final_alerts
-from pipeline.alerts.published import final_alerts
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector import training
 from pipeline.detector.alerting import Alerter
