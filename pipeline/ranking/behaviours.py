@@ -117,6 +117,7 @@ def _upload(context: Context) -> Evidence:
     terms = _of_pair(context, "volume", "uploaded", usual) | context.of_peer | context.of_state
     terms["risky_port"] = context.first_use_of_risky_port
     terms["conversation"] = context.conversation
+    del terms["many_peers"]  # What a browser sends to its many peers is in `like_others`.
     shown = seen.outward & context.behaviour.volume.adds_upload
     usual = np.maximum(_usual(context, "uploaded"), familiar.trained_level("uploaded"))
     return Evidence("upload", shown, terms, usual=usual)
