@@ -21,6 +21,8 @@ from pipeline.detector.model.checkpoint import Checkpoint
 from pipeline.detector.model_file import check_replaceable, load_checkpoint, save_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.errors import RarepathError
+from pipeline.history.indicators.file import IndicatorFile
+from pipeline.history.indicators.lists import FollowedIndicators
 from pipeline.identity.names import Names
 from pipeline.records.files import Records, as_batches
 
@@ -63,6 +65,7 @@ def detect(
         metrics=False,
         allow=rules.counting(Counter()),
         confirmed=rules.confirmed,
+        indicators=_indicators(Path(allow_list)) if allow_list else None,
     )
     alerter = Alerter(AlertSettings())
     alerter.apply(loaded.position.alerts if loaded.position else b"")
@@ -78,6 +81,11 @@ def detect(
         yield from alerter.flush(time.time())
 
     return sorted(final_alerts(revisions()), key=lambda alert: -alert["rarepath"]["score"])
+
+
+def _indicators(allow_list: Path) -> FollowedIndicators:
+    """The lists that `rarepath indicators add` keeps beside the allow-list."""
+    return FollowedIndicators(IndicatorFile(allow_list), warnings.warn, None)
 
 
 def _rules(path: str | Path | None) -> AllowList:

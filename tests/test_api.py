@@ -54,6 +54,15 @@ def test_a_rule_silences_its_kind(folder):
     assert "burst" in kinds and "scan" not in kinds
 
 
+def test_the_indicators_beside_the_allow_list_apply(folder, tmp_path):
+    rules, listed = tmp_path / "allow.json", tmp_path / "cert.txt"
+    listed.write_text("198.18.0.12\n")
+    call("allow", "add", "--source", "10.9.9.9", "--reason", "Audit", "--allow-list", rules)
+    call("indicators", "add", listed, "--allow-list", rules)
+    alerts = detect(folder / "today.log", folder / "model", allow_list=rules)
+    assert "indicator" in {alert["rule"]["name"] for alert in alerts}
+
+
 def test_mistakes_are_named(folder):
     log, model = folder / "today.log", folder / "model"
     with pytest.raises(RarepathError, match="wrong setting, budjet"):
