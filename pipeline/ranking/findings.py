@@ -209,8 +209,8 @@ def _subjects(seen: Observations, evidence: Evidence, rows: Integers) -> tuple[K
 
 def named_terms(nats: Iterable[float]) -> dict[str, float]:
     """The `terms` of a row by name, without those that round to nothing."""
-    rounded = (round(value, 2) for value in nats)
-    return {name: value for name, value in zip(TERM_NAMES, rounded, strict=True) if value}
+    rounded = ((name, round(n, 2)) for name, n in zip(TERM_NAMES, nats, strict=True) if n)
+    return {name: value for name, value in rounded if value}
 
 
 def findings_of(rows: pl.DataFrame) -> pl.DataFrame:
