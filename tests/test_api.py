@@ -56,7 +56,7 @@ def test_a_rule_silences_its_kind(folder):
 
 def test_the_indicators_beside_the_allow_list_apply(folder, tmp_path):
     rules, listed = tmp_path / "allow.json", tmp_path / "cert.txt"
-    listed.write_text("198.18.0.12\n")
+    listed.write_text("198.18.129.24\n")
     call("allow", "add", "--source", "10.9.9.9", "--reason", "Audit", "--allow-list", rules)
     call("indicators", "add", listed, "--allow-list", rules)
     alerts = detect(folder / "today.log", folder / "model", allow_list=rules)

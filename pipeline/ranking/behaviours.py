@@ -214,11 +214,7 @@ def _guessing(context: Context) -> Evidence:
     )
     about = np.where(seen.inbound, mix(seen.key, seen.port), seen.pair)
     sibling = np.where(seen.inbound, mix(seen.key, _REACH), seen.pair)
-    # Whoever else logs in to the same server is no accomplice.
-    subject = np.where(seen.internal, seen.pair, seen.peer)
-    newness = familiar.server_newness * ~seen.internal
-    terms |= context.of_host
-    return Evidence("burst", pace.is_login_attempt, terms, about, subject, newness, sibling)
+    return Evidence("burst", pace.is_login_attempt, terms | context.of_host, about, sibling=sibling)
 
 
 def _seldom(known: Floats, places: Floats) -> Floats:

@@ -204,6 +204,8 @@ def _subjects(seen: Observations, evidence: Evidence, rows: Integers) -> tuple[K
     routine = (others > 0) & (newness == 0)
     if familiar.hindsight and evidence.kind == "beacon":
         routine &= inside  # A hunt lists a service that many hosts poll once, and not for each.
+    if familiar.hindsight and evidence.kind == "burst":
+        routine |= inside  # A hunt has weak leads too, and other users of a login are no guessers.
     return np.where(routine, seen.pair[rows], subjects), newness
 
 

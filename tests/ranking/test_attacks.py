@@ -30,6 +30,7 @@ from tests.ranking.scenes import (
     by_each,
     calls,
     download,
+    guesses,
     hop,
     kinds,
     met,
@@ -194,3 +195,7 @@ def test_a_clock_that_has_kept_its_timer_for_days_gives_no_alert():
     ntp = {"proto": "udp", "dst_port": 123, "src_bytes": 48, "dst_bytes": 48, "src_packets": 1}
     known = met(port=123, proto="udp")
     assert scene(calls(3000, 65.0, **ntp), known=known).alerts() == []
+
+
+def test_guessing_at_a_login_that_nobody_had_used_is_one_alert():
+    assert kinds(scene(guesses(300, dst_ip=INSIDER)).alerts()) == ["burst"]

@@ -173,11 +173,15 @@ def _is_one_exchange(*findings: Record) -> bool:
     A theft in one large connection is a step of its own, even over the beacon's channel.
     """
     by_kind = {finding["kind"]: finding for finding in findings}
+    same_port = len({(each["host"], each["port"]) for each in findings}) == 1
     if set(by_kind) == {"beacon", "upload"}:
-        upload = by_kind["upload"]
+        beacon, upload = by_kind["beacon"], by_kind["upload"]
+        # The pieces may go to changing addresses. Then the beacon's calls are of their size.
+        if beacon["peer"] != upload["peer"]:
+            return same_port and 2 * beacon["added_bytes"] > upload["added_bytes"]
         if 2 * upload["added_bytes"] > upload["sent"]:
             return False
-    return len({(each["host"], each["peer"], each["port"]) for each in findings}) == 1
+    return same_port and len({each["peer"] for each in findings}) == 1
 
 
 def _improve(steps: dict[str, Step], key: str, finding: Record, alert: int) -> bool:
