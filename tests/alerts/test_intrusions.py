@@ -110,6 +110,9 @@ def test_steps_that_are_each_too_weak_for_an_alert_add_up():
 
 
 NO_INTRUSION = {
+    "an upload in regular pieces to changing addresses": [
+        upload(300 * MB, count=24, every=HOUR, dst_ip=hosts(24, "198.51.101"))
+    ],
     "two hosts that no hop links": (FOOTHOLD, COLLECTION),
     "a hop after which nothing happens there": (hop(at=NOON + 40 * HOUR), COLLECTION),
     "steps a week apart": (calls(), download(at=NOON + 8 * DAY)),

@@ -19,7 +19,8 @@ from pipeline.relations.index import SEVERAL_HOSTS
 
 REMEMBERED = KINDS["intrusion"].quiet
 ORDINARY_NATS = 4.0  # Any host may show a step of this strength by chance.
-MIN_ADDED_NATS = 5.5  # If the other steps add less, there is only one finding and no intrusion.
+# The other steps must add as much as one that is worth an alert by itself.
+MIN_ADDED_NATS = NATS - ORDINARY_NATS
 MAX_HOSTS = 8192  # hosts whose steps are remembered
 MAX_LISTED = 16  # hosts of one intrusion, hops of one host, and subjects of one stage
 
