@@ -45,22 +45,23 @@ def backlog_rate(rig, topic, layout, frame):
         eventually(lambda: cluster.count("read"))
         began, servers = time.perf_counter(), rig.server_seconds()
         count = len(frame) - cluster.count("read") - cluster.count("names")
-        spent = sum(cpu_seconds(worker.pid) for worker in workers)
+        spent = [cpu_seconds(worker.pid) for worker in workers]
         eventually(lambda: time.sleep(0.05) or cluster.count("scored") == FLOWS, 900)
         found = cluster.drained()
         seconds = time.perf_counter() - began
-        costs = {"workers": sum(cpu_seconds(worker.pid) for worker in workers) - spent}
+        costs = {r: cpu_seconds(w.pid) - t for r, w, t in zip(layout, workers, spent, strict=True)}
         costs |= {name: now - servers[name] for name, now in rig.server_seconds().items()}
-        most = max(megabytes(worker.pid, "VmHWM") for worker in workers)
+        peaks = ", ".join(f"{megabytes(worker.pid, 'VmHWM'):.0f}" for worker in workers)
         notes = ", ".join(f"{name} {cost / count * 1e6:.1f}" for name, cost in costs.items())
-        notes += (
-            f" µs; {most:.0f} MB; {found['alerts']} alerts, version {found['model']['version']}"
-        )
+        notes += f" µs; {peaks} MB; {found['alerts']} alerts, version {found['model']['version']}"
     return count / seconds, notes
 
 
 def delays(rig, frame, layout, rate):
-    """For each alert, from when its earliest sample was due until a consumer has its opening."""
+    """For each scan, from when its earliest sample was due until a consumer has its opening.
+
+    The samples of other kinds may be weak findings, from long before the alert could open.
+    """
     done, arrivals = threading.Event(), []
 
     def listen():
@@ -70,8 +71,9 @@ def delays(rig, frame, layout, rate):
             consumer.seek_to_beginning()
             while not done.is_set():
                 for message in (m for part in consumer.poll(50).values() for m in part):
-                    ours = orjson.loads(message.value)["rarepath"]
-                    if ours["status"] == "open":
+                    alert = orjson.loads(message.value)
+                    ours = alert["rarepath"]
+                    if ours["status"] == "open" and alert["rule"]["name"] == "scan":
                         arrivals.append((ours["samples"][0]["id"], time.time()))
 
     with rig.cluster() as cluster, ThreadPoolExecutor() as pool:

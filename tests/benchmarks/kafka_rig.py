@@ -23,6 +23,7 @@ from tests.bus.rig import Cluster, Services
 
 HOSTS = 1000
 PARTITIONS = 12
+BUDGET = 1000  # alerts a day, so that each of the many scans has one, whose delay can be measured
 BURST = 5000  # messages that are batched together, when no rate is asked for
 BURSTS_A_SECOND = 20  # otherwise; the wait for a burst counts as delay
 BUILT_A_SECOND = 100_000  # messages, at least
@@ -56,7 +57,7 @@ def rig(names=False):
         if names:
             write_logs(made.folder / "monday", monday)
             monday = made.folder / "monday"
-        save_checkpoint(train(monday, DetectorSettings()), made.model)
+        save_checkpoint(train(monday, DetectorSettings(budget=BUDGET)), made.model)
         try:
             made.services.up()
             yield made
