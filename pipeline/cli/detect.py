@@ -111,4 +111,10 @@ def command(
     if run.stop.signal:
         raise typer.Exit(128 + run.stop.signal)
     if run.summary.scored_nothing:
+        if sensor:
+            typer.echo(
+                f"The model scores only {sensor} records. For the logs of another sensor, "
+                "train another model, or use `rarepath hunt`.",
+                err=True,
+            )
         raise typer.Exit(NOTHING_SCORED)

@@ -40,7 +40,9 @@ def command(
     reason: Annotated[str, typer.Option(help="Why, or a ticket's number.")] = "",
     alerts: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="JSON lines with the alert. Default: the topic."),
+        typer.Option(
+            metavar="FILE", help="JSON lines or a report with the alert. Default: the topic."
+        ),
     ] = None,
     allow_list: AllowListFile = None,
 ) -> None:
@@ -78,7 +80,9 @@ def _find(alert_id: str, alerts: Path | None, allow_list: Path | None) -> "Alert
     from pipeline.alerts.triage.latest import find_alert
 
     if not alerts and AlertSettings.load(allow_list=allow_list).allow_list:
-        raise RarepathError("name the JSON lines that hold the alert with --alerts FILE")
+        raise RarepathError(
+            "name the JSON lines or the report that hold the alert with --alerts FILE"
+        )
     return find_alert(alert_id, sent_revisions([alerts] if alerts else []))
 
 

@@ -51,7 +51,10 @@ def command(
 
     folder = folder_of(history, model)
     if (peer or since or until) and not folder:
-        raise RarepathError("--peer, --since and --until need a history: give --history DIR")
+        raise RarepathError(
+            "--peer, --since and --until need a history: give --history DIR, or the --model that "
+            "`detect --save` wrote. `train` keeps no history"
+        )
     page = _page(folder, host, period_of(since, until)) if folder else None
     if folder and not (page or model):
         raise RarepathError(visible(f"the history knows nothing of {host}"))

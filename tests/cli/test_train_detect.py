@@ -166,3 +166,19 @@ def test_evictions_that_cost_detection_are_pointed_out(office_model, tmp_path, m
     assert "RAREPATH_TABLE_MEMORY_MB" not in call(*arguments).stderr
     monkeypatch.setenv("RAREPATH_TABLE_MEMORY_MB", "1")
     assert "Raise RAREPATH_TABLE_MEMORY_MB" in call(*arguments).stderr
+
+
+def test_logs_of_another_sensor_are_named_as_the_cause_though_they_have_lookups(tmp_path):
+    call("simulate", "--hosts", 3, "--days", 1, "--attacks", "none", "-o", tmp_path / "conn.log")
+    call("train", tmp_path / "conn.log", "--model", tmp_path / "model")
+    ends = (
+        '"timestamp":"2026-01-07T09:00:00.000000+0000","proto":"TCP",'
+        '"src_ip":"10.0.0.5","src_port":50000,"dest_ip":"192.0.2.7","dest_port":53'
+    )
+    (tmp_path / "eve.json").write_text(
+        f'{{{ends},"event_type":"dns","dns":{{"type":"query","rrname":"a.example","rrtype":"A"}}}}\n'
+        f'{{{ends},"event_type":"flow","flow":{{"start":"2026-01-07T09:00:00.000000+0000"}}}}\n'
+    )
+    done = attempt("detect", tmp_path / "eve.json", "--model", tmp_path / "model")
+    assert done.exit_code == 3
+    assert "The model scores only zeek records" in done.stderr
