@@ -60,10 +60,11 @@ def summary(results: Sequence[Result], replay: Replay) -> list[str]:
     for result in results:
         if result.not_tried:
             lacking.setdefault(result.not_tried, []).append(result.technique)
+    rate = words.rounded(len(replay.alerts) / replay.days)
     lines = [
         f"Found {found} of {words.counted(len(tried), 'technique')}, {named} as the right kind.",
-        f"With no attack added, these logs raise {words.rounded(len(replay.alerts) / replay.days)} "
-        f"alerts a day ({len(replay.alerts):,} in {words.span(replay.days * DAY)}).",
+        f"With no attack added, these logs raise {rate} {'alert' if rate == '1' else 'alerts'} "
+        f"a day ({len(replay.alerts):,} in {words.span(replay.days * DAY)}).",
         *(f"Not tried, since {why}: {', '.join(names)}." for why, names in lacking.items()),
     ]
     if replay.trained_on:

@@ -5,11 +5,14 @@ from pipeline.kinds.activity import Activity
 from pipeline.kinds.kind import Kind
 from pipeline.words import size
 
+SHARE_PORTS = (139, 445, 2049)  # SMB and NFS
+
 
 def _is_rewritten(activity: Activity) -> bool:
     """Ransomware reads each file of a share, and writes as much back."""
     sent, received = activity.highest["sent"], activity.highest["received"]
-    return not activity.inbound and 2 * min(sent, received) > max(sent, received)
+    on_share = not activity.inbound and activity.peak["dst_port"] in SHARE_PORTS
+    return on_share and 2 * min(sent, received) > max(sent, received)
 
 
 def _sentence(activity: Activity) -> str:

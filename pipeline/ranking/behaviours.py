@@ -103,8 +103,8 @@ def _beacon(context: Context) -> Evidence:
     shown = (seen.calls | (seen.lookup & context.has_domain)) & (measured.period > 0)
     about = np.where(measured.rotates, measured.stream, seen.pair)
     # An implant's other servers are as rare as this one. A service that many hosts poll is not one.
-    own = seen.familiar.other_clients == 0
-    sibling = np.select([seen.lookup, own], [mix(seen.key, _NAMES), measured.stream], seen.pair)
+    rare = (seen.familiar.other_clients == 0) & np.logical_not(terms["well_known"])
+    sibling = np.select([~rare, seen.lookup], [seen.pair, mix(seen.key, _NAMES)], measured.stream)
     return Evidence("beacon", shown, terms, about, sibling=sibling)
 
 

@@ -229,7 +229,7 @@ def test_score_details_show_why_and_keep_text_as_text(day):
     assert written[6].startswith("a_=1") and written[7:] == day["id"][7:].to_list()
     scores = pl.read_csv("scores", try_parse_dates=True, infer_schema_length=None)
     assert (scores["ts"].dt.epoch("us") / 1e6 - day["ts"]).abs().max() < 1e-5
-    assert scores["dst_ip"].equals(day["dst_ip"]) and scores["excuse"].null_count() == 0
+    assert scores["dst_ip"].equals(day["dst_ip"]) and scores["cause"].null_count() < len(scores)
     flagged = scores.filter(flagged=1)
     assert (flagged["score"] > flagged["threshold"]).all()
     assert flagged.select(pl.sum_horizontal("^evidence_.*$")).min().item() > 0

@@ -152,7 +152,11 @@ CASES = {
         ),
     ),
     "risky_port": Outranks(
-        "upload", scene(upload(dst_port=873)), scene(upload(MORE, dst_port=700))
+        "upload",
+        scene(upload(src_ip=DEVICE, dst_port=873), known=met(client=DEVICE, server="192.0.2.99")),
+        scene(
+            upload(MORE, src_ip=DEVICE, dst_port=700), known=met(client=DEVICE, server="192.0.2.99")
+        ),
     ),
     "housekeeping": Outranks(
         "beacon",
@@ -192,9 +196,9 @@ CASES = {
     "provider": Outranks("upload", scene(upload()), scene(upload(MORE, dst_ip="8.8.8.8"))),
     "cloud": Outranks("upload", scene(upload()), scene(upload(MORE, dst_ip="52.216.0.1"))),
     "many_peers": Outranks(
-        "upload",
-        scene(upload(src_ip=DEVICE), known=met(client=DEVICE, server="192.0.2.99")),
-        scene(upload(MORE, src_ip=DEVICE), known=met(40, client=DEVICE, server=USUAL_SITES)),
+        "long_connection",
+        scene(shell(src_ip=DEVICE), known=met(client=DEVICE, server="192.0.2.99")),
+        scene(shell(11, src_ip=DEVICE), known=met(40, client=DEVICE, server=USUAL_SITES)),
     ),
     "inside": Outranks(
         "long_connection",
