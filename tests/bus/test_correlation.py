@@ -17,7 +17,9 @@ PARTITIONS = 4
 
 
 def stages(alerts):
-    return {a["rarepath"]["alert_id"]: a["rarepath"].get("stages") for a in scenes.latest(alerts)}
+    """Hops that arrive out of order open alerts that are then merged, so those are left out."""
+    last = (alert["rarepath"] for alert in scenes.latest(alerts))
+    return {each["alert_id"]: each.get("stages") for each in last if "merged_into" not in each}
 
 
 def test_a_campaign_gives_the_alerts_of_the_file_through_kills_in_mid_chain(cluster):

@@ -13,7 +13,7 @@ from pipeline.records import parse_messages
 from pipeline.records.simulator import DAY, HOUR, Attack, Office, flow_log, simulate
 from tests.bus.rig import zeek_messages
 
-OFFICE = Office(hosts=8, days=2, seed=2)
+OFFICE = Office(hosts=8, days=2, seed=3)
 SPLIT = OFFICE.start + DAY
 
 
