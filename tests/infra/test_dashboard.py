@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 INFRA = Path(__file__).parents[2] / "infra"
+TARGET = 'namespace="default", job="rarepath"'  # as Prometheus labels a pod
 LABELS = {
     "rarepath_lag": ['topic="connections"', 'topic="states"', 'topic="trajectories"'],
     "rarepath_phase": ['phase="detecting"'],
@@ -31,7 +32,7 @@ def test_each_query_has_a_value_that_a_second_worker_does_not_double(tmp_path):
     # A counter gains 60 a minute, and a gauge stands at 1.
     series = [
         {
-            "series": f'{metric}{{job="rarepath", instance="{instance}", {labels}}}',
+            "series": f'{metric}{{{TARGET}, instance="{instance}", {labels}}}',
             "values": "0+60x99" if metric.endswith("_total") else "1x99",
         }
         for metric in metrics
