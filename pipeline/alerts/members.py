@@ -9,7 +9,7 @@ MANY_HOSTS = 5  # This many hosts that do the same thing are a rollout or an out
 
 
 class Member(NamedTuple):
-    time: float  # of the host's first record in the alert
+    time: float  # when the host's first record in the alert began
     host: str  # the device's id
     address: str  # the peer's address in that record
     ip: str = ""  # its own address in that record

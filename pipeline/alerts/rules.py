@@ -100,7 +100,7 @@ class Rule(BaseModel, frozen=True, extra="forbid"):
     network: Annotated[Values, _any_of(_network)] = ()  # at either end
     source: Annotated[Values, _any_of(_network)] = ()
     destination: Annotated[Values, _any_of(_network)] = ()
-    domain: Annotated[Values, _any_of(checked_domain)] = ()  # of the server or in a DNS query
+    domain: Annotated[Values, _any_of(checked_domain)] = ()  # as a server name or a DNS query
     port: Annotated[Values, _any_of(_ports), PlainSerializer(_stored_ports)] = ()
     protocol: Annotated[Values, _any_of(_protocol)] = ()
     direction: Annotated[Values, _any_of(_one_of(DIRECTIONS))] = ()

@@ -9,7 +9,7 @@ from pydantic_settings import SettingsConfigDict
 
 from pipeline.settings import LOOPBACK, Settings
 
-MAX_PARTITIONS = 1000  # of the input
+MAX_PARTITIONS = 1000  # The input topic may have this many.
 SCHEMES = ("redis", "rediss")
 
 

@@ -79,4 +79,4 @@ def main() -> None:
     except MemoryError:
         sys.exit("rarepath: out of memory; docs/internals/performance.md says what each verb needs")
     finally:
-        gc.freeze()  # or it would spend half a second on them as Python exits
+        gc.freeze()  # Collecting would take half a second as Python exits.

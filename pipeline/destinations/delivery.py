@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 class Seen(NamedTuple):
     """What is remembered of an alert that a destination has had."""
 
-    rank: int  # of the highest level since it last opened
-    version: int  # of the latest revision
+    rank: int  # the place of the highest level since the alert last opened
+    version: int  # the number of the latest revision
 
 
 class SeenStore(Protocol):

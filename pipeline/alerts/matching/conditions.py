@@ -20,7 +20,7 @@ class Condition(NamedTuple):
 class Pattern(NamedTuple):
     """Matches the records that meet all of its conditions."""
 
-    id: str  # of the rule or the verdict
+    id: str  # the id of the rule or the verdict
     values: Mapping[str, Collection[str]]  # by the name of the condition
     until: float = float("inf")  # in event time
 

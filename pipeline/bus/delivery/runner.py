@@ -192,7 +192,7 @@ class Runner(ABC, Generic[Owned]):
         output = Output()
         for partition, each in self._owned.items():
             part = fetch.parts.get(partition)
-            if part and part.start == each.position:  # or it was asked for before a new claim
+            if part and part.start == each.position:  # A part from an old claim differs.
                 each.add(part, now, output)
         batches, watermark = self._take(now)
         if self._is_tick_due():

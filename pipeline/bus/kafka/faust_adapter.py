@@ -95,7 +95,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
         if consumer._coordinator._coordination_task.done():
             raise RarepathError(f"the Kafka consumer of {self.app.role} has died: start it again")
         try:
-            with consumer._subscription.fetch_context():  # or the worker would leave its group
+            with consumer._subscription.fetch_context():  # Keeps the worker in its group.
                 consumer._coordinator.check_errors()  # until then, aiokafka does not rejoin
         except GroupAuthorizationFailedError:
             raise denied(f"Read on the group {self.app.conf.id}") from None
@@ -218,7 +218,7 @@ class RoleApp(faust.App):
         super().__init__(
             group_name(settings, role),
             loop=asyncio.get_running_loop(),
-            env_prefix="RAREPATH_FAUST_",  # or BROKER_URL and the like would override these
+            env_prefix="RAREPATH_FAUST_",  # Keeps BROKER_URL and the like from overriding these.
             broker=[f"kafka://{server}" for server in settings.kafka_servers],
             broker_client_id="rarepath",
             broker_credentials=_credentials(settings),

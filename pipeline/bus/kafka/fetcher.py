@@ -50,9 +50,9 @@ class _Records(PartitionRecords):  # type: ignore[misc]
 
 @dataclass
 class _Cursor:
-    offset: int  # of the next message to hand over
+    offset: int  # where the next message to hand over stands
     unread: _Records | None = None  # compressed batches are opened as they are taken
-    end: int | None = None  # of the partition, at the last answer
+    end: int | None = None  # the partition's end, at the last answer
     out_of_range: bool = False
 
 

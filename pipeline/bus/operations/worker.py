@@ -67,7 +67,7 @@ class Worker:
         self._limit = min(self._limit, min(limits.values()) - blocks.FRAMING)
         load_compiler()
         sys.setswitchinterval(SWITCH_SECONDS)
-        gc.freeze()  # or a full collection would hold up a round
+        gc.freeze()  # A full collection would hold up a round.
         asyncio.run(self._serve())
         if isinstance(self._error, RarepathError):
             raise self._error

@@ -129,7 +129,7 @@ class Models:
         if (catalogue := Catalogue.parse(listed)) is None or catalogue.relations is None:
             return None
         if catalogue.relations not in self._relations:
-            self._relations, self._cache = {}, {}  # or the old relations would stay in memory
+            self._relations, self._cache = {}, {}  # Frees the old relations.
             offered, self._offered = self._offered, {}
             self._relations[catalogue.relations] = offered.get(listed) or self._unpack(
                 Relations, RELATIONS, self._store.get(RELATIONS)

@@ -10,7 +10,7 @@ from pipeline.bus.step import Output
 from pipeline.markov import TransitionCounts
 
 TRANSITIONS = "transitions"
-TAKEN = "folded"  # the same counts as the live version took them in, as JSON
+TAKEN = "folded"  # the counts as the live version took them in, as JSON
 MAX_COUNTED = 100_000  # edges
 
 
