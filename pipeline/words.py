@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LAST_SECOND = 253_402_300_799.0  # of the year 9999
+_LAST_SECOND = 253_402_300_799.0  # the end of the year 9999
 
 
 def rounded(value: float) -> str:

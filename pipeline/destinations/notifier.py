@@ -33,7 +33,7 @@ class Notifier:
             image_url_mask="",
             image_url_logo="",
             http_redirects=False,  # a redirected POST becomes a GET, and seems to succeed
-            service_timeout=0,  # or Apprise would give up on a notice that is still being sent
+            service_timeout=0,  # Apprise must not give up on a notice that is still being sent.
         )
         self._service = _service(url, asset)
         self._apprise = Apprise(self._service, asset)

@@ -14,7 +14,7 @@ from pipeline.hsmm.model import Hsmm, emission_columns
 class Segmentation:
     states: Integers  # (T,) the hidden state behind each symbol
     ages: Integers  # (T,) 1 where a stay begins, then 2, 3, ...
-    log_probability: float  # of the symbols and these stays together
+    log_probability: float  # the joint one of the symbols and these stays
 
 
 def segment(model: Hsmm, sequence: ArrayLike) -> Segmentation:
@@ -56,10 +56,10 @@ def _viterbi(
     """
     count, explicit = end.shape
     tail = explicit - 1
-    best = np.empty((count, explicit))  # of the paths that reach (state, age)
+    best = np.empty((count, explicit))  # the best path that reaches (state, age)
     tail_age = np.empty(count, np.int64)  # the true age behind best[state, tail]
     leaving = np.empty(count)
-    duration = np.empty(count, np.int64)  # of the stay behind leaving[state]
+    duration = np.empty(count, np.int64)  # how long the stay behind leaving[state] was
     total = 0.0
     for sequence in range(len(bounds) - 1):
         first, length = bounds[sequence], bounds[sequence + 1] - bounds[sequence]

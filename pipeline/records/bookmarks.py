@@ -48,7 +48,7 @@ class Block(NamedTuple):
     first: int  # the key of its first record
     records: int
     checksum: int  # the sum of their keys
-    latest: float  # of their times
+    latest: float  # the latest of their times
 
 
 _BLOCKS = {"first": pl.UInt64, "records": pl.UInt32, "checksum": pl.UInt64, "latest": pl.Float64}
@@ -241,9 +241,9 @@ class _Recent:
     def __init__(self, earlier: Keys) -> None:
         self._earlier = earlier
         self._earlier_sorted = np.sort(earlier), np.zeros(len(earlier), np.int64)
-        self._parts: deque[Keys] = deque()  # of this run
-        self._sorted: deque[tuple[Keys, Integers]] = deque()  # the same, with their stretches
-        self._stretches: deque[set[int]] = deque()  # of each part
+        self._parts: deque[Keys] = deque()  # this run's keys
+        self._sorted: deque[tuple[Keys, Integers]] = deque()  # sorted keys, with their stretches
+        self._stretches: deque[set[int]] = deque()  # each part's stretches
 
     def add(self, stretches: Integers, keys: Keys) -> Flags:
         """Returns which of them an earlier run or another stretch has had."""

@@ -34,7 +34,7 @@ class ParseResult:
     rejections: list[tuple[int, str]] = field(default_factory=list)  # place and reason
     observers: list[pl.DataFrame] = field(default_factory=list)  # `line` and `observer`
     may_be_mixed: bool = True  # no header says that all rows are of another log
-    clock: times.Clock | None = None  # of the file, if the input is one
+    clock: times.Clock | None = None  # the file's clock, if the input is a file
 
     def reject(self, places: Iterable[int], reason: str) -> None:
         self.rejections += ((place, reason) for place in places)

@@ -19,7 +19,7 @@ class Documents:
     """Cuts text, fed in pieces, into objects. Stray text comes out too, and fails to decode."""
 
     def __init__(self) -> None:
-        self.line = 1  # of the first character that is held
+        self.line = 1  # where the first character that is held stands
         self._held = ""
         self._scanned = 0
         self._depth = 0

@@ -29,7 +29,7 @@ Usual = Callable[[str], str | None]  # the usual value of a category in some sta
 
 @dataclass(frozen=True)
 class RecordKind:
-    has_hosts: bool  # and with them peers, directions and times
+    has_hosts: bool  # Records with hosts also have peers, directions and times.
     amounts: tuple[str, ...]  # features: the columns of counts, sizes and rates
     categories: dict[str, pl.Expr]  # the other features
     least_deviation: float  # a floor, so that a nearly constant amount is not blown up

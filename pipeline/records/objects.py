@@ -77,7 +77,7 @@ class Objects:
         self._root = _Shape({}, [("", _RECORD)], [], _RECORD + 1, "")
         self._cells: dict[Format, list[Any]] = defaultdict(list)  # row after row
         self._flat: dict[Keys, FlatRecords] = {}
-        self._place = 0  # of the last record
+        self._place = 0  # where the last record stood
         self._present: dict[Format, set[str]] = defaultdict(set)
         self._skipped: dict[str, list[int]] = defaultdict(list)  # places
         self._rows: list[tuple[int, str]] = []  # found as text inside records

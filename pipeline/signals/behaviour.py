@@ -20,7 +20,7 @@ class Behaviour(NamedTuple):
     lookups: lookups.Lookups
     pace: pace.Pace
     spread: spread.Spread
-    unnamed_share: Floats  # of the outside peers that the host has called lately
+    unnamed_share: Floats  # the share of the host's recent outside peers that have no name
 
     @property
     def levels(self) -> dict[str, Floats]:

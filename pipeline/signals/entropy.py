@@ -17,7 +17,7 @@ class Durations:
 
     hsmm: hsmm.Hsmm
     states: Integers  # ascending
-    version: int  # of the model that first had it; filters from another version start anew
+    version: int  # the model that first had it; filters from another version start anew
 
     def symbols(self, states: Integers) -> Integers:
         """Each state's symbol, or -1 for a newer state."""

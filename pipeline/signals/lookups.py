@@ -40,7 +40,7 @@ class Lookups(NamedTuple):
     names: Floats  # distinct ones under the record's domain, within about a day
     # Their length, as far as the host did not go on to connect, as it does to a cloud's servers.
     name_bytes: Floats
-    name_bytes_elsewhere: Floats  # the same under other domains that no other host uses
+    name_bytes_elsewhere: Floats  # name bytes under other domains that no other host uses
     unresolved: Floats  # distinct domains that the host asked for and that do not exist
 
 

@@ -86,7 +86,7 @@ class Observations:
 
     entities: Claimed
     channels: Claimed  # empty for KDD rows, as are the next four
-    first_start: Floats  # of the connections on its channel
+    first_start: Floats  # when the first connection on its channel began
     latest_start: Floats
     silence: Floats  # since its channel's last connection began; infinite on a new channel
     connections: Floats  # on its channel so far

@@ -28,7 +28,7 @@ class Shape(NamedTuple):
 
 
 class Location(NamedTuple):
-    rows: NDArray[np.int64]  # of the nearest context
+    rows: NDArray[np.int64]  # the nearest context's row
     distances: NDArray[np.float64]
     isolations: NDArray[np.float64]
 

@@ -20,7 +20,7 @@ from pipeline.states.encoding import Vectors
 from pipeline.study.split import Split
 
 FOREST_SAMPLE = 4096  # records in each tree
-TREES, HEIGHT, WINDOW = 25, 12, 2000  # of the half-space trees
+TREES, HEIGHT, WINDOW = 25, 12, 2000  # the settings of the half-space trees
 
 Peer = Callable[[Vectors], Floats]
 

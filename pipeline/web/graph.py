@@ -24,7 +24,7 @@ class Node(NamedTuple):
     x: float
     y: float
     radius: float
-    right: bool  # of the centre
+    right: bool  # It lies to the right of the centre.
     traffic: str
     share: float  # of all transitions
     stay: float  # the probability of its self-loop

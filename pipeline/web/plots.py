@@ -14,7 +14,7 @@ TICK_ROOM = 10.0  # percent of the width, for one label
 # A longer silence is drawn this many buckets wide, so that one wrong time squeezes nothing.
 LONGEST_GAP = 16
 BAR = 0.8  # of a bucket's width
-MARGIN = 0.02  # of the time shown, at each end
+MARGIN = 0.02  # This share of the time shown is added at each end.
 THINNEST = 3  # percent of the height, so that the least bar still shows
 
 

@@ -45,7 +45,7 @@ def serve(
         ssl_certfile=settings.tls_cert,
         ssl_keyfile=settings.tls_key,
         log_level="warning",  # a log of requests would hold the token
-        proxy_headers=False,  # or a header could replace the address by which a proxy is trusted
+        proxy_headers=False,  # A header must not replace the address by which a proxy is trusted.
         server_header=False,
         ws="none",
         timeout_graceful_shutdown=SHUTDOWN_SECONDS,

@@ -25,5 +25,5 @@ class IndicatorFile:
     def change(self, edit: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
         with locked_folder(self._path.parent):
             replace_file(self._path, packed(edit(self.load())))
-            if not self._allow_list.exists():  # or every run would warn that it is missing
+            if not self._allow_list.exists():  # Every run would warn that it is missing.
                 self._allow_list.touch()

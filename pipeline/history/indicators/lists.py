@@ -31,7 +31,7 @@ class Indicators:
         self._entries = entries.filter(pl.col("expires").fill_null(math.inf) > time.time())
         self.valid_until: float = self._entries.select(pl.min("expires")).item() or math.inf
         self._values = ValueSet(self._entries["value"])
-        self._lists: dict[str, str] = {}  # of the entries that have matched so far
+        self._lists: dict[str, str] = {}  # the list of each entry that has matched so far
 
     def __len__(self) -> int:
         return len(self._entries)

@@ -18,7 +18,7 @@ class Progress:
         # The lookups that a run used before its early end: all from the first time to just before
         # the last, and so many of those at the last.
         self._used: tuple[float, float, int] | None = None
-        self._repeated: tuple[float, float, int] | None = None  # the same, of an earlier run
+        self._repeated: tuple[float, float, int] | None = None  # what an earlier run had used
 
     def newly_read(self, log: str, count: int) -> int:
         """Note that a log has been read up to `count` sightings, and return how many are new."""

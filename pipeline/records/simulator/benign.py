@@ -40,7 +40,7 @@ SERVERS = np.array([server for server in Server if server < Server.APP])
 class Timer(NamedTuple):
     periods: tuple[float, ...]  # each machine keeps to one of them
     jitter: float  # seconds
-    share: float  # of the machines, that run it
+    share: float  # the share of the machines that run it
     unattended: bool  # whether it runs with nobody at the desk
 
 

@@ -34,7 +34,7 @@ PROXY_DELAY = 0.002  # seconds from a client's connection to the proxy's own
 class Change:
     kind: str  # one of CHANGES
     at: float  # seconds from the start of the run
-    share: float = 1.0  # of the workstations
+    share: float = 1.0  # the share of the workstations that take part
     over: float = 4 * HOUR  # each of them changes, for good, at some time within so many seconds
 
     def __post_init__(self) -> None:

@@ -19,7 +19,7 @@ from pipeline.records.simulator.connections import (
 )
 from pipeline.records.simulator.office import Office
 
-MISSED_SHARE = 0.02  # of the TLS connections of browsing, mail and the public web server
+MISSED_SHARE = 0.02  # This share of the TLS of browsing, mail and the web server is missed.
 MISSED_PROFILES = [NUMBERS[name] for name in ("tls", "imap", "visit")]
 JITTER = 1.0  # seconds, of an announcement's timer
 
@@ -28,7 +28,7 @@ class Announcement(NamedTuple):
     profile: str
     group: int | None  # None is the subnet's broadcast address
     period: float
-    share: float  # of the workstations, that send it while they are in use
+    share: float  # the share of the workstations that send it while they are in use
     packets: int
     own_port: bool  # whether it is sent from the port that it is sent to
 

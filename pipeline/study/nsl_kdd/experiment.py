@@ -29,7 +29,7 @@ class Trial:
 
     features: list[str]
     predicted: dict[str, Integers]  # per classifier, a class for each test record
-    entropy_auc: float  # of the entropy under the Normal class's HSMM, for any attack
+    entropy_auc: float  # how well the Normal class's HSMM entropy finds any attack
 
 
 @dataclass(frozen=True)
