@@ -85,7 +85,7 @@ def detect(
 
 def _indicators(allow_list: Path) -> FollowedIndicators:
     """The lists that `rarepath indicators add` keeps beside the allow-list."""
-    return FollowedIndicators(IndicatorFile(allow_list), warnings.warn, None)
+    return FollowedIndicators(IndicatorFile(allow_list), warnings.warn)
 
 
 def _rules(path: str | Path | None) -> AllowList:

@@ -113,8 +113,8 @@ def _upload(context: Context) -> Evidence:
     # What the host sends to peers of its own explains half as much as what others send to this one.
     elsewhere = np.sqrt(familiar.of_client("uploaded") * SCALES["uploaded"])
     elsewhere *= 1 - context.first_use_of_risky_port  # Uploads to the web do not explain mail.
-    usual = np.maximum(familiar.of_service("uploaded"), elsewhere)
-    terms = _of_pair(context, "volume", "uploaded", usual) | context.of_peer | context.of_state
+    others = np.maximum(familiar.of_service("uploaded"), elsewhere)
+    terms = _of_pair(context, "volume", "uploaded", others) | context.of_peer | context.of_state
     terms["risky_port"] = context.first_use_of_risky_port
     terms["conversation"] = context.conversation
     del terms["many_peers"]  # What a browser sends to its many peers is in `like_others`.
@@ -193,11 +193,7 @@ def _flood(context: Context) -> Evidence:
     terms = _of_pair(context, "pace", "pace", usual) | context.of_host
     terms["answered"] = seen.outward & ~seen.unanswered & (seen.received > 0)
     terms["own_server"] = context.own_server
-    about = np.where(seen.inbound, mix(seen.key, seen.port), seen.pair)
-    sibling = np.where(seen.inbound, mix(seen.key, _REACH), seen.pair)
-    return Evidence(
-        "burst", (pace.pace > 1) & ~pace.is_login_attempt, terms, about, sibling=sibling
-    )
+    return _burst(context, (pace.pace > 1) & ~pace.is_login_attempt, terms)
 
 
 def _guessing(context: Context) -> Evidence:
@@ -212,9 +208,15 @@ def _guessing(context: Context) -> Evidence:
         np.where(polled, familiar.of_service("pace"), familiar.of_service("logins")),
         np.where(polled, familiar.trained_level("pace"), familiar.trained_level("logins")),
     )
+    return _burst(context, pace.is_login_attempt, terms | context.of_host)
+
+
+def _burst(context: Context, shown: Flags, terms: Terms) -> Evidence:
+    """What many outsiders send to one port is one finding. Any other burst is about its peer."""
+    seen = context.seen
     about = np.where(seen.inbound, mix(seen.key, seen.port), seen.pair)
     sibling = np.where(seen.inbound, mix(seen.key, _REACH), seen.pair)
-    return Evidence("burst", pace.is_login_attempt, terms | context.of_host, about, sibling=sibling)
+    return Evidence("burst", shown, terms, about, sibling=sibling)
 
 
 def _seldom(known: Floats, places: Floats) -> Floats:

@@ -226,7 +226,7 @@ def _reason(format: Format, name: str, cell: object, derived: bool) -> str:
         return f"{called} is missing"
     text = str(cell)[: limits.TEXT_LENGTH]
     if kind.dtype == pl.Float64 and _NUMBER.fullmatch(text) and times.EXPONENT not in text:
-        text = f"{float(text):.16g}"  # the same whether it came as text or as a number
+        text = f"{float(text):.16g}"  # Text and numbers give one spelling.
     shown = repr(text if len(text) <= _SHOWN else f"{text[:_SHOWN]}...")
     if kind is TIME and not format.day_first and times.AMBIGUOUS.match(text):
         return f"{called} {shown} may be day first or month first; write it as YYYY-MM-DD hh:mm:ss"
