@@ -12,7 +12,10 @@ _MAPPED = bytes(10) + b"\xff\xff"
 
 def canonical(addresses: pl.Series) -> pl.Series:
     """Spell IPv6 as RFC 5952 does and IPv4-mapped addresses as IPv4. What is no address is null."""
-    others = addresses.filter(~addresses.str.contains(_IPV4)).unique().to_list()
+    is_ipv4 = addresses.str.contains(_IPV4)
+    if is_ipv4.all():
+        return addresses
+    others = addresses.filter(~is_ipv4).unique().to_list()
     respelled = {written: right for written in others if (right := ipv6(written)) != written}
     return addresses.replace(respelled) if respelled else addresses
 

@@ -28,7 +28,7 @@ class FlatRecords:
 
 
 def as_frame(parts: Sequence[FlatRecords], names: Collection[str]) -> pl.DataFrame:
-    """These fields of records of one format, with their places as a rising `line`."""
+    """These fields of records of one format, with their places as `line`."""
     format, places = parts[0].format, [place for part in parts for place in part.places]
     columns = [pl.Series("line", places, pl.Int64)]
     for name, dtype in format.dtypes.items():
@@ -37,8 +37,27 @@ def as_frame(parts: Sequence[FlatRecords], names: Collection[str]) -> pl.DataFra
             for part in parts:
                 cells += part.cells(name)
             columns.append(_column(name, _picked(cells, format.listed.get(name)), dtype))
-    frame = pl.DataFrame(columns)
-    return frame if frame["line"].is_sorted() else frame.sort("line", maintain_order=True)
+    return pl.DataFrame(columns)
+
+
+def in_order(frames: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """The cells of one format as one frame with a rising `line`. A column may become text."""
+    frame = frames[0]
+    if len(frames) > 1:
+        texts = {column.name for part in frames for column in part if column.dtype == pl.String}
+        frames = [
+            pl.DataFrame([_as_text(column) if column.name in texts else column for column in part])
+            for part in frames
+        ]
+        frame = pl.concat(frames, how="diagonal")
+    is_sorted = frame["line"].is_sorted()
+    return frame.rechunk() if is_sorted else frame.sort("line", maintain_order=True)
+
+
+def _as_text(cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.String:
+        return cells
+    return pl.Series(cells.name, list(map(_text, cells.to_list())), pl.String)
 
 
 def _picked(cells: list[Any], key: str | None) -> list[Any]:

@@ -7,9 +7,11 @@ Either gives the same values, so a record does not depend on its neighbours.
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import polars as pl
 
-from pipeline.records import limits, times
+from pipeline.arrays import Flags, Floats
+from pipeline.records import limits
 from pipeline.records.schema import FLOW_FLAGS, KDD_CATEGORIES, KDD_FEATURES
 
 UNSET = ("", "-", "(empty)", "null", "NULL", "None", "NA", "N/A", "n/a", "?")
@@ -25,6 +27,11 @@ _PROTOCOLS = {str(number): name for name, number in PROTOCOL_NUMBERS.items()} | 
     # Argus names what a UDP flow carries.
     "rtp": "udp", "rtcp": "udp", "udt": "udp",
 }  # fmt: skip
+
+
+def trimmed(cell: pl.Expr) -> pl.Expr:
+    """A text without its padding, or null if it says that the field is unset."""
+    return cell.str.strip_chars().replace(UNSET, None)
 
 
 def protocol(cell: pl.Expr) -> pl.Expr:
@@ -56,43 +63,45 @@ class Field:
             return pl.Float64
         return pl.Boolean if self.kind == "truth" else pl.String
 
-    def value(self, cell: pl.Expr, is_text: bool, day_first: bool) -> pl.Expr:
-        """The cell's value, or null if it has none."""
-        match self.kind:
-            case "time":
-                return times.from_text(cell, day_first) if is_text else times.from_number(cell)
-            case "number" if is_text:
-                return cell.cast(pl.Float64, strict=False)
-            case "whole" if is_text:
-                digits = cell.str.extract("^0[xX]([0-9a-fA-F]+)$")
-                hexadecimal = digits.str.to_integer(base=16, strict=False)
-                return cell.cast(pl.Float64, strict=False).fill_null(hexadecimal)
-            case "truth" if is_text:
-                return cell.str.to_lowercase().replace_strict(_TRUTH, default=None)
-            case "protocol":
-                return protocol(cell)
-            case "note":
-                return pl.when(TEXT.holds(cell)).then(cell)
-            case "name":
-                return host_name(cell)
-        return cell
+    @property
+    def takes_anything(self) -> bool:
+        return self.kind in ("note", "name", "any")
 
-    def holds(self, value: pl.Expr) -> pl.Expr:
-        """Whether the field may hold a value that is not null."""
+    def value(self, text: pl.Expr) -> pl.Expr | None:
+        """The text's value, or null if it has none. Times and addresses are read elsewhere."""
         match self.kind:
             case "number":
-                return value.is_between(0, self.most)
+                return text.cast(pl.Float64, strict=False)
             case "whole":
-                return value.clip(0, self.most).floor().eq(value) & value.is_not_nan()
-            case "time":
-                return value.is_between(0, limits.TIME * 1e6, "left")
-            case "word":
-                return ~value.str.contains(r"[\x00\n\r]") & TEXT.holds(value)
-            case "text" | "protocol":
-                return value.str.len_bytes() <= limits.TEXT_LENGTH
-            case "note" | "name" | "any":
-                return pl.lit(True)
-        return value.is_not_null()
+                digits = text.str.extract("^0[xX]([0-9a-fA-F]+)$")
+                hexadecimal = digits.str.to_integer(base=16, strict=False)
+                return text.cast(pl.Float64, strict=False).fill_null(hexadecimal)
+            case "truth":
+                return text.str.to_lowercase().replace_strict(_TRUTH, default=None)
+            case "protocol":
+                return protocol(text)
+            case "note":
+                return pl.when(_is_short(text)).then(text)
+            case "name":
+                return host_name(text)
+        return None
+
+    def fits(self, text: pl.Expr) -> pl.Expr | None:
+        """Whether the field may hold this value, if it keeps text and has limits on that."""
+        if self.kind == "word":
+            return ~text.str.contains(r"[\x00\n\r]") & _is_short(text)
+        return _is_short(text) if self.kind in ("text", "protocol") else None
+
+    def holds(self, numbers: Floats) -> Flags:
+        """Whether the field may hold each number. No field holds NaN."""
+        if self.kind == "time":
+            return (numbers >= 0) & (numbers < limits.TIME * 1e6)
+        within = (numbers >= 0) & (numbers <= self.most)
+        return within & (np.floor(numbers) == numbers) if self.kind == "whole" else within
+
+
+def _is_short(text: pl.Expr) -> pl.Expr:
+    return text.str.len_bytes() <= limits.TEXT_LENGTH
 
 
 TEXT = Field("text", f"text of at most {limits.TEXT_LENGTH} bytes")

@@ -36,6 +36,9 @@ def read_lines(
     if is_json.any():
         is_json &= ~lines["text"].str.contains(_BRACKETED)
         json = lines.filter(is_json)
+        json = json[
+            objects.add_alike(json["line"].to_numpy(), json["text"].cast(pl.Binary).to_list())
+        ]
         objects.decode(json["line"].to_list(), json["text"].to_list())
         lines = lines.filter(~is_json)
     if lines.is_empty():

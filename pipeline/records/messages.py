@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import orjson
 import polars as pl
 
@@ -52,7 +53,9 @@ def parse_messages(
     objects = Objects(_recogniser(format), out)
     places: list[int] = []
     texts: list[str] = []
-    for place, value in zip(range(1, len(values) * _PLACES, _PLACES), values, strict=True):
+    short = [value if value and len(value) <= limits.LINE_LENGTH else b"" for value in values]
+    for index in objects.add_alike(np.arange(len(values)) * _PLACES + 1, short).tolist():
+        place, value = index * _PLACES + 1, values[index]
         if value and value[0] == _BRACE and len(value) <= limits.LINE_LENGTH:
             try:
                 objects.add(place, orjson.loads(value))

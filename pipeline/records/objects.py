@@ -5,15 +5,17 @@ a record costs a look-up and a copy of its values for each object that it holds.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import orjson
 import polars as pl
 
-from pipeline.records import envelopes
-from pipeline.records.cells import FlatRecords, as_frame
+from pipeline.arrays import Integers
+from pipeline.records import alike, envelopes
+from pipeline.records.cells import FlatRecords, as_frame, in_order
 from pipeline.records.convert import ParseResult, convert
 from pipeline.records.envelopes import Fault, Rank, Row
 from pipeline.records.formats import OWN_OUTPUT, Match, Recogniser
@@ -51,6 +53,7 @@ class _Shape:
         self.sink: list[Any] = []
         self.rank = Rank.NOTHING
         self.match: Match | None = None
+        self.skipped_as = ""
         self.taken = taken
 
     def opened(self, keys: Keys, recognise: Recogniser) -> "_Shape":
@@ -77,10 +80,28 @@ class Objects:
         self._root = _Shape({}, [("", _RECORD)], [], _RECORD + 1, "")
         self._cells: dict[Format, list[Any]] = defaultdict(list)  # row after row
         self._flat: dict[Keys, FlatRecords] = {}
+        self._tables: dict[Format, list[pl.DataFrame]] = defaultdict(list)  # from `add_alike`
         self._place = 0  # where the last record stood
         self._present: dict[Format, set[str]] = defaultdict(set)
         self._skipped: dict[str, list[int]] = defaultdict(list)  # places
         self._rows: list[tuple[int, str]] = []  # found as text inside records
+
+    def add_alike(self, places: Integers, texts: Sequence[bytes]) -> Integers:
+        """Add the records of which many are alike, and return the indices of all other texts.
+
+        The places must rise, and no other record may have one of them.
+        """
+        left = np.ones(len(texts), bool)
+        if len(texts) >= alike.MIN_TEXTS:
+            for kind, rows, cells in alike.decode_alike(texts, self._cells_by_field):
+                left[rows] = False
+                if isinstance(kind, str):
+                    self._skipped[kind] += places[rows].tolist()
+                else:
+                    self._tables[kind].append(
+                        pl.DataFrame([pl.Series("line", places[rows]), *cells])
+                    )
+        return np.flatnonzero(left)
 
     def decode(self, places: Iterable[int], texts: Iterable[str]) -> None:
         for place, text in zip(places, texts, strict=True):
@@ -123,13 +144,24 @@ class Objects:
             )
             self._out.reject(unread["line"], envelopes.UNKNOWN)
         for format, cells in self._cells.items():
-            if not cells:
-                continue
-            width = 1 + len(format.dtypes)
-            fields = {name: index for index, name in enumerate(format.dtypes, 1)}
-            parts = [flat for flat in self._flat.values() if flat.format is format]
-            parts.append(FlatRecords(format, width, fields, cells[::width], cells))
-            convert(format, as_frame(parts, self._present[format]), self._out)
+            frames = self._tables[format]
+            if cells:
+                width = 1 + len(format.dtypes)
+                fields = {name: index for index, name in enumerate(format.dtypes, 1)}
+                parts = [flat for flat in self._flat.values() if flat.format is format]
+                parts.append(FlatRecords(format, width, fields, cells[::width], cells))
+                frames = [as_frame(parts, self._present[format]), *frames]
+            if frames:
+                convert(format, in_order(frames), self._out)
+
+    def _cells_by_field(self, record: Any) -> tuple[alike.Kind, dict[str, Any]] | None:
+        shape, row = self._flatten(0, record)
+        if shape.rank is not Rank.RECORD:
+            return None
+        if shape.match is None:
+            return shape.skipped_as, {}
+        format = shape.match.format
+        return format, dict(zip(format.dtypes, shape.pick(row)[1:], strict=True))
 
     def _flatten(self, place: int, record: Any) -> tuple[_Shape, tuple[Any, ...]]:
         shape = self._root
@@ -169,7 +201,7 @@ class Objects:
             certain = found.complete or {"event", "src_ip"} <= at.keys()
             shape.rank = Rank.RECORD if certain else Rank.DOUBTFUL
         elif found:
-            shape.sink = self._skipped[found]
+            shape.sink, shape.skipped_as = self._skipped[found], found
             certain = found == OWN_OUTPUT or plain("id.orig_h") in shape.names
             shape.rank = Rank.RECORD if certain else Rank.DOUBTFUL
         return shape

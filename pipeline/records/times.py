@@ -1,6 +1,7 @@
 """Times as sensors write them, in whole microseconds since the epoch."""
 
 import re
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,11 @@ from pipeline.records import limits
 # Microseconds per unit, and the earliest time in seconds for which that unit is believed. The
 # ranges do not overlap, and the gaps between them keep nonsense from passing for a time.
 _UNITS = ((1e6, 0.0), (1e3, 6e8), (1.0, 1.2e9), (1e-3, 1.2e9))
+_RANGES = np.array([time * 1e6 / unit for unit, first in _UNITS for time in (first, limits.TIME)])
+_UNIT_OF_RANGE = np.array([np.nan, *(each for unit, _ in _UNITS for each in (unit, np.nan))])
 
+_ISO = "%Y-%m-%dT%H:%M:%S%.f%#z"
+_PLAIN_ISO = r"^[-0-9]+T[0-9:.]+(?:Z|[+-][0-9]{2}:?[0-9]{2})$"  # needs no change to be parsed
 _OFFSET = r"(?:[Zz]|[+-][0-9]{2}(?::?[0-9]{2})?)(?: UTC)?$"
 _DAY_FIRST = ("%d/%m/%Y %I:%M:%S %p", "%d/%m/%Y %H:%M:%S%.f", "%d/%m/%Y %H:%M")
 # What a spreadsheet leaves of a time: too few digits, or a count of days.
@@ -44,26 +49,38 @@ def latest_so_far(seconds: Floats, written: Floats) -> Floats:
     return np.maximum.accumulate(np.where(wrong, written.min(), seconds))
 
 
-def from_number(epoch: pl.Expr) -> pl.Expr:
+def from_number(epochs: pl.Series) -> pl.Series:
     """Read seconds, milliseconds, microseconds or nanoseconds, told apart by their size."""
-    units = (
-        epoch.is_between(earliest * 1e6 / unit, limits.TIME * 1e6 / unit, "left") * unit
-        for unit, earliest in _UNITS
-    )
-    unit = sum(units, pl.lit(0.0))
-    return pl.when(unit > 0).then((epoch * unit).round())
+    numbers = epochs.to_numpy()
+    units = _UNIT_OF_RANGE[np.searchsorted(_RANGES, numbers, "right")]
+    return pl.Series(epochs.name, np.rint(numbers * units), nan_to_null=True)
 
 
-def from_text(text: pl.Expr, day_first: bool) -> pl.Expr:
-    """Read a number or a date. A date with no offset is in UTC."""
-    epoch = pl.when(~text.str.contains(_ROUNDED)).then(text.cast(pl.Float64, strict=False))
+def from_text(texts: pl.Series, day_first: bool) -> pl.Series:
+    """Read numbers or dates. A date with no offset is in UTC."""
+    epochs = texts.cast(pl.Float64, strict=False)
+    if epochs.null_count() == len(epochs):
+        return _from_dates(texts, day_first)
+    times = from_number(epochs.set(texts.str.contains(_ROUNDED).fill_null(False), None))
+    if epochs.null_count() == texts.null_count():
+        return times
+    return times.fill_null(_from_dates(texts, day_first))
+
+
+def _from_dates(texts: pl.Series, day_first: bool) -> pl.Series:
+    plain = texts.str.contains(_PLAIN_ISO).all()
+    date = _parse(pl.col("text"), _ISO) if plain else _date(day_first)
+    return texts.to_frame("text").select(date).to_series().alias(texts.name)
+
+
+@cache
+def _date(day_first: bool) -> pl.Expr:
+    text = pl.col("text")
     iso = text.str.strip_suffix(" UTC").str.replace_all("/", "-", literal=True)
     iso = iso.str.replace(" ", "T", literal=True)
     zone = pl.when(text.str.contains(_OFFSET)).then(pl.lit("")).otherwise(pl.lit("Z"))
-    date = _parse(iso + zone, "%Y-%m-%dT%H:%M:%S%.f%#z")
-    if day_first:
-        date = pl.coalesce(date, *(_parse(text, pattern) for pattern in _DAY_FIRST))
-    return pl.coalesce(from_number(epoch), date)
+    others = [_parse(text, pattern) for pattern in _DAY_FIRST if day_first]
+    return pl.coalesce(_parse(iso + zone, _ISO), *others)
 
 
 def not_serial(text: pl.Expr) -> pl.Expr:
@@ -78,7 +95,7 @@ def _parse(text: pl.Expr, pattern: str) -> pl.Expr:
 
 def is_unmarked(text: str) -> bool:
     """Whether this is a day-first time that lacks nothing but AM or PM."""
-    readable = pl.select(from_text(pl.lit(text), day_first=True)).item() is not None
+    readable = from_text(pl.Series([text]), day_first=True).item() is not None
     return readable and bool(re.match(_UNMARKED, text))
 
 

@@ -14,7 +14,7 @@ _SIDES = col("conn_state").str.extract_groups("^([A-Z0-9]*)_([A-Z0-9]*)$").struc
 _ICMP4 = ICMP & ~col("src_ip").str.contains(":")
 _PORTED = protocol(col("proto")).is_in(["tcp", "udp", "sctp", "icmp"]).fill_null(True)
 _SILENT = col("conn_state").is_in(["REQ", "INT"])
-_SRC_FLAGS, _DST_FLAGS = (conn_state.from_letters(_SIDES[side]) for side in (0, 1))
+_SRC_FLAGS, _DST_FLAGS = col("src bits"), col("dst bits")
 _HANDSHAKE = conn_state.handshake(_SRC_FLAGS, _DST_FLAGS)
 _MAC = "^(?:[0-9a-fA-F]{1,2}:){5}[0-9a-fA-F]{1,2}$"
 
@@ -66,8 +66,8 @@ ARGUS = Format(
     },
     derived={
         "duration": coalesce("duration", ELAPSED),
-        "src_port": when(_ICMP4).then(col("src_port") % 256).when(_PORTED).then("src_port"),
-        "dst_port": when(_ICMP4).then(col("src_port") // 256).when(_PORTED).then("dst_port"),
+        "src_port": when(_ICMP4).then(col("src_port") % 256).when("ported").then("src_port"),
+        "dst_port": when(_ICMP4).then(col("src_port") // 256).when("ported").then("dst_port"),
         "src_bytes": _sent("bytes"),
         "src_packets": _sent("packets"),
         **_HANDSHAKE,
@@ -92,6 +92,11 @@ ARGUS = Format(
         .when(col("label").str.contains("Normal"))
         .then(lit(BENIGN))
         .otherwise(col("label").str.strip_prefix("flow=")),
+    },
+    facts={
+        "ported": _PORTED,
+        "src bits": conn_state.from_letters(_SIDES[0]),
+        "dst bits": conn_state.from_letters(_SIDES[1]),
     },
     skipped=when(col("proto") == "man")
     .then(lit("summaries"))

@@ -44,7 +44,8 @@ AWS_VPC = Format(
         "duration": ELAPSED,
         "conn_state": when(col("action") == "REJECT")
         .then(lit("REJ"))
-        .otherwise(conn_state.one_way(_ALL_FLAGS)),
+        .otherwise(conn_state.one_way(col("src bits"))),
     },
+    facts={"src bits": _ALL_FLAGS},
     skipped=when(col("status").is_in(["NODATA", "SKIPDATA"])).then(lit("intervals with no data")),
 )

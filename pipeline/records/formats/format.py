@@ -57,9 +57,12 @@ class Format:
     marks: str  # names that give the format away; those joined by `+` only together
     names: Mapping[str, str]  # by field
     derived: Mapping[str, pl.Expr] = field(default_factory=dict)  # from the fields' values
+    # Columns for `derived` to use, each from the fields' values and the facts before it. A fact is
+    # worked out only once, and one that follows from a single text only once for each such text.
+    facts: Mapping[str, pl.Expr] = field(default_factory=dict)
     rewritten: Mapping[str, pl.Expr] = field(default_factory=dict)  # cells, before they are read
     listed: Mapping[str, str] = field(default_factory=dict)  # the key to read in a list of objects
-    skipped: pl.Expr | None = None  # what a record is, if it is no connection
+    skipped: pl.Expr | None = None  # what a record is, if its other fields need not be read
     day_first: bool = False
     own: bool = False  # the user's own table, which may have been through a spreadsheet
     schema: pl.Schema = field(default_factory=lambda: FLOW_SCHEMA)  # of its batches

@@ -4,7 +4,7 @@ Each record becomes a sighting, which `identity.names` joins to the flows.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from polars import Expr, coalesce, col, lit, when
 
@@ -28,7 +28,16 @@ _CONNECTED = col("src_ip").is_not_null() & col("dst_ip").is_not_null()
 _NAMED = _CONNECTED & col("server_name").is_not_null()
 
 
-def _dns(*, apart: bool = False, moved: bool = False) -> dict[str, Expr]:
+@dataclass(frozen=True)
+class _Meaning:
+    """What the records of one kind of log say. A record with no `sighting` names nothing."""
+
+    derived: Mapping[str, Expr]
+    facts: Mapping[str, Expr] = field(default_factory=dict)
+    nameless: Expr | None = None  # tells many such records from very few of their fields
+
+
+def _dns(*, apart: bool = False, moved: bool = False) -> _Meaning:
     """`apart` is for a sensor that logs a query and its response apart, each with its `type`.
     With `moved`, the answers may be in a second field."""
     answers = coalesce("answers", "moved_answers") if moved else col("answers")
@@ -42,33 +51,39 @@ def _dns(*, apart: bool = False, moved: bool = False) -> dict[str, Expr]:
             for end, other in (("src", "dst"), ("dst", "src"))
             for part in ("ip", "port")
         }
-    return ends | {
-        # Multicast DNS and NetBIOS, on other ports, name only neighbours, and anyone may answer.
-        "sighting": when(_NAMED, ends["dst_port"] == DNS_PORT).then(kind),
+    derived = ends | {
+        "sighting": when(_NAMED).then(kind),
         "answers": answers.str.head(limits.ANSWERS_LENGTH),
         "nxdomain": col("rcode").str.contains(r"(?i)^(nxdomain|3)$"),
     }
+    # Multicast DNS and NetBIOS, on other ports, name only neighbours, and anyone may answer.
+    return _Meaning(derived, nameless=ends["dst_port"].ne_missing(DNS_PORT))
 
 
-_TLS: dict[str, Expr] = {"sighting": when(_NAMED).then(lit(CLAIM))}
+_TLS = _Meaning({"sighting": when(_NAMED).then(lit(CLAIM))})
 
 # A proxy is asked for a tunnel or for a whole URL, and a web server only for a path.
 _AUTHORITY = r"(?:[^/?#@]*@)?(\[[^\]/]*\]|[^:/?#]*)"
-_REQUESTED = (
-    when(col("method").str.to_uppercase() == "CONNECT")
-    .then(coalesce("uri", "host").str.extract(f"^{_AUTHORITY}"))
-    .otherwise(col("uri").str.extract(f"^(?i:https?|ftp)://{_AUTHORITY}"))
+_TUNNELLED = when("tunnel").then(coalesce("uri", "host")).str.extract(f"^{_AUTHORITY}")
+_IS_REQUEST = col("requested").is_not_null()
+_HTTP = _Meaning(
+    {
+        "sighting": when(_CONNECTED, col("named").is_not_null()).then(
+            when(_IS_REQUEST).then(lit(REQUEST)).otherwise(lit(CLAIM))
+        ),
+        "server_name": col("named"),
+    },
+    facts={
+        "tunnel": col("method").str.to_uppercase() == "CONNECT",
+        "in url": col("uri").str.extract(f"^(?i:https?|ftp)://{_AUTHORITY}"),
+        "in header": host_name(col("host").str.extract(f"^{_AUTHORITY}")),
+        "requested": when("tunnel").then(_TUNNELLED).otherwise("in url"),
+        "named": when(_IS_REQUEST).then(host_name(col("requested"))).otherwise("in header"),
+    },
 )
-_HOST = host_name(coalesce(_REQUESTED, col("host").str.extract(f"^{_AUTHORITY}")))
-_HTTP = {
-    "sighting": when(_CONNECTED, _HOST.is_not_null()).then(
-        when(_REQUESTED.is_not_null()).then(lit(REQUEST)).otherwise(lit(CLAIM))
-    ),
-    "server_name": _HOST,
-}
 
 
-def _dhcp(*, held: bool = False) -> dict[str, Expr]:
+def _dhcp(*, held: bool = False) -> _Meaning:
     """An offer may be declined and a request refused, so only an ACK gives an address.
 
     With `held`, the log has the address that a client says it holds already. Zeek's `client_addr`
@@ -78,22 +93,26 @@ def _dhcp(*, held: bool = False) -> dict[str, Expr]:
     address = when(acknowledged, col("assigned") != "0.0.0.0").then("assigned")
     leased = coalesce(address, when(col("held") != "0.0.0.0").then("held")) if held else address
     says_something = col("id").is_not_null() & coalesce(leased, "server_name").is_not_null()
-    return {
-        "sighting": when(says_something).then(lit(LEASE)),
-        "src_ip": leased,
-        "id": col("id").str.to_lowercase().str.replace_all("-", ":"),
-    }
+    return _Meaning(
+        {
+            "sighting": when(says_something).then(lit(LEASE)),
+            "src_ip": leased,
+            "id": col("id").str.to_lowercase().str.replace_all("-", ":"),
+        }
+    )
 
 
-def _log(sensor: str, marks: str, names: Mapping[str, str], derived: Mapping[str, Expr]) -> Format:
+def _log(sensor: str, marks: str, names: Mapping[str, str], meaning: _Meaning) -> Format:
     if "answers" not in names:  # only a lookup becomes a row, and each field read takes time
-        names = {field: name for field, name in names.items() if field not in ("src_port", "proto")}
-    skipped: Expr = when(derived["sighting"].is_null()).then(lit(NAMELESS))
+        names = {key: name for key, name in names.items() if key not in ("src_port", "proto")}
+    skipped: Expr | None = None
+    if meaning.nameless is not None:
+        skipped = when(meaning.nameless).then(lit(NAMELESS))
     if "event" in names:  # Suricata's alerts and file events repeat the names of their transaction
         other = ~col("event").is_in(["dns", "tls", "quic", "http", "dhcp"])
         skipped = when(other).then(lit("other Suricata events")).otherwise(skipped)
     return Format(
-        sensor, sensor, marks, names, derived,
+        sensor, sensor, marks, names, meaning.derived, meaning.facts,
         skipped=skipped, schema=SIGHTING_SCHEMA, kinds=_KINDS, required=("ts",),
     )  # fmt: skip
 
@@ -143,7 +162,7 @@ def _suricata() -> Iterator[Format]:
     dhcp = {"id": "dhcp.client_mac", "server_name": "dhcp.hostname", "type": "dhcp.dhcp_type"}
     dhcp |= {"assigned": "dhcp.assigned_ip", "held": "dhcp.client_ip"}
     moved = _ECS_HTTP | {"ts": "@timestamp", "rcode": "dns.response_code"}
-    for marks, names, derived in (
+    for marks, names, meaning in (
         ("dns.rrname|dns.queries", ends | dns, _dns(apart=True)),
         ("tls.sni|quic.sni", ends | {"server_name": "tls.sni|quic.sni"}, _TLS),
         ("http.hostname", ends | http, _HTTP),
@@ -152,7 +171,7 @@ def _suricata() -> Iterator[Format]:
         plain, wrapped = (
             "|".join(start + mark for mark in marks.split("|")) for start in _EVE_STARTS
         )
-        format = _log("suricata", plain, names, derived)
+        format = _log("suricata", plain, names, meaning)
         if "answers" in names:
             format = replace(format, listed={"server_name": "rrname", "answers": "rdata"})
         yield format
@@ -164,7 +183,7 @@ def _suricata() -> Iterator[Format]:
                 format,
                 names={**format.names, "moved_answers": "dns.answers|dns.resolved_ip"},
                 listed={**format.listed, "moved_answers": "data"},
-                derived=_dns(apart=True, moved=True),
+                derived=_dns(apart=True, moved=True).derived,
             )
         yield format
 

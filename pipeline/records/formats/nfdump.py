@@ -56,14 +56,15 @@ NFDUMP = Format(
         # An exporter that does not know the date counts from 1970.
         "ts": when(col("ts") < _YEAR, col("received") >= _YEAR).then("received").otherwise("ts"),
         "duration": coalesce("duration", ELAPSED),
-        "conn_state": conn_state.one_way(conn_state.from_letters(col("src_flags"))),
+        "conn_state": conn_state.one_way(col("src bits")),
         "src_packets": when((col("src_packets") > 0) | (col("src_bytes").fill_null(0) == 0)).then(
             "src_packets"
         ),
-        "dst_bytes": when(_REPLIED).then("dst_bytes"),
-        "dst_packets": when(_REPLIED, conn_state.ANSWERED).then("dst_packets"),
+        "dst_bytes": when("replied").then("dst_bytes"),
+        "dst_packets": when("replied", conn_state.ANSWERED).then("dst_packets"),
         **NETFLOW_ICMP,
     },
+    facts={"src bits": conn_state.from_letters(col("src_flags")), "replied": _REPLIED},
 )
 
 

@@ -25,6 +25,7 @@ _EVE_NAMES = {
 }
 _EVE_SERVICES = {"failed": None, "unknown": None, "tls": "ssl", "krb5": "krb", "dcerpc": "dce_rpc"}
 _EVE_DERIVED = {"duration": ELAPSED, "service": col("service").replace(_EVE_SERVICES), **ICMP_PORTS}
+_SRC_BITS, _DST_BITS = col("src bits"), col("dst bits")
 _EVE_OTHERS = lit("other Suricata events")
 
 SURICATA_NETFLOW = Format(
@@ -39,7 +40,8 @@ SURICATA_NETFLOW = Format(
         "src_flags": "tcp.tcp_flags",
         **_EVE_NAMES,
     },
-    derived={"conn_state": conn_state.one_way(_hexadecimal("src_flags")), **_EVE_DERIVED},
+    derived={"conn_state": conn_state.one_way(_SRC_BITS), **_EVE_DERIVED},
+    facts={"src bits": _hexadecimal("src_flags")},
     skipped=when(col("event") != "netflow").then(_EVE_OTHERS),
 )
 
@@ -63,14 +65,13 @@ SURICATA = Format(
     derived={
         "conn_state": conn_state.by_protocol(
             # Suricata leaves the flags at 0 when it tracked no TCP session.
-            when(_hexadecimal("src_flags") + _hexadecimal("dst_flags") > 0).then(
-                conn_state.two_way(_hexadecimal("src_flags"), _hexadecimal("dst_flags"))
-            ),
+            when(_SRC_BITS + _DST_BITS > 0).then(conn_state.two_way(_SRC_BITS, _DST_BITS)),
             conn_state.ANSWERED,
         ),
-        **conn_state.handshake(_hexadecimal("src_flags"), _hexadecimal("dst_flags")),
+        **conn_state.handshake(_SRC_BITS, _DST_BITS),
         **_EVE_DERIVED,
     },
+    facts={"src bits": _hexadecimal("src_flags"), "dst bits": _hexadecimal("dst_flags")},
     # An alert carries the counters of its flow too.
     skipped=when(col("event") != "flow").then(_EVE_OTHERS),
 )

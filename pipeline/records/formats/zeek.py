@@ -36,21 +36,27 @@ def _history(pattern: str) -> pl.Expr:
     return col("history").str.contains(pattern)
 
 
-# Nobody acknowledges a handshake or data unless the other side is there.
+_FACTS = {
+    "saw handshake": _history("[Sh]"),
+    # Nobody acknowledges a handshake or data unless the other side is there.
+    "client heard": _history("[SD].*A|A.*D"),
+    "server heard": _history("h.*[ad]|d.*a|a.*d"),
+    # `C` is a packet with a bad checksum, of which nothing is known.
+    "no request": _history("[HRhrfa]") & ~_history("[SADFIQCd]"),
+}
 _REPLIES_UNSEEN = (col("dst_packets") == 0) & coalesce(
-    _history("[SD].*A|A.*D"), (col("conn_state") == "SH") & (col("src_bytes") > 0)
+    "client heard", (col("conn_state") == "SH") & (col("src_bytes") > 0)
 )
-_REQUESTS_UNSEEN = (col("src_packets") == 0) & _history("h.*[ad]|d.*a|a.*d")
+_REQUESTS_UNSEEN = (col("src_packets") == 0) & col("server heard")
 
 _DERIVED = {
     "proto": when(col("proto") == "unknown_transport", col("ip_proto") != "65535")
     .then("ip_proto")
     .otherwise("proto"),
     "midstream": TCP
-    & coalesce(~_history("[Sh]"), col("conn_state").is_in(["OTH", "RSTRH", "SHR"])),
+    & coalesce(~col("saw handshake"), col("conn_state").is_in(["OTH", "RSTRH", "SHR"])),
     "half_seen": TCP & (_REPLIES_UNSEEN | _REQUESTS_UNSEEN),
-    # `C` is a packet with a bad checksum, of which nothing is known.
-    "stray": TCP & _history("[HRhrfa]") & ~_history("[SADFIQCd]") & ~_REQUESTS_UNSEEN,
+    "stray": TCP & col("no request") & ~_REQUESTS_UNSEEN,
 }
 
 ZEEK = Format(
@@ -85,6 +91,7 @@ ZEEK = Format(
         "open": col("log").str.contains(OPEN_LOGS),
         **_DERIVED,
     },
+    facts=_FACTS,
 )
 ZEEK_OPEN = replace(ZEEK, derived={**ZEEK.derived, "open": lit(True)})
 
@@ -120,4 +127,5 @@ ZEEK_ECS = Format(
         "observer": "observer.name|host.name",
     },
     derived={"duration": coalesce("duration", col("ticks") / 1e9), **_DERIVED, **ICMP_PORTS},
+    facts=_FACTS,
 )
