@@ -3,11 +3,11 @@
 import socket
 import tomllib
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from functools import cache, lru_cache
 from importlib.resources import files
-from itertools import accumulate
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -81,14 +81,17 @@ class _Known(NamedTuple):
     description: str | None = None
 
 
+_UNKNOWN = _Known(Standing.UNKNOWN)
+
+
 @lru_cache(maxsize=65_536)
 def _known(name: str | None, address: str | None) -> _Known:
     # A web proxy may have been asked for an address, which then stands in the name's place.
-    if name and _number(name) is None:
-        return _by_name(name)
     number = _number(name or address or "")
-    holders = (known for ranges, known in _ranges() if number is not None and number in ranges)
-    return next(holders, _Known(Standing.UNKNOWN))
+    if number is None:
+        return _by_name(name) if name else _UNKNOWN
+    starts, known = _ranges()
+    return known[bisect_right(starts, number) - 1]
 
 
 def _by_name(name: str) -> _Known:
@@ -98,7 +101,7 @@ def _by_name(name: str) -> _Known:
         return _Known(Standing.POPULAR, "a popular domain")
     if is_rented(name):
         return _Known(Standing.RENTABLE, "a name that anyone can rent")
-    return _Known(Standing.UNKNOWN)
+    return _UNKNOWN
 
 
 @cache
@@ -107,34 +110,29 @@ def _popular() -> frozenset[str]:
     return frozenset((*listed("tranco10k"), *listed("cisco_top20k")))
 
 
-class _Ranges:
-    """Networks, quick to load in their thousands and to ask about one address."""
-
-    def __init__(self, cidrs: Iterable[str]) -> None:
-        spans = []
-        for cidr in cidrs:
-            address, _, prefix = cidr.partition("/")
-            if (number := _number(address)) is not None:
-                spare = (128 if ":" in address else 32) - int(prefix) if prefix else 0
-                spans.append((number >> spare << spare, number | (1 << spare) - 1))
-        spans.sort()
-        self._firsts = [first for first, _ in spans]
-        self._reaches = list(accumulate((last for _, last in spans), max))
-
-    def __contains__(self, number: int) -> bool:
-        place = bisect_right(self._firsts, number)
-        return place > 0 and number <= self._reaches[place - 1]
-
-
 @cache
-def _ranges() -> list[tuple[_Ranges, _Known]]:
+def _ranges() -> tuple[list[int], list[_Known]]:
+    """All addresses, cut into stretches: where each begins, and what is known of it."""
     table = tomllib.loads(files(__package__).joinpath("ranges.toml").read_text("utf-8"))
-    found = []
+    spans = []
     for entry in table["ranges"]:
         cidrs = [cidr for name in entry.get("lists", ()) for cidr in listed(name)]
         known = _Known(Standing(entry["standing"]), entry["description"])
-        found.append((_Ranges(cidrs + entry.get("networks", [])), known))
-    return found
+        spans += [(*span, known) for span in _spans(cidrs + entry.get("networks", []))]
+    starts = sorted({0, *(bound for first, end, _ in spans for bound in (first, end))})
+    places, stretches = dict(zip(starts, count())), [_UNKNOWN] * len(starts)
+    for first, end, known in reversed(spans):  # so that the first entry with an address decides
+        stretches[places[first] : places[end]] = [known] * (places[end] - places[first])
+    return starts, stretches
+
+
+def _spans(cidrs: Iterable[str]) -> Iterator[tuple[int, int]]:
+    """The first address of each network, and the one after its last."""
+    for cidr in cidrs:
+        address, _, prefix = cidr.partition("/")
+        if (number := _number(address)) is not None:
+            spare = (128 if ":" in address else 32) - int(prefix) if prefix else 0
+            yield (first := number >> spare << spare), first + (1 << spare)
 
 
 def _number(address: str) -> int | None:

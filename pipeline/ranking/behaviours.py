@@ -100,7 +100,7 @@ def _beacon(context: Context) -> Evidence:
     terms["only_lookups"] = seen.lookup
     terms["workstation"], terms["own_server"] = context.to_workstation, context.own_server
     terms["inside"] = seen.internal * (1 - context.to_workstation)
-    shown = (seen.calls | (seen.lookup & context.has_domain)) & (measured.period > 0)
+    shown = (seen.calls | seen.public_lookup) & (measured.period > 0)
     about = np.where(measured.rotates, measured.stream, seen.pair)
     # An implant's other servers are as rare as this one. A service that many hosts poll is not one.
     rare = (seen.familiar.other_clients == 0) & np.logical_not(terms["well_known"])

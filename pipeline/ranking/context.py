@@ -13,7 +13,7 @@ import polars as pl
 from pipeline.arrays import Flags, Floats
 from pipeline.identity.peers import Standing, standing_of
 from pipeline.identity.zones import Zones
-from pipeline.keys import mix
+from pipeline.lookup import distinct_texts
 from pipeline.relations import Relations
 from pipeline.relations.schema import CLIENTS_OF_A_SERVICE
 from pipeline.signals.behaviour import Behaviour
@@ -24,9 +24,9 @@ Terms = dict[str, Floats | Flags]  # for each term, its measure in every record
 
 ROUTINE_PACKET_BYTES = 100.0  # NTP's packets and DNS's questions are smaller
 _STANDINGS = {
-    "well_known": (Standing.POPULAR, Standing.SCANNER),
-    "provider": (Standing.PROVIDER,),
-    "cloud": (Standing.CLOUD,),
+    "well_known": {Standing.POPULAR, Standing.SCANNER},
+    "provider": {Standing.PROVIDER},
+    "cloud": {Standing.CLOUD},
 }
 
 
@@ -101,20 +101,15 @@ class Context:
     def of_standing(self) -> Terms:
         seen = self.seen
         outside = np.flatnonzero(seen.outward | seen.inbound)
-        keys = mix(seen.peer[outside], self.is_named[outside])
-        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-        rows = outside[firsts]
-        ends = seen.records["peer", "src_ip", "dst_ip"][rows].iter_rows()
-        standings = [
-            standing_of(*(peer, None) if named else (None, source if inbound else destination))
-            for (peer, source, destination), named, inbound in zip(
-                ends, self.is_named[rows].tolist(), seen.inbound[rows].tolist(), strict=True
-            )
-        ]
+        # A peer goes by its name if it has one to be trusted, and else by its address.
+        ends = pl.concat([seen.records[name] for name in ("peer", "src_ip", "dst_ip")])
+        column = np.where(self.is_named[outside], 0, 2 - seen.inbound[outside])
+        peers, places = distinct_texts(ends.gather(column * len(seen) + outside))
+        standings = [standing_of(peer, None) for peer in peers]
         terms: Terms = {}
         for term, wanted in _STANDINGS.items():
             terms[term] = np.zeros(len(seen), bool)
-            terms[term][outside] = np.array([each in wanted for each in standings], bool)[places]
+            terms[term][outside] = np.fromiter(map(wanted.__contains__, standings), bool)[places]
         return terms
 
     @cached_property
@@ -132,15 +127,8 @@ class Context:
     @cached_property
     def is_named(self) -> Flags:
         """The peer has a name that not only the client vouches for."""
-        records = self.seen.records
-        claimed = records["domain"].is_not_null() & ~records["unconfirmed"].fill_null(False)
-        named: Flags = claimed.to_numpy() | (self.seen.lookup & self.seen.outward & self.has_domain)
-        return named
-
-    @cached_property
-    def has_domain(self) -> Flags:
-        """The record is a lookup of a name under a public domain."""
-        return self.seen.records["query_domain"].is_not_null().to_numpy()
+        seen = self.seen
+        return (seen.has_domain & ~seen.unconfirmed) | (seen.public_lookup & seen.outward)
 
     @cached_property
     def housekeeping(self) -> Floats:

@@ -7,9 +7,11 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.connections import FAILED, INCIDENTAL
@@ -24,6 +26,7 @@ from pipeline.records.ports import (
 )
 from pipeline.records.schema import END, INBOUND, KDD, KDD_CATEGORIES, KDD_FEATURES
 
+Observed = dict[str, NDArray[Any]]  # by the names in `RecordKind.observed`
 Usual = Callable[[str], str | None]  # the usual value of a category in some state, if it has one
 
 
@@ -45,6 +48,13 @@ class RecordKind:
         """The columns that the features are made of."""
         read = (name for each in self.categories.values() for name in each.meta.root_names())
         return [*dict.fromkeys((*self.amounts, *read))]
+
+    def observe(self, records: pl.DataFrame) -> Observed:
+        return {c.name: c.to_numpy(writable=True) for c in records.select(self._named_observed)}
+
+    @cached_property
+    def _named_observed(self) -> list[pl.Expr]:
+        return [field.alias(name) for name, field in self.observed.items()]
 
 
 def _text(column: str) -> pl.Expr:
@@ -92,6 +102,9 @@ FLOWS = RecordKind(
         "polled_login": _on("tcp", POLLED_LOGINS),
         "risky_port": _on("tcp", RISKY),
         "lookup": pl.col("lookup"),
+        "public_lookup": pl.col("lookup") & pl.col("query_domain").is_not_null(),
+        "has_domain": pl.col("domain").is_not_null(),
+        "unconfirmed": pl.col("unconfirmed").eq_missing(True),
         "icmp": pl.col("proto").eq_missing("icmp"),
         "udp": pl.col("proto").eq_missing("udp"),
         "incidental": INCIDENTAL,

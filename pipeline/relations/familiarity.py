@@ -14,7 +14,7 @@ from pipeline.keys import Keys, mix
 from pipeline.records.ports import DNS_PORT
 from pipeline.relations.index import SEVERAL_HOSTS, Index
 from pipeline.relations.keyed import port_keys
-from pipeline.relations.lookup import Lookup
+from pipeline.lookup import Lookup
 
 NEWNESS_FADES = 10 * DAY  # seconds in which newness falls to 1/e
 WATCHED_ENOUGH = 4 * HOUR  # seconds of logs before a connection, for it to count as wholly new

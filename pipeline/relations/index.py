@@ -19,7 +19,7 @@ from pipeline.keys import mix
 from pipeline.records.ports import HOUSEKEEPING
 from pipeline.records.schema import INBOUND
 from pipeline.relations.keyed import KeyedRows
-from pipeline.relations.lookup import Lookup
+from pipeline.lookup import Lookup
 from pipeline.relations.schema import IDENTITY, LEVELS, LOOKUPS
 
 ESTABLISHED_AFTER = DAY  # seconds
@@ -66,16 +66,21 @@ class Index:
         self.own_ports = own_ports = Lookup(mix(table.client, sided_port))
 
         relations.holding(known_since=since, used=used, works=established & row["answered"])
+        trained_rows = np.flatnonzero(trained)
         pairs.holding(
             known_since=pairs.lowest(since),
             used=pairs.any(used),
-            **{name: pairs.highest(row[name], trained) for name in LEVELS},
+            **{name: pairs.highest(row[name], trained_rows) for name in LEVELS},
         )
+        clients = services.count(used)
+        shared = (clients >= SEVERAL_HOSTS).take(services.places)
+        witnesses = np.flatnonzero(used & shared)
         services.holding(
             known_since=services.lowest(np.where(row["answered"], since, np.inf)),
-            clients=services.count(used),
-            **{name: services.highest(row[name], used, SEVERAL_HOSTS) for name in LEVELS},
+            clients=clients,
+            **{name: services.highest(row[name], witnesses, SEVERAL_HOSTS) for name in LEVELS},
         )
+        probed = np.flatnonzero(trained & row["inbound"])
         servers.holding(
             known_since=servers.lowest(since),
             first=servers.lowest(row["first"]),
@@ -83,7 +88,7 @@ class Index:
             clients=servers.count(pairs.one_of_each(used)),
             inside_clients=servers.count(pairs.one_of_each(used & row["inside"])),
             # A public address is probed all day, which is flagged in its training logs too.
-            **{n: servers.highest(row[n], trained & row["inbound"]) for n in ("fan_out", "pace")},
+            **{n: servers.highest(row[n], probed) for n in ("fan_out", "pace")},
         )
         own = ~row["inbound"] & ~row["named"]
         own_ports.holding(known_since=own_ports.lowest(since), peers=own_ports.count(own & used))
@@ -91,28 +96,27 @@ class Index:
             known_since=ports.lowest(np.where(own, since, np.inf)),
             hosts=ports.count(own_ports.one_of_each(own & established)),
         )
-        self._describe_hosts(row, own & established)
+        self._describe_hosts(row, own & established, shared)
         # The hosts that use the commonest outward port: all that could use any other.
         self.outward_hosts = int(ports["hosts"][ports.places[row["outward"]]].max(initial=0))
 
         ordinary = own & established & ~row["housekeeping"]
         outside, inside = (np.flatnonzero(ordinary & s) for s in (~row["inside"], row["inside"]))
-        self.usual = {n: (_usual(row[n][outside]), _usual(row[n][inside])) for n in LEVELS}
+        self.usual = {n: (_usual(row[n], outside), _usual(row[n], inside)) for n in LEVELS}
         for lookup in (relations, pairs, servers, services, hosts, ports, own_ports):
             lookup.forget_rows()
 
-    def _describe_hosts(self, row: Columns, own: Flags) -> None:
+    def _describe_hosts(self, row: Columns, own: Flags, shared: Flags) -> None:
         hosts, pairs = self.hosts, self.pairs
         calls = own & ~row["lookups"]
-        rare = self.services["clients"][self.services.places] < SEVERAL_HOSTS
 
         def peers(marked: Flags) -> Integers:
             return hosts.count(pairs.one_of_each(marked))
 
         def level(name: str, side: Flags) -> NDArray[Any]:
             """A host's level with its second highest peer, so that one theft does not hide more."""
-            highest = pairs.highest(row[name], own & side)[pairs.places]
-            return hosts.highest(highest, pairs.one_of_each(own & side), 2)
+            highest = pairs.highest(row[name], np.flatnonzero(own & side)).take(pairs.places)
+            return hosts.highest(highest, np.flatnonzero(pairs.one_of_each(own & side)), 2)
 
         # Only what recurred in training is a level of failure, or each scan would excuse the next.
         recurring = row["trained"] & (row["connections"] > 1)
@@ -120,7 +124,7 @@ class Index:
             connections=hosts.total(row["connections"] * calls),
             outside_peers=peers(calls & row["outward"] & ~row["housekeeping"]),
             inside_peers=peers(calls & row["inside"] & ~row["housekeeping"]),
-            rare_inside_peers=peers(calls & row["inside"] & rare),
+            rare_inside_peers=peers(calls & row["inside"] & ~shared),
             uploaded=level("uploaded", row["outward"]),
             transferred=level("transferred", row["inside"]),
             unresolved=level("unresolved", recurring & row["outward"]),
@@ -129,7 +133,8 @@ class Index:
         )
 
 
-def _usual(levels: NDArray[Any]) -> float:
-    rank = int(USUAL_SHARE * len(levels)) + USUAL_MARGIN
-    levels = levels[levels > 0]  # most are 0, and ties slow a partition down
+def _usual(levels: NDArray[Any], rows: Integers) -> float:
+    rank = int(USUAL_SHARE * len(rows)) + USUAL_MARGIN
+    levels = levels.take(rows)
+    levels = levels.compress(levels > 0)  # most are 0, and ties slow a partition down
     return float(np.partition(levels, -rank)[-rank]) if rank <= len(levels) else 0.0

@@ -39,13 +39,15 @@ class KeyedRows:
         return KeyedRows(self.rows[places], client, server, port)
 
     def followed_by(self, more: "KeyedRows") -> "KeyedRows":
+        """The rows are not copied, since `only` will follow."""
         client, server, port = map(np.append, self._keys(), more._keys())
         rows = pl.concat([self.rows, compacted(more.rows)], rechunk=False)
         return KeyedRows(rows, client, server, port, self.dropped)
 
     def only(self, kept: Flags) -> "KeyedRows":
         """The texts are copied once half of them are of dropped rows, so that cost is spread."""
-        client, server, port = (keys[kept] for keys in self._keys())
+        places = np.flatnonzero(kept)
+        client, server, port = (keys.take(places) for keys in self._keys())
         mask = pl.Series(kept)  # column by column, or the whole table would be copied twice
         rows = pl.DataFrame([column.filter(mask).rechunk() for column in self.rows])
         dropped = self.dropped + len(kept) - len(rows)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from pipeline.keys import Keys
 from pipeline.relations import naming
 from pipeline.relations.index import Index
 from pipeline.relations.keyed import KeyedRows
-from pipeline.relations.merging import with_contacts, with_raised_levels
+from pipeline.relations.merging import Merge, with_raised_levels
 from pipeline.relations.schema import no_relations
 
 FORGOTTEN = 45 * DAY  # seconds without use; a monthly job is still remembered
@@ -73,21 +73,22 @@ class Relations:
         paused = self.clock is not None and abs(clock - self.clock) > PAUSE
         resumed, since, keyed = clock if paused else self.resumed, self.named_since, self._keyed
         used_since = clock - FORGOTTEN if resumed < clock - FORGOTTEN else -math.inf
-        merge = partial(with_contacts, baseline=baseline, named=False, used_since=used_since)
         if unsettled := self.unsettled:
             keyed = with_raised_levels(keyed, contacts)
             passed = 0.0 if paused or self.clock is None else max(clock - self.clock, 0)
             unsettled = max(unsettled - passed, 0)
-        if (copies := naming.under_addresses(contacts)).is_empty():
-            keyed = merge(keyed, contacts)
-        else:
-            if since is None:
-                since = float(copies["first"].to_numpy().min())
-                keyed = replace(keyed, rows=keyed.rows.with_columns(before_names=True))
+        copies = naming.under_addresses(contacts)
+        if since is None and len(copies):
+            since = float(copies["first"].to_numpy().min())
+            keyed = replace(keyed, rows=keyed.rows.with_columns(before_names=True))
+        merge = Merge(keyed, used_since)
+        if since is not None and len(copies):
             known = naming.handed_over(keyed.rows, contacts, since)
-            keyed = merge(keyed, contacts.filter(known), baseline=True)
-            keyed = merge(keyed, contacts.filter(~known))
-            keyed = merge(keyed, copies, named=True)
+            merge.add(contacts.filter(known), baseline=True)
+            contacts = contacts.filter(~known)
+        merge.add(contacts, baseline=baseline)
+        merge.add(copies, baseline=baseline, named=True)
+        keyed = merge.result()
         memory = replace(self, table=keyed.rows, named_since=since, clock=clock, resumed=resumed)
         memory = replace(memory, unsettled=unsettled)
         vars(memory)["_keyed"] = keyed  # where `cached_property` looks

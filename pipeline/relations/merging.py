@@ -1,15 +1,16 @@
 """How contacts change their relations, and which relations give way when there is no room."""
 
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.columns import extended, without
-from pipeline.keys import mix
+from pipeline.keys import Keys, mix
 from pipeline.relations.keyed import KeyedRows
-from pipeline.relations.lookup import Lookup
+from pipeline.lookup import Lookup
 from pipeline.relations.schema import CLIENTS_OF_A_SERVICE, CONTACT, IDENTITY, KEPT, LEVELS
 
 MAX_RELATIONS = 125_000
@@ -48,20 +49,56 @@ def summed(contacts: pl.DataFrame, *, adding: bool = False) -> pl.DataFrame:
     return pl.concat([contacts.filter(~repeated), sums[CONTACT.names()]], rechunk=True)
 
 
-def with_contacts(
-    known: KeyedRows, contacts: pl.DataFrame, *, baseline: bool, named: bool, used_since: float
-) -> KeyedRows:
-    """Merge contacts into the relations, and drop those last used before `used_since`.
+class Merge:
+    """Relations while contacts are merged into them.
 
-    With `baseline`, contacts that were never flagged count as being from the training logs.
+    A relation that changes gets a new row at the end, and its old row is only marked as gone. So
+    the table is copied once, however many sets of contacts are added.
     """
-    if contacts.is_empty():
-        return known
-    changed, touched = _touched(known, _one_for_each(contacts), baseline, named)
-    both = known.followed_by(changed)
-    kept = both.rows["last"].to_numpy() >= used_since
-    kept[touched] = False
-    return both.only(_bounded(both, kept))
+
+    def __init__(self, known: KeyedRows, used_since: float) -> None:
+        """Relations that were last used before `used_since` are dropped."""
+        self._table, self._used_since = known, used_since
+        self._kept = np.ones(len(known.rows), bool)
+        self._facts = _Facts.of(known)
+
+    def add(self, contacts: pl.DataFrame, *, baseline: bool, named: bool = False) -> None:
+        """With `baseline`, contacts that were never flagged count as from the training logs."""
+        if contacts.is_empty():
+            return
+        news = _one_for_each(contacts)
+        places = Lookup(news.relation_keys()).find(self._facts.relation)
+        touched = np.flatnonzero((places >= 0) & self._kept)
+        earlier = pl.repeat(None, len(news.rows), dtype=pl.UInt32, eager=True)
+        before = without(self._table.rows, *IDENTITY)[earlier.scatter(places[touched], touched)]
+        rows = _changed(before, news.rows, baseline, named)[self._table.rows.columns]
+        changed = replace(news, rows=rows)
+        self._table = self._table.followed_by(changed)
+        self._facts = _Facts(*map(np.append, self._facts, _Facts.of(changed)))
+        kept = np.append(self._kept, np.ones(len(rows), bool))
+        kept[touched] = False
+        self._kept = _bounded(
+            self._table, self._facts, kept & (self._facts.last >= self._used_since)
+        )
+
+    def result(self) -> KeyedRows:
+        return self._table.only(self._kept)
+
+
+class _Facts(NamedTuple):
+    """What a merge reads of every row."""
+
+    relation: Keys
+    service: Keys
+    first: Floats
+    last: Floats
+    inside: Flags
+    flagged: Flags
+
+    @classmethod
+    def of(cls, table: KeyedRows) -> Self:
+        columns = table.rows.select("first", "last", _INSIDE, pl.col("flagged").is_not_null())
+        return cls(table.relation_keys(), table.service_keys(), *(c.to_numpy() for c in columns))
 
 
 def with_raised_levels(known: KeyedRows, contacts: pl.DataFrame) -> KeyedRows:
@@ -93,18 +130,6 @@ def _one_for_each(contacts: pl.DataFrame) -> KeyedRows:
     return sums.at(np.unique(sums.relation_keys(), return_index=True)[1])
 
 
-def _touched(
-    known: KeyedRows, contacts: KeyedRows, baseline: bool, named: bool
-) -> tuple[KeyedRows, Integers]:
-    """The contacts' relations as they stand now, and the places of those that were known."""
-    places = Lookup(contacts.relation_keys()).find(known.relation_keys())
-    touched = np.flatnonzero(places >= 0)
-    earlier = pl.repeat(None, len(contacts.rows), dtype=pl.UInt32, eager=True)
-    before = without(known.rows, *IDENTITY)[earlier.scatter(places[touched], touched)]
-    changed = _changed(before, contacts.rows, baseline, named)[known.rows.columns]
-    return replace(contacts, rows=changed), touched
-
-
 def _changed(
     before: pl.DataFrame, contacts: pl.DataFrame, baseline: bool, named: bool
 ) -> pl.DataFrame:
@@ -132,15 +157,14 @@ def _changed(
     )
 
 
-def _bounded(table: KeyedRows, kept: Flags) -> Flags:
+def _bounded(table: KeyedRows, facts: _Facts, kept: Flags) -> Flags:
     """Which of the `kept` rows there is room for. Only those that compete for it are sorted."""
-    inside = table.rows.select(_INSIDE).to_series().to_numpy()
-    services = Lookup(table.service_keys())
+    inside, first, flagged = facts.inside, facts.first, facts.flagged
+    services = Lookup(facts.service)
     shared = services.count(kept) > CLIENTS_OF_A_SERVICE
     full = shared & services.any(kept & ~inside)
     # The earliest clients stay, so that they get old enough to be witnesses. Flagged ones go first.
-    rows = np.flatnonzero(kept & full[services.places])
-    first, flagged = table.rows["first"].to_numpy(), table.rows["flagged"].is_not_null().to_numpy()
+    rows = np.flatnonzero(kept & full.take(services.places))
     rows = rows[np.lexsort((first[rows], flagged[rows], services.places[rows]))]
     service = services.places[rows]
     beyond = rows[np.arange(len(rows)) - np.searchsorted(service, service) >= CLIENTS_OF_A_SERVICE]

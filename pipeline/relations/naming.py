@@ -26,7 +26,11 @@ def under_addresses(contacts: pl.DataFrame) -> pl.DataFrame:
 
 def handed_over(table: pl.DataFrame, contacts: pl.DataFrame, named_since: float) -> pl.Series:
     """Which named contacts go on with a relation that the baseline knows by its address."""
-    earlier = table.filter("before_names", "trained").select(*IDENTITY, known=True)
+    earlier = (
+        table[IDENTITY].filter(table["before_names"] & table["trained"]).with_columns(known=True)
+    )
+    if earlier.is_empty():  # as when the logs have always had names
+        return pl.repeat(False, len(contacts), eager=True)
     found = contacts.with_columns(server="address").join(
         earlier, IDENTITY, how="left", nulls_equal=True, maintain_order="left"
     )

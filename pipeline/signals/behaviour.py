@@ -55,7 +55,7 @@ def measure(seen: Observations) -> Behaviour:
 
 def _unnamed_share(seen: Observations) -> Floats:
     met = seen.calls & seen.outward & np.isinf(seen.silence)
-    unnamed = met & seen.records["domain"].is_null().to_numpy()
+    unnamed = met & ~seen.has_domain
     peers = fading_sums(seen.entities, "met_peers", met, seen.elapsed, DAY)
     nameless = fading_sums(seen.entities, "unnamed_peers", unnamed, seen.elapsed, DAY)
     return (nameless + 1) / (peers + 1)

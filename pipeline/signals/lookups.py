@@ -23,14 +23,12 @@ TABLES = (NAMES, State(ENTITIES, _OF_A_HOST))
 UNRESOLVED_MEMORY = 4 * HOUR
 # Reverse lookups and block lists put an address in front, which is no data of the client's.
 _ADDRESS = r"^(?:(?:[0-9a-f]\.){32}|(?:[0-9]{1,3}\.){4})"
-_NAME = pl.col("query").str.replace(_ADDRESS, "")
+_NAME = pl.col("query").str.replace(_ADDRESS, "").alias("name")
+_LABELS = pl.col("name").str.splitn(".", 3).struct
 _PARTS = {
-    "name": _NAME,
-    "stem": _NAME.str.extract(r"^([^.]*\.?[^.]*)"),  # its first two labels
-    "length": _NAME.str.len_bytes().cast(pl.Float64)
+    "stem": pl.concat_str(_LABELS[0], _LABELS[1], separator=".", ignore_nulls=True),
+    "length": pl.col("name").str.len_bytes().cast(pl.Float64)
     - pl.col("query_domain").str.len_bytes().fill_null(0),
-    "nxdomain": pl.col("nxdomain").fill_null(False),
-    "public": pl.col("query_domain").is_not_null(),
 }
 
 
@@ -47,16 +45,18 @@ class Lookups(NamedTuple):
 def measure(seen: Observations, pairs: Pairs) -> Lookups:
     news, lengths, missing = np.zeros((3, len(seen)))
     if len(rows := np.flatnonzero(seen.lookup & ~seen.multicast)):
-        parts = seen.records["query", "query_domain", "nxdomain"][rows].select(**_PARTS)
+        parts = (
+            seen.records["query", "query_domain"][rows].with_columns(_NAME).with_columns(**_PARTS)
+        )
         keys = mix(seen.key[rows], text_keys(parts["name"]))
         unused = silences(seen.claim(NAMES.table, keys, seen.shard[rows]), seen.clock[rows])
-        failed = parts["nxdomain"].to_numpy(writable=True)
+        failed = seen.records["nxdomain"].eq_missing(True).to_numpy()[rows]
         entities, slots, _ = seen.entities
         stems = text_keys(parts["stem"])
         counted = ~_has_search_suffix(entities, slots[rows], stems, seen.peer[rows], failed)
         news[rows] = distinct(unused, DAY) * counted
         lengths[rows] = news[rows] * parts["length"].to_numpy()
-        missing[rows] = counted & failed & parts["public"].to_numpy() & ~seen.allowed[rows]
+        missing[rows] = counted & failed & seen.public_lookup[rows] & ~seen.allowed[rows]
     names = pairs.summed("names", news)
     calls = pairs.summed("calls", seen.calls & seen.outward & ~seen.housekeeping)
     unvisited = np.maximum(1 - calls / np.maximum(names, 1), 0)

@@ -63,6 +63,9 @@ class Observations:
     inbound: Flags
     multicast: Flags  # Broadcast counts as multicast.
     lookup: Flags
+    public_lookup: Flags  # a lookup of a name under a public domain
+    has_domain: Flags  # the logs name its server
+    unconfirmed: Flags  # only the client says that its server has that name
     icmp: Flags
     udp: Flags
     incidental: Flags  # its source contacted nobody of its own accord, as with an ICMP error

@@ -30,7 +30,7 @@ from pipeline.records.schema import (
     QUESTION,
     completed,
 )
-from pipeline.relations.lookup import Lookup
+from pipeline.lookup import Lookup
 
 
 def with_shared_devices(

@@ -21,6 +21,7 @@ from pipeline.signals.observations import Observations
 
 # Under one of the papers' own scores, all alerts have one kind. For path scores it is "order".
 _KIND_OF_SCORE = {"distance": "novel", "dwell": "streak", "duration": "streak"}
+_CAUSES = pl.Series([*EVIDENCE, None])
 
 
 @dataclass(frozen=True)
@@ -92,15 +93,16 @@ def _with_scores(records: pl.DataFrame, scores: Scores) -> pl.DataFrame:
     nothing = np.zeros(len(records), np.float32)
     evidence = {kind: scores.by_kind.get(kind, nothing) for kind in EVIDENCE}
     # Ties go by a fixed order, so that a cause does not depend on what else is in the batch.
-    causes = np.zeros(len(records), np.uint8)
-    for place, values in enumerate(evidence.values()):
-        causes[values == scores.score] = place
+    causes = np.zeros(len(records), np.uint32)
+    for place, kind in enumerate(EVIDENCE):
+        if kind in scores.by_kind:
+            np.maximum(causes, (evidence[kind] == scores.score) * np.uint32(place), out=causes)
     causes[scores.score == 0] = len(EVIDENCE)
     return extended(
         records,
         ranked=scores.score,
         flagged=scores.flagged,
         allowed=scores.allowed,
-        cause=pl.Series([*EVIDENCE, None]).gather(causes),
+        cause=_CAUSES.gather(causes),
         **{f"evidence_{kind}": values for kind, values in evidence.items()},
     )

@@ -21,8 +21,7 @@ from pipeline.detector.tracking.table import HashTable
 from pipeline.durations import HOUR
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.records.conn_state import SYN_BYTES
-from pipeline.records.connections import INCIDENTAL
-from pipeline.records.kinds import FLOWS
+from pipeline.records.kinds import FLOWS, Observed
 from pipeline.records.schema import ONE_WAY
 from pipeline.signals.observations import Claimed, Column, Rows, State
 
@@ -77,10 +76,8 @@ _FLAGS = {
     # Some sensors write a row for each piece of a transfer, and the pieces are of one size.
     "transfer": _TCP & _PAYLOAD & ~_ONLY_HEADERS.fill_null(False),
     "whole": ~_FRAGMENT & (pl.col("direction") != "multicast"),
-    "incidental": INCIDENTAL,
 }
-_READ = (name for each in (_COUNTS | _FLAGS).values() for name in each.meta.root_names())
-ASSEMBLED_COLUMNS = [*dict.fromkeys(("src_ip", "dst_ip", "src_port", *_READ))]
+_FACTS = [fact.alias(name) for name, fact in (_COUNTS | _FLAGS).items()]
 
 
 class Assembled(NamedTuple):
@@ -100,16 +97,18 @@ class Assembled(NamedTuple):
         return cls(opens, modelled, ~opens, *np.zeros((5, count)))
 
 
-def sockets(flows: pl.DataFrame, clients: Keys, servers: Keys, ports: Keys) -> Keys:
-    """A key for each row's connection, given those of its addresses and its server's port."""
-    return mix(clients, servers, ports, flows["src_port"].fill_null(-1).to_numpy())
+def sockets(flows: pl.DataFrame, ports: Keys) -> Keys:
+    """A key for each row's connection, given that of its server's port."""
+    client_ports = np.fmax(flows["src_port"].to_numpy(), -1).astype(np.int64)
+    return mix(text_keys(flows["src_ip"]), text_keys(flows["dst_ip"]), ports, client_ports)
 
 
-def assemble(flows: pl.DataFrame, claimed: Claimed, start: Floats, end: Floats) -> Assembled:
-    facts = flows.select(**_COUNTS, **_FLAGS)
-    counts = np.stack([facts[name].to_numpy() for name in _COUNTS], axis=1)
-    flags = (facts[name].to_numpy(writable=True) for name in _FLAGS)
-    return Assembled(*_join(*claimed, start, end, counts, *flags))
+def assemble(flows: pl.DataFrame, own: Observed, rows: Integers, claimed: Claimed) -> Assembled:
+    """Join these `rows` of the flows, whose sockets have been `claimed`."""
+    sent, received, *flags = (fact.to_numpy().take(rows) for fact in flows.select(_FACTS))
+    start, end, incidental = (own[name].take(rows) for name in ("start", "end", "incidental"))
+    counts = np.stack([sent, received], axis=1)
+    return Assembled(*_join(*claimed, start, end, counts, *flags, incidental))
 
 
 def row_counts(
@@ -128,11 +127,8 @@ def modelled_rows(identified: Iterable[pl.DataFrame]) -> Flags:
     """What a tracker will find, for training, which needs it before there is a model."""
     table, found = HashTable(*CONNECTIONS), []
     for flows in identified:
-        clients, servers = text_keys(flows["src_ip"]), text_keys(flows["dst_ip"])
-        keys = sockets(flows, clients, servers, FLOWS.port_keys(flows))
-        times = flows.select(**{name: FLOWS.observed[name] for name in ("start", "end")})
-        claimed = table.claim(keys, flows["shard"].to_numpy())
-        found.append(assemble(flows, claimed, *(t.to_numpy(writable=True) for t in times)).modelled)
+        claimed = table.claim(sockets(flows, FLOWS.port_keys(flows)), flows["shard"].to_numpy())
+        found.append(assemble(flows, FLOWS.observe(flows), np.arange(len(flows)), claimed).modelled)
     return np.concatenate(found)
 
 

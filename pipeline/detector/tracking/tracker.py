@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,7 +15,6 @@ from pipeline.detector.policy.contacts import CONTACTS
 from pipeline.detector.settings import DetectorSettings
 from pipeline.detector.tracking import sequences
 from pipeline.detector.tracking.assembly import (
-    ASSEMBLED_COLUMNS,
     CONNECTIONS,
     Assembled,
     assemble,
@@ -35,7 +33,7 @@ from pipeline.errors import RarepathError
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.ranking.batch import Policy
 from pipeline.ranking.findings import REPORTS
-from pipeline.records.kinds import kind_of_batch
+from pipeline.records.kinds import Observed, kind_of_batch
 from pipeline.relations import Familiarity, Relations
 from pipeline.relations.keyed import port_keys
 from pipeline.relations.schema import LOOKUPS
@@ -101,7 +99,7 @@ class Tracker:
         `ready`, nothing counts as new.
         """
         kind = kind_of_batch(identified)
-        own = {c.name: c.to_numpy(writable=True) for c in identified.select(**kind.observed)}
+        own = kind.observe(identified)
         key, shard = (identified[name].to_numpy(writable=True) for name in ("key", "shard"))
         port, lookup = kind.port_keys(identified), own["lookup"]
         entities, returned = self._tables[ENTITIES].claim_watching(key, shard)
@@ -112,14 +110,14 @@ class Tracker:
         if kind.has_hosts:
             joined = self._assembled(identified, port, shard, own)
             if lookup.any():
-                records = _with_domains_as_peers(identified)
-                own["internal"] &= ~(lookup & records["query_domain"].is_not_null().to_numpy())
-                own["unanswered"][lookup] = records["nxdomain"].fill_null(False).to_numpy()[lookup]
+                records = _with_domains_as_peers(identified, own["public_lookup"])
+                own["internal"] &= ~own["public_lookup"]
+                own["unanswered"][lookup] = records["nxdomain"].eq_missing(True).to_numpy()[lookup]
                 own["housekeeping"] &= ~lookup
                 port[lookup] = port_keys(pl.Series([LOOKUPS]), pl.Series([None], dtype=pl.Int32))
             records = policy.zoned(records)
             host, peer = text_keys(records["host"]), text_keys(records["peer"])
-            known_as = _known_as(records, peer, relations, clock)
+            known_as = _known_as(records, own, peer, relations, clock)
             client = np.where(own["inbound"], peer, host)
             server = np.where(own["inbound"], host, known_as)
         own["unanswered"] &= joined.opens
@@ -171,15 +169,14 @@ class Tracker:
         flows: pl.DataFrame,
         port: Keys,
         shard: NDArray[np.uint8],
-        own: dict[str, NDArray[Any]],
+        own: Observed,
     ) -> Assembled:
         """A lookup is whole, and has no part in the connection that carried it."""
         rows = np.flatnonzero(~own["lookup"])
-        some = flows if len(rows) == len(flows) else flows[ASSEMBLED_COLUMNS][rows]
-        socket = sockets(some, text_keys(some["src_ip"]), text_keys(some["dst_ip"]), port[rows])
-        claimed = self.claim(CONNECTIONS.table, socket, shard[rows])
-        joined = assemble(some, claimed, own["start"][rows], own["end"][rows])
-        if some is flows:
+        socket = sockets(flows, port)
+        claimed = self.claim(CONNECTIONS.table, socket[rows], shard[rows])
+        joined = assemble(flows, own, rows, claimed)
+        if len(rows) == len(flows):
             return joined
         whole = Assembled.of_whole_rows(len(flows))
         whole.modelled[:] = False
@@ -223,19 +220,19 @@ class Tracker:
                 self._tables[stored.name].apply(stored, derived)
 
 
-def _with_domains_as_peers(flows: pl.DataFrame) -> pl.DataFrame:
+def _with_domains_as_peers(flows: pl.DataFrame, public_lookups: Flags) -> pl.DataFrame:
     """The peer of a lookup is its domain, and the resolver only if it has none."""
-    domains = flows["query_domain"]
-    peers = domains.zip_with(domains.is_not_null() & flows["lookup"], flows["peer"])
+    peers = flows["query_domain"].zip_with(pl.Series(public_lookups), flows["peer"])
     return extended(without(flows, "peer"), peer=peers)
 
 
-def _known_as(flows: pl.DataFrame, peers: Keys, relations: Relations, clocks: Floats) -> Keys:
+def _known_as(
+    flows: pl.DataFrame, own: Observed, peers: Keys, relations: Relations, clocks: Floats
+) -> Keys:
     """The key under which the relations know each peer, which for a name may be its address."""
-    if not len(named := np.flatnonzero(flows["domain"].is_not_null().to_numpy())):
+    if not len(named := np.flatnonzero(own["has_domain"])):
         return peers
     known, addresses = peers.copy(), text_keys(flows["dst_ip"][named])
-    unconfirmed = flows["unconfirmed"].fill_null(False).to_numpy()[named]
-    names = np.where(unconfirmed, addresses, peers[named])
+    names = np.where(own["unconfirmed"][named], addresses, peers[named])
     known[named] = relations.judged_as(names, addresses, clocks[named])
     return known

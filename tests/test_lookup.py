@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline.keys import mix
-from pipeline.relations.lookup import Lookup
+from pipeline.lookup import Lookup
 
 
 def third_highest_under_8(values):
@@ -25,8 +25,8 @@ def test_every_sum_by_key(rows):
     sums = {
         sum: lookup.total(values),
         min: lookup.lowest(values.astype(float)),
-        max: lookup.highest(values, values > 0),
-        third_highest_under_8: lookup.highest(values, values < 8, 3),
+        max: lookup.highest(values, np.arange(rows)),
+        third_highest_under_8: lookup.highest(values, np.flatnonzero(values < 8), 3),
         lambda own: own.count(4): lookup.count(values == 4),
         lambda own: 4 in own: lookup.any(values == 4),
         lambda own: int(5 in own): lookup.count(lookup.one_of_each(values == 5)),
