@@ -9,7 +9,9 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
@@ -32,12 +34,23 @@ class _FirstRunNotice(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _FirstRunNotice())
 
 
+class _MachineCode(FunctionCache):  # type: ignore[misc]
+    """numba's cache, except that it does not load the compiler for code that is compiled already.
+
+    That would take a fifth of a short run. This is the one use of numba's private names.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+
 def compiled(kernel: Kernel) -> Kernel:
     """Compile `kernel` on its first call, and keep the machine code between starts."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(kernel)
     # A service account may have no folder that it can write to. Then each start compiles.
     with suppress(RuntimeError):
-        dispatcher.enable_caching()
+        dispatcher._cache = _MachineCode(kernel)
     return cast(Kernel, dispatcher)
 
 

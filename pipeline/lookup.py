@@ -73,12 +73,12 @@ class Lookup:
 def distinct_texts(texts: pl.Series) -> tuple[list[str | None], Integers]:
     """Each text once, and the place of each row's text among those. Null and "" count as one."""
     lookup = Lookup(text_keys(texts))
-    return texts.gather(lookup.firsts).to_list(), lookup.places
+    return texts[lookup.firsts].to_list(), lookup.places
 
 
 def _plain(keys: Keys) -> Keys:
     """A kernel would be compiled again for an array that is read-only or has gaps."""
-    return np.require(keys, np.uint64, "CW")
+    return np.require(keys, np.uint64, ["C_CONTIGUOUS", "WRITEABLE"])
 
 
 @compiled
@@ -152,4 +152,5 @@ def _highest(places: Integers, values: Values, rows: Integers, keys: int, nth: i
             for rank in range(nth):
                 higher = best[rank, place]
                 best[rank, place], value = max(higher, value), min(higher, value)
-    return best[nth - 1]
+    found: Values = best[nth - 1]
+    return found

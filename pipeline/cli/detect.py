@@ -72,6 +72,7 @@ def command(
     from pipeline.detector.settings import DetectorSettings
     from pipeline.local.run import FileRun
     from pipeline.local.run_files import RunFiles
+    from pipeline.records.files import is_live
 
     settings = DetectorSettings.load(
         home_net=home_net,
@@ -84,7 +85,7 @@ def command(
     )
     alert_settings = AlertSettings.load(allow_list=allow_list, openings_only=openings_only)
     named = RunFiles(files, model, scores, score_details, alerts, report, save, history)
-    live = alert_settings.openings_only or not all(f.is_file() or f.is_dir() for f in files)
+    live = alert_settings.openings_only or is_live(files)
     listed = indicators_of_run(indicators, allow_list)
     # In this order, the model's lock also covers the note of what was delivered.
     run = context.with_resource(
@@ -104,7 +105,9 @@ def command(
         # The summary has the caveats too, but a pipe may never end.
         typer.echo("\n".join([threshold(known), *(caveats(known) if live else ())]), err=True)
     sensor = known.sensor if known else None
-    with reading(run.logs, format, sensor, columns, run.bookmarks, run.names) as batches:
+    with reading(
+        run.logs, format, sensor, columns, run.bookmarks, run.names, read_ahead=False
+    ) as batches:
         run.score(batches, outlet, watch)
     typer.echo("\n".join([*run.summary_lines(), *home.warnings()]), err=True)
     run.stop.raise_failure()

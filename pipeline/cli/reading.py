@@ -2,15 +2,14 @@
 
 import signal
 import sys
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from pipeline.ahead import ahead
 from pipeline.cli.sending import no_urls
 from pipeline.errors import RarepathError
 
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
     from pipeline.records.bookmarks import Bookmarks
 
 SHOWN_REJECTIONS = 10
-READ_AHEAD = 2  # batches
 _unread_files: list[str] = []  # why each file of this command could not be read to its end
 
 Files = Annotated[
@@ -57,14 +55,21 @@ def reading(
     columns: str | None = None,
     bookmarks: "Bookmarks | None" = None,
     names: "Names | None" = None,
+    *,
+    read_ahead: bool = True,
 ) -> Iterator[Iterator["pl.DataFrame"]]:
-    """Yield the batches of `files`, and tell standard error how the reading goes."""
+    """Yield the batches of `files`, and tell standard error how the reading goes.
+
+    With `read_ahead`, they are read on another core. `bookmarks` rule that out, since they change
+    with each batch that the caller takes.
+    """
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress
 
     from pipeline.identity.peers import owners
     from pipeline.records import Tally, read_files
-    from pipeline.records.health import HealthCheck
+    from pipeline.records.files import is_live
+    from pipeline.records.health import CHECKED, HealthCheck
     from pipeline.records.schema import without_lookups
 
     owners()
@@ -79,7 +84,7 @@ def reading(
     def checked(batches: Iterator["pl.DataFrame"]) -> Iterator["pl.DataFrame"]:
         health = HealthCheck()
         for batch in batches:
-            health.count(without_lookups(batch))
+            health.count(without_lookups(batch[[name for name in CHECKED if name in batch]]))
             for notice in health.new_notices():  # at once, since a pipe may never end
                 console.print(f"warning: {notice}")
             yield batch
@@ -116,10 +121,10 @@ def reading(
                 on_bytes=lambda size: progress.advance(task, size),
                 bookmarks=bookmarks,
             )
-            # A pipe may block for ever, and bookmarks change with each batch that is used.
-            if bookmarks is None and all(Path(f).is_file() or Path(f).is_dir() for f in files):
-                batches = stack.enter_context(closing(_read_ahead(batches)))
-            yield checked(batches)
+            batches = checked(batches)
+            if read_ahead and bookmarks is None and not is_live(map(Path, files)):
+                batches = stack.enter_context(closing(ahead(batches)))
+            yield batches
     except RarepathError as error:
         error.args = (_harmless(str(error)),)
         raise
@@ -139,19 +144,6 @@ def failing_on_unread_files() -> Iterator[None]:
         first, *others = _unread_files
         more = f"; {len(others):,} more could not be read" if others else ""
         raise RarepathError(_harmless(f"the results are incomplete: {first}{more}"))
-
-
-def _read_ahead(batches: Iterator["pl.DataFrame"]) -> Generator["pl.DataFrame", None, None]:
-    """Read on another core. The first batch may take long, so it is read where Ctrl-C works."""
-    batch, reader = next(batches, None), ThreadPoolExecutor(1)
-    try:
-        coming = deque(reader.submit(next, batches, None) for _ in range(READ_AHEAD - 1))
-        while batch is not None:
-            coming.append(reader.submit(next, batches, None))
-            yield batch
-            batch = coming.popleft().result()
-    finally:
-        reader.shutdown(cancel_futures=True)
 
 
 def _pairs(columns: str) -> dict[str, str]:

@@ -13,9 +13,10 @@ from pipeline.detector.learning.warm_up import WarmUp
 from pipeline.detector.model.checkpoint import Checkpoint, Position, Round
 from pipeline.detector.model.version import Model
 from pipeline.detector.settings import DetectorSettings
-from pipeline.detector.stages.assign import assign
+from pipeline.detector.stages.assign import unlabelled, with_states
 from pipeline.detector.stages.score import score
 from pipeline.detector.stages.update import update
+from pipeline.detector.tracking.description import Description
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.durations import HOUR
 from pipeline.errors import RarepathError
@@ -40,6 +41,18 @@ class Scored:
     findings: pl.DataFrame  # see `pipeline.ranking.findings`
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """A batch, with the part of the detector's work that needs no model and no earlier record."""
+
+    records: pl.DataFrame
+    identified: pl.DataFrame
+    description: Description
+
+    def __getitem__(self, rows: slice) -> "Prepared":
+        return Prepared(self.records[rows], self.identified[rows], self.description[rows])
+
+
 class Detector:
     """Scores records, then learns from them. Given settings and no checkpoint, it warms up first.
 
@@ -60,6 +73,7 @@ class Detector:
         self._learning, self._allow, self._confirmed = not frozen, allow, confirmed
         self._warm_up: WarmUp | None = None
         self._round, self._metrics, self._indicators = Round(), metrics, indicators
+        self._home_net = (start.model.settings if isinstance(start, Checkpoint) else start).home_net
         if isinstance(start, Checkpoint):
             self._start(start)
         else:
@@ -77,20 +91,27 @@ class Detector:
         position = Position(self._tracker.dump(), self._round)
         return replace(self._learner.checkpoint, position=position)
 
-    def process(self, records: Records) -> Iterator[Scored]:
+    def prepare(self, records: Records) -> Prepared:
+        """Another thread may call this for the next batch, while `process` works on the last."""
+        batch = as_batch(records)
+        identified = unlabelled(batch, self._home_net)
+        return Prepared(batch, identified, Description.of(identified))
+
+    def process(self, records: Records | Prepared) -> Iterator[Scored]:
         """Yield the records in order, apart from those that warm-up takes."""
-        records = as_batch(records)
+        batch = records if isinstance(records, Prepared) else self.prepare(records)
+        first, end = 0, len(batch.records)
         if self._warm_up is not None:
-            taken, checkpoint = self._warm_up.take(records)
-            self.counts["warming"] += taken - count_lookups(records[:taken])
-            records = records[taken:]
+            first, checkpoint = self._warm_up.take(batch.records)
+            self.counts["warming"] += first - count_lookups(batch.records[:first])
             if checkpoint:
                 self._start(checkpoint)
-        while len(records):
+        while first < end:
             model = self._learner.model
-            due = self._due(model, records) if self._learning else None
-            part, records = records[:due], records[due or len(records) :]
-            scored = self._score(model, part)
+            due = self._due(model, batch.records[first:]) if self._learning else None
+            count = due or end - first
+            scored = self._score(model, batch if count == end else batch[first : first + count])
+            first += count
             if due:
                 self._learner.learn(self._round.transitions, self._round.samples)
                 self._round = Round()
@@ -115,19 +136,20 @@ class Detector:
             self._tracker.apply(position.entities)
             self._round = position.round
 
-    def _score(self, model: Model, records: pl.DataFrame) -> Scored:
+    def _score(self, model: Model, batch: Prepared) -> Scored:
         updated = update(
             model,
             self._tracker,
-            assign(model, records),
+            with_states(model, batch.identified),
             learning=self._learning,
             allow=self._allow,
             confirmed=self._confirmed,
             indicators=self._indicators,
+            description=batch.description,
         )
         if updated.samples is not None:
             self._round = Round(
-                self._round.records + len(records),
+                self._round.records + len(batch.records),
                 self._round.began,
                 self._round.transitions + updated.transitions,
                 (*self._round.samples, updated.samples)

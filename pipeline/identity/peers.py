@@ -12,10 +12,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 import maxminddb
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
+from pipeline.arrays import Integers
 from pipeline.errors import RarepathError
 from pipeline.identity.domains import is_dynamic, is_rented
 from pipeline.identity.lists import listed
+from pipeline.lookup import distinct_texts
+from pipeline.records.networks import ipv4_numbers
 from pipeline.settings import Settings
 
 # Where the databases of MaxMind, DB-IP and IPinfo keep an owner's name and its number.
@@ -32,6 +38,9 @@ class Standing(StrEnum):
     SCANNER = "scanner"  # a research scanner
 
 
+STANDING_CODES = {standing: code for code, standing in enumerate(Standing)}
+
+
 class PeerSettings(Settings):
     table = "peers"
 
@@ -41,6 +50,16 @@ class PeerSettings(Settings):
 def standing_of(name: str | None, address: str | None) -> Standing:
     """`name` is the `domain` of a flow. A name decides, whatever address it is served from."""
     return _known(name, address).standing
+
+
+def standing_codes(peers: pl.Series) -> NDArray[np.uint8]:
+    """The code in STANDING_CODES of each name or address."""
+    numbers, (starts, codes) = ipv4_numbers(peers), _ipv4_ranges()
+    found = codes.take(np.searchsorted(starts, numbers, "right") - 1)
+    if len(others := np.flatnonzero(numbers < 0)):
+        distinct, places = distinct_texts(peers[others])
+        found[others] = np.fromiter(map(_code_of, distinct), np.uint8).take(places)
+    return found
 
 
 def describe_peer(name: str | None, address: str | None) -> str | None:
@@ -85,6 +104,10 @@ _UNKNOWN = _Known(Standing.UNKNOWN)
 
 
 @lru_cache(maxsize=65_536)
+def _code_of(peer: str | None) -> int:
+    return STANDING_CODES[standing_of(peer, None)]
+
+
 def _known(name: str | None, address: str | None) -> _Known:
     # A web proxy may have been asked for an address, which then stands in the name's place.
     number = _number(name or address or "")
@@ -124,6 +147,15 @@ def _ranges() -> tuple[list[int], list[_Known]]:
     for first, end, known in reversed(spans):  # so that the first entry with an address decides
         stretches[places[first] : places[end]] = [known] * (places[end] - places[first])
     return starts, stretches
+
+
+@cache
+def _ipv4_ranges() -> tuple[Integers, NDArray[np.uint8]]:
+    """The stretches that hold IPv4 addresses, as arrays of their starts and their codes."""
+    (starts, known), zero = _ranges(), _number("0.0.0.0") or 0
+    held = slice(bisect_right(starts, zero) - 1, bisect_right(starts, zero + 2**32))
+    codes = np.array([STANDING_CODES[each.standing] for each in known[held]], np.uint8)
+    return np.array([max(start - zero, -1) for start in starts[held]]), codes
 
 
 def _spans(cidrs: Iterable[str]) -> Iterator[tuple[int, int]]:

@@ -11,13 +11,14 @@ from typing import Self
 
 import polars as pl
 
+from pipeline.ahead import ahead
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.published import Revision
 from pipeline.alerts.settings import AlertSettings
 from pipeline.alerts.terminal import json_line
 from pipeline.alerts.triage.latest import LatestRevisions
 from pipeline.detector.alerting import Alerter
-from pipeline.detector.embedded import Detector, Scored
+from pipeline.detector.embedded import Detector, Prepared, Scored
 from pipeline.detector.model_file import load_checkpoint, locked, save_checkpoint
 from pipeline.detector.settings import DetectorSettings
 from pipeline.history.recorder import Recorder
@@ -33,6 +34,7 @@ from pipeline.local.summary import RunSummary
 from pipeline.outputs import LineFile, writing
 from pipeline.ranking.batch import Indicators
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
+from pipeline.records.files import is_live
 
 KEPT_ALERTS = 1000  # The model file keeps this many alerts, for `rarepath host`.
 
@@ -147,11 +149,13 @@ class FileRun:
             results = Results(self._alerter, self._page, *outlets, failures=stop.failures)
             stack.enter_context(results.ticking())
             results.resend(self._unsent)
-            for batch in stop.until(batches):
-                records = self.bookmarks.take(batch) if self.bookmarks else batch
-                self.names.progress.note_used(records)
+            prepared: Iterator[Prepared] = map(self._take, stop.until(batches))
+            # After a signal or a failure no more is read, but what was taken is still scored.
+            if not is_live(self.logs):
+                prepared = stack.enter_context(closing(ahead(prepared)))
+            for batch in prepared:
                 parts = []
-                for scored in self.detector.process(records):
+                for scored in self.detector.process(batch):
                     parts.append(scored)
                     results.follow(scored)
                     self.summary.add(scored)
@@ -160,11 +164,16 @@ class FileRun:
                             scores.write(scored.records, scored.model.threshold)
                         watch(scored)
                 with stop.on_failure():
-                    self._recording.add(records, parts)
+                    self._recording.add(batch.records, parts)
         self._new_alerts, self._unsent = results.opened, results.unsent
         if scores:
             with stop.on_failure():
                 scores.close(self.detector.counts["warming"])
+
+    def _take(self, batch: pl.DataFrame) -> Prepared:
+        records = self.bookmarks.take(batch) if self.bookmarks else batch
+        self.names.progress.note_used(records)
+        return self.detector.prepare(records)
 
     def _remember(self, alerts: list[Alert]) -> None:
         self._sent.add(map(Revision.of, alerts))

@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from threading import current_thread, main_thread
 
 import polars as pl
 
@@ -48,7 +49,7 @@ class Stop:
     def _next(self, batches: Iterator[pl.DataFrame]) -> pl.DataFrame | None:
         with self.on_failure():
             try:
-                self._reading = True
+                self._reading = current_thread() is main_thread()  # where signals arrive
                 batch = None if self.signal or self.failures else next(batches, None)
                 self._reading = False
                 return batch

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaincc, gammaln
+import scipy  # which imports its parts when they are first used
 
 from pipeline.arrays import Floats, Integers
 from pipeline.compiled import compiled
@@ -98,7 +98,7 @@ def log_gamma_tail(cost: Floats, mean: Floats, variance: Floats) -> Floats:
     spread = np.flatnonzero(variance > TIE**2)
     rate = mean[spread] / variance[spread]
     shape, x = mean[spread] * rate, cost[spread] * rate
-    tail = gammaincc(shape, x)
+    tail = scipy.special.gammaincc(shape, x)
     far = tail < FAR
     result[spread] = np.log(np.where(far, 1.0, tail))
     if far.any():
@@ -112,5 +112,7 @@ def _log_far_tail(shape: Floats, x: Floats) -> Floats:
     fraction = np.zeros_like(x)
     for term in range(6, 0, -1):
         fraction = term * (shape - term) / (x - shape + 2 * term + 1 + fraction)
-    result: Floats = shape * np.log(x) - x - gammaln(shape) - np.log(x - shape + 1 + fraction)
+    result: Floats = (
+        shape * np.log(x) - x - scipy.special.gammaln(shape) - np.log(x - shape + 1 + fraction)
+    )
     return result

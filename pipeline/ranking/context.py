@@ -11,9 +11,8 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Flags, Floats
-from pipeline.identity.peers import Standing, standing_of
+from pipeline.identity.peers import STANDING_CODES, Standing
 from pipeline.identity.zones import Zones
-from pipeline.lookup import distinct_texts
 from pipeline.relations import Relations
 from pipeline.relations.schema import CLIENTS_OF_A_SERVICE
 from pipeline.signals.behaviour import Behaviour
@@ -24,9 +23,9 @@ Terms = dict[str, Floats | Flags]  # for each term, its measure in every record
 
 ROUTINE_PACKET_BYTES = 100.0  # NTP's packets and DNS's questions are smaller
 _STANDINGS = {
-    "well_known": {Standing.POPULAR, Standing.SCANNER},
-    "provider": {Standing.PROVIDER},
-    "cloud": {Standing.CLOUD},
+    "well_known": (Standing.POPULAR, Standing.SCANNER),
+    "provider": (Standing.PROVIDER,),
+    "cloud": (Standing.CLOUD,),
 }
 
 
@@ -73,7 +72,7 @@ class Context:
             "new_server": familiar.server_newness * outward * known,
             "new_port": familiar.own_port_newness * has_port * known,
             "rare_port": rarity * (has_port & outward),
-            "no_name": -np.log(self.behaviour.unnamed_share) * (outward & ~self.is_named),
+            "no_name": -np.log(self.behaviour.unnamed_share) * (outward & ~seen.is_named),
             "many_peers": np.log1p(familiar.of_client("outside_peers")) * outward,
             **self.of_standing,
             **self.of_host,
@@ -99,18 +98,11 @@ class Context:
 
     @cached_property
     def of_standing(self) -> Terms:
-        seen = self.seen
-        outside = np.flatnonzero(seen.outward | seen.inbound)
-        # A peer goes by its name if it has one to be trusted, and else by its address.
-        ends = pl.concat([seen.records[name] for name in ("peer", "src_ip", "dst_ip")])
-        column = np.where(self.is_named[outside], 0, 2 - seen.inbound[outside])
-        peers, places = distinct_texts(ends.gather(column * len(seen) + outside))
-        standings = [standing_of(peer, None) for peer in peers]
-        terms: Terms = {}
-        for term, wanted in _STANDINGS.items():
-            terms[term] = np.zeros(len(seen), bool)
-            terms[term][outside] = np.fromiter(map(wanted.__contains__, standings), bool)[places]
-        return terms
+        standings = self.seen.standing
+        return {
+            term: np.logical_or.reduce([standings == STANDING_CODES[each] for each in wanted])
+            for term, wanted in _STANDINGS.items()
+        }
 
     @cached_property
     def of_direction(self) -> Terms:
@@ -123,12 +115,6 @@ class Context:
         if self.trajectories is None:
             return {}
         return {"odd_state": np.maximum(novelty(self.trajectories) - 1, 0) * self.seen.outward}
-
-    @cached_property
-    def is_named(self) -> Flags:
-        """The peer has a name that not only the client vouches for."""
-        seen = self.seen
-        return (seen.has_domain & ~seen.unconfirmed) | (seen.public_lookup & seen.outward)
 
     @cached_property
     def housekeeping(self) -> Floats:

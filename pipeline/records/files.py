@@ -1,6 +1,6 @@
 """Batches of records from files, folders and standard input."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,7 +50,7 @@ def read_files(
     tally, names, recognise = tally or Tally(), names or Names(), Recogniser(format, columns)
     logs = LogReader(tally, recognise, sensor, on_bytes, bookmarks, names.progress.newly_read)
     feed = NameFeed(names, sensor, logs.sightings())
-    live = not all(path.is_file() or path.is_dir() for path in given)
+    live = is_live(given)
     read_before, found = tally.read, False
     flows = logs.flows(given, feed.add, live=live)
     for batch in feed.named(flows, live=live, rolling=bookmarks is not None):
@@ -69,6 +69,11 @@ def read_files(
     recognise.check_columns()
     if not found:
         raise RarepathError(f"no usable record: {_why_none(tally, sensor, logs.refusal)}")
+
+
+def is_live(paths: Iterable[Path]) -> bool:
+    """Whether one of them is a pipe, which may have to be waited for and may never end."""
+    return not all(path.is_file() or path.is_dir() for path in paths)
 
 
 def as_batch(

@@ -28,6 +28,8 @@ FAULTS = {
     ),
 }
 
+CHECKED = ("ts", "duration", "half_seen", "lookup")  # the columns that the check needs
+
 
 def notices(counts: Mapping[str, int], records: int) -> dict[str, str]:
     """A sentence for each fault that so many of the records have."""

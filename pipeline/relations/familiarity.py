@@ -5,20 +5,18 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.durations import DAY, HOUR
 from pipeline.keys import Keys, mix
+from pipeline.lookup import Lookup
 from pipeline.records.ports import DNS_PORT
 from pipeline.relations.index import SEVERAL_HOSTS, Index
-from pipeline.relations.keyed import port_keys
-from pipeline.lookup import Lookup
+from pipeline.relations.keyed import port_key
 
 NEWNESS_FADES = 10 * DAY  # seconds in which newness falls to 1/e
 WATCHED_ENOUGH = 4 * HOUR  # seconds of logs before a connection, for it to count as wholly new
-_DNS = port_keys(pl.Series(["udp"]), pl.Series([DNS_PORT]))
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ class Familiarity:
     def client_resolves(self) -> Flags:
         """Several hosts use the client as their DNS resolver."""
         services = self.index.services
-        clients = services["clients"][services.find(mix(self.client, _DNS))]
+        clients = services["clients"][services.find(mix(self.client, port_key("udp", DNS_PORT)))]
         resolves: Flags = clients >= SEVERAL_HOSTS
         return resolves
 

@@ -16,10 +16,10 @@ from pipeline.arrays import Flags, Integers
 from pipeline.columns import without
 from pipeline.durations import DAY
 from pipeline.keys import mix
+from pipeline.lookup import Lookup
 from pipeline.records.ports import HOUSEKEEPING
 from pipeline.records.schema import INBOUND
 from pipeline.relations.keyed import KeyedRows
-from pipeline.lookup import Lookup
 from pipeline.relations.schema import IDENTITY, LEVELS, LOOKUPS
 
 ESTABLISHED_AFTER = DAY  # seconds

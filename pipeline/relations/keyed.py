@@ -1,6 +1,7 @@
 """Rows of relations with their keys. Hashing the texts of a whole table costs more than a merge."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,11 @@ from pipeline.keys import Keys, mix, text_keys
 
 def port_keys(protocols: pl.Series, ports: pl.Series) -> Keys:
     return mix(text_keys(protocols), ports.fill_null(-1).to_numpy())
+
+
+@cache
+def port_key(protocol: str, port: int | None) -> Keys:
+    return port_keys(pl.Series([protocol]), pl.Series([port], dtype=pl.Int32))
 
 
 @dataclass(frozen=True)

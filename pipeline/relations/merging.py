@@ -9,8 +9,8 @@ import polars as pl
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.columns import extended, without
 from pipeline.keys import Keys, mix
-from pipeline.relations.keyed import KeyedRows
 from pipeline.lookup import Lookup
+from pipeline.relations.keyed import KeyedRows
 from pipeline.relations.schema import CLIENTS_OF_A_SERVICE, CONTACT, IDENTITY, KEPT, LEVELS
 
 MAX_RELATIONS = 125_000
@@ -74,7 +74,7 @@ class Merge:
         rows = _changed(before, news.rows, baseline, named)[self._table.rows.columns]
         changed = replace(news, rows=rows)
         self._table = self._table.followed_by(changed)
-        self._facts = _Facts(*map(np.append, self._facts, _Facts.of(changed)))
+        self._facts = _Facts._make(map(np.append, self._facts, _Facts.of(changed)))
         kept = np.append(self._kept, np.ones(len(rows), bool))
         kept[touched] = False
         self._kept = _bounded(

@@ -9,6 +9,7 @@ from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.durations import DAY, HOUR
 from pipeline.keys import Keys, mix, text_keys
+from pipeline.records.kinds import Observed
 from pipeline.signals.fading import LAST_USED, distinct, fading_sums, silences
 from pipeline.signals.observations import ENTITIES, Column, Observations, Rows, State
 from pipeline.signals.volume import Pairs
@@ -42,20 +43,26 @@ class Lookups(NamedTuple):
     unresolved: Floats  # distinct domains that the host asked for and that do not exist
 
 
+def describe_names(records: pl.DataFrame, lookups: Flags) -> Observed:
+    """The fields of `Observations` about the name that each lookup asks for."""
+    (names, stems), lengths = np.zeros((2, len(records)), np.uint64), np.zeros(len(records))
+    if len(rows := np.flatnonzero(lookups)):
+        parts = records["query", "query_domain"][rows].with_columns(_NAME).with_columns(**_PARTS)
+        names[rows], stems[rows] = text_keys(parts["name"]), text_keys(parts["stem"])
+        lengths[rows] = parts["length"].to_numpy()
+    return {"name": names, "name_stem": stems, "name_length": lengths}
+
+
 def measure(seen: Observations, pairs: Pairs) -> Lookups:
     news, lengths, missing = np.zeros((3, len(seen)))
     if len(rows := np.flatnonzero(seen.lookup & ~seen.multicast)):
-        parts = (
-            seen.records["query", "query_domain"][rows].with_columns(_NAME).with_columns(**_PARTS)
-        )
-        keys = mix(seen.key[rows], text_keys(parts["name"]))
+        keys = mix(seen.key[rows], seen.name[rows])
         unused = silences(seen.claim(NAMES.table, keys, seen.shard[rows]), seen.clock[rows])
-        failed = seen.records["nxdomain"].eq_missing(True).to_numpy()[rows]
-        entities, slots, _ = seen.entities
-        stems = text_keys(parts["stem"])
+        (entities, slots, _), stems = seen.entities, seen.name_stem[rows]
+        failed = seen.unanswered[rows]
         counted = ~_has_search_suffix(entities, slots[rows], stems, seen.peer[rows], failed)
         news[rows] = distinct(unused, DAY) * counted
-        lengths[rows] = news[rows] * parts["length"].to_numpy()
+        lengths[rows] = news[rows] * seen.name_length[rows]
         missing[rows] = counted & failed & seen.public_lookup[rows] & ~seen.allowed[rows]
     names = pairs.summed("names", news)
     calls = pairs.summed("calls", seen.calls & seen.outward & ~seen.housekeeping)

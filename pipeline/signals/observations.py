@@ -66,6 +66,13 @@ class Observations:
     public_lookup: Flags  # a lookup of a name under a public domain
     has_domain: Flags  # the logs name its server
     unconfirmed: Flags  # only the client says that its server has that name
+    is_named: Flags  # its peer has a name that not only the client vouches for
+    standing: NDArray[np.uint8]  # of an outside peer, as one of STANDING_CODES
+    # Of the name that a lookup asks for: its key, that of its first two labels, and its length
+    # before the domain.
+    name: Keys
+    name_stem: Keys
+    name_length: Floats
     icmp: Flags
     udp: Flags
     incidental: Flags  # its source contacted nobody of its own accord, as with an ICMP error

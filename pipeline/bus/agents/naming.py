@@ -20,6 +20,7 @@ from pipeline.identity.ends import Holdings
 from pipeline.identity.names import Names
 from pipeline.identity.names.joining import Share, join_shares
 from pipeline.keys import text_keys
+from pipeline.lookup import Lookup
 from pipeline.records.networks import home_networks
 from pipeline.records.schema import (
     ANSWER,
@@ -30,7 +31,6 @@ from pipeline.records.schema import (
     QUESTION,
     completed,
 )
-from pipeline.lookup import Lookup
 
 
 def with_shared_devices(

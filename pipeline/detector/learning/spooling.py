@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from pipeline.columns import without
 from pipeline.detector.exclusion import excluded
-from pipeline.detector.stages.assign import SLICE
-from pipeline.detector.tracking.entities import identify
+from pipeline.detector.stages.assign import SLICE, unlabelled
 from pipeline.records.files import Records, as_batches
 from pipeline.spool import Spool, evenly_cut
 
@@ -17,5 +15,5 @@ def spooled(records: Records, home_net: Sequence[str], exclude: Sequence[str] = 
         batches = (batch.filter(~excluded(batch, exclude)) for batch in batches)
     spool = Spool()
     for batch in evenly_cut(batches, SLICE):
-        spool.append(identify(without(batch, "label"), home_net))
+        spool.append(unlabelled(batch, home_net))
     return spool

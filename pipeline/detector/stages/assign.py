@@ -1,5 +1,7 @@
 """The first stage: each record's entity, its state, and how far it is from that state."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -13,16 +15,21 @@ SLICE = 50_000  # records whose vectors and distances are held at once
 
 
 def assign(model: Model, records: pl.DataFrame) -> pl.DataFrame:
-    """Add the columns of `identify`, and `state`, `distance`, `isolation` and `unfamiliar`.
+    """Add the columns of `identify`, and `state`, `distance`, `isolation` and `unfamiliar`."""
+    return with_states(model, unlabelled(records, model.settings.home_net))
 
-    The label is dropped here, so no later stage can see it.
-    """
-    if (sensor := records["sensor"][0]) != model.sensor:
+
+def unlabelled(records: pl.DataFrame, home_net: Sequence[str]) -> pl.DataFrame:
+    """Identify the records. The label is dropped here, so no later stage can see it."""
+    return identify(without(records, "label"), home_net)
+
+
+def with_states(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
+    if (sensor := identified["sensor"][0]) != model.sensor:
         raise RarepathError(
             f"these are {sensor} records, and the model is for {model.sensor}; sensors count "
             f"differently, so train a model on {sensor} records"
         )
-    identified = identify(without(records, "label"), model.settings.home_net)
     return pl.concat([locate(model, part) for part in identified.iter_slices(SLICE)])
 
 

@@ -11,6 +11,7 @@ from pipeline.detector.model.version import Model
 from pipeline.detector.policy.withholding import what_to_learn
 from pipeline.detector.stages.score import EVIDENCE, selected_score
 from pipeline.detector.tracking.assembly import row_counts
+from pipeline.detector.tracking.description import Description
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.markov import TransitionCounts
 from pipeline.ranking.batch import Allow, Indicators, Policy, Scores, Selected, rank
@@ -43,11 +44,14 @@ def update(
     allow: Allow | None = None,
     confirmed: Allow | None = None,
     indicators: Indicators | None = None,
+    description: Description | None = None,
 ) -> Updated:
     """Add each record's `window`, `number`, `clock`, measures, `evidence_*`, `ranked` score,
     whether it is `flagged` or `allowed`, and the `cause`: the kind that it shows most, if any."""
     policy = Policy(model.ignored, model.zones, allow, confirmed, indicators)
-    seen, malicious = tracker.observe(assigned, model.relations, policy, model.knows_relations)
+    seen, malicious = tracker.observe(
+        assigned, model.relations, policy, model.knows_relations, description
+    )
     behaviour = behaviours.measure(seen) if model.record_kind.has_hosts else None
     trajectories = states.follow(model, seen)
     measures = trajectories.oddness._asdict() | _published(seen, behaviour)

@@ -9,11 +9,12 @@ That is the first row from the client that is not a fragment, whose state would 
 the sensor than about the host. An incidental row, such as an ICMP error, opens nothing.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
@@ -97,18 +98,31 @@ class Assembled(NamedTuple):
         return cls(opens, modelled, ~opens, *np.zeros((5, count)))
 
 
-def sockets(flows: pl.DataFrame, ports: Keys) -> Keys:
-    """A key for each row's connection, given that of its server's port."""
+def describe(flows: pl.DataFrame, servers: Keys, ports: Keys) -> Observed:
+    """What `assemble` reads of each row, given the keys of its server's address and port."""
     client_ports = np.fmax(flows["src_port"].to_numpy(), -1).astype(np.int64)
-    return mix(text_keys(flows["src_ip"]), text_keys(flows["dst_ip"]), ports, client_ports)
+    socket = mix(text_keys(flows["src_ip"]), servers, ports, client_ports)
+    return {"socket": socket} | {fact.name: fact.to_numpy() for fact in flows.select(_FACTS)}
 
 
-def assemble(flows: pl.DataFrame, own: Observed, rows: Integers, claimed: Claimed) -> Assembled:
-    """Join these `rows` of the flows, whose sockets have been `claimed`."""
-    sent, received, *flags = (fact.to_numpy().take(rows) for fact in flows.select(_FACTS))
-    start, end, incidental = (own[name].take(rows) for name in ("start", "end", "incidental"))
-    counts = np.stack([sent, received], axis=1)
-    return Assembled(*_join(*claimed, start, end, counts, *flags, incidental))
+def assemble(rows: Observed, claim: Callable[[Keys, NDArray[np.uint8]], Claimed]) -> Assembled:
+    """Join rows, given their description and what is observed of them.
+
+    A lookup is whole, and has no part in the connection that carried it.
+    """
+    flows = np.flatnonzero(~rows["lookup"])
+    socket, shard, start, end, sent, received, *flags = (
+        rows[name].take(flows)
+        for name in ("socket", "shard", "start", "end", *_COUNTS, *_FLAGS, "incidental")
+    )
+    joined = _join(*claim(socket, shard), start, end, np.stack([sent, received], axis=1), *flags)
+    if len(flows) == len(rows["lookup"]):
+        return Assembled(*joined)
+    whole = Assembled.of_whole_rows(len(rows["lookup"]))
+    whole.modelled[:] = False
+    for everywhere, part in zip(whole, joined, strict=True):
+        everywhere[flows] = part
+    return whole
 
 
 def row_counts(
@@ -127,8 +141,9 @@ def modelled_rows(identified: Iterable[pl.DataFrame]) -> Flags:
     """What a tracker will find, for training, which needs it before there is a model."""
     table, found = HashTable(*CONNECTIONS), []
     for flows in identified:
-        claimed = table.claim(sockets(flows, FLOWS.port_keys(flows)), flows["shard"].to_numpy())
-        found.append(assemble(flows, FLOWS.observe(flows), np.arange(len(flows)), claimed).modelled)
+        rows = describe(flows, text_keys(flows["dst_ip"]), FLOWS.port_keys(flows))
+        rows |= FLOWS.observe(flows) | {"shard": flows["shard"].to_numpy()}
+        found.append(assemble(rows, table.claim).modelled)
     return np.concatenate(found)
 
 

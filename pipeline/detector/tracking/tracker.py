@@ -8,7 +8,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats
-from pipeline.columns import extended, without
 from pipeline.detector.model.migrations.tables import columns_of_format_2, tables_of_format_1
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.contacts import CONTACTS
@@ -18,8 +17,8 @@ from pipeline.detector.tracking.assembly import (
     CONNECTIONS,
     Assembled,
     assemble,
-    sockets,
 )
+from pipeline.detector.tracking.description import Description, with_domains_as_peers
 from pipeline.detector.tracking.table import (
     ALL_SHARDS,
     MAX_ROWS,
@@ -30,13 +29,11 @@ from pipeline.detector.tracking.table import (
     stored_tables,
 )
 from pipeline.errors import RarepathError
-from pipeline.keys import Keys, mix, text_keys
+from pipeline.keys import Keys, mix
 from pipeline.ranking.batch import Policy
 from pipeline.ranking.findings import REPORTS
-from pipeline.records.kinds import Observed, kind_of_batch
+from pipeline.records.kinds import kind_of_batch
 from pipeline.relations import Familiarity, Relations
-from pipeline.relations.keyed import port_keys
-from pipeline.relations.schema import LOOKUPS
 from pipeline.signals import behaviour, states
 from pipeline.signals.observations import CHANNELS, ENTITIES, Claimed, Observations, State
 
@@ -91,36 +88,33 @@ class Tracker:
         return self._tables[table].claim(keys, shards)
 
     def observe(
-        self, identified: pl.DataFrame, relations: Relations, policy: Policy, ready: bool
+        self,
+        identified: pl.DataFrame,
+        relations: Relations,
+        policy: Policy,
+        ready: bool,
+        description: Description | None = None,
     ) -> tuple[Observations, Flags]:
         """Join rows into connections, and move each entity's clock on by its records.
 
         Also returns which records the user has confirmed as malicious. Until the relations are
-        `ready`, nothing counts as new.
+        `ready`, nothing counts as new. The records' `description` is made here unless it is given.
         """
-        kind = kind_of_batch(identified)
-        own = kind.observe(identified)
-        key, shard = (identified[name].to_numpy(writable=True) for name in ("key", "shard"))
-        port, lookup = kind.port_keys(identified), own["lookup"]
+        kind, description = kind_of_batch(identified), description or Description.of(identified)
+        own = description.observed.copy()
+        key, shard, port, peer = (own[name] for name in ("key", "shard", "port", "peer"))
         entities, returned = self._tables[ENTITIES].claim_watching(key, shard)
         # A sensor writes a record when the connection ends, so ends come nearly in order.
         number, clock, elapsed, evicted = sequences.advance_clocks(*entities, returned, own["end"])
-        records, client, server, peer = identified, key, key, key
+        records, client, server = identified, key, key
         joined = Assembled.of_whole_rows(len(key))
         if kind.has_hosts:
-            joined = self._assembled(identified, port, shard, own)
-            if lookup.any():
-                records = _with_domains_as_peers(identified, own["public_lookup"])
-                own["internal"] &= ~own["public_lookup"]
-                own["unanswered"][lookup] = records["nxdomain"].eq_missing(True).to_numpy()[lookup]
-                own["housekeeping"] &= ~lookup
-                port[lookup] = port_keys(pl.Series([LOOKUPS]), pl.Series([None], dtype=pl.Int32))
-            records = policy.zoned(records)
-            host, peer = text_keys(records["host"]), text_keys(records["peer"])
-            known_as = _known_as(records, own, peer, relations, clock)
+            joined = assemble(own | description.assembled, self._tables[CONNECTIONS.table].claim)
+            records = policy.zoned(with_domains_as_peers(identified, own["public_lookup"]))
+            host = description.keys["host"]
             client = np.where(own["inbound"], peer, host)
-            server = np.where(own["inbound"], host, known_as)
-        own["unanswered"] &= joined.opens
+            server = np.where(own["inbound"], host, _known_as(description, relations, clock))
+        own["unanswered"] = own["unanswered"] & joined.opens
         allowed, malicious = policy.verdicts(records)
         channel = mix(key, port, peer) if kind.has_hosts else key[:0]
         notable = joined.sent >= NOTABLE_BYTES
@@ -142,11 +136,6 @@ class Tracker:
         seen = Observations(
             records=records,
             familiar=familiar,
-            key=key,
-            shard=shard,
-            peer=peer,
-            pair=mix(key, peer),
-            port=port,
             number=number,
             clock=clock,
             elapsed=elapsed,
@@ -163,26 +152,6 @@ class Tracker:
             **own,
         )
         return seen, malicious
-
-    def _assembled(
-        self,
-        flows: pl.DataFrame,
-        port: Keys,
-        shard: NDArray[np.uint8],
-        own: Observed,
-    ) -> Assembled:
-        """A lookup is whole, and has no part in the connection that carried it."""
-        rows = np.flatnonzero(~own["lookup"])
-        socket = sockets(flows, port)
-        claimed = self.claim(CONNECTIONS.table, socket[rows], shard[rows])
-        joined = assemble(flows, own, rows, claimed)
-        if len(rows) == len(flows):
-            return joined
-        whole = Assembled.of_whole_rows(len(flows))
-        whole.modelled[:] = False
-        for everywhere, part in zip(whole, joined, strict=True):
-            everywhere[rows] = part
-        return whole
 
     def dump(self, shards: Sequence[int] = ALL_SHARDS) -> bytes:
         return b"".join(self.dump_in_parts(shards))
@@ -220,19 +189,12 @@ class Tracker:
                 self._tables[stored.name].apply(stored, derived)
 
 
-def _with_domains_as_peers(flows: pl.DataFrame, public_lookups: Flags) -> pl.DataFrame:
-    """The peer of a lookup is its domain, and the resolver only if it has none."""
-    peers = flows["query_domain"].zip_with(pl.Series(public_lookups), flows["peer"])
-    return extended(without(flows, "peer"), peer=peers)
-
-
-def _known_as(
-    flows: pl.DataFrame, own: Observed, peers: Keys, relations: Relations, clocks: Floats
-) -> Keys:
+def _known_as(description: Description, relations: Relations, clocks: Floats) -> Keys:
     """The key under which the relations know each peer, which for a name may be its address."""
-    if not len(named := np.flatnonzero(own["has_domain"])):
-        return peers
-    known, addresses = peers.copy(), text_keys(flows["dst_ip"][named])
-    names = np.where(own["unconfirmed"][named], addresses, peers[named])
-    known[named] = relations.judged_as(names, addresses, clocks[named])
+    own = description.observed
+    known, named = own["peer"].copy(), np.flatnonzero(own["has_domain"])
+    if len(named):
+        addresses = description.keys["address"][named]
+        names = np.where(own["unconfirmed"][named], addresses, known[named])
+        known[named] = relations.judged_as(names, addresses, clocks[named])
     return known
