@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,6 +18,7 @@ from pipeline.cli.summary import HomeCheck
 
 if TYPE_CHECKING:
     from pipeline.alerts.ecs import Alert
+    from pipeline.web.report import Report
 
 
 def command(
@@ -38,14 +40,12 @@ def command(
     from rich.console import Console
 
     from pipeline.alerts.published import Revision
-    from pipeline.alerts.settings import AlertSettings
     from pipeline.detector.learning.spooling import spooled
     from pipeline.detector.settings import DetectorSettings
     from pipeline.hunt.search import leads_in
     from pipeline.identity.names import Names
     from pipeline.local.run_files import RunFiles
     from pipeline.ranking.findings import findings_of
-    from pipeline.web.report import Report
     from pipeline.words import visible
 
     settings = DetectorSettings.load(home_net=home_net)
@@ -60,14 +60,12 @@ def command(
     with Console(stderr=True).status("Hunting"):
         on_findings = (lambda rows: recorder.add_findings(findings_of(rows))) if recorder else None
         leads = leads_in(flows, settings, top, rules, hits, listed, on_findings)
-        home, page = HomeCheck(), Report(ranked=True)
-        page.add_alerts(leads)
-        page.allow_list = AlertSettings.load(allow_list=allow_list).allow_list
+        home, page = HomeCheck(), _page_of(leads, allow_list) if report else None
         for batch in flows.batches(None if recorder else ["ts", *home.COLUMNS]):
             home.count(batch)
             if recorder:
                 recorder.add(batch)
-            if report:
+            if page:
                 page.add_traffic(batch)
 
     notes = [] if leads else ["no leads: nothing in these logs comes near an alert"]
@@ -76,14 +74,24 @@ def command(
     if recorder:
         recorder.add_alerts(map(Revision.of, leads))
         recorder.flush()
-        page.history = recorder.folder.path
     try:
         outlet(leads)
     finally:  # as when a pipe is closed
-        if report:
+        if page and report:
+            page.history = recorder.folder.path if recorder else None
             page.write(report, f"Leads in {named.describe_logs()}", notes, warnings=home.warnings())
     for line in (*notes, *(recorder.summary() if recorder else ()), *home.warnings()):
         typer.echo(visible(line), err=True)
+
+
+def _page_of(leads: list["Alert"], allow_list: Path | None) -> "Report":
+    from pipeline.alerts.settings import AlertSettings
+    from pipeline.web.report import Report
+
+    page = Report(ranked=True)
+    page.add_alerts(leads)
+    page.allow_list = AlertSettings.load(allow_list=allow_list).allow_list
+    return page
 
 
 def _print(leads: list["Alert"]) -> None:

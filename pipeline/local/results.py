@@ -4,13 +4,15 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pipeline.alerts.ecs import Alert
 from pipeline.detector.alerting import Alerter
 from pipeline.detector.embedded import Scored
 from pipeline.errors import RarepathError
-from pipeline.local.report import RunReport
+
+if TYPE_CHECKING:
+    from pipeline.local.report import RunReport
 
 TICK = 1.0  # seconds
 
@@ -27,7 +29,7 @@ class Results:
     def __init__(
         self,
         alerter: Alerter,
-        report: RunReport | None,
+        report: "RunReport | None",
         *outlets: Outlet,
         failures: list[BaseException] | None = None,
     ) -> None:

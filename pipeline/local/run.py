@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
@@ -25,7 +25,6 @@ from pipeline.history.recorder import Recorder
 from pipeline.identity.names import Names
 from pipeline.local.allowing import WatchedAllowList, say
 from pipeline.local.recording import Recording
-from pipeline.local.report import RunReport
 from pipeline.local.results import Outlet, Results
 from pipeline.local.run_files import RunFiles
 from pipeline.local.score_file import ScoreFile
@@ -35,6 +34,9 @@ from pipeline.outputs import LineFile, writing
 from pipeline.ranking.batch import Indicators
 from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
 from pipeline.records.files import is_live
+
+if TYPE_CHECKING:
+    from pipeline.local.report import RunReport
 
 KEPT_ALERTS = 1000  # The model file keeps this many alerts, for `rarepath host`.
 
@@ -85,9 +87,7 @@ class FileRun:
         self.before_saving: list[Callable[[], None]] = []  # if one fails, the model is not saved
         self._recorder = recorder
         self._files, self._alerter = files, Alerter(alerts)
-        self._page = RunReport() if files.report else None
-        if self._page:
-            self._page.allow_list = alerts.allow_list
+        self._page = _page(alerts) if files.report else None
         # What was set for this run alone is not saved.
         self._saved_settings = loaded.model.settings if loaded else settings
         self._recording = Recording(recorder, indicators, self._saved_settings.home_net)
@@ -193,6 +193,14 @@ class FileRun:
                 checkpoint.position, unsent=unsent, sent=self._sent.dump(), read=read
             )
             save_checkpoint(replace(checkpoint, position=position, names=names), self._files.save)
+
+
+def _page(alerts: AlertSettings) -> "RunReport":
+    from pipeline.local.report import RunReport  # which a run without one should not wait for
+
+    page = RunReport()
+    page.allow_list = alerts.allow_list
+    return page
 
 
 def _print(printer: Outlet, alerts: list[Alert]) -> None:

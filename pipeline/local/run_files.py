@@ -11,7 +11,6 @@ from pipeline.history.folder import Folder
 from pipeline.history.recorder import Recorder
 from pipeline.history.settings import HistorySettings, beside
 from pipeline.outputs import begins_with, check_output
-from pipeline.web import report
 
 MAX_NAMED = 3  # A report names this many of the logs.
 
@@ -44,7 +43,9 @@ class RunFiles:
         if self.alerts:
             check_output(self.alerts, "file of alerts", _holds_alerts)
         if self.report:
-            report.check_replaceable(self.report)
+            from pipeline.web.report import check_replaceable  # which few runs should wait for
+
+            check_replaceable(self.report)
         if self.save:
             model_file.check_replaceable(self.save)
 

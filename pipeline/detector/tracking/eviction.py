@@ -24,6 +24,7 @@ MAX_FOR_USES = 8  # Each use earns a turn of protection, up to this many.
 FOR_RETURNING = 64  # turns for a key that is notable, or that returns after being evicted
 FOR_INTERVALS = 4  # A key is also protected for this many times the interval between its uses.
 MAX_TURNS = 255
+NEVER = 2**63 - 1  # on a shard's clock
 # A table is far larger than the cache, so a later key's places are asked for early.
 AHEAD, FIRST_PROBES = 6, 3  # keys; and the places that will do while its shard has room
 
@@ -126,7 +127,7 @@ def _place(
     stored: Keys, used: Integers, turns: Turns, first: int, size: int, key: np.uint64
 ) -> int:
     """The key's own slot, or an empty one, or the one whose protection ends first."""
-    chosen, soonest = first, np.iinfo(np.int64).max
+    chosen, soonest = first, NEVER
     for slot in _probed(first):
         if turns[slot] == 0 or stored[slot] == key:
             return int(np.int64(slot))
