@@ -1,4 +1,4 @@
-"""The one way in which kernels are compiled."""
+"""How kernels are compiled. Every use of numba's private names is in this file."""
 
 import os
 import sys
@@ -37,7 +37,7 @@ event.register("numba:compile", _FirstRunNotice())
 class _MachineCode(FunctionCache):  # type: ignore[misc]
     """numba's cache, except that it does not load the compiler for code that is compiled already.
 
-    That would take a fifth of a short run. This is the one use of numba's private names.
+    That would take a fifth of a short run.
     """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
@@ -52,6 +52,15 @@ def compiled(kernel: Kernel) -> Kernel:
     with suppress(RuntimeError):
         dispatcher._cache = _MachineCode(kernel)
     return cast(Kernel, dispatcher)
+
+
+def compiled_part(part: Kernel) -> Kernel:
+    """For a function that only kernels call, and that makes no array.
+
+    It compiles sooner, and runs without counting the references to the arrays that it is given.
+    """
+    options = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
+    return cast(Kernel, numba.njit(error_model="numpy", **options)(part))
 
 
 def load_compiler() -> None:

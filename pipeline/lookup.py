@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
-from pipeline.compiled import compiled, prefetch
+from pipeline.compiled import compiled, compiled_part, prefetch
 from pipeline.keys import Keys, text_keys
 
 Values = NDArray[Any]
@@ -81,19 +81,19 @@ def _plain(keys: Keys) -> Keys:
     return np.require(keys, np.uint64, ["C_CONTIGUOUS", "WRITEABLE"])
 
 
-@compiled
+@compiled_part
 def _first_bucket(buckets: NDArray[np.int32], key: np.uint64) -> int:
     return int(np.int64(key >> np.uint64(1))) & (len(buckets) - 1)
 
 
-@compiled
+@compiled_part
 def _ask_ahead(buckets: NDArray[np.int32], keys: Keys, row: int) -> None:
     """The buckets may not fit the cache, so that of a later row is loaded meanwhile."""
     later = keys[min(row + AHEAD, len(keys) - 1)]
     prefetch(buckets.ctypes.data + _first_bucket(buckets, later) * buckets.itemsize)
 
 
-@compiled
+@compiled_part
 def _bucket(buckets: NDArray[np.int32], keys: Keys, key: np.uint64) -> int:
     """Where the key is or would be, by linear probing. At least half of the buckets are empty."""
     last = len(buckets) - 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.arrays import Floats, Integers
-from pipeline.compiled import compiled
+from pipeline.compiled import compiled, compiled_part
 from pipeline.hsmm.model import Hsmm
 
 
@@ -36,7 +36,7 @@ def _walk(
         symbols[t], states[t] = _choose(emission[state], draws[t, 2]), state
 
 
-@compiled
+@compiled_part
 def _choose(probabilities: Floats, draw: float) -> int:
     for choice in range(len(probabilities) - 1):
         draw -= probabilities[choice]

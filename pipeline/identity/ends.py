@@ -12,6 +12,7 @@ import polars as pl
 from pipeline.arrays import Flags, Floats, Integers
 from pipeline.compiled import compiled
 from pipeline.identity.devices import ADDRESS, MAC, OUTSIDE, SAMPLING_SECONDS, Devices, Tenure
+from pipeline.lookup import distinct_texts
 from pipeline.records.connections import oriented
 from pipeline.records.networks import home_networks
 from pipeline.records.schema import INBOUND, LEASE, MACS
@@ -91,12 +92,12 @@ class Holdings:
         if not events and self.devices.entries.is_empty():
             return flows, sightings
         ends = [rows[name] for rows in (flows, sightings) for name in ("src_ip", "dst_ip")]
-        addresses = pl.concat(ends).fill_null("")
-        distinct = addresses.unique()
-        self._learn(listed := distinct.to_list(), events)
+        listed, places = distinct_texts(pl.concat(ends))
+        addresses = [address or "" for address in listed]
+        self._learn(addresses, events)
         if len(self._rows) == 1:
             return flows, sightings
-        last = addresses.replace_strict(distinct, [self._last[each] for each in listed]).to_numpy()
+        last = np.fromiter(map(self._last.__getitem__, addresses), np.int64).take(places)
         to_host = sided(flows, home_net)["inbound", "turned"].to_numpy().sum(axis=1) == 1
         return (
             self._filled(flows, last[: 2 * len(flows)], flow_places, to_host),
@@ -147,10 +148,10 @@ class Holdings:
         source, destination = np.split(found, 2)
         host = np.where(to_host, destination, source)
         columns = {
-            "src_device": self._rows["id"].gather(source),
-            "dst_device": self._rows["id"].gather(destination),
-            "host_mac": self._rows["mac"].gather(host),
-            "host_name": self._rows["name"].gather(host),
+            "src_device": self._rows["id"][source],
+            "dst_device": self._rows["id"][destination],
+            "host_mac": self._rows["mac"][host],
+            "host_name": self._rows["name"][host],
         }
         if not any(name in rows and rows[name].count() for name in columns):
             return _with(rows, columns)

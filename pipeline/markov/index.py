@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeline.arrays import Integers
-from pipeline.compiled import compiled
+from pipeline.compiled import compiled, compiled_part
 
 ABSENT = -1
 GOLDEN = 0x61C8864680B583EB  # 2**64 / phi**2: multiplying by it scatters neighbouring keys
@@ -28,7 +28,7 @@ class Index:
         return positions
 
 
-@compiled
+@compiled_part
 def _bucket(table: Integers, key: int) -> int:
     """The bucket that holds `key`, or the free one where it belongs."""
     mask = len(table) - 1

@@ -7,7 +7,7 @@ import numpy as np
 import scipy  # which imports its parts when they are first used
 
 from pipeline.arrays import Floats, Integers
-from pipeline.compiled import compiled
+from pipeline.compiled import compiled, compiled_part
 
 TIE = 1e-9  # two probabilities are equal when their logarithms differ by no more than this
 FAR = 1e-300  # a Gamma tail below this is about to underflow
@@ -79,7 +79,7 @@ def compare(table: Floats, slot: Integers, target: Integers, observed: Floats, o
         out[3, window] = metric3
 
 
-@compiled
+@compiled_part
 def _first_at_least(ranked: Floats, row: int, cost: float) -> int:
     low, length = 0, ranked.shape[1]
     while length > 1:

@@ -207,7 +207,7 @@ def _frame(
     places, kind = rows["row"], kind_of_batch(seen.records)
     records = pl.DataFrame([seen.records[name] for name in record_columns(kind)])[places]
     own: dict[str, Any] = {"probe": np.zeros(len(places), bool)} | rows
-    own |= {"kind": KINDS.gather(rows["kind"]), "number": seen.number[places]}
+    own |= {"kind": KINDS[rows["kind"]], "number": seen.number[places]}
     own |= {"clock": seen.clock[places], "failed": seen.unanswered[places]}
     own |= {"port": records.select(kind.port_name).to_series()}
     if trajectories:

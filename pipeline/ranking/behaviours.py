@@ -1,6 +1,6 @@
 """For each kind of finding: which records are evidence of it, and which terms its score has."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -29,13 +29,32 @@ class Evidence(NamedTuple):
 
 def of_flows(context: Context) -> Iterator[Evidence]:
     # A resolver passes its clients' lookups on, and they are evidence against those clients.
-    forwarded = context.seen.lookup & context.seen.familiar.client_resolves
-    for evidence_of in (
-        _beacon, _upload, _collection, _long_connection, _dns_tunnel, _generated_domains,
-        _scan, _flood, _guessing, _lateral, _new_peer, _new_service, _outage,
-    ):  # fmt: skip
-        evidence = evidence_of(context)
-        yield evidence._replace(shown=evidence.shown & ~forwarded)
+    own = ~(context.seen.lookup & context.seen.familiar.client_resolves)
+    for evidence_of, possible in _records_of_each_kind(context).items():
+        if (shown := possible & own).any():
+            yield evidence_of(context, shown)
+
+
+def _records_of_each_kind(context: Context) -> dict[Callable[[Context, Flags], Evidence], Flags]:
+    """Which records are evidence of each kind. Only kinds with some have terms worked out."""
+    seen, familiar = context.seen, context.seen.familiar
+    rhythm, volume, lookups, pace, spread, _ = context.behaviour
+    answered = seen.calls & ~seen.unanswered
+    return {
+        _beacon: (seen.calls | seen.public_lookup) & (rhythm.period > 0),
+        _upload: seen.outward & volume.adds_upload,
+        _collection: (seen.internal | seen.inbound) & volume.adds_bytes,
+        _long_connection: volume.adds_time & ~seen.multicast,
+        _dns_tunnel: lookups.name_bytes > 0,
+        _generated_domains: lookups.unresolved > 0,
+        _scan: spread.fan_out + spread.visited > 0,
+        _flood: (pace.pace > 1) & ~pace.is_login_attempt,
+        _guessing: pace.is_login_attempt,
+        _lateral: seen.internal & answered & (familiar.relation_newness > 0),
+        _new_peer: seen.outward & answered & (familiar.pair_newness > 0),
+        _new_service: seen.inbound & (seen.received > 0) & (familiar.service_newness > 0),
+        _outage: seen.calls & seen.unanswered & familiar.has_answered & ~seen.inbound,
+    }
 
 
 def of_indicators(context: Context, listed: Flags, indicators: Keys) -> Evidence:
@@ -82,7 +101,7 @@ def _usual(context: Context, level: str) -> Floats:
     return usual
 
 
-def _beacon(context: Context) -> Evidence:
+def _beacon(context: Context, shown: Flags) -> Evidence:
     seen, measured = context.seen, context.behaviour.rhythm
     steady, lasting = (
         _of_pair(context, "rhythm", "rhythm"),
@@ -100,7 +119,6 @@ def _beacon(context: Context) -> Evidence:
     terms["only_lookups"] = seen.lookup
     terms["workstation"], terms["own_server"] = context.to_workstation, context.own_server
     terms["inside"] = seen.internal * (1 - context.to_workstation)
-    shown = (seen.calls | seen.public_lookup) & (measured.period > 0)
     about = np.where(measured.rotates, measured.stream, seen.pair)
     # An implant's other servers are as rare as this one. A service that many hosts poll is not one.
     rare = (seen.familiar.other_clients == 0) & np.logical_not(terms["well_known"])
@@ -108,8 +126,8 @@ def _beacon(context: Context) -> Evidence:
     return Evidence("beacon", shown, terms, about, sibling=sibling)
 
 
-def _upload(context: Context) -> Evidence:
-    seen, familiar = context.seen, context.seen.familiar
+def _upload(context: Context, shown: Flags) -> Evidence:
+    familiar = context.seen.familiar
     # What the host sends to peers of its own explains half as much as what others send to this one.
     elsewhere = np.sqrt(familiar.of_client("uploaded") * SCALES["uploaded"])
     elsewhere *= 1 - context.first_use_of_risky_port  # Uploads to the web do not explain mail.
@@ -118,32 +136,30 @@ def _upload(context: Context) -> Evidence:
     terms["risky_port"] = context.first_use_of_risky_port
     terms["conversation"] = context.conversation
     del terms["many_peers"]  # What a browser sends to its many peers is in `like_others`.
-    shown = seen.outward & context.behaviour.volume.adds_upload
     usual = np.maximum(_usual(context, "uploaded"), familiar.trained_level("uploaded"))
     return Evidence("upload", shown, terms, usual=usual)
 
 
-def _collection(context: Context) -> Evidence:
+def _collection(context: Context, shown: Flags) -> Evidence:
     seen, usual = context.seen, _usual(context, "transferred")
     terms = _of_pair(context, "transfer", "transferred", usual) | context.of_host
     terms |= {"new": context.of_peer["new"], "from_outside": seen.inbound}
     terms["conversation"] = context.conversation
-    shown = (seen.internal | seen.inbound) & context.behaviour.volume.adds_bytes
     usual = np.maximum(usual, seen.familiar.trained_level("transferred"))
     return Evidence("collection", shown, terms, usual=usual)
 
 
-def _long_connection(context: Context) -> Evidence:
-    seen, volume = context.seen, context.behaviour.volume
+def _long_connection(context: Context, shown: Flags) -> Evidence:
+    volume = context.behaviour.volume
     terms = _of_pair(context, "long_lived", "lasted") | context.of_peer | context.of_direction
     # Keep-alives are even and tiny. A shell's answers outweigh its commands.
     surplus = np.maximum(volume.sent - volume.received, 0)
     terms["talkative"] = (surplus / (SCALES["uploaded"] + volume.sent)) ** 2 * (volume.received > 0)
     terms["housekeeping"] = context.housekeeping
-    return Evidence("long_connection", volume.adds_time & ~seen.multicast, terms)
+    return Evidence("long_connection", shown, terms)
 
 
-def _dns_tunnel(context: Context) -> Evidence:
+def _dns_tunnel(context: Context, shown: Flags) -> Evidence:
     seen, lookups, familiar = context.seen, context.behaviour.lookups, context.seen.familiar
     terms = _amount(
         "dns_tunnel",
@@ -152,18 +168,18 @@ def _dns_tunnel(context: Context) -> Evidence:
         familiar.of_service("name_bytes"),
     )
     terms |= context.of_peer | context.of_direction
-    return Evidence("dns_tunnel", lookups.name_bytes > 0, terms, sibling=mix(seen.key, _NAMES))
+    return Evidence("dns_tunnel", shown, terms, sibling=mix(seen.key, _NAMES))
 
 
-def _generated_domains(context: Context) -> Evidence:
+def _generated_domains(context: Context, shown: Flags) -> Evidence:
     seen, unresolved = context.seen, context.behaviour.lookups.unresolved
     usual = seen.familiar.of_client("unresolved")
     terms = _amount("unresolved", unresolved, SCALES["unresolved"], usual) | context.of_host
     own = mix(seen.key, _NAMES)
-    return Evidence("generated_domains", unresolved > 0, terms, own, own, sibling=own)
+    return Evidence("generated_domains", shown, terms, own, own, sibling=own)
 
 
-def _scan(context: Context) -> Evidence:
+def _scan(context: Context, shown: Flags) -> Evidence:
     seen, spread, familiar = context.seen, context.behaviour.spread, context.seen.familiar
     tried = spread.fan_out + spread.visited
     scale = np.where(seen.internal, SCALES["fan_out_inside"], SCALES["fan_out"])
@@ -184,19 +200,19 @@ def _scan(context: Context) -> Evidence:
     own = mix(seen.key, _REACH)
     subject = np.where(seen.inbound, own, mix(seen.port, seen.internal))
     newness = familiar.port_newness * ~seen.inbound
-    return Evidence("scan", tried > 0, terms, mix(own, seen.internal), subject, newness, own, usual)
+    return Evidence("scan", shown, terms, mix(own, seen.internal), subject, newness, own, usual)
 
 
-def _flood(context: Context) -> Evidence:
-    seen, pace, familiar = context.seen, context.behaviour.pace, context.seen.familiar
+def _flood(context: Context, shown: Flags) -> Evidence:
+    seen, familiar = context.seen, context.seen.familiar
     usual = np.maximum(familiar.of_service("pace"), familiar.of_server("pace") * seen.inbound)
     terms = _of_pair(context, "pace", "pace", usual) | context.of_host
     terms["answered"] = seen.outward & ~seen.unanswered & (seen.received > 0)
     terms["own_server"] = context.own_server
-    return _burst(context, (pace.pace > 1) & ~pace.is_login_attempt, terms)
+    return _burst(context, shown, terms)
 
 
-def _guessing(context: Context) -> Evidence:
+def _guessing(context: Context, shown: Flags) -> Evidence:
     seen, pace, familiar = context.seen, context.behaviour.pace, context.seen.familiar
     # File, mail and Kerberos clients log in again and again by design, and several times at once.
     # So there only the pace tells, and it takes twice as much of it.
@@ -208,7 +224,7 @@ def _guessing(context: Context) -> Evidence:
         np.where(polled, familiar.of_service("pace"), familiar.of_service("logins")),
         np.where(polled, familiar.trained_level("pace"), familiar.trained_level("logins")),
     )
-    return _burst(context, pace.is_login_attempt, terms | context.of_host)
+    return _burst(context, shown, terms | context.of_host)
 
 
 def _burst(context: Context, shown: Flags, terms: Terms) -> Evidence:
@@ -225,7 +241,7 @@ def _seldom(known: Floats, places: Floats) -> Floats:
     return surprise
 
 
-def _lateral(context: Context) -> Evidence:
+def _lateral(context: Context, shown: Flags) -> Evidence:
     seen, familiar, is_server = context.seen, context.seen.familiar, context.is_server
     new, known = familiar.relation_newness, familiar.of_client("connections") + SCALES["pace"]
     terms: Terms = {
@@ -241,11 +257,10 @@ def _lateral(context: Context) -> Evidence:
         "housekeeping": context.housekeeping,
         **context.of_host,
     }
-    shown = seen.internal & seen.calls & ~seen.unanswered & (new > 0)
     return Evidence("lateral", shown, terms, sibling=mix(seen.key, _REACH))
 
 
-def _new_peer(context: Context) -> Evidence:
+def _new_peer(context: Context, shown: Flags) -> Evidence:
     seen, familiar = context.seen, context.seen.familiar
     # A server is known by its clients, however little it calls out.
     known = familiar.of_client("connections") + SCALES["pace"] * familiar.client_serves
@@ -256,11 +271,10 @@ def _new_peer(context: Context) -> Evidence:
     terms["housekeeping"] = context.housekeeping
     terms["server_as_client"] = context.is_server * familiar.pair_newness
     del terms["new"]  # which its behaviour says already
-    shown = seen.outward & seen.calls & ~seen.unanswered & (familiar.pair_newness > 0)
     return Evidence("new_peer", shown, terms, sibling=mix(seen.key, _STRANGERS))
 
 
-def _new_service(context: Context) -> Evidence:
+def _new_service(context: Context, shown: Flags) -> Evidence:
     seen, volume, familiar = context.seen, context.behaviour.volume, context.seen.familiar
     terms: Terms = {
         "session": np.log1p((volume.sent + volume.received) / SCALES["session"]),
@@ -270,19 +284,17 @@ def _new_service(context: Context) -> Evidence:
         **context.of_standing,
         **context.of_host,
     }
-    shown = seen.inbound & (seen.received > 0) & (familiar.service_newness > 0)
     service = mix(seen.key, seen.port * seen.service_port, _RECEIVED)
     return Evidence("new_service", shown, terms, sibling=service)
 
 
-def _outage(context: Context) -> Evidence:
+def _outage(context: Context, shown: Flags) -> Evidence:
     """Either all that the host tries fails, or it keeps failing at one service."""
     seen, everything = context.seen, _lost_share(context)
     retries = np.minimum(context.behaviour.spread.lost, context.behaviour.pace.pace)
     one_service = retries / (1 + retries) * seen.internal
     subject = np.where(one_service > everything, mix(seen.peer, seen.port), _RECEIVED)
     terms: Terms = {"lost": np.maximum(everything, one_service)}
-    shown = seen.calls & seen.unanswered & seen.familiar.has_answered & ~seen.inbound
     return Evidence(
         "outage",
         shown,

@@ -7,7 +7,8 @@ weaker finding makes one now and then, so that it can add up with others, and be
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,8 @@ from pipeline.durations import HOUR
 from pipeline.keys import Keys, mix, text_keys
 from pipeline.kinds import KIND_NAMES, KINDS
 from pipeline.ranking.behaviours import Evidence
-from pipeline.ranking.weights import BEHAVIOURS, CONTEXT, FOUNDED_NATS, STATES, TERMS, WEAK
+from pipeline.ranking.scores import Ranked, corroborated
+from pipeline.ranking.weights import BEHAVIOURS, STATES, TERMS, WEAK
 from pipeline.records.schema import HOST_ADDRESS
 from pipeline.signals.observations import Column, Observations, Rows, State
 
@@ -36,22 +38,7 @@ REPORTED_RISE = 0.05  # a finding is reported when its score has risen by this, 
 
 TERM_NAMES = tuple(TERMS)
 _PLACES = {name: place for place, name in enumerate(TERM_NAMES)}
-_RAISING = {"odd_state", *(name for name, term in CONTEXT.items() if term.weight > 0)}
-# What is left of these after the terms that take back their usual part supports another finding.
-_CORROBORATING = {
-    "rhythm", "persistence", "volume", "transfer", "long_lived", "dns_tunnel", "logins", "hop",
-    "like_others", "seen_before",
-}  # fmt: skip
 _QUIET = np.array([kind.quiet for kind in KINDS.values()])
-
-
-class Ranked(NamedTuple):
-    """One kind's evidence, in the records that show it."""
-
-    evidence: Evidence
-    rows: Integers
-    scores: Floats
-    terms: dict[str, Floats]  # in nats
 
 
 @dataclass(frozen=True)
@@ -74,20 +61,14 @@ class Ranking:
             # What a behaviour explains is no longer merely odd.
             shown = each.shown & ~explained if behaviour in STATES else each.shown
             if not off and len(rows := np.flatnonzero(shown)):
-                terms = {
-                    name: TERMS[name].weight * measure[rows].astype(float)
-                    for name, measure in each.terms.items()
-                    if name not in ignored
-                }
-                _scale_context_by_behaviour(terms)
-                ranked.append(Ranked(each, rows, np.sum([*terms.values()], axis=0) / nats, terms))
+                ranked.append(Ranked.of(each, rows, ignored, nats))
                 explained[rows] |= (ranked[-1].scores >= WEAK) & (KINDS[each.kind].detail > 1)
-        return cls(size, _corroborated(size, ranked, nats, ignored), nats)
+        return cls(size, corroborated(size, ranked, nats, ignored), nats)
 
     def by_kind(self) -> dict[str, NDArray[np.float32]]:
         """Each record's score as evidence of each kind that the batch shows."""
         scores: dict[str, NDArray[np.float32]] = {}
-        for evidence, rows, own, _ in self.ranked:
+        for evidence, rows, own, *_ in self.ranked:
             found = scores.setdefault(evidence.kind, np.zeros(self.size, np.float32))
             found[rows] = np.maximum(found[rows], own)
         return scores
@@ -95,7 +76,7 @@ class Ranking:
     def highest(self) -> NDArray[np.float32]:
         """Each record's score."""
         scores = np.zeros(self.size, np.float32)
-        for _, rows, own, _ in self.ranked:
+        for _, rows, own, *_ in self.ranked:
             scores[rows] = np.maximum(scores[rows], own)
         return scores
 
@@ -118,8 +99,8 @@ class Ranking:
         terms = np.zeros((int(kept.sum()), len(TERM_NAMES)), np.float32)
         for each in self.ranked:
             if len(own := np.flatnonzero(chosen["part"] == id(each))):
-                for name, nats in each.terms.items():
-                    terms[own, _PLACES[name]] = nats[chosen["place"][own]]
+                places = np.array([_PLACES[name] for name in each.layout.names])
+                terms[np.ix_(own, places)] = each.terms[:, chosen["place"][own]].T
         del chosen["part"], chosen["place"]
         return chosen | {
             "terms": terms,
@@ -134,7 +115,7 @@ class Ranking:
         Those that their context excuses are kept so that a user can ask why they gave no alert.
         """
         evidence = ranked.evidence
-        alone = sum(nats for name, nats in ranked.terms.items() if name in BEHAVIOURS) / self.nats
+        alone = ranked.terms[ranked.layout.behaviours].sum(axis=0) / self.nats
         if not len(places := np.flatnonzero(np.maximum(ranked.scores, alone) >= WEAK)):
             return {}
         rows, kind = ranked.rows[places], KIND_NAMES.index(evidence.kind)
@@ -146,7 +127,7 @@ class Ranking:
             "place": places,
             "kind": np.full(len(rows), kind, np.uint8),
             "score": ranked.scores[places],
-            "finding": mix(seen.key[rows], about[rows], text_keys(pl.Series([evidence.kind]))),
+            "finding": mix(seen.key[rows], about[rows], _key_of(evidence.kind)),
             "subject": subject,
             "subject_newness": newness,
             "sibling": (seen.pair if evidence.sibling is None else evidence.sibling)[rows],
@@ -154,34 +135,9 @@ class Ranking:
         }
 
 
-def _corroborated(
-    size: int, ranked: list[Ranked], nats: float, ignored: Collection[str]
-) -> list[Ranked]:
-    """Add to each finding a share of the strongest other behaviour in the same record."""
-    own = [
-        sum((n for name, n in r.terms.items() if name in _CORROBORATING), np.zeros(len(r.rows)))
-        for r in ranked
-    ]
-    first, second = np.zeros((2, size))
-    for each, behaviour in zip(ranked, own, strict=True):
-        second[each.rows] = np.maximum(second[each.rows], np.minimum(first[each.rows], behaviour))
-        first[each.rows] = np.maximum(first[each.rows], behaviour)
-    for each, behaviour in zip(ranked, own, strict=True):
-        other = np.where(behaviour == first[each.rows], second[each.rows], first[each.rows])
-        if "also" not in ignored:
-            each.terms["also"] = TERMS["also"].weight * np.minimum(
-                other, 2 * np.maximum(behaviour, 0)
-            )
-            each.scores[:] += each.terms["also"] / nats
-    return ranked
-
-
-def _scale_context_by_behaviour(terms: dict[str, Floats]) -> None:
-    """A new peer on a rare port makes a beacon more suspect, but makes no beacon of one call."""
-    behaviour = sum(nats for name, nats in terms.items() if name in BEHAVIOURS or name in STATES)
-    founded = np.tanh(np.maximum(behaviour - terms.get("odd_state", 0), 0) / FOUNDED_NATS)
-    for name in terms.keys() & _RAISING:
-        terms[name] *= founded
+@cache
+def _key_of(kind: str) -> Keys:
+    return text_keys(pl.Series([kind]))
 
 
 def _subjects(seen: Observations, evidence: Evidence, rows: Integers) -> tuple[Keys, Floats]:

@@ -104,6 +104,7 @@ _GUESSED_WRONGLY = (
     pl.col("midstream") & (pl.col("src_rank") < CLIENT_RANK) & (pl.col("dst_rank") == CLIENT_RANK)
 )
 _REPLY = pl.when(ONE_WAY).then(_from_server()).otherwise(_GUESSED_WRONGLY)
+_ANY_ONE_WAY = (ONE_WAY & ~pl.col("lookup")).any()
 # ICMP has a type and a code in place of ports.
 _ICMP_REPLY = pl.when(pl.col("turned") & ICMP)
 _AS_REQUEST = {
@@ -115,8 +116,8 @@ _AS_REQUEST = {
 def oriented(flows: pl.DataFrame) -> pl.DataFrame:
     """Make the client the source of every row, and add `turned` for the rows that changed."""
     flows = without(flows, "turned")
-    uncounted = flows["dst_bytes"].is_null() & flows["dst_packets"].is_null()
-    one_way = bool((uncounted & ~flows["lookup"]).any())
+    uncounted = min(flows[name].null_count() for name in ("dst_bytes", "dst_packets"))
+    one_way = uncounted > 0 and bool(flows.select(_ANY_ONE_WAY).item())
     if not (one_way or flows["midstream"].any()):
         return extended(flows, turned=np.zeros(len(flows), bool))
     ranks = {f"{end}_rank": server_ranks(flows[f"{end}_port"]) for end in ("src", "dst")}

@@ -4,6 +4,7 @@ import ipaddress
 import socket
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -28,6 +29,7 @@ PRIVATE_NETWORKS = (
 
 # An address sorts as its IP version, then its bytes.
 _KEY = np.dtype("S17")
+FEW_NETWORKS = 16
 
 
 class Networks:
@@ -46,18 +48,15 @@ class Networks:
     def contains(self, addresses: pl.Series) -> NDArray[np.bool_]:
         """For each address, whether it is in one of the networks. What is no address is not."""
         numbers = ipv4_numbers(addresses)
-        opened = np.searchsorted(self._first_numbers, numbers, side="right")
-        inside = opened > np.searchsorted(self._last_numbers, numbers, side="left")
+        inside = _within(numbers, self._first_numbers, self._last_numbers)
         if len(others := np.flatnonzero(numbers < 0)):
-            inside[others] = self._contains_any_kind(addresses.gather(others).to_list())
+            inside[others] = self._contains_any_kind(addresses[others].to_list())
         return inside
 
     def _contains_any_kind(self, addresses: list[str | None]) -> list[bool]:
         distinct = list(set(addresses))
         keys = np.array([_key(address or "") for address in distinct], _KEY)
-        opened = np.searchsorted(self._firsts, keys, side="right")
-        closed = np.searchsorted(self._lasts, keys, side="left")
-        inside = dict(zip(distinct, (opened > closed).tolist(), strict=True))
+        inside = dict(zip(distinct, _within(keys, self._firsts, self._lasts).tolist(), strict=True))
         return list(map(inside.__getitem__, addresses))
 
 
@@ -90,6 +89,13 @@ def _dotted(joined: NDArray[np.uint8], lengths: Integers) -> Integers:
         if sound and digits and dots == 3:
             numbers[text] = number * 256 + octet
     return numbers
+
+
+def _within(values: NDArray[Any], firsts: NDArray[Any], lasts: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whether each value lies in a span. A few spans are quicker to try than to search."""
+    if len(firsts) > FEW_NETWORKS:
+        return np.searchsorted(firsts, values, "right") > np.searchsorted(lasts, values, "left")
+    return np.asarray(((firsts[:, None] <= values) & (values <= lasts[:, None])).any(axis=0))
 
 
 def _key(address: str) -> bytes:

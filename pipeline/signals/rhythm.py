@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.arrays import Flags, Floats, Integers
-from pipeline.compiled import compiled
+from pipeline.compiled import compiled, compiled_part
 from pipeline.durations import DAY, MINUTE
 from pipeline.keys import Keys, mix
 from pipeline.signals.fading import spread_out
@@ -105,7 +105,7 @@ def _follow(
     return found
 
 
-@compiled
+@compiled_part
 def _beat(
     pulse: Rows, start: float, log_sent: float, log_received: float, is_stream: bool, counts: bool
 ) -> float:
@@ -143,7 +143,7 @@ def _beat(
     return nats
 
 
-@compiled
+@compiled_part
 def _ratio(squares: float, dimensions: int, deviations: tuple[float, float, float]) -> float:
     """ln of a beacon's density over a person's, for normal errors with this sum of squares."""
     person, ratio = deviations[2], IRREGULAR_SHARE

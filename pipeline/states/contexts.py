@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.compiled import compiled
+from pipeline.compiled import compiled, compiled_part
 from pipeline.runs import runs
 from pipeline.states.encoding import Vectors
 
@@ -191,7 +191,7 @@ def _nearest(
         isolations[record] = total / taken if taken else distances[record]
 
 
-@compiled
+@compiled_part
 def _least_above(values: NDArray[np.int32], floor: np.int32) -> np.int32:
     least = np.int32(MAX_INT32)
     for place in range(len(values)):

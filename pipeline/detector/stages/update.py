@@ -107,6 +107,6 @@ def _with_scores(records: pl.DataFrame, scores: Scores) -> pl.DataFrame:
         ranked=scores.score,
         flagged=scores.flagged,
         allowed=scores.allowed,
-        cause=_CAUSES.gather(causes),
+        cause=_CAUSES[causes],
         **{f"evidence_{kind}": values for kind, values in evidence.items()},
     )

@@ -17,7 +17,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
-from pipeline.compiled import compiled
+from pipeline.compiled import compiled, compiled_part
 from pipeline.detector.tracking.table import HashTable
 from pipeline.durations import HOUR
 from pipeline.keys import Keys, mix, text_keys
@@ -215,7 +215,7 @@ def _join(
     return opens, modelled, duplicates, added[0], added[1], totals[0], totals[1], lasted
 
 
-@compiled
+@compiled_part
 def _add(
     known: Any, side: int, start: float, end: float, count: float, two_way: bool
 ) -> tuple[float, bool]:

@@ -75,14 +75,14 @@ def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame
     places = 2 * source + destination
     places[marks["group"] | (marks["subnet"] & destination)] = _MULTICAST
     inbound = pl.Series(places == _TO_HOME)
-    flows = extended(without(flows, *_ADDED), direction=_DIRECTIONS.gather(places))
+    flows = extended(without(flows, *_ADDED), direction=_DIRECTIONS[places])
     sender, receiver = _device_at(flows, "src"), _device_at(flows, "dst")
     if flows["proxied"].any() or flows["domain"].null_count() < len(flows):
         flows = with_peers(flows)
     else:
         flows = extended(flows, peer=sender.zip_with(inbound, receiver))
     host = receiver.zip_with(inbound, sender)
-    return extended(flows, host=host, entity=host + _SIDES.gather(inbound.cast(pl.UInt32)))
+    return extended(flows, host=host, entity=host + _SIDES[inbound.cast(pl.UInt32)])
 
 
 def _device_at(flows: pl.DataFrame, end: str) -> pl.Series:

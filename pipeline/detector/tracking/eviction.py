@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Integers
-from pipeline.compiled import compiled, prefetch
+from pipeline.compiled import compiled, compiled_part, prefetch
 from pipeline.keys import Keys
 from pipeline.signals.observations import Column
 
@@ -109,20 +109,20 @@ def reinsert(
     return slots
 
 
-@compiled
+@compiled_part
 def _first_place(key: np.uint64, start: int, size: int) -> int:
     if start < 0:
         raise ValueError("a record belongs to a shard that this table does not hold")
     return start + int(np.int64(key >> np.uint64(32))) % (size - PROBES)
 
 
-@compiled
+@compiled_part
 def _probed(first: int) -> range:
     """Unsigned, or each use as an index would check whether it counts from the end."""
     return range(np.uint64(first), np.uint64(first + PROBES))
 
 
-@compiled
+@compiled_part
 def _place(
     stored: Keys, used: Integers, turns: Turns, first: int, size: int, key: np.uint64
 ) -> int:

@@ -11,6 +11,7 @@ from pipeline.identity.ends import merged_places, sided
 from pipeline.identity.names import servers
 from pipeline.identity.names.table import Table
 from pipeline.keys import Keys, text_keys
+from pipeline.lookup import Lookup
 from pipeline.records.addresses import canonical
 from pipeline.records.networks import home_networks, ipv4_numbers
 from pipeline.records.ports import ADMINISTRATION
@@ -59,13 +60,14 @@ def with_server_names(
     keys, proxied, unconfirmed = (np.concatenate(f)[flow_places] for f in zip(*found, strict=True))
     if not keys.any():
         return flows
-    distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    owned = zip(owners[flow_places[first]].tolist(), distinct.tolist(), strict=True)
+    named = Lookup(keys)
+    firsts = named.firsts
+    owned = zip(owners[flow_places[firsts]].tolist(), keys[firsts].tolist(), strict=True)
     names = [tables[owner].texts.get(key) for owner, key in owned]
     domains = [name and (domain_of(name) or name) for name in names]
     columns: dict[str, pl.Series | pl.Expr] = {
-        "server_name": pl.Series(names, dtype=pl.String).gather(inverse),
-        "domain": pl.Series(domains, dtype=pl.String).gather(inverse),
+        "server_name": pl.Series(names, dtype=pl.String)[named.places],
+        "domain": pl.Series(domains, dtype=pl.String)[named.places],
         "proxied": pl.when(pl.Series(keys != 0)).then(pl.Series(proxied)),
         "unconfirmed": pl.when(pl.Series(keys != 0)).then(pl.Series(unconfirmed)),
     }
@@ -108,8 +110,9 @@ def _of_sightings(
     is_request = np.equal(kinds, servers.REQUEST)
     kinds = np.where(is_request & np.isin(fields["port"], list(ADMINISTRATION)), 0, kinds)
     keys = text_keys(sightings["server_name"])
-    distinct, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    names = sightings["server_name"].gather(first).fill_null("")
+    sighted = Lookup(keys)
+    distinct, inverse = keys[sighted.firsts], sighted.places
+    names = sightings["server_name"][sighted.firsts].fill_null("")
     texts = names.to_list()
     for owner, table in enumerate(tables):
         used = np.flatnonzero(np.bincount(inverse[_own(owners, owner)]))

@@ -20,6 +20,7 @@ from pipeline.identity.names.events import with_server_names
 from pipeline.identity.names.progress import Progress
 from pipeline.identity.names.questions import settled
 from pipeline.identity.names.table import Table
+from pipeline.lookup import distinct_texts
 from pipeline.records.schema import (
     FLOW_SCHEMA,
     LOOKUP,
@@ -178,17 +179,17 @@ def join_shares(shares: Sequence[Share]) -> pl.DataFrame:
     order = np.argsort(np.append(places[rows], np.arange(len(flows))), kind="stable")
     lookups = _as_records(sightings[rows])
     lookups = lookups.select(name for name in lookups.columns if name in flows)
-    return pl.concat([flows.clear(), lookups, flows], how="diagonal")[order]
+    return pl.concat([flows.clear(), lookups, flows], how="diagonal", rechunk=True)[order]
 
 
 def _as_records(lookups: pl.DataFrame) -> pl.DataFrame:
     names = lookups["server_name"]
-    distinct = names.unique()
-    domains = pl.Series([*map(queried_domain, distinct.to_list())], dtype=pl.String)
+    distinct, places = distinct_texts(names)
+    domains = pl.Series([name and queried_domain(name) for name in distinct], dtype=pl.String)
     return completed(
         lookups.drop("server_name").with_columns(
             query=names,
-            query_domain=names.replace_strict(distinct, domains, return_dtype=pl.String),
+            query_domain=domains[places],
             service=pl.lit("dns"),
             lookup=True,
         )

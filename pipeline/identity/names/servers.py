@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags
-from pipeline.compiled import compiled
+from pipeline.compiled import compiled, compiled_part
 from pipeline.durations import DAY, HOUR, WEEK
 from pipeline.identity.names.table import Arrays, find, key_of, put, remove
 from pipeline.keys import Keys
@@ -77,7 +77,7 @@ def name_servers(
     return names, proxied, unconfirmed
 
 
-@compiled
+@compiled_part
 def _take_lookup(table: Arrays, event: Any, answers: Keys, are_addresses: Flags) -> None:
     """A resolver on the client may ask for a CNAME's target. That counts for the first name too."""
     client, time, name, domain = event["client"], event["time"], event["name"], event["domain"]
@@ -97,7 +97,7 @@ def _take_lookup(table: Arrays, event: Any, answers: Keys, are_addresses: Flags)
         put(table, key_of(_DNS_LAG, _NONE, _NONE, _NONE), time, lag, _NONE, _NONE)
 
 
-@compiled
+@compiled_part
 def _take_answer(
     table: Arrays, client: Any, address: Any, time: float, name: Any, domain: Any
 ) -> None:
@@ -122,7 +122,7 @@ def _take_answer(
     _renew(table, key_of(_RESOLVED, client, domain, _NONE), time, _NONE, _NONE)
 
 
-@compiled
+@compiled_part
 def _take_claim(table: Arrays, event: Any) -> None:
     """A connection's first claim counts."""
     client, server, time = event["client"], event["server"], event["time"]
@@ -136,7 +136,7 @@ def _take_claim(table: Arrays, event: Any) -> None:
     put(table, key_of(_LATEST_CLAIM, _NONE, _NONE, _NONE), time, time, _NONE, _NONE)
 
 
-@compiled
+@compiled_part
 def _take_request(table: Arrays, event: Any) -> None:
     """The client asked the server for a name, or for an address, as one asks a proxy."""
     key = _proxy_key(table, event, True)
@@ -146,7 +146,7 @@ def _take_request(table: Arrays, event: Any) -> None:
             _keep_first(table, _REQUEST, event)
 
 
-@compiled
+@compiled_part
 def _server_of(table: Arrays, event: Any) -> tuple[int, bool, bool]:
     """The slot that has a flow's name, or -1; whether it was proxied, and if it is unconfirmed."""
     rows, client, time = table[1], event["client"], event["time"]
@@ -181,7 +181,7 @@ def _server_of(table: Arrays, event: Any) -> tuple[int, bool, bool]:
     return claim, False, _has_resolved(table, event, _NONE)
 
 
-@compiled
+@compiled_part
 def _may_yet_be_confirmed(table: Arrays, event: Any, claim: int) -> bool:
     """Where DNS answers arrive after the claims, a new claim is believed until its own is due."""
     lag = _dns_lag(table, event["time"])
@@ -193,18 +193,18 @@ def _may_yet_be_confirmed(table: Arrays, event: Any, claim: int) -> bool:
     return doubted >= 0 and waited <= 2 * lag
 
 
-@compiled
+@compiled_part
 def _dns_lag(table: Arrays, time: float) -> float:
     slot = find(table, key_of(_DNS_LAG, _NONE, _NONE, _NONE), time, HOUR)
     return table[1][slot]["since"] if slot >= 0 else 0.0
 
 
-@compiled
+@compiled_part
 def _has_resolved(table: Arrays, event: Any, domain: Any) -> bool:
     return find(table, key_of(_RESOLVED, event["client"], domain, _NONE), event["time"], DAY) >= 0
 
 
-@compiled
+@compiled_part
 def _proxy_key(table: Arrays, event: Any, or_free: bool) -> np.uint64:
     """The key under which the client has this server as a proxy, or else a free one, or 0."""
     free = _NONE
@@ -218,14 +218,14 @@ def _proxy_key(table: Arrays, event: Any, or_free: bool) -> np.uint64:
     return free
 
 
-@compiled
+@compiled_part
 def _keep_first(table: Arrays, kind: np.uint64, event: Any) -> None:
     key = key_of(kind, event["client"], event["id"], _NONE)
     if event["id"] and find(table, key, event["time"], WEEK) < 0:
         put(table, key, event["time"], event["time"], event["name"], event["domain"])
 
 
-@compiled
+@compiled_part
 def _said(table: Arrays, kind: np.uint64, event: Any) -> int:
     """The slot of this connection's claim or request, which its last row uses up."""
     slot = find(table, key_of(kind, event["client"], event["id"], _NONE), event["time"], WEEK)
@@ -234,7 +234,7 @@ def _said(table: Arrays, kind: np.uint64, event: Any) -> int:
     return slot
 
 
-@compiled
+@compiled_part
 def _renew(table: Arrays, key: np.uint64, time: float, name: Any, domain: Any) -> None:
     slot = find(table, key, time, RENEWAL_SECONDS)
     if slot < 0 or table[1][slot]["domain"] != domain:

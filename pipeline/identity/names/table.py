@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from pipeline.compiled import compiled
+from pipeline.compiled import compiled, compiled_part
 from pipeline.keys import Keys, text_keys
 
 WAYS = 8  # places that a key may take; the one that was written longest ago gives way
@@ -76,7 +76,7 @@ class Table:
         return {key: self.texts[key] for key in np.unique(names).tolist() if key in self.texts}
 
 
-@compiled
+@compiled_part
 def key_of(kind: np.uint64, client: np.uint64, first: np.uint64, second: np.uint64) -> np.uint64:
     """`client` and `first` are keys already. The result is stored, so it must never change."""
     key = (client + kind) * np.uint64(0xBF58476D1CE4E5B9)
@@ -85,7 +85,7 @@ def key_of(kind: np.uint64, client: np.uint64, first: np.uint64, second: np.uint
     return key | np.uint64(1)
 
 
-@compiled
+@compiled_part
 def find(table: Arrays, key: np.uint64, time: float, seconds: float) -> int:
     """The slot of a key that was put within `seconds` of `time`, or else -1."""
     keys, rows = table
@@ -96,7 +96,7 @@ def find(table: Arrays, key: np.uint64, time: float, seconds: float) -> int:
     return -1
 
 
-@compiled
+@compiled_part
 def put(table: Arrays, key: np.uint64, time: float, since: float, name: Any, domain: Any) -> None:
     keys, rows = table
     slot = find(table, key, 0.0, np.inf)
@@ -114,7 +114,7 @@ def put(table: Arrays, key: np.uint64, time: float, since: float, name: Any, dom
     row["name"], row["domain"] = name, domain
 
 
-@compiled
+@compiled_part
 def remove(table: Arrays, slot: int) -> None:
     """The row can still be read until the next `put`."""
     keys, rows = table
@@ -122,7 +122,7 @@ def remove(table: Arrays, slot: int) -> None:
     keys[slot], rows[slot]["written"] = 0, rows[-1]["written"]
 
 
-@compiled
+@compiled_part
 def _first_way(keys: Keys, key: np.uint64) -> int:
     return (
         int(np.int64(((key >> np.uint64(32)) * np.uint64(len(keys) // WAYS)) >> np.uint64(32)))
