@@ -6,13 +6,17 @@ from ipaddress import ip_address
 import polars as pl
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_IPV4 = rf"^(?:{_OCTET}\.){{3}}{_OCTET}$"
+IPV4 = rf"^(?:{_OCTET}\.){{3}}{_OCTET}$"
 _MAPPED = bytes(10) + b"\xff\xff"
 
 
 def canonical(addresses: pl.Series) -> pl.Series:
     """Spell IPv6 as RFC 5952 does and IPv4-mapped addresses as IPv4. What is no address is null."""
-    is_ipv4 = addresses.str.contains(_IPV4)
+    return with_ipv6_spelled(addresses, addresses.str.contains(IPV4))
+
+
+def with_ipv6_spelled(addresses: pl.Series, is_ipv4: pl.Series) -> pl.Series:
+    """As `canonical`, for a caller that has found out which of them match IPV4."""
     if is_ipv4.all():
         return addresses
     others = addresses.filter(~is_ipv4).unique().to_list()

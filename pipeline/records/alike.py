@@ -5,7 +5,7 @@ Polars then decodes only the fields. Wherever its cells could differ from those 
 of decoded records, the records are left to be decoded one by one.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,11 +15,13 @@ import polars as pl
 
 from pipeline.arrays import Integers
 from pipeline.records.formats.format import Format
+from pipeline.records.joined import as_bytes
 from pipeline.records.outlines import outlines_of
 
 MIN_TEXTS = 1000  # Fewer records are decoded sooner one by one.
 MIN_ALIKE = 300  # So is a group of fewer than this.
 _RECORDS_PER_OUTLINE = 50  # Looking at an outline takes about as long as decoding so many saves.
+_MIN_COMMON_SHARE = 0.1  # of the records, which those outlines must cover to be worth the look
 _TEXTS = pl.List(pl.String)
 
 Kind = Format | str  # a format, or what records are skipped as
@@ -63,18 +65,20 @@ class _Group:
 
 
 def decode_alike(
-    texts: Sequence[bytes], judge: Judge
+    texts: pl.Series, judge: Judge
 ) -> Iterator[tuple[Kind, Integers, list[pl.Series]]]:
     """For each large group of sound records: their kind, their rising indices and their cells."""
     numbered = outlines_of(texts).to_frame().with_row_index()
     outlines, indices = numbered.group_by("outline", maintain_order=True).agg("index")
     counts = indices.list.len().to_numpy().astype(np.int64)
     common = np.argsort(-counts, kind="stable")[: max(len(texts) // _RECORDS_PER_OUTLINE, 1)]
+    if counts[common].sum() < _MIN_COMMON_SHARE * len(texts):
+        return
     examined = (_examined(number, outlines[number], judge) for number in sorted(common.tolist()))
     for group in _grouped([outline for outline in examined if outline]):
         rows = np.sort(np.concatenate([indices[number].to_numpy() for number in group.numbers]))
         if len(rows) >= MIN_ALIKE:
-            lines = b"\n".join([texts[row] for row in rows.tolist()])
+            lines = as_bytes(texts.gather(rows))
             if (cells := _decoded(lines, group.first)) is not None:
                 yield group.first.kind, rows.astype(np.int64), cells
 

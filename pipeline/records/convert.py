@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.records import times
-from pipeline.records.faults import find_faults, reasons
+from pipeline.records.faults import CHECKED_AGAIN, find_faults, reasons
 from pipeline.records.fields import trimmed
 from pipeline.records.formats.format import Format
 from pipeline.records.formats.name_logs import NAMELESS
@@ -87,8 +87,9 @@ def convert(format: Format, cells: pl.DataFrame, out: ParseResult) -> None:
     if format.own and out.clock and out.clock.counts_days(values.get("ts", pl.Series())):
         out.reject(cells["line"], f"{format.names['ts']} {_COUNT_OF_DAYS}")
         return
-    derived = plan.deriving.run(pl.DataFrame([*values.values()]))
-    records = derived.select(plan.result)
+    records = plan.deriving.run(pl.DataFrame([*values.values()]))
+    checked = (name for name in CHECKED_AGAIN if name in format.derived)
+    derived = {name: records.drop_in_place(f"{name} derived") for name in checked}
     faults = list(find_faults(format, values, derived))
     faulty = np.logical_or.reduce([fault.rows for fault in faults]) if faults else None
     if format.gives_names:

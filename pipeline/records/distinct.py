@@ -17,14 +17,17 @@ def once_for_each(
     texts: pl.Series, work: Callable[[pl.Series], list[pl.Series]]
 ) -> list[pl.Series]:
     """The columns that `work` makes of the texts, in which a row must follow from its text."""
-    distinct = texts.unique().sort(nulls_last=True)
+    distinct = texts.unique()
+    known = distinct.drop_nulls()
+    if distinct.has_nulls():
+        distinct = pl.concat([known, known.clear(1)])
     columns, rows = [], None
     for column in work(distinct):
         if column.dtype == pl.String and column.equals(distinct):
             columns.append(texts.alias(column.name))
             continue
         if rows is None:
-            rows = texts.cast(pl.Enum(distinct.drop_nulls())).to_physical().cast(pl.UInt32)
-            rows = rows.fill_null(len(distinct) - 1) if rows.has_nulls() else rows
+            rows = texts.cast(pl.Enum(known)).to_physical().cast(pl.UInt32)
+            rows = rows.fill_null(len(known)) if rows.has_nulls() else rows
         columns.append(column.gather(rows))
     return columns

@@ -7,7 +7,7 @@ keys, a list in each item, and the text under a key such as `message` after any 
 import re
 from collections.abc import Callable
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import orjson
@@ -19,9 +19,7 @@ from pipeline.records.headers import HEADERLESS, TEXT_KEYS
 UNKNOWN = "unknown format"
 TOO_DEEP = f"no record within the limit of {limits.WRAPPING} levels of wrapping"
 
-# After a prefix such as syslog's or a time: a JSON object, or a row that needs no header.
-_PREFIX = rf"(?:.{{1,{limits.TEXT_LENGTH}}}?[ :\t])??"
-_START = re.compile(rf'{_PREFIX}(?:(?P<json>\{{\s*"|^\[\s*\{{)|(?P<row>{"|".join(HEADERLESS)}))')
+_PREFIX = rf"(?:.{{1,{limits.TEXT_LENGTH}}}?[ :\t])??"  # such as syslog's, or a time
 
 
 class Rank(IntEnum):
@@ -86,11 +84,18 @@ def _holds_text(key: str) -> bool:
     return plain(key) in TEXT_KEYS
 
 
+@cache
+def _start() -> re.Pattern[str]:
+    """After a prefix: a JSON object, or a row that needs no header. It is slow to compile."""
+    rows = "|".join(HEADERLESS)
+    return re.compile(rf'{_PREFIX}(?:(?P<json>\{{\s*"|^\[\s*\{{)|(?P<row>{rows}))')
+
+
 def _in_text(text: str, judge: Judge, depth: int) -> Found:
     text = text.strip(" \r\n")
-    start = _START.match(text)
+    start = _start().match(text)
     if not start and "#011" in text:  # how rsyslog writes a tab
-        start = _START.match(text := text.replace("#011", "\t"))
+        start = _start().match(text := text.replace("#011", "\t"))
     if not start:
         return _NOTHING
     if start["row"] is not None:

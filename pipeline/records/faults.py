@@ -15,7 +15,7 @@ from pipeline.records.schema import KDD
 
 _NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|nan|inf)", re.I | re.A)
 _SHOWN = 40  # characters of a bad cell
-_CHECKED_AGAIN = ("duration", "src_bytes", "src_packets", "dst_bytes", "dst_packets")
+CHECKED_AGAIN = ("duration", "src_bytes", "src_packets", "dst_bytes", "dst_packets")  # if derived
 
 
 class Fault(NamedTuple):
@@ -25,22 +25,21 @@ class Fault(NamedTuple):
 
 
 def find_faults(
-    format: Format, values: Mapping[str, pl.Series], derived: pl.DataFrame
+    format: Format, values: Mapping[str, pl.Series], derived: Mapping[str, pl.Series]
 ) -> Iterator[Fault]:
     """The faults that some record has. Of several in one record, the first is reported."""
     for name, kind in format.fields.items():
         value = values.get(name)
         if name in format.required and (value is None or value.has_nulls()):
-            yield Fault(name, (derived[name] if value is None else value).is_null().to_numpy())
+            everywhere = np.ones(len(values["line"]), bool)
+            yield Fault(name, everywhere if value is None else value.is_null().to_numpy())
         if (unread := values.get(f"{name} unread")) is not None:
             yield Fault(name, unread.to_numpy())
         if value is not None and (rows := _out_of_range(kind, value)) is not None:
             yield Fault(name, rows)
-    for name in _CHECKED_AGAIN:
-        if name in format.derived:
-            value = derived[name].cast(pl.Float64)
-            if (rows := _out_of_range(FLOW_FIELDS[name], value)) is not None:
-                yield Fault(name, rows, value)
+    for name, value in derived.items():
+        if (rows := _out_of_range(FLOW_FIELDS[name], value)) is not None:
+            yield Fault(name, rows, value)
     if "sensor" in values and (is_kdd := values["sensor"] == KDD).any():
         yield Fault("sensor", is_kdd.fill_null(False).to_numpy(), values["sensor"])
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Flags, Floats
-from pipeline.records import limits
+from pipeline.records import addresses, limits
 from pipeline.records.schema import FLOW_FLAGS, KDD_CATEGORIES, KDD_FEATURES
 
 UNSET = ("", "-", "(empty)", "null", "NULL", "None", "NA", "N/A", "n/a", "?")
@@ -87,7 +87,9 @@ class Field:
         return None
 
     def fits(self, text: pl.Expr) -> pl.Expr | None:
-        """Whether the field may hold this value, if it keeps text and has limits on that."""
+        """Whether a field that keeps text may hold this value as it is. None means any value."""
+        if self.kind == "address":
+            return text.str.contains(addresses.IPV4)
         if self.kind == "word":
             return ~text.str.contains(r"[\x00\n\r]") & _is_short(text)
         return _is_short(text) if self.kind in ("text", "protocol") else None

@@ -10,10 +10,10 @@ import numpy as np
 import orjson
 import polars as pl
 
-from pipeline.records import limits
+from pipeline.records import alike, limits
 from pipeline.records.convert import ParseResult
 from pipeline.records.formats import Recogniser
-from pipeline.records.lines import read_lines
+from pipeline.records.lines import as_lines, read_lines
 from pipeline.records.objects import Objects
 
 _PLACES = 1 << 20  # per message: a record's place is message * _PLACES + line
@@ -53,8 +53,7 @@ def parse_messages(
     objects = Objects(_recogniser(format), out)
     places: list[int] = []
     texts: list[str] = []
-    short = [value if value and len(value) <= limits.LINE_LENGTH else b"" for value in values]
-    for index in objects.add_alike(np.arange(len(values)) * _PLACES + 1, short).tolist():
+    for index in _add_alike(values, objects):
         place, value = index * _PLACES + 1, values[index]
         if value and value[0] == _BRACE and len(value) <= limits.LINE_LENGTH:
             try:
@@ -69,8 +68,7 @@ def parse_messages(
             places += range(place, place + len(lines))
             texts += lines
     if texts:
-        frame = pl.DataFrame({"line": places, "text": texts}, {"line": pl.Int64, "text": pl.String})
-        read_lines(frame, None, objects, out)
+        read_lines(as_lines(np.array(places), pl.Series(texts)), None, objects, out)
     objects.finish()
 
     batch, observers = out.batch(sensor), {}
@@ -78,6 +76,21 @@ def parse_messages(
         observers = _observers(out, batch["line"])
     rejections = [Rejection(*divmod(place, _PLACES), why) for place, why in sorted(out.rejections)]
     return Parsed(_placed(batch), out.skipped, rejections, observers, _placed(out.sighted()))
+
+
+def _add_alike(values: Sequence[bytes | None], objects: Objects) -> Sequence[int]:
+    """Add the messages of which many are alike, and return the indices of the others."""
+    if len(values) < alike.MIN_TEXTS:
+        return range(len(values))
+    try:
+        texts = pl.Series(values, dtype=pl.Binary).cast(pl.String)
+    except pl.exceptions.ComputeError:  # some message is not UTF-8
+        ascii_only = [value if value and value.isascii() else None for value in values]
+        texts = pl.Series(ascii_only, dtype=pl.Binary).cast(pl.String)
+    short = (texts.str.len_bytes() <= limits.LINE_LENGTH).fill_null(False)
+    texts = texts if short.all() else texts.set(~short, "")
+    left: list[int] = objects.add_alike(np.arange(len(values)) * _PLACES + 1, texts).tolist()
+    return left
 
 
 def _placed(rows: pl.DataFrame | None) -> pl.DataFrame | None:

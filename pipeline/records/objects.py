@@ -5,7 +5,7 @@ a record costs a look-up and a copy of its values for each object that it holds.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from operator import itemgetter
 from typing import Any
 
@@ -23,6 +23,8 @@ from pipeline.records.formats.format import Format, plain
 from pipeline.records.headers import read_headerless
 
 _UNKNOWN = "?"  # stands for all the names that no format has
+_OTHER = "some other key"
+_MAX_SHAPES = 200  # after one step; so many show that keys are made up of data
 
 # A record is flattened into a row. These are the first three indices of every row.
 _PLACE, _NULL, _RECORD = range(3)
@@ -56,6 +58,13 @@ class _Shape:
         self.skipped_as = ""
         self.taken = taken
 
+    def without_unknown(self, keys: tuple[str, ...], recognise: Recogniser) -> Keys:
+        """Keys that open in the same way, with one stand-in for all those that no format has."""
+        branch, wanted = self.closed[0][0], recognise.wanted
+        return tuple(
+            [key if not (name := plain(key)) or branch + name in wanted else _OTHER for key in keys]
+        )
+
     def opened(self, keys: Keys, recognise: Recogniser) -> "_Shape":
         (branch, index), *closed = self.closed
         if keys is None:
@@ -86,7 +95,7 @@ class Objects:
         self._skipped: dict[str, list[int]] = defaultdict(list)  # places
         self._rows: list[tuple[int, str]] = []  # found as text inside records
 
-    def add_alike(self, places: Integers, texts: Sequence[bytes]) -> Integers:
+    def add_alike(self, places: Integers, texts: pl.Series) -> Integers:
         """Add the records of which many are alike, and return the indices of all other texts.
 
         The places must rise, and no other record may have one of them.
@@ -103,8 +112,12 @@ class Objects:
                     )
         return np.flatnonzero(left)
 
-    def decode(self, places: Iterable[int], texts: Iterable[str]) -> None:
-        for place, text in zip(places, texts, strict=True):
+    def decode(self, places: Integers, texts: pl.Series) -> None:
+        """Add the record or the fault that each text is."""
+        if (places[1:] > places[:-1]).all():
+            left = self.add_alike(places, texts)
+            places, texts = places[left], texts.gather(left)
+        for place, text in zip(places.tolist(), texts.to_list(), strict=True):
             try:
                 self.add(place, orjson.loads(text))
             except orjson.JSONDecodeError as error:
@@ -123,7 +136,7 @@ class Objects:
             self._unwrap(place, record, "")
             return
         shape.sink += shape.pick(row)
-        is_flat = shape is self._root.next[keys]  # it had nothing more to open
+        is_flat = shape is self._root.next.get(keys)  # it had nothing more to open
         if keys and is_flat and shape.match and keys not in self._flat:
             index = {plain(key): keys.index(key) for key in shape.taken}
             fields = {field: index[source] for field, source in shape.match.sources.items()}
@@ -188,6 +201,10 @@ class Objects:
                 shape.sink += shape.pick(row)
 
     def _learn(self, parent: _Shape, keys: Keys) -> _Shape:
+        if keys and len(keys) > 1 and len(parent.next) >= _MAX_SHAPES:
+            keys = parent.without_unknown(keys, self.recognise)
+            if keys in parent.next:
+                return parent.next[keys]
         shape = parent.next[keys] = parent.opened(keys, self.recognise)
         if shape.opens:
             return shape

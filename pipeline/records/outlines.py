@@ -4,38 +4,40 @@ A record's outline is its text with the strings emptied and each run of digits m
 of `{"ts":17.25,"id":"C1"}` is `{"ts":0.0,"id":""}`. Nothing is decoded or validated here.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Integers
 from pipeline.compiled import compiled
+from pipeline.records.joined import as_bytes
 
 _QUOTE, _BACKSLASH, _ZERO, _NINE, _NEWLINE, _RETURN, _SPACE, _COLON, _BRACE = b'"\\09\n\r :{'
 _AT_ONCE = 4096  # texts; a buffer for many more would have to be mapped afresh each time
 _BYTES = np.arange(256)
-# JSON libraries differ on broken UTF-8 and on escapes with `u`, so these get no outline.
+# JSON libraries differ on broken UTF-8, escapes with `u` and huge exponents. These get no outline.
+_EXPONENT_DIGITS = 3  # at most
+_EXPONENT, _SIGN = np.isin(_BYTES, list(b"eE")), np.isin(_BYTES, list(b"+-"))
 _ORDINARY = (_BYTES >= _SPACE) & (_BYTES < 128) & (_BYTES != _QUOTE) & (_BYTES != _BACKSLASH)
 _ESCAPED = np.isin(_BYTES, list(b'"\\/bfnrt'))
 
 
-def outlines_of(texts: Sequence[bytes]) -> pl.Series:
+def outlines_of(texts: pl.Series) -> pl.Series:
     """Each text's outline. It is empty unless the text is one line of ASCII that opens with `{`."""
     starts = range(0, len(texts), _AT_ONCE)
-    return pl.concat([_outlines_of(texts[start : start + _AT_ONCE]) for start in starts])
+    return pl.concat([_outlines_of(texts.slice(start, _AT_ONCE)) for start in starts])
 
 
-def _outlines_of(texts: Sequence[bytes]) -> pl.Series:
-    joined = np.frombuffer(bytearray(b"\n").join([*texts, b""]), np.uint8)
-    size = _outline_all(joined, np.fromiter(map(len, texts), np.int64, len(texts)))
-    return pl.read_lines(joined[:size].tobytes(), name="outline").to_series()
+def _outlines_of(texts: pl.Series) -> pl.Series:
+    text = np.frombuffer(as_bytes(texts), np.uint8)
+    outlines = np.empty_like(text)
+    size = _write_outlines(text, texts.str.len_bytes().to_numpy().astype(np.int64), outlines)
+    return pl.read_lines(outlines[:size].tobytes(), name="outline").to_series()
 
 
 @compiled
-def _outline_all(text: NDArray[np.uint8], lengths: Integers) -> int:
-    """Overwrite the lines with their outlines, which are no longer, and give their total size."""
+def _write_outlines(text: NDArray[np.uint8], lengths: Integers, outlines: NDArray[np.uint8]) -> int:
+    """Write a line for each line of `text`, and return the number of bytes written."""
     # With unsigned indices, numba need not allow for those that count from the end.
     one, start, size = np.uint64(1), np.uint64(0), np.uint64(0)
     for length in lengths:
@@ -49,14 +51,14 @@ def _outline_all(text: NDArray[np.uint8], lengths: Integers) -> int:
             if byte == _QUOTE:
                 opening = to
                 while True:
-                    text[to] = byte
+                    outlines[to] = byte
                     at, to = at + one, to + one
                     byte = text[at]
                     if _ORDINARY[byte]:
                         continue
                     if byte != _BACKSLASH or not _ESCAPED[text[at + one]]:
                         break
-                    text[to] = byte
+                    outlines[to] = byte
                     at, to = at + one, to + one
                     byte = text[at]
                 if byte != _QUOTE:
@@ -64,14 +66,18 @@ def _outline_all(text: NDArray[np.uint8], lengths: Integers) -> int:
                 if text[at + one] != _COLON and text[at + one] != _SPACE:  # so it is no key
                     to = opening + one
             elif _ZERO <= byte <= _NINE:
-                byte = _ZERO
+                byte, first = _ZERO, at
                 while _ZERO <= text[at + one] <= _NINE:
                     at += one
+                if at - first >= _EXPONENT_DIGITS:
+                    is_signed = _SIGN[text[first - one]]
+                    if _EXPONENT[text[first - one - np.uint64(is_signed)]]:
+                        break
             elif not _ORDINARY[byte]:
                 break
-            text[to] = byte
+            outlines[to] = byte
             at, to = at + one, to + one
         size = to if at == end else size
-        text[size] = _NEWLINE
+        outlines[size] = _NEWLINE
         size += one
     return int(size)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from pipeline.errors import RarepathError
@@ -17,7 +18,7 @@ from pipeline.records.formats import Recogniser
 from pipeline.records.formats.zeek import OPEN_LOGS
 from pipeline.records.frames import read_frame
 from pipeline.records.headers import Headers
-from pipeline.records.lines import FILLED, read_lines
+from pipeline.records.lines import as_lines, filled, read_lines
 from pipeline.records.objects import Objects
 from pipeline.records.stream import PARQUET, read_text
 from pipeline.records.times import Clock
@@ -28,6 +29,7 @@ HEADER_LINES = 12  # a file's header and its first row are expected among so man
 SAMPLED_RECORDS = 400  # of each stretch, at least
 
 _TOP_LINES = re.compile(f"(?:.*\n){{1,{HEADER_LINES}}}")
+_JOINED_SAMPLES = 1 << 20  # characters
 _ROW_BYTES = 128  # about what a record takes as text
 UNFINISHED = "unfinished last line, left for the next run"
 CUT_SHORT = "the compressed data ends early; the rest of the file is missing"
@@ -141,30 +143,48 @@ def _of_text(
     if documents.START.match(head):
         yield from _of_documents(chain([head], pieces), recognise, sampled)
     elif sampled:
-        later = (sampled_lines(piece.partition("\n")[2], SAMPLED_RECORDS) for piece in pieces)
-        yield from _of_lines(chain([sampled_lines(head, SAMPLED_RECORDS)], later), recognise, False)
+        clock = Clock()
+        yield from _of_lines(_samples(head, pieces, clock), recognise, clock, growing=False)
     else:
-        yield from _of_lines(chain([head], pieces), recognise, growing)
+        yield from _of_lines(chain([head], pieces), recognise, Clock(), growing)
 
 
-def _of_lines(pieces: Iterator[str], recognise: Recogniser, growing: bool) -> Iterator[ParseResult]:
-    headers, clock, number, held = Headers(recognise), Clock(), 1, ""
+def _samples(head: str, later: Iterator[str], clock: Clock) -> Iterator[str]:
+    """Lines from each piece. Those of many pieces are joined, since a parse has a fixed cost."""
+    yield sampled_lines(head, SAMPLED_RECORDS)
+    held = ""
+    try:
+        for piece in later:
+            held += sampled_lines(piece.partition("\n")[2], SAMPLED_RECORDS)
+            # A clock gives up on a whole day of one parse if a few of its times do not fit.
+            if len(held) > _JOINED_SAMPLES or clock.has_settled:
+                yield held
+                held = ""
+    except (EOFError, RarepathError):
+        yield held
+        raise
+    yield held
+
+
+def _of_lines(
+    pieces: Iterator[str], recognise: Recogniser, clock: Clock, growing: bool
+) -> Iterator[ParseResult]:
+    headers, number, held = Headers(recognise), 1, ""
     try:
         for piece in chain(pieces, [None]):
             if piece is None and growing and held.strip() and not held.rstrip().endswith("}"):
                 yield ParseResult(skipped=Counter([UNFINISHED]))
                 return
             piece = "\n" if piece is None else piece
-            if not held and piece.endswith("\n") and piece.isspace():
+            if not held and (not piece or (piece.endswith("\n") and piece.isspace())):
                 number += piece.count("\n")
                 continue
             # The blank line in front keeps Polars from taking the text for compressed data.
             text = f"\n{held}{piece}"
             held = text[text.rindex("\n") + 1 :][: limits.LINE_LENGTH + 1]  # enough to be rejected
-            texts = pl.read_lines(text.encode(), name="text")[1 : -1 if held else None]
-            texts = texts.with_columns(line=pl.int_range(number, number + texts.height))
-            number += texts.height
-            for lines in texts.filter(FILLED).iter_slices(BATCH_LINES):
+            texts = pl.read_lines(text.encode()).to_series()[1 : -1 if held else None]
+            places = np.arange(number, number := number + len(texts))
+            for lines in filled(as_lines(places, texts)).iter_slices(BATCH_LINES):
                 out = ParseResult(clock=clock)
                 objects = Objects(recognise, out)
                 read_lines(lines, headers, objects, out)
@@ -194,7 +214,7 @@ def _read_documents(
     out = ParseResult(clock=clock)
     objects = Objects(recognise, out)
     out.reject((line for line, text in found if not text), limits.TOO_LONG)
-    whole = [(line, text) for line, text in found if text]
-    objects.decode((line for line, _ in whole), (text for _, text in whole))
+    places = np.array([line for line, text in found if text], np.int64)
+    objects.decode(places, pl.Series([text for _, text in found if text], dtype=pl.String))
     objects.finish()
     return out

@@ -7,7 +7,8 @@ from functools import lru_cache
 import polars as pl
 from polars import col, lit, when
 
-from pipeline.records import limits
+from pipeline.records import limits, queries
+from pipeline.records.faults import CHECKED_AGAIN
 from pipeline.records.fields import trimmed
 from pipeline.records.formats.format import Format
 from pipeline.records.schema import BENIGN, FLOW_DEFAULTS
@@ -20,23 +21,21 @@ Step = Mapping[str, pl.Expr]  # new columns, all from the columns before
 
 
 @dataclass(frozen=True)
-class Queries:
+class Query:
     steps: list[list[pl.Expr]]
     needs: list[str]  # the fields that they read, of those that the input has
+    result: list[pl.Expr]
 
     def run(self, frame: pl.DataFrame) -> pl.DataFrame:
-        for step in self.steps:
-            frame = frame.with_columns(step)
-        return frame
+        return queries.run(frame, self.steps, self.result)
 
 
 @dataclass(frozen=True)
 class Plan:
-    skipping: Queries | None  # adds `skipped`
-    rewriting: Queries | None
+    skipping: Query | None  # adds `skipped`
+    rewriting: Query | None
     texts: dict[str, TextField]  # the fields whose cells are text
-    deriving: Queries
-    result: list[pl.Expr]
+    deriving: Query  # gives the format's schema, and `NAME derived` for the checks
 
 
 @lru_cache(maxsize=64)
@@ -48,6 +47,8 @@ def plan_for(format: Format, given: tuple[str, ...], dtypes: tuple[pl.DataType, 
     if "label" in given:
         facts["label kept"] = _verdict(derived.pop("label", col("label")))
     result = _result(format, given, facts)
+    checked = [name for name in CHECKED_AGAIN if name in derived]
+    result += [col(name).cast(pl.Float64).alias(f"{name} derived") for name in checked]
 
     texts = {}
     for name, dtype in zip(given, dtypes, strict=True):
@@ -57,12 +58,12 @@ def plan_for(format: Format, given: tuple[str, ...], dtypes: tuple[pl.DataType, 
 
     skipping = rewriting = None
     if format.skipped is not None:
-        skipping = _queries(format, given, [{"skipped": format.skipped}])
+        skipping = _query(format, given, [{"skipped": format.skipped}], [])
     if rewritten := {name: rule for name, rule in format.rewritten.items() if name in given}:
         cells = {name: trimmed(col(name)) for name in _reads(*rewritten.values()) & texts.keys()}
-        rewriting = _queries(format, given, [cells, rewritten])
-    deriving = _queries(format, given, [*_in_steps(facts), derived], format.required)
-    return Plan(skipping, rewriting, texts, deriving, result)
+        rewriting = _query(format, given, [cells, rewritten], [])
+    deriving = _query(format, given, [*_in_steps(facts), derived], result)
+    return Plan(skipping, rewriting, texts, deriving)
 
 
 def _reads(*expressions: pl.Expr) -> set[str]:
@@ -79,16 +80,17 @@ def _in_steps(facts: Step) -> list[Step]:
     return [*steps]
 
 
-def _queries(
-    format: Format, given: Collection[str], steps: list[Step], wanted: Collection[str] = ()
-) -> Queries:
-    """The steps, after one that adds as nulls the absent fields that are read or `wanted`."""
-    read = _reads(*(rule for step in steps for rule in step.values())).union(wanted)
+def _query(
+    format: Format, given: Collection[str], steps: list[Step], result: list[pl.Expr]
+) -> Query:
+    """The steps, after one that adds as nulls the absent fields that they read."""
+    read = _reads(*(rule for step in steps for rule in step.values()))
     fields = {name: kind for name, kind in format.fields.items() if name in read}
     absent = {name: lit(None, kind.dtype) for name, kind in fields.items() if name not in given}
-    return Queries(
+    return Query(
         [[rule.alias(name) for name, rule in step.items()] for step in (absent, *steps) if step],
         [name for name in fields if name in given],
+        result,
     )
 
 

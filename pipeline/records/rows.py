@@ -11,6 +11,7 @@ from pipeline.records import times
 from pipeline.records.convert import ParseResult, convert
 from pipeline.records.fields import NUMBER
 from pipeline.records.formats.format import Format
+from pipeline.records.joined import as_bytes
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,12 @@ def split_rows(layout: RowLayout, rows: pl.DataFrame, out: ParseResult) -> pl.Da
     """The cells of the rows that are well formed, by field, with their `line`."""
     if layout.spaced:
         rows = rows.with_columns(col("text").str.replace_all("   ", layout.separator, literal=True))
-    given, text = rows.height, _joined(rows["text"])
+    given, text = rows.height, as_bytes(rows["text"])
     rows = _well_formed(layout, rows, text, out)
     if rows.is_empty():
         return None
     if rows.height < given:
-        text = _joined(rows["text"])
+        text = as_bytes(rows["text"])
     decimal_commas = layout.separator == ";"
     rounded = b"+" in text and times.EXPONENT.encode() in text  # one byte is found far sooner
     try:
@@ -95,14 +96,14 @@ def _well_formed(
         if rows.is_empty():
             return rows
         bare = rows["text"].str.replace_all('""', "").str.replace_all('"[^"]*"', "x")
-        text = _joined(bare)
+        text = as_bytes(bare)
     width = _widths(bare, text, layout.separator)
     fits = width.is_between(layout.fewest, layout.most)
     if fits.all():
         return rows
     # A spreadsheet pads rows with empty cells.
     bare = bare.str.strip_chars_end(layout.separator + " ")
-    filled = _widths(bare, _joined(bare), layout.separator)
+    filled = _widths(bare, as_bytes(bare), layout.separator)
     fits = (width >= layout.fewest) & (filled <= layout.most)
     wanted = f"the {layout.most} of its header"
     if layout.fewest < layout.most:
@@ -112,18 +113,15 @@ def _well_formed(
     return rows.filter(fits)
 
 
-def _joined(texts: pl.Series) -> bytes:
-    joined: bytes = texts.str.join("\n").cast(pl.Binary).item()
-    return joined + b"\n"
-
-
 def _widths(texts: pl.Series, joined: bytes, separator: str) -> pl.Series:
-    """The number of cells in each row. Polars takes three times as long to count them."""
-    lengths = texts.str.len_bytes().to_numpy().astype(np.int64) + 1
-    separators = np.frombuffer(joined, np.uint8) == ord(separator)
-    narrowest = np.min_scalar_type(int(lengths.max()))  # bytes are summed three times as fast
-    counts = np.add.reduceat(separators.view(np.uint8), lengths.cumsum() - lengths, dtype=narrowest)
-    return pl.Series(counts.astype(np.int32) + 1)
+    """The number of cells in each row. Polars takes six times as long to count them."""
+    ends = (texts.str.len_bytes().to_numpy() + 1).cumsum(dtype=np.uint64)
+    # Each word has a bit for each of 64 bytes, which is set if that byte is a separator.
+    bits = np.packbits(np.frombuffer(joined, np.uint8) == ord(separator), bitorder="little")
+    words = np.append(bits, np.zeros(8 - len(bits) % 8, np.uint8)).view("<u8")
+    through_word = np.bitwise_count(words).cumsum(dtype=np.int32)[ends // 64]
+    before_end = through_word - np.bitwise_count(words[ends // 64] >> ends % 64)
+    return pl.Series(np.diff(before_end, prepend=0) + 1)
 
 
 def _split(layout: RowLayout, text: bytes, as_text: bool) -> pl.DataFrame:

@@ -17,7 +17,7 @@ from pipeline.records.convert import ParseResult
 from pipeline.records.formats import Recogniser
 from pipeline.records.formats.zeek import OPEN_LOGS
 from pipeline.records.headers import NEXT_FILE, Headers
-from pipeline.records.lines import FILE_PLACES, FILLED, read_lines
+from pipeline.records.lines import FILE_PLACES, as_lines, filled, read_lines
 from pipeline.records.objects import Objects
 from pipeline.records.order import in_time_order, is_disordered, times_of
 from pipeline.records.parsing import open_input
@@ -53,12 +53,11 @@ def parse_together(texts: Mapping[int, str], recognise: Recogniser) -> ParseResu
     joined = "".join(f"{NEXT_FILE}\n{text}" for text in texts.values())
     counts = np.array([text.count("\n") + 1 for text in texts.values()])
     offsets = np.array([*texts]) * FILE_PLACES - (counts.cumsum() - counts)
-    lines = pl.read_lines(joined.encode(), name="text").with_columns(
-        line=np.arange(counts.sum()) + offsets.repeat(counts)
-    )
+    places = np.arange(counts.sum()) + offsets.repeat(counts)
+    lines = as_lines(places, pl.read_lines(joined.encode()).to_series())
     out = ParseResult()
     objects = Objects(recognise, out)
-    read_lines(lines.filter(FILLED), Headers(recognise), objects, out)
+    read_lines(filled(lines), Headers(recognise), objects, out)
     objects.finish()
     return out
 

@@ -103,6 +103,7 @@ class Clock:
     """What only a file's other rows tell of a time, such as a missing AM or PM."""
 
     def __init__(self) -> None:
+        self.has_settled = False  # whether it was ever asked to
         self._has_24_hours = False
         self._last = -np.inf
         self._counts_days: bool | None = None
@@ -115,6 +116,7 @@ class Clock:
 
     def settle(self, times: pl.Series, cells: pl.Series) -> pl.Series:
         """The times, with null for those that fit neither half of their day."""
+        self.has_settled = True
         rows = (cells.str.contains(_UNMARKED) & times.is_not_null()).arg_true()
         written = times.gather(rows).to_numpy()
         hours = written % _DAY // _HOUR

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import polars as pl
 
-from pipeline.records import addresses, times
+from pipeline.records import addresses, queries, times
 from pipeline.records.distinct import is_repetitive, once_for_each
 from pipeline.records.fields import ADDRESS, TIME, Field, trimmed
 from pipeline.records.formats.format import Format
@@ -14,23 +15,21 @@ from pipeline.records.formats.format import Format
 
 @dataclass(frozen=True)
 class TextField:
-    """The expressions for a field whose cells are text, in the order of their use."""
+    """The expressions for a field whose cells are text."""
 
     name: str
     kind: Field
     day_first: bool
-    cell: pl.Expr
-    value: pl.Expr | None  # None if the cell is the value, or if no expression can read it
-    following: list[pl.Expr]  # from the value alone: its facts, and perhaps `NAME fits`
+    # The trimmed cell; then its value and `NAME cell`; then its facts and `NAME fits`.
+    steps: tuple[list[pl.Expr], list[pl.Expr], list[pl.Expr]]
 
 
 def text_field(format: Format, name: str, facts: Sequence[pl.Expr]) -> TextField:
-    kind, cell = format.fields[name], pl.col(name)
-    fits = kind.fits(cell)
-    following = [*facts, *([] if fits is None else [fits.alias(f"{name} fits")])]
-    value = kind.value(cell)
-    value = None if value is None else value.alias(name)
-    return TextField(name, kind, format.day_first, trimmed(cell), value, following)
+    kind, text = format.fields[name], pl.col(name)
+    value, fits = kind.value(text), kind.fits(text)
+    values = [] if value is None else [value.alias(name), text.alias(f"{name} cell")]
+    following = [*facts] if fits is None else [*facts, fits.alias(f"{name} fits")]
+    return TextField(name, kind, format.day_first, ([trimmed(text)], values, following))
 
 
 def read_values(
@@ -55,29 +54,25 @@ def read_values(
 
 
 def _read_texts(texts: Mapping[str, TextField], *columns: pl.Series) -> list[pl.Series]:
-    """Several fields share each query, since a query has a fixed cost."""
+    """Several fields share one query, since a query has a fixed cost."""
     fields = [texts[column.name] for column in columns]
-    cells = pl.DataFrame(columns).select(field.cell for field in fields)
-    values = [field.value for field in fields if field.value is not None]
-    read = cells.with_columns(values) if values else cells.clone()
-    for index, field in enumerate(fields):
-        if field.kind is ADDRESS:
-            read.replace_column(index, addresses.canonical(cells.to_series(index)))
-        elif field.kind is TIME:
-            read.replace_column(index, times.from_text(cells.to_series(index), field.day_first))
-    if following := [expression for field in fields for expression in field.following]:
-        read = read.with_columns(following)
-
-    found = {column.name: column for column in read.get_columns()}
+    steps = ([*chain(*step)] for step in zip(*(field.steps for field in fields), strict=True))
+    read = queries.run(pl.DataFrame(columns), steps)
+    found = dict(zip(read.columns, read.get_columns(), strict=True))
     flags = []
-    for field, cell in zip(fields, cells.get_columns(), strict=True):
-        name, value, fits = field.name, found[field.name], found.pop(f"{field.name} fits", None)
-        if fits is not None and not fits.all():
+    for field in fields:
+        name = field.name
+        cell, fits = found.pop(f"{name} cell", found[name]), found.pop(f"{name} fits", None)
+        if field.kind is TIME:
+            found[name] = times.from_text(cell, field.day_first)
+        elif fits is not None and field.kind is ADDRESS:
+            found[name] = addresses.with_ipv6_spelled(cell, is_ipv4=fits)
+        elif fits is not None and not fits.all():
             flags.append((~fits.fill_null(True)).alias(f"{name} unread"))
-        elif not field.kind.takes_anything and (unread := _unread(cell, value)):
+        if not field.kind.takes_anything and (unread := _unread(cell, found[name])):
             flags += unread
             if name.endswith("_ip"):  # a cell that is no address may still tell what the record is
-                found[name] = value.fill_null(cell)
+                found[name] = found[name].fill_null(cell)
     return [*found.values(), *flags]
 
 
@@ -85,4 +80,4 @@ def _unread(cells: pl.Series, values: pl.Series) -> list[pl.Series]:
     """The flags of the cells that are set and have no value, unless there is no such cell."""
     if values.null_count() == cells.null_count():
         return []
-    return [(values.is_null() & cells.is_not_null()).alias(f"{cells.name} unread")]
+    return [(values.is_null() & cells.is_not_null()).alias(f"{values.name} unread")]

@@ -4,9 +4,11 @@ import json
 import math
 import random
 
+import polars as pl
 import pytest
 
-from pipeline.records import alike, distinct, parse_messages
+from pipeline.errors import RarepathError
+from pipeline.records import alike, distinct, lines, objects, parse_messages, times
 from pipeline.records.objects import Objects
 from pipeline.records.outlines import outlines_of
 from tests.records import samples as s
@@ -26,6 +28,7 @@ RECORDS = [
 RAW_VALUES = [
     "01", "-0", "1.", "1e999", "1E+2", "0.1000000000000000055511", "9" * 19, "9" * 30, "9" * 400,
     r'"\ud800"', r'"\u0041"', r'"\x"', r'"a\/b"', '"\t"', '"é"', '1,"ts":2', '"a" ', "1\n", "[1,]",
+    "1e4294967297", "1E-4294967297",
 ]  # fmt: skip
 
 
@@ -78,7 +81,13 @@ def test_many_plain_records_are_not_decoded_one_by_one(record, monkeypatch):
 
 def test_an_outline_keeps_keys_and_types():
     texts = [b'{"a1":-17.25,"b":["x\\"y",true]}\r\n', b"", b"[1]", b'{"a":\n1}', b'{"a":"\\u0041"}']
-    assert outlines_of(texts).to_list() == ['{"a1":-0.0,"b":["",true]}', "", "", "", ""]
+    assert outlines_of(pl.Series(texts).cast(pl.String)).to_list() == [
+        '{"a1":-0.0,"b":["",true]}',
+        "",
+        "",
+        "",
+        "",
+    ]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -94,3 +103,48 @@ def test_a_text_is_read_alike_once_for_all_and_in_each_row(seed, monkeypatch):
         once = s.read(text)
         assert (once.records, once.rejections) == (each.records, each.rejections)
         assert once.tally.skipped_kinds == each.tally.skipped_kinds
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_plain_rows_and_times_are_read_as_any_others(seed, monkeypatch):
+    rng = random.Random(seed)
+    tables = [s.table(*[record] * 30, separator=rng.choice(",;\t|")) for record in TABLES]
+    texts = [damage(rng, text, 12) for text in [*tables, s.zeek_log(*[s.ZEEK] * 9) * 3]]
+    dates = [s.SURICATA["flow"]["start"], s.NATIVE["ts"]] * 40
+    dates = [pl.Series([damage(rng, date, 1).decode(errors="replace")]) for date in dates]
+
+    def outcomes():
+        for text in texts:
+            try:
+                result = s.read(text)
+                yield result.frame.rows(), result.rejections, result.tally.skipped_kinds
+            except RarepathError as error:
+                yield str(error).rpartition(", line ")[2]
+        yield [times.from_text(date, day_first=False).item() for date in dates]
+
+    quick = list(outcomes())
+    monkeypatch.setattr(lines, "_PLAIN_ROW", "^$^.")
+    monkeypatch.setattr(times, "_PLAIN_ISO", "^$^.")
+    assert list(outcomes()) == quick
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_made_up_keys_are_read_alike_however_many_there_are(seed, monkeypatch):
+    rng = random.Random(seed)
+    records = [swap(rng, rng.choice(RECORDS)) for _ in range(200)]
+    extras = ["..", "label", "ts", "conn", *(f"key {number}" for number in range(9))]
+    values = [json.dumps(record | {rng.choice(extras): 1}).encode() for record in records]
+    monkeypatch.setattr(objects, "_MAX_SHAPES", math.inf)
+    each = outcome(values, "zeek")
+    monkeypatch.setattr(objects, "_MAX_SHAPES", 0)
+    assert outcome(values, "zeek") == each
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_cells_are_counted_in_rows_of_any_length(seed):
+    rng = random.Random(seed)
+    widths = [rng.choice([5, 14, 64, 300]) + rng.randrange(3) for _ in range(200)]
+    rows = [",".join(["1.5", *rng.choices(["x", "é", "xyz"], k=width - 1)]) for width in widths]
+    rejections = s.read(s.table(s.AWS) + "\n".join(rows)).rejections
+    counted = [int(why.split()[1]) for _, why in rejections if why.startswith("has ")]
+    assert counted == [width for width in widths if width != len(s.AWS)]

@@ -65,6 +65,10 @@ _TLS = _Meaning({"sighting": when(_NAMED).then(lit(CLAIM))})
 # A proxy is asked for a tunnel or for a whole URL, and a web server only for a path.
 _AUTHORITY = r"(?:[^/?#@]*@)?(\[[^\]/]*\]|[^:/?#]*)"
 _TUNNELLED = when("tunnel").then(coalesce("uri", "host")).str.extract(f"^{_AUTHORITY}")
+# A capture is slow, and most headers hold nothing but the name.
+_IN_HEADER = coalesce(
+    when(col("host").str.contains(r"[\[:/?#@]")).then("host").str.extract(f"^{_AUTHORITY}"), "host"
+)
 _IS_REQUEST = col("requested").is_not_null()
 _HTTP = _Meaning(
     {
@@ -76,7 +80,7 @@ _HTTP = _Meaning(
     facts={
         "tunnel": col("method").str.to_uppercase() == "CONNECT",
         "in url": col("uri").str.extract(f"^(?i:https?|ftp)://{_AUTHORITY}"),
-        "in header": host_name(col("host").str.extract(f"^{_AUTHORITY}")),
+        "in header": host_name(_IN_HEADER),
         "requested": when("tunnel").then(_TUNNELLED).otherwise("in url"),
         "named": when(_IS_REQUEST).then(host_name(col("requested"))).otherwise("in header"),
     },
