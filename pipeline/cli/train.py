@@ -1,12 +1,15 @@
 """`rarepath train`"""
 
 from collections import Counter
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from pipeline.ahead import ahead
+from pipeline.bus.operations.process import tune_heaps
 from pipeline.cli.alert_options import AllowListFile, allow_list_in
 from pipeline.cli.options import Budget, Exclude, HomeNet, Hops, SelectedScore
 from pipeline.cli.reading import Columns, Files, Format, reading
@@ -29,6 +32,7 @@ def command(
     score: SelectedScore = None,
 ) -> None:
     """Learn from past traffic, and show the leads in it. Rows labelled as attacks are left out."""
+    tune_heaps()
     import polars as pl
     from rich.console import Console
 
@@ -42,6 +46,7 @@ def command(
     from pipeline.hunt.terminal import print_leads
     from pipeline.identity.names import Names
     from pipeline.records.bookmarks import Bookmarks, SavedBookmarks
+    from pipeline.records.files import is_live
     from pipeline.records.schema import BENIGN
 
     settings = DetectorSettings.load(
@@ -60,7 +65,9 @@ def command(
         return bookmarks.take(kept)
 
     with reading(bookmarks.with_rotated(files), format, None, columns, bookmarks, names) as batches:
-        records = context.with_resource(spooled(map(wanted, batches), settings.home_net))
+        kept = (wanted(batch) for batch in batches)
+        with closing(kept if is_live(files) else ahead(kept)) as taken:
+            records = context.with_resource(spooled(taken, settings.home_net))
     if left_out.total():
         attacks, others = left_out["attacks"], left_out["excluded"]
         typer.echo(f"left out: {attacks:,} labelled as attacks, {others:,} excluded", err=True)

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy  # which imports its parts when they are first used
 
 from pipeline.alerts.chain import Step
 from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
@@ -76,6 +75,8 @@ class Chains:
             return []
         starts = np.array([each.surprise for each in hops])
         flagged = surprise_through(starts, links) > NATS + CHANCE_NATS
+        if not flagged.any():
+            return []
         found = []
         kept = Links(links.before[flagged], links.after[flagged], links.surprise[flagged])
         for places, own in _components(len(hops), kept):
@@ -150,8 +151,10 @@ def _added(before: KnownHop, after: KnownHop) -> float:
 
 def _components(hops: int, links: Links) -> Iterator[tuple[list[int], Links]]:
     """Each set of hops that links join, with those links renumbered for it."""
-    joined = coo_array((links.surprise, (links.before, links.after)), shape=(hops, hops))
-    _, labels = connected_components(joined, directed=False)
+    joined = scipy.sparse.coo_array(
+        (links.surprise, (links.before, links.after)), shape=(hops, hops)
+    )
+    _, labels = scipy.sparse.csgraph.connected_components(joined, directed=False)
     for label in np.unique(labels[links.before]):
         places, own = np.flatnonzero(labels == label), labels[links.before] == label
         before, after = (np.searchsorted(places, each[own]) for each in links[:2])

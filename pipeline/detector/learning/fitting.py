@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from pipeline import hsmm
+from pipeline.ahead import ahead
 from pipeline.arrays import Flags, Integers
 from pipeline.detector.learning.measuring import ceilings
 from pipeline.detector.learning.steps import HSMM_STRETCH, HSMM_SYMBOLS, Steps
@@ -46,7 +47,7 @@ def fit(records: Spool, modelled: Flags, chosen: Flags, settings: DetectorSettin
                 "key", "^ts$", row=rows, chosen=chosen[places], modelled=modelled[places]
             )
 
-    steps = Steps.of(located(), contexts.ids, int(np.sum(chosen & modelled)))
+    steps = Steps.of(ahead(located()), contexts.ids, int(np.sum(chosen & modelled)))
     model = Model(
         version=1,
         settings=settings,

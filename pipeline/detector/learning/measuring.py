@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from pipeline.ahead import ahead
 from pipeline.arrays import Flags, Integers
 from pipeline.columns import extended
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.threshold import ODDNESS, half_hours
 from pipeline.detector.stages.assign import locate
 from pipeline.detector.stages.score import SCORES
+from pipeline.detector.tracking.description import Description
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.ranking.batch import Policy
 from pipeline.ranking.findings import Ranking
@@ -56,6 +58,10 @@ def held_out_scores(model: Model, records: Spool, held_out: Flags) -> Spool:
 
 def _followed(model: Model, records: Spool) -> Iterator[tuple[Observations, Trajectories, slice]]:
     tracker, policy = Tracker(model), Policy()
-    for batch, places in records.with_places():
-        seen, _ = tracker.observe(locate(model, batch), model.relations, policy, ready=False)
+    prepared = (
+        (locate(model, batch), Description.of(batch), places)
+        for batch, places in records.with_places()
+    )
+    for located, description, places in ahead(prepared):
+        seen, _ = tracker.observe(located, model.relations, policy, False, description)
         yield seen, follow(model, seen), places

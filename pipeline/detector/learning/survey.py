@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from pipeline.ahead import ahead
 from pipeline.alerts.correlation.routing import Thresholds
 from pipeline.alerts.grouper import BatchContext, Grouper
 from pipeline.alerts.levels import score
@@ -22,6 +23,7 @@ from pipeline.detector.learning.census import census
 from pipeline.detector.learning.period import SERVICE, Period
 from pipeline.detector.policy.contacts import ENDS, contacts_of, facts
 from pipeline.detector.settings import DetectorSettings
+from pipeline.detector.tracking.description import Description
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.ranking.batch import Policy, Scores, rank
 from pipeline.ranking.weights import WEAK
@@ -108,8 +110,10 @@ def _measured(
     flows: Spool, settings: DetectorSettings, relations: Relations, policy: Policy
 ) -> Iterator[tuple[Observations, Behaviour, Flags]]:
     tracker = Tracker(settings)
-    for batch in flows:
-        seen, malicious = tracker.observe(batch, relations, policy, relations.hindsight)
+    for batch, description in ahead((batch, Description.of(batch)) for batch in flows):
+        seen, malicious = tracker.observe(
+            batch, relations, policy, relations.hindsight, description
+        )
         yield seen, measure(seen), malicious
 
 
