@@ -4,7 +4,7 @@ The first pass measures every record, and so learns who talks to whom and how mu
 second ranks every record with that knowledge, as `detect` does with a model's.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -33,6 +33,7 @@ from pipeline.signals.observations import Observations
 from pipeline.spool import Spool
 
 FINDINGS_A_LEAD = 8  # Many findings share a cause, so this many are grouped for each lead wanted.
+RANKED_AT_ONCE = 17_000  # records, whose terms take about 2 KB each
 HOSTILE_KINDS = ("scan", "burst")  # Their records are left out when the states are learned.
 
 
@@ -55,7 +56,8 @@ class Survey:
         relations = period.with_hindsight(census(_all_contacts(*each[:2]) for each in measured))
 
         findings, flagged, hostile = Spool(), [], []
-        for seen, behaviour, malicious in _measured(flows, settings, relations, policy):
+        slices = (part for batch in flows for part in batch.iter_slices(RANKED_AT_ONCE))
+        for seen, behaviour, malicious in _measured(slices, settings, relations, policy):
             scores = rank(seen, behaviour, None, relations, policy, malicious, every_from=WEAK)
             if len(scores.findings):
                 findings.append(scores.findings)
@@ -107,7 +109,7 @@ class Survey:
 
 
 def _measured(
-    flows: Spool, settings: DetectorSettings, relations: Relations, policy: Policy
+    flows: Iterable[pl.DataFrame], settings: DetectorSettings, relations: Relations, policy: Policy
 ) -> Iterator[tuple[Observations, Behaviour, Flags]]:
     tracker = Tracker(settings)
     for batch, description in ahead((batch, Description.of(batch)) for batch in flows):
