@@ -3,10 +3,11 @@
 from collections import defaultdict
 
 import numpy as np
+import polars as pl
 import pytest
 
 from pipeline.keys import mix
-from pipeline.lookup import Lookup
+from pipeline.lookup import Lookup, distinct_texts
 
 
 def third_highest_under_8(values):
@@ -37,3 +38,9 @@ def test_every_sum_by_key(rows):
             *map(oracle, groups.values()),
             0,
         ]
+
+
+def test_distinct_texts_come_in_the_order_of_their_first_rows():
+    texts = [f"host {number}" for number in np.random.default_rng(0).geometric(0.01, 1000)]
+    distinct, places = distinct_texts(pl.Series(texts))
+    assert distinct == [*dict.fromkeys(texts)] and [distinct[place] for place in places] == texts

@@ -6,8 +6,11 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 import pytest
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from pipeline.alerts.chain import MAX_HOPS
+from pipeline.alerts.correlation.chains import _components
 from pipeline.alerts.correlation.paths import Links, least_probable, surprise_through, usual_path
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
@@ -141,3 +144,13 @@ def test_the_usual_path_is_the_most_probable_over_established_relations():
     assert usual_path(relations, ("c", "a"), 60.0) == []
     assert usual_path(relations, ("a", "d"), 60.0) == []
     assert usual_path(relations, ("a", "d"), 1e6) == ["a", "jump", "c", "d"]
+
+
+@pytest.mark.parametrize("links", [0, 20, 60, 200])
+def test_hops_fall_into_the_sets_that_scipy_finds(links):
+    before, after = np.random.default_rng(links).integers(100, size=(2, links))
+    graph = coo_array((np.ones(links), (before, after)), shape=(100, 100))
+    _, labels = connected_components(graph, directed=False)
+    expected = [np.flatnonzero(labels == label).tolist() for label in np.unique(labels[before])]
+    found = _components(100, Links(before, after, np.ones(links)))
+    assert [places for places, _ in found] == expected

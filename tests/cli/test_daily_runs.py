@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -139,6 +140,24 @@ def test_a_signal_at_any_point_saves(number, during, monkeypatch):
     finally:
         signal.signal(number, before)
     assert is_saved()
+
+
+def test_what_was_read_ahead_of_a_signal_is_scored_once(day, monkeypatch):
+    monkeypatch.setattr("pipeline.records.stream.PIECE_BYTES", 4096)
+    monkeypatch.setattr("pipeline.records.logs.MIN_BATCH", 1)
+    monkeypatch.setattr("pipeline.records.small_files.SMALL_BYTES", 0)
+    score, calls = Detector._score, count(1)
+
+    def interrupted(*arguments):
+        if next(calls) == 3:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return score(*arguments)
+
+    monkeypatch.setattr(Detector, "_score", interrupted)
+    runs = [detect("conn.log", "--scores", name).exit_code for name in ("1.csv", "2.csv")]
+    first, second = (pl.read_csv(name)["line"].to_list() for name in ("1.csv", "2.csv"))
+    assert runs == [128 + signal.SIGTERM, 0] and first and second
+    assert len(first) + len(second) == len({*first, *second}) == len(day)
 
 
 def test_closed_pipes_save_and_the_next_run_sends_what_they_did_not_take(day):

@@ -14,7 +14,13 @@ from pipeline.errors import RarepathError
 from pipeline.identity import peers
 from pipeline.identity.domains import domain_of
 from pipeline.identity.lists import listed
-from pipeline.identity.peers import describe_peer, owner_of, standing_of
+from pipeline.identity.peers import (
+    STANDING_CODES,
+    describe_peer,
+    owner_of,
+    standing_codes,
+    standing_of,
+)
 from pipeline.identity.zones import Zones
 from tests.cli.commands import call, refusal
 from tests.records.name_logs import conn
@@ -66,6 +72,23 @@ def test_every_list_is_there_and_no_rentable_cloud_passes_for_its_company():
     for cidr in listed("google-gcp") + listed("amazon-aws"):
         network = ipaddress.ip_network(cidr)
         assert "provider" not in {standing_of(None, str(network[end])) for end in (0, -1)}, cidr
+
+
+def test_the_first_entry_that_holds_an_address_decides_also_at_the_edges_of_networks():
+    entries = tomllib.loads((files("pipeline.identity") / "ranges.toml").read_text())["ranges"]
+    networks = [
+        (ipaddress.ip_network(cidr, strict=False), entry["standing"])
+        for entry in entries
+        for cidrs in (*map(listed, entry.get("lists", ())), entry.get("networks", ()))
+        for cidr in cidrs
+    ]
+    some = [network for network, _ in random.Random(0).sample(networks, 60)]
+    edges = [address for each in some for address in (each[0] - 1, each[0], each[-1], each[-1] + 1)]
+    expected = [next((s for each, s in networks if edge in each), "unknown") for edge in edges]
+    codes = standing_codes(pl.Series([*map(str, edges), "0.0.0.0", "wikipedia.org", None]))
+    assert codes.tolist() == [
+        *map(STANDING_CODES.get, [*expected, "unknown", "popular", "unknown"])
+    ]
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # which imports its parts when they are first used
 
 from pipeline.alerts.chain import Step
 from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
@@ -75,8 +74,6 @@ class Chains:
             return []
         starts = np.array([each.surprise for each in hops])
         flagged = surprise_through(starts, links) > NATS + CHANCE_NATS
-        if not flagged.any():
-            return []
         found = []
         kept = Links(links.before[flagged], links.after[flagged], links.surprise[flagged])
         for places, own in _components(len(hops), kept):
@@ -151,10 +148,13 @@ def _added(before: KnownHop, after: KnownHop) -> float:
 
 def _components(hops: int, links: Links) -> Iterator[tuple[list[int], Links]]:
     """Each set of hops that links join, with those links renumbered for it."""
-    joined = scipy.sparse.coo_array(
-        (links.surprise, (links.before, links.after)), shape=(hops, hops)
-    )
-    _, labels = scipy.sparse.csgraph.connected_components(joined, directed=False)
+    # Each hop ends up with the lowest number in its set. Importing SciPy for this would take a
+    # tenth of a hunt's time.
+    labels = np.arange(hops)
+    while (labels[links.before] != labels[links.after]).any():
+        np.minimum.at(labels, links.before, labels[links.after])
+        np.minimum.at(labels, links.after, labels[links.before])
+        labels = labels[labels]
     for label in np.unique(labels[links.before]):
         places, own = np.flatnonzero(labels == label), labels[links.before] == label
         before, after = (np.searchsorted(places, each[own]) for each in links[:2])
