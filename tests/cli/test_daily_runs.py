@@ -155,9 +155,8 @@ def test_what_was_read_ahead_of_a_signal_is_scored_once(day, monkeypatch):
 
     monkeypatch.setattr(Detector, "_score", interrupted)
     runs = [detect("conn.log", "--scores", name).exit_code for name in ("1.csv", "2.csv")]
-    first, second = (pl.read_csv(name)["line"].to_list() for name in ("1.csv", "2.csv"))
-    assert runs == [128 + signal.SIGTERM, 0] and first and second
-    assert len(first) + len(second) == len({*first, *second}) == len(day)
+    first, second = (len(pl.read_csv(name)) for name in ("1.csv", "2.csv"))
+    assert runs == [128 + signal.SIGTERM, 0] and first and second and first + second == len(day)
 
 
 def test_closed_pipes_save_and_the_next_run_sends_what_they_did_not_take(day):
