@@ -48,7 +48,7 @@ class HashTable:
         shards: Sequence[int] = ALL_SHARDS,
     ) -> None:
         self._name, self._columns, self._size = name, _ordered(columns), rows_per_shard
-        self._layout = [(c.name, np.dtype(c.dtype).str, c.shape) for c in self._columns]
+        self._layout = tuple((c.name, np.dtype(c.dtype).str, c.shape) for c in self._columns)
         self.rows: Rows = np.zeros(len(shards) * rows_per_shard, row_type(columns))
         self._bytes = self.rows.view(np.uint8).reshape(-1, self.rows.itemsize)  # with the padding
         self._bookkeeping = [self.rows[column.name] for column in eviction.BOOKKEEPING]
@@ -155,22 +155,20 @@ class HashTable:
 
     def _marked(self, marks: NDArray[Any], shards: Sequence[int]) -> tuple[Integers, Integers]:
         """The slots with a mark in those of the shards that it holds, and the shard of each."""
-        held = [shard for shard in shards if self._starts[shard] >= 0]
-        found = [
-            start + np.flatnonzero(marks[start : start + self._size])
-            for start in self._starts[held].tolist()
-        ]
-        owners = np.repeat(np.array(held, np.int64), [len(slots) for slots in found])
-        return np.concatenate([owners[:0], *found]), owners
+        held = np.array([shard for shard in shards if self._starts[shard] >= 0], np.int64)
+        starts = self._starts[held]
+        found = np.flatnonzero(marks.reshape(-1, self._size)[starts // self._size])
+        which, within = np.divmod(found, self._size)
+        return starts[which] + within, held[which]
 
     def _pack(self, slots: Integers, shards: Integers, rows_per_shard: int) -> bytes:
         if not len(slots):
             return b""
-        header = json.dumps([self._name, rows_per_shard, self._layout], separators=(",", ":"))
+        header = _header(self._name, rows_per_shard, self._layout)
         places = (shards * rows_per_shard + slots % rows_per_shard).astype("<i4")
         rows = self._bytes.take(slots, axis=0)
         sizes = _SIZES.pack(len(header), places.nbytes + rows.nbytes)
-        return b"".join([sizes, header.encode(), places.data, rows.data])
+        return b"".join([sizes, header, places.data, rows.data])
 
 
 def row_type(columns: Sequence[Column]) -> np.dtype[np.void]:
@@ -190,6 +188,11 @@ def stored_tables(packed: memoryview) -> Iterator[Stored]:
 def _ordered(columns: Sequence[Column]) -> list[Column]:
     """The bookkeeping lies together, for the cache. Then the widest first, to waste no bytes."""
     return [*eviction.BOOKKEEPING, *sorted(columns, key=lambda c: -np.dtype(c.dtype).itemsize)]
+
+
+@lru_cache(maxsize=64)
+def _header(name: str, rows_per_shard: int, layout: tuple[Any, ...]) -> bytes:
+    return json.dumps([name, rows_per_shard, layout], separators=(",", ":")).encode()
 
 
 @lru_cache(maxsize=64)
