@@ -29,7 +29,7 @@ def sent(store, trained, office):
     scan = office.attacked.filter(label="scan")[:300]
     records = pl.concat([office.clean[:9000], scan]).drop("label").with_columns(**origins)
     output.send("warm_up", records)
-    send_assigned(models.load(trained), records, store.layout.epoch, output)
+    send_assigned(models.load(trained), records, store.layout, output)
 
     def batch(state, *types):
         frames = {name: [frame for frame, _ in output.frames[name]] for name in types}

@@ -2,13 +2,17 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pipeline.bus.delivery.merging import PATIENCE, Holdback, in_order
+from pipeline.bus.delivery.merging import PATIENCE, Holdback, log_order, reordered
 from pipeline.bus.step import MESSAGE_TIME
 
 ROW = pl.col("row")
 START_SORTED = {"ts": ROW * 1.0}
 END_SORTED = {"ts": ROW - pl.col("duration")}
 STRAY = {"ts": pl.when(ROW == 333).then(4e9).otherwise(END_SORTED["ts"])}
+
+
+def in_order(merged):
+    return reordered(merged, log_order(merged))
 
 
 def received(times, message_time):

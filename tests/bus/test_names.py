@@ -4,13 +4,14 @@ import struct
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import orjson
 import polars as pl
 import pytest
 
 from pipeline.bus.agents.assign import WARM_UP
+from pipeline.bus.agents.entities import Entities
 from pipeline.bus.agents.naming import joined
-from pipeline.bus.agents.update import Entities
 from pipeline.detector.embedded import Detector
 from pipeline.detector.model_file import save_checkpoint
 from pipeline.detector.settings import DetectorSettings
@@ -96,7 +97,8 @@ def test_a_name_that_follows_its_flow_within_a_round_still_counts():
     records = [conn(0, "C1", PROXY), conn(1, "C2", PROXY), connect(0, "a.example", "C1")]
     parsed = parse_messages([value for _, value in messages(records)])
     rows = pl.concat([parsed.frame, parsed.sightings], how="diagonal")
-    assert joined(Names(), rows)["domain"].to_list() == ["a.example", None]
+    named = joined([(Names(), rows)], lambda rows: np.arange(len(rows)))
+    assert named["domain"].to_list() == ["a.example", None]
 
 
 def test_warm_up_gets_each_lookup_once_and_counts_only_flows(cluster):

@@ -21,7 +21,7 @@ def test_a_round_is_shared_out_over_one_partition_a_scorer(store, trained, offic
     models, assigned, output = Models(store), Output(), Output()
     origins = {"partition": 0, "offset": pl.row_index(), MESSAGE_TIME: 0.0, "backlog": False}
     records = office.attacked[:count].with_columns(**origins)
-    send_assigned(models.load(trained), records, store.layout.epoch, assigned)
+    send_assigned(models.load(trained), records, store.layout, assigned)
     [(frame, _)] = assigned.frames["states"]
     updater = update.UpdateAgent(store, models, lambda: scorers)
     updater.step([Batch(0, updater.new_state(0), 0, frames={"states": [frame]})], output)
@@ -41,7 +41,7 @@ def test_rounds_take_the_partitions_in_turn_so_that_a_backlog_can_be_shared(stor
     models, assigned, used = Models(store), Output(), []
     origins = {"partition": 0, "offset": pl.row_index(), MESSAGE_TIME: 0.0, "backlog": False}
     records = office.clean[:50].with_columns(**origins)
-    send_assigned(models.load(trained), records, store.layout.epoch, assigned)
+    send_assigned(models.load(trained), records, store.layout, assigned)
     updater = update.UpdateAgent(store, models, lambda: 1)
     batch = Batch(0, updater.new_state(0), 0, frames={"states": [assigned.frames["states"][0][0]]})
     for _ in range(4):
@@ -57,7 +57,7 @@ def test_a_worker_that_is_left_with_one_partition_keeps_its_rows_in_more_room(
     models, assigned = Models(store), Output()
     origins = {"partition": 0, "offset": pl.row_index(), MESSAGE_TIME: 0.0, "backlog": False}
     records = office.clean[:2000].with_columns(**origins)
-    send_assigned(models.load(trained), records, store.layout.epoch, assigned)
+    send_assigned(models.load(trained), records, store.layout, assigned)
     [(frame, _)], used = assigned.frames["states"], store.layout.partitions["states"]
     first, successor = (update.UpdateAgent(store, models, lambda: 1) for _ in range(2))
     first.own(frozenset(range(used)))

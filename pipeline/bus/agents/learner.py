@@ -158,7 +158,7 @@ class LearnerAgent:
                     model = checkpoint.model
                     log.info("warm-up has ended, after %d records", state.warm_up.flows)
             if model and len(records):
-                send_assigned(model, records, self._store.layout.epoch, output)
+                send_assigned(model, records, self._store.layout, output)
         if model or not warming:
             state.clear()
         output.increment(WARM_UP, {"held": state.warm_up.flows - held})

@@ -4,22 +4,24 @@ No flow waits for its name. Sensors write a name before the flow that it belongs
 comes late still counts if it comes in the same round.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
-from pipeline.arrays import Integers
+from pipeline.arrays import Flags, Integers
 from pipeline.bus.agents.block_types import ARRIVAL, ONLY_FOR_ASSIGN, SIGHTING, as_read
-from pipeline.bus.agents.columns import stamped
+from pipeline.bus.agents.columns import SOURCE, stamped
+from pipeline.bus.delivery.merging import reordered
 from pipeline.columns import without
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
 from pipeline.detector.tracking.entities import identify, keyed, with_peers
 from pipeline.identity.ends import Holdings
 from pipeline.identity.names import Names
-from pipeline.identity.names.joining import Share, join_shares
-from pipeline.keys import text_keys
+from pipeline.identity.names.joining import join_shares
+from pipeline.keys import mix, text_keys
 from pipeline.lookup import Lookup
 from pipeline.records.networks import home_networks
 from pipeline.records.schema import (
@@ -29,8 +31,12 @@ from pipeline.records.schema import (
     NO_FLOWS,
     NO_SIGHTINGS,
     QUESTION,
+    SIGHTING_SCHEMA,
     completed,
 )
+
+_DEVICES = ("src_device", "dst_device", "host_mac", "host_name")
+_OF_SIGHTINGS = {*SIGHTING_SCHEMA, *_DEVICES, *SOURCE, *ARRIVAL}  # all others are null, or unused
 
 
 def with_shared_devices(
@@ -74,21 +80,33 @@ def routed(sightings: pl.DataFrame, home_net: Sequence[str]) -> pl.DataFrame:
     return keyed(rows).drop("entity", "sensor").with_columns(duration=pl.lit(None, pl.Float64))
 
 
-def joined(names: Names, rows: pl.DataFrame) -> pl.DataFrame:
-    """The flows among `rows`, which are in order, with their names. Lookups may add rows."""
-    return join_shares([share_of(names, rows)])
+def joined(
+    parts: Sequence[tuple[Names, pl.DataFrame]], order_of: Callable[[pl.DataFrame], Integers]
+) -> pl.DataFrame:
+    """The flows among each part's rows, with their names. Lookups may add rows.
 
-
-def share_of(names: Names, rows: pl.DataFrame) -> Share:
-    if "sighting" not in rows:
-        return names.share(rows)
-    is_flow = rows["sighting"].is_null()
-    flows, sightings = without(rows.filter(is_flow), *SIGHTING), rows.filter(~is_flow)
-    if flows.is_empty():
-        flows = NO_FLOWS.hstack(flows.select("partition", "offset", *ARRIVAL))
-    before = np.minimum(is_flow.cum_sum().filter(~is_flow).to_numpy(), _own_flows(flows, sightings))
-    order = np.argsort(before, kind="stable")
-    return names.share(flows, sightings[order], before[order])
+    `order_of` gives the order of one part's rows. All else is done for all parts at once, since
+    each step on a wide frame has a high fixed cost.
+    """
+    sizes = np.array([len(rows) for _, rows in parts])
+    owners, starts = np.repeat(np.arange(len(parts)), sizes), sizes.cumsum() - sizes
+    order = np.concatenate([order_of(rows) for _, rows in parts]) + starts[owners]
+    mixed = pl.concat([rows for _, rows in parts], how="diagonal_relaxed", rechunk=True)
+    if "sighting" in mixed:
+        is_flow = mixed["sighting"].is_null().to_numpy()[order]
+        flows, sightings, before = _parted(mixed, order, is_flow, owners)
+    else:
+        is_flow = np.ones(len(mixed), bool)
+        flows, sightings, before = reordered(mixed, order), NO_SIGHTINGS, order[:0]
+    flow_ranges, sighting_ranges = (
+        pairwise(np.searchsorted(owners[marked], np.arange(len(parts) + 1)).tolist())
+        for marked in (is_flow, ~is_flow)
+    )
+    shares = [
+        names.share(flows[first:end], sightings[slice(*own)], before[slice(*own)] - first)
+        for (names, _), (first, end), own in zip(parts, flow_ranges, sighting_ranges, strict=True)
+    ]
+    return join_shares(shares)
 
 
 def assigned_anew(model: Model, named: pl.DataFrame, epoch: int) -> pl.DataFrame:
@@ -100,14 +118,27 @@ def assigned_anew(model: Model, named: pl.DataFrame, epoch: int) -> pl.DataFrame
     lookups = stamped(without(assign(model, lookups), *ONLY_FOR_ASSIGN), epoch, model)
     if added.all():
         return lookups
-    order = np.argsort(np.append((~added).arg_true(), added.arg_true()))
-    return pl.concat([with_peers(named.filter(~added)), lookups], how="diagonal")[order]
+    order = np.arange(len(named))
+    order[added.to_numpy()] = len(named) + np.arange(len(lookups))
+    return reordered(pl.concat([with_peers(named), lookups], how="diagonal"), order)
 
 
-def _own_flows(flows: pl.DataFrame, sightings: pl.DataFrame) -> Integers:
-    """For each sighting, the place of the first flow with its id, or else the end."""
-    ids, wanted = (text_keys(rows["id"]) for rows in (flows, sightings))
-    keys, firsts = np.unique(ids, return_index=True)
-    found = Lookup(keys).find(wanted)
-    found[sightings["id"].is_null().to_numpy()] = -1
-    return np.append(firsts, len(flows))[found]
+def _parted(
+    mixed: pl.DataFrame, order: Integers, is_flow: Flags, owners: Integers
+) -> tuple[pl.DataFrame, pl.DataFrame, Integers]:
+    """The flows, the sightings, and the place of the flow before which each sighting counts.
+
+    That is the next flow or, if it came earlier, the first flow with the same id and owner.
+    """
+    flows = without(mixed, *SIGHTING)[order[is_flow]]
+    if flows.is_empty():
+        flows = NO_FLOWS.hstack(flows["partition", "offset", *ARRIVAL])
+    ids = mix(text_keys(mixed["id"])[order], owners)
+    of_flows = Lookup(ids[is_flow])
+    firsts = np.flatnonzero(of_flows.one_of_each(np.ones(len(flows), bool)))
+    sighted, found = order[~is_flow], of_flows.find(ids[~is_flow])
+    found[mixed["id"].is_null().to_numpy()[sighted]] = -1
+    before = np.minimum(is_flow.cumsum()[~is_flow], np.append(firsts, len(flows))[found])
+    turns = np.argsort(before, kind="stable")
+    narrow = mixed[[name for name in mixed.columns if name in _OF_SIGHTINGS]]
+    return flows, narrow[sighted[turns]], before[turns]

@@ -1,23 +1,22 @@
 """The agent on the states topic: it follows each entity, and counts its transitions."""
 
 import logging
-import struct
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import chain, count
+from itertools import count
 
 import numpy as np
 import polars as pl
-from lz4.frame import LZ4FrameCompressor, decompress
 
 from pipeline.arrays import Integers
 from pipeline.bus.agents import block_types
 from pipeline.bus.agents.columns import by_version, named_versions, stamped
+from pipeline.bus.agents.entities import Entities
 from pipeline.bus.agents.history import send_history
-from pipeline.bus.agents.naming import assigned_anew, share_of
+from pipeline.bus.agents.naming import assigned_anew, joined
 from pipeline.bus.agents.pacing import note_updated
-from pipeline.bus.delivery.merging import in_order
+from pipeline.bus.delivery.merging import entity_order, reordered
 from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
 from pipeline.bus.redis.indicator_store import RedisIndicatorStore
 from pipeline.bus.redis.models import Models
@@ -33,78 +32,13 @@ from pipeline.detector.tracking.entities import SHARDS, identify
 from pipeline.detector.tracking.tracker import Tracker
 from pipeline.errors import RarepathError
 from pipeline.history.indicators.lists import FollowedIndicators
-from pipeline.identity.names import Names
-from pipeline.identity.names.joining import Share, join_shares
 from pipeline.markov import PADDING
 from pipeline.ranking.findings import findings_of
 
-LOADED = struct.Struct("<q")
-# Names, if there are any, come first: a version that none has, then their size.
-NAMES_FOLLOW, NAMES = LOADED.pack(-1), struct.Struct("<8sI")
-COMPRESSED = LOADED.pack(-2)  # in place of a version: all that follows is an LZ4 frame
 # A start state that has more than this part of a partition's even share is spread over partitions.
 HOT = 0.25
 
 log = logging.getLogger(__name__)
-
-
-class Entities:
-    """One partition's shards of the worker's tracker, and the names that their hosts use."""
-
-    def __init__(self, updater: "UpdateAgent", shards: range) -> None:
-        self._updater, self._shards = updater, shards
-        self.names = Names(share=len(shards) / SHARDS)
-        self._loaded = 0  # the version that was last loaded when they began
-        self._begun_anew = False
-
-    def follow(self, loaded: int) -> None:
-        """Start afresh with a loaded model, so that a rollback also forgets hosts' counts."""
-        if loaded > self._loaded:
-            self._updater.tracker().clear(self._shards)
-            self._loaded, self._begun_anew = loaded, True
-
-    def dump(self) -> bytes:
-        names = _framed(b"" if self.names.is_empty() else self.names.dump())
-        if not self._updater.is_tracking():
-            return names
-        return self._packed(names, self._updater.tracker().dump_in_parts(self._shards))
-
-    def changes(self) -> bytes | None:
-        names = _framed(self.names.changes())
-        if not self._updater.is_tracking():
-            return names
-        changes = self._updater.tracker().changes(self._shards)
-        anew, self._begun_anew = self._begun_anew, False
-        if anew:
-            return None
-        return self._packed(names, [changes]) if changes else names
-
-    def apply(self, data: bytes) -> None:
-        names, data = unframed(data)
-        if names:
-            self.names.apply(names)
-        if data:
-            [self._loaded] = LOADED.unpack_from(data)
-            self._updater.tracker().apply(data[LOADED.size :])
-
-    def _packed(self, names: bytes, tables: Iterable[bytes]) -> bytes:
-        """A compressed entry. Halving its bytes costs less than Redis would spend on them."""
-        frame, parts = LZ4FrameCompressor(), chain([names, LOADED.pack(self._loaded)], tables)
-        return b"".join([COMPRESSED, frame.begin(), *map(frame.compress, parts), frame.flush()])
-
-
-def _framed(names: bytes) -> bytes:
-    return names and NAMES.pack(NAMES_FOLLOW, len(names)) + names
-
-
-def unframed(entry: bytes) -> tuple[bytes, bytes]:
-    """The names in an entry of the journal, and the rest."""
-    if entry.startswith(COMPRESSED):
-        entry = decompress(entry[len(COMPRESSED) :])
-    if not entry.startswith(NAMES_FOLLOW):
-        return b"", entry
-    end = NAMES.size + NAMES.unpack_from(entry)[1]
-    return entry[NAMES.size : end], entry[end:]
 
 
 class UpdateAgent:
@@ -154,8 +88,10 @@ class UpdateAgent:
                 self._update(assigned, batches, output)
             return
         model = self._models.live()
-        shares = [share for batch in batches for share in _shares(batch, model)]
-        if not shares or (flows := join_shares(shares)).is_empty():
+        parts = [(b.state.names, rows) for b in batches for rows in b.frames.get("states", ())]
+        for names, _ in parts:
+            names.home_net = model.settings.home_net if model else ()
+        if not parts or (flows := joined(parts, entity_order)).is_empty():
             return
         if model:
             named = without(flows, "label", *block_types.ONLY_FOR_ASSIGN)
@@ -167,8 +103,7 @@ class UpdateAgent:
         send_history(self._store.settings, assigned, output)
         note_updated(batches[0].partition, assigned, output)
         epoch, catalogue = self._store.layout.epoch, self._models.catalogue()
-        if _spans_partitions(assigned):
-            assigned = in_order(assigned)
+        assigned = reordered(assigned, entity_order(assigned))
         versions = named_versions(assigned, epoch)
         if np.ptp(versions):
             # On an unkeyed topic two workers may have assigned one entity. Its order comes first.
@@ -228,20 +163,6 @@ class UpdateAgent:
         shards += scorers * (next(self._rounds) % (partitions // scorers))
         note_version(SENT, np.flatnonzero(np.bincount(shards)).tolist(), model.version, output)
         output.send("trajectories", trajectories[block_types.TRAJECTORY], shards)
-
-
-def _shares(batch: Batch, model: Model | None) -> Iterator[Share]:
-    names = batch.state.names
-    names.home_net = model.settings.home_net if model else ()
-    for rows in batch.frames.get("states", ()):
-        yield share_of(names, in_order(rows) if _spans_partitions(rows) else rows)
-
-
-def _spans_partitions(assigned: pl.DataFrame) -> bool:
-    """Whether some entity's records came from more than one partition of the input."""
-    keys, partitions = assigned["key"].to_numpy(), assigned["partition"].to_numpy()
-    order = np.argsort(keys)
-    return bool(np.any(np.diff(partitions[order])[np.diff(keys[order]) == 0]))
 
 
 def _located_anew(model: Model, rows: pl.DataFrame) -> pl.DataFrame:

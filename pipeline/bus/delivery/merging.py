@@ -10,7 +10,7 @@ them back into order, also on a backlog:
 - Each block carries a *watermark*, the least of all marks: every older row has been sent. The
   next agent holds newer rows back (`Holdback`). Rows that were keyed by their entity are in order
   already, so their block's watermark lets them all go.
-- Rows with one message time are released together, and their own times order them (`in_order`).
+- Rows with one message time are released together, and their own times order them (`log_order`).
 
 Nobody waits longer than PATIENCE for a worker that is gone. The order within one input
 partition is always kept, since its times never go back and rows are released by time alone.
@@ -26,8 +26,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from pipeline.arrays import Flags, Floats, Integers
 from pipeline.bus.redis.store import Store
 from pipeline.bus.step import MESSAGE_TIME, Message
+from pipeline.compiled import compiled
+from pipeline.lookup import Lookup
 
 PATIENCE = 5.0  # seconds
 LEAD = 3  # rounds
@@ -51,26 +54,51 @@ def message_times(
     return np.maximum.accumulate(np.where(times > now, latest, np.maximum(times, latest)))
 
 
-def in_order(merged: pl.DataFrame) -> pl.DataFrame:
-    """Order records whose message times are tied, as batches and backfills have them.
+def log_order(merged: pl.DataFrame) -> Integers:
+    """The order of records whose message times are tied, as batches and backfills have them.
 
     Each input partition keeps its order, and they merge by the records' own times: when the
     connections ended, as a sensor writes them, or when they began if the log is sorted that way.
     """
-    if "ts" not in merged or merged[MESSAGE_TIME].is_unique().all():
-        return merged
-    logged = merged.sort("partition", "offset", "line")
-    same_partition = np.diff(logged["partition"].to_numpy()) == 0
-    starts = logged["ts"].to_numpy()
-    choices = starts + logged["duration"].fill_null(0).to_numpy(), starts
+    if "ts" not in merged or merged[MESSAGE_TIME].n_unique() == len(merged):
+        return np.arange(len(merged))
+    logged = np.lexsort([merged[name].to_numpy() for name in ("line", "offset", "partition")])
+    partitions, sent, starts, durations = (
+        merged[name].to_numpy()[logged] for name in ("partition", MESSAGE_TIME, "ts", "duration")
+    )
+    same_partition = np.diff(partitions) == 0
+    choices = starts + np.where(np.isnan(durations), 0, durations), starts
     descents = [np.sum(same_partition & (np.diff(times) < 0)) for times in choices]
     own = choices[int(np.argmin(descents))]
     if min(descents) == 0:  # they tell more than the times of batches, which may overlap
-        return logged[np.lexsort((logged[MESSAGE_TIME].to_numpy(), own))]
+        return logged[np.lexsort((sent, own))]
     # No later than its successor, so that one time from the future delays no other record.
     own = np.minimum(own, np.append(np.where(same_partition, own[1:], math.inf), math.inf))
-    rising = pl.col("own").cum_max().over("partition", MESSAGE_TIME)
-    return logged.with_columns(own=own).sort(MESSAGE_TIME, rising, maintain_order=True).drop("own")
+    rising = _running_maxima(own, same_partition & (np.diff(sent) == 0))
+    return logged[np.lexsort((rising, sent))]
+
+
+def entity_order(merged: pl.DataFrame) -> Integers:
+    """As `log_order`, but rows stay as they are if each entity's came from one input partition."""
+    entities, partitions = Lookup(merged["key"].to_numpy()), merged["partition"].to_numpy()
+    one_of_them = np.empty_like(partitions)
+    one_of_them[entities.places] = partitions
+    spread = np.any(one_of_them[entities.places] != partitions)
+    return log_order(merged) if spread else np.arange(len(merged))
+
+
+def reordered(frame: pl.DataFrame, order: Integers) -> pl.DataFrame:
+    """The frame's rows in this order. Wide rows are costly to copy, so that is done only once."""
+    return frame.rechunk()[order] if np.any(np.diff(order) < 0) else frame
+
+
+@compiled
+def _running_maxima(values: Floats, goes_on: Flags) -> Floats:
+    """The highest value so far in each run. `goes_on` says if the next value is of the same run."""
+    highest = values.copy()
+    for place in np.flatnonzero(goes_on):
+        highest[place + 1] = max(highest[place + 1], highest[place])
+    return highest
 
 
 class Pacer:

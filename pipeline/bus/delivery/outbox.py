@@ -11,6 +11,7 @@ import polars as pl
 
 from pipeline.arrays import Integers
 from pipeline.bus.delivery import blocks
+from pipeline.bus.delivery.merging import reordered
 from pipeline.bus.step import Output
 from pipeline.bus.topics import HISTORY, PUBLIC, TOPIC_OF
 
@@ -70,9 +71,7 @@ def _bodies(
     for _, alike in groupby(sent, key=lambda pair: pair[0].dtypes):
         frames, shards = zip(*alike, strict=True)
         frame, places = pl.concat(frames), np.concatenate(shards) % count
-        if np.ptp(places):
-            frame = frame[np.argsort(places, kind="stable")]
-        sizes = np.bincount(places)
+        frame, sizes = reordered(frame, np.argsort(places, kind="stable")), np.bincount(places)
         for partition in np.flatnonzero(sizes).tolist():
             rows = frame.slice(sizes[:partition].sum(), sizes[partition])
             bodies.setdefault(partition, []).extend(blocks.split(rows, limit))

@@ -13,7 +13,7 @@ from redis import RedisError
 
 from pipeline.bus.delivery import blocks
 from pipeline.bus.delivery.merging import LIVE, PATIENCE, Holdback, message_times
-from pipeline.bus.kafka.fetches import MESSAGE_OVERHEAD, Fetched
+from pipeline.bus.kafka.fetches import Fetched
 from pipeline.bus.redis.store import Claim, Progress, Write
 from pipeline.bus.step import Agent, Batch, Message, Output, State
 from pipeline.errors import RarepathError
@@ -153,7 +153,7 @@ class InputPartition(OwnedPartition):
             batch.messages, self.waiting = self.waiting[:count], self.waiting[count:]
             batch.times, self._times = self._times[:count], self._times[count:]
             self._latest = float(batch.times[-1])
-            self.size = sum(len(left.value or b"") + MESSAGE_OVERHEAD for left in self.waiting)
+            self.size = self.size * len(self.waiting) // (count + len(self.waiting))  # on average
             # A partition that gets less than its rate would hold all the others back.
             self.fetch_weight = (self.fetch_weight + count) / 2 + MIN_FETCH_WEIGHT
         return batch

@@ -5,6 +5,7 @@ round needs, and writes those that it changed with the round's commit. So the ot
 lease in their next round after that commit.
 """
 
+import secrets
 import time
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ from pipeline.identity.entries import Bucket, Entries
 
 DEVICES = "devices"
 _VERSION = "version"  # a field that changes with each write, and so tells when to read again
+# Each write adds a random amount below this to the version. So a worker can tell from the version
+# that its own write has arrived, and no other.
+_MAX_VERSION_STEP = 1 << 24
 
 
 class _Written(NamedTuple):
@@ -30,14 +34,19 @@ class SharedDevices:
 
     def __init__(self, store: Store) -> None:
         self._redis, self._key = store.redis, store.key(DEVICES)
-        self._holdings, self._version = Holdings(Devices()), None
+        self._holdings = Holdings(Devices())
+        self._version = 0  # what Redis shows once it holds exactly what these holdings know
         self._read: dict[str, bytes | None] = {}
         # A round begins before the last one's commit has ended, and that commit may also fail.
         self._written: dict[str, _Written] = {}
 
     def current(self) -> Holdings:
-        version, *stored = self._redis.hmget(self._key, _VERSION, *self._written)
-        if version != self._version or self._written or self._holdings.devices.entries.changed:
+        shown, *stored = self._redis.hmget(self._key, _VERSION, *self._written)
+        version = int(shown or 0)
+        if version == self._version and not self._holdings.devices.entries.changed:
+            self._read |= {name: own.bucket for name, own in self._written.items()}
+            self._written = {}
+        else:
             pairs = zip(self._written.items(), stored, strict=True)
             self._written = {name: own for (name, own), theirs in pairs if theirs in own.replaced}
             entries = Entries(self._fetch if version else None)
@@ -57,7 +66,10 @@ class SharedDevices:
             self._written[name] = _Written(bucket, replaced - {bucket})
             output.put(DEVICES, {name: bucket.decode()})
         if entries.changed:
-            output.increment(DEVICES, {_VERSION: 1})
+            step = 1 + secrets.randbelow(_MAX_VERSION_STEP)
+            output.increment(DEVICES, {_VERSION: step})
+            self._version += step
+            entries.changed = set()
 
     def _fetch(self, names: list[str]) -> list[Bucket]:
         stored = self._redis.hmget(self._key, names)
