@@ -7,6 +7,7 @@ step may be called again with the same input, so it must have no other effect.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Protocol
@@ -19,6 +20,10 @@ from pipeline.arrays import Integers
 
 MESSAGE_TIME = "message_time"  # the column that carries `Batch.times` to an agent that merges
 COUNTERS = "counters"
+
+# Held during work that needs much memory, so that the peaks of a worker's threads do not add up.
+LargeWork = AbstractContextManager[object]
+ANY_TIME: LargeWork = nullcontext()
 
 
 class Message(Protocol):
@@ -118,8 +123,10 @@ class Agent:
     new_state: Callable[[int], State] | None = None  # given the partition
     tick: float | None = None  # seconds; this often, every partition gets a batch, if an empty one
     merge: bool = False  # give each batch one frame, in the order of its MESSAGE_TIME column
-    # Whether alerts wait for it. If not, its rounds are fewer and larger, and hold up no others.
+    # Whether alerts wait for it. If not, its live rounds are fewer and larger.
     latency_sensitive: bool = True
+    # Whether its steps run beside those of the other agents, which otherwise take turns.
+    in_background: bool = False
     # Given a block's type and frame, the frame as the step expects it.
     read: Callable[[str, pl.DataFrame], pl.DataFrame] = lambda _, frame: frame
     # Told all of the worker's partitions whenever they change, before it gets their states.

@@ -20,6 +20,9 @@ from tests.bus.rig import ROOT, Process, eventually
 FLOWS = 450_000  # and about three quarters as many records of names
 WARMING, DELAYED = 90_000, 20  # the messages before delay is measured, and the seconds that it is
 QUIX = ROOT / ".venv/quix/bin/python"  # it needs other versions of our libraries; see the Makefile
+MARKERS = [f"203.0.113.{number}" for number in range(1, 251)]  # each gives an alert to time
+# Days of traffic pass here in seconds, so `assign` would wait for the learner as in a backlog.
+AS_IF_LIVE = ("--set", "agents.pacing.LEARNER_SECONDS=0")
 ALL = "assign,update,score"
 BY_ROLE, ALONE = "1 worker a role", "1 worker"
 LAYOUTS = {BY_ROLE: ALL.split(","), ALONE: [ALL]}
@@ -57,10 +60,24 @@ def backlog_rate(rig, topic, layout, frame):
     return count / seconds, notes
 
 
-def delays(rig, frame, layout, rate):
-    """For each scan, from when its earliest sample was due until a consumer has its opening.
+def with_markers(frame):
+    """Send evenly spaced connections to addresses of their own, which `indicators` can list."""
+    rows = frame.with_row_index("row")
+    sent = rows.filter(pl.col("id").is_not_null(), pl.col("key").bin.ends_with(b" out"))
+    values, ids = frame["value"].to_list(), [None] * len(frame)
+    chosen = sent["row"].gather_every(len(sent) // len(MARKERS))
+    for row, address in zip(chosen, MARKERS, strict=False):
+        ids[row] = f"to {address}"
+        changed = {"uid": ids[row], "id.resp_h": address, "local_resp": False}
+        values[row] = orjson.dumps(orjson.loads(values[row]) | changed)
+    return frame.with_columns(value=pl.Series(values), id=pl.Series(ids))
 
-    The samples of other kinds may be weak findings, from long before the alert could open.
+
+def delays(rig, frame, layout, rate):
+    """For each marker, from when its record was due until a consumer has the opening of its alert.
+
+    One record with a listed address opens an alert. Other kinds add up over many records, and
+    their alerts do not say which one was decisive.
     """
     done, arrivals = threading.Event(), []
 
@@ -73,13 +90,15 @@ def delays(rig, frame, layout, rate):
                 for message in (m for part in consumer.poll(50).values() for m in part):
                     alert = orjson.loads(message.value)
                     ours = alert["rarepath"]
-                    if ours["status"] == "open" and alert["rule"]["name"] == "scan":
+                    if ours["status"] == "open" and alert["rule"]["name"] == "indicator":
                         arrivals.append((ours["samples"][0]["id"], time.time()))
 
     with rig.cluster() as cluster, ThreadPoolExecutor() as pool:
-        start(cluster, layout)
+        (cluster.folder / "markers.txt").write_text("\n".join(MARKERS))
+        cluster.call("indicators", "add", "markers.txt")
+        start(cluster, layout, *AS_IF_LIVE)
         warm(cluster, frame[:WARMING])
-        listening, timed = pool.submit(listen), frame[WARMING:][: DELAYED * rate]
+        listening, timed = pool.submit(listen), with_markers(frame[WARMING:][: DELAYED * rate])
         try:
             due = timed.select("id", due=fill(cluster, timed, rate))
             cluster.drained()
@@ -88,6 +107,7 @@ def delays(rig, frame, layout, rate):
             done.set()
         listening.result()
     arrived = pl.DataFrame(arrivals, ["id", "arrived"], orient="row").join(due, "id")
+    assert len(arrived) >= len(MARKERS) / 2, "too few alerts for a 99th percentile"
     return arrived["arrived"] - arrived["due"]
 
 
@@ -115,8 +135,8 @@ def main():
         rate = int(max(rates[name] for name in LAYOUTS) / 2)
         seconds = delays(rig, frame, LAYOUTS[BY_ROLE], rate)
         notes = f"{len(seconds)} alerts at {rate:,} a second, median {seconds.median():.2f} s"
-        targets.DELAY.record(seconds.quantile(0.99, "higher"), notes)
-        print(f"{notes}, all within {seconds.max():.2f} s")
+        targets.DELAY.record(late := seconds.quantile(0.99, "higher"), notes)
+        print(f"{notes}, 99% within {late:.2f} s, all within {seconds.max():.2f} s")
 
 
 if __name__ == "__main__":

@@ -138,10 +138,10 @@ def fill(cluster, frame, rate=None, compression=None):
     return asyncio.run(send())
 
 
-def start(cluster, layout):
+def start(cluster, layout, *options):
     """A worker for each entry, which lists its roles with commas."""
     return [
-        cluster.start(*(f"--role={role}" for role in roles.split(",")), session=None)
+        cluster.start(*(f"--role={role}" for role in roles.split(",")), *options, session=None)
         for roles in layout
     ]
 

@@ -1,5 +1,7 @@
 """Devices that all workers share, on real Kafka and Redis."""
 
+from functools import partial
+
 import orjson
 import polars as pl
 
@@ -48,18 +50,32 @@ def test_a_roaming_laptop_gives_one_alert_through_two_workers_and_a_kill(cluster
     assert saved.find("10.0.1.104").id == LAPTOP
 
 
+def lease(store, worker, time, address, *, committed):
+    worker.current().devices.lease(time, address, o.mac_of(LAPTOP), None)
+    worker.keep(output := Output())
+    if committed:
+        store.redis.hset(store.key(DEVICES), mapping=output.fields[DEVICES])
+        for field, amount in output.increments[DEVICES].items():
+            store.redis.hincrby(store.key(DEVICES), field, amount)
+
+
+def test_a_worker_reads_the_devices_anew_only_if_redis_does_not_hold_just_what_it_wrote(store):
+    ours, theirs = SharedDevices(store), SharedDevices(store)
+    first, step = ours.current(), partial(lease, store)
+    step(ours, 0, LAPTOP, committed=True)
+    assert ours.current() is first
+    ours.keep(output := Output())
+    assert not output.fields
+
+    step(ours, 10, "10.0.1.100", committed=False)
+    step(theirs, 20, "10.0.1.101", committed=True)
+    assert ours.current().devices.tenures("10.0.1.101")[0].id == LAPTOP
+
+
 def test_a_round_knows_the_leases_of_the_last_whether_or_not_that_was_committed(cluster):
     cluster.call("init", "--partitions", 1)
     store, mac = cluster.store, o.mac_of(LAPTOP)
-    ours, theirs = SharedDevices(store), SharedDevices(store)
-
-    def step(worker, time, address, *, committed):
-        worker.current().devices.lease(time, address, mac, None)
-        worker.keep(output := Output())
-        if committed:
-            store.redis.hset(store.key(DEVICES), mapping=output.fields[DEVICES])
-            for field, amount in output.increments[DEVICES].items():
-                store.redis.hincrby(store.key(DEVICES), field, amount)
+    ours, theirs, step = SharedDevices(store), SharedDevices(store), partial(lease, store)
 
     assert not theirs.current().devices.tenures(LAPTOP)
     step(ours, 0, LAPTOP, committed=False)

@@ -1,4 +1,5 @@
 import asyncio
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -49,7 +50,9 @@ def test_silent_partitions_leave_the_room_of_a_round_to_the_others(store):
     assert sizes == {0: MESSAGES.size, 1: MESSAGES.size // 2}
 
 
-@pytest.mark.parametrize(("took", "pause"), [(0.02, 0.08), (0.045, 0.105), (0.15, 0.05), (1, 0)])
+@pytest.mark.parametrize(
+    ("took", "pause"), [(0.01, 0.04), (0.0225, 0.0525), (0.075, 0.025), (1, 0)]
+)
 def test_dear_live_rounds_come_up_to_half_as_often(store, monkeypatch, took, pause):
     runner = InputRunner(Agent(INPUT, lambda *_: None), store, APP, None)
     runner._fetched = 100.0
@@ -58,14 +61,16 @@ def test_dear_live_rounds_come_up_to_half_as_often(store, monkeypatch, took, pau
         assert runner.request().pause == pytest.approx(pause)
 
 
-def test_in_a_backlog_of_blocks_the_partition_that_is_ahead_waits(store):
-    def part(producer, watermark):
-        header = blocks.Header("trajectories", producer, [1], watermark)
-        [body] = blocks.split(pl.DataFrame({"n": [1]}))
-        return Fetched(0, 1, [SimpleNamespace(offset=0, value=blocks.encode(header, body))])
+def block_part(producer, watermark):
+    header = blocks.Header("trajectories", producer, [1], watermark)
+    [body] = blocks.split(pl.DataFrame({"n": [1]}))
+    return Fetched(0, 1, [SimpleNamespace(offset=0, value=blocks.encode(header, body))])
 
+
+def test_in_a_backlog_of_blocks_the_partition_that_is_ahead_waits(store):
     runner = BlockRunner(Agent("trajectories", lambda *_: None), store, APP, None)
-    asyncio.run(runner.handle(Fetch(frozenset((0, 1)), {0: part("a", 20.0), 1: part("b", 10.0)})))
+    parts = {0: block_part("a", 20.0), 1: block_part("b", 10.0)}
+    asyncio.run(runner.handle(Fetch(frozenset(parts), parts)))
     assert [want.size > 0 for want in runner.request().wants.values()] == [False, True]
 
 
@@ -132,6 +137,35 @@ def test_no_step_follows_a_commit_that_was_refused_in_the_background(store):
     asyncio.run(rounds())
     assert taken == [0, 0]
     assert store.counters()["read"] == store.progress(INPUT, 0).offset == 1
+
+
+@pytest.mark.parametrize(
+    ("share", "in_background", "held"), [(0.01, False, False), (1, False, True), (1, True, False)]
+)
+def test_a_large_round_takes_turns_with_other_large_work(store, share, in_background, held):
+    lock, seen, fetch = threading.Lock(), [], backlog_round(0)
+    agent = Agent(INPUT, lambda *_: seen.append(lock.locked()), in_background=in_background)
+    fetch.parts[0].size, fetch.parts[0].behind = share * MESSAGES.size, False
+    asyncio.run(InputRunner(agent, store, APP, None, large_work=lock).handle(fetch))
+    assert (seen, lock.locked()) == ([held], False)
+
+
+@pytest.mark.parametrize(
+    ("options", "gathers_live", "gathers_a_backlog"),
+    [
+        ({}, False, True),
+        ({"latency_sensitive": False}, True, True),
+        ({"latency_sensitive": False, "in_background": True}, True, False),
+    ],
+    ids=["update", "score", "the learner"],
+)
+def test_an_agent_waits_for_a_fuller_round_only_if_nobody_waits_for_it(
+    store, options, gathers_live, gathers_a_backlog
+):
+    runner = BlockRunner(Agent("trajectories", lambda *_: None, **options), store, APP, None)
+    assert bool(runner.request().gather) == gathers_live
+    asyncio.run(runner.handle(Fetch(frozenset([0]), {0: block_part("a", time.time() - 60)})))
+    assert bool(runner.request().gather) == gathers_a_backlog
 
 
 def test_only_kafkas_errors_may_go_unheard(caplog):

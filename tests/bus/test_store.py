@@ -7,7 +7,7 @@ import pytest
 from kafka import KafkaProducer
 from redis import ResponseError
 
-from pipeline.bus.delivery.merging import LEAD, Pacer
+from pipeline.bus.delivery.merging import IN_TRANSIT, LEAD, Pacer
 from pipeline.bus.kafka.connections import kafka_client
 from pipeline.bus.operations.lag import lag
 from pipeline.bus.operations.namespace import initialise
@@ -104,6 +104,19 @@ def test_a_worker_runs_only_a_few_rounds_ahead_of_another(store):
     assert watermarks == [just_before(10)] * LEAD + [None]
     slow.show([1], math.inf)
     assert fast.watermark([0], 23.0, 30.0, time.time()) == just_before(30)
+
+
+def test_only_a_worker_that_reads_the_whole_topic_does_not_wait_for_messages_in_transit(store):
+    pacer, now = Pacer(store), time.time()
+
+    def watermark(fetched_until):
+        return pacer.watermark([0, 1], 0.0, math.inf, now, fetched_until)
+
+    pacer.show([0, 1], math.inf)
+    assert watermark(now - IN_TRANSIT / 2) == just_before(now - IN_TRANSIT / 2)
+    assert watermark(now - 60) == just_before(now - IN_TRANSIT)  # a partition is silent
+    Pacer(store).show([2], math.inf)
+    assert watermark(now - IN_TRANSIT / 2) == just_before(now - IN_TRANSIT)
 
 
 def test_workers_that_fall_behind_together_do_not_wait_for_each_other(store):

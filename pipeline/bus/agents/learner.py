@@ -18,7 +18,7 @@ from pipeline.bus.redis.scoring import version_in_use
 from pipeline.bus.redis.store import Store
 from pipeline.bus.redis.transitions import take_transitions
 from pipeline.bus.redis.undone_habits import UNDONE_HABITS, with_undone
-from pipeline.bus.step import MESSAGE_TIME, Batch, Output
+from pipeline.bus.step import ANY_TIME, MESSAGE_TIME, Batch, LargeWork, Output
 from pipeline.detector.learning.learner import Learner
 from pipeline.detector.learning.warm_up import WarmUp
 from pipeline.detector.model.checkpoint import Checkpoint
@@ -96,8 +96,15 @@ class LearnerState:
 
 
 class LearnerAgent:
-    def __init__(self, store: Store, models: Models, settings: DetectorSettings) -> None:
+    def __init__(
+        self,
+        store: Store,
+        models: Models,
+        settings: DetectorSettings,
+        large_work: LargeWork = ANY_TIME,
+    ) -> None:
         self._store, self._models, self._settings = store, models, settings
+        self._large_work = large_work
 
     def new_state(self, _partition: int) -> LearnerState:
         return LearnerState(self._settings)
@@ -200,7 +207,8 @@ class LearnerAgent:
             return None
         # What was sampled under a model that has since been replaced goes with it.
         samples = state.take_samples(since=catalogue.loaded)
-        model = state.learner.learn(take_transitions(self._store, output), samples)
+        with self._large_work:
+            model = state.learner.learn(take_transitions(self._store, output), samples)
         output.set(COUNTED, b"%d" % counted)
         # A flag holds for as long as the workers are given it, and does not enter the model.
         return replace(state.learner.checkpoint, model=replace(model, settings=state.trained_with))

@@ -111,22 +111,30 @@ class Pacer:
         self._shown_at = 0.0
 
     def watermark(
-        self, partitions: Iterable[int], begin: float, mark: float, now: float
+        self,
+        partitions: Iterable[int],
+        begin: float,
+        mark: float,
+        now: float,
+        fetched_until: float = -math.inf,
     ) -> float | None:
         """The watermark for a round that reads from `begin` to `mark`, or None if it should wait.
 
         The worker that is furthest behind never waits, or all might wait for each other.
+        Each of its partitions has had a message as late as `fetched_until`. Their times never go
+        back, so a worker that reads the whole topic need not wait for earlier ones in transit.
         """
-        own, others = set(partitions), math.inf
+        own, others, arrived_until = set(partitions), math.inf, max(now - IN_TRANSIT, fetched_until)
         for partition, entry in self._redis.hgetall(self._key).items():
-            theirs, shown_at = map(float, entry.split())
-            if int(partition) not in own and now - shown_at < PATIENCE:
-                others = min(others, theirs)
+            if int(partition) not in own:
+                theirs, shown_at = map(float, entry.split())
+                others = min(others, theirs) if now - shown_at < PATIENCE else others
+                arrived_until = now - IN_TRANSIT
         if min(self._recent) > others and begin > others:
             return None
         self._recent.append(mark)
         # Just before the mark, since more messages may have exactly that time.
-        return math.nextafter(min(mark, others, now - IN_TRANSIT), -math.inf)
+        return math.nextafter(min(mark, others, arrived_until), -math.inf)
 
     def show(self, partitions: Iterable[int], mark: float) -> None:
         """Tell the others that these partitions have been sent up to `mark`."""

@@ -117,7 +117,7 @@ class InputPartition(OwnedPartition):
         super().__init__(agent, partition, claim, entries)
         self.waiting: list[Message] = []
         self._times = np.empty(0)
-        self._fetched_until = self._latest = claim.progress.time
+        self.fetched_until = self._latest = claim.progress.time
         self._fed_at = time.monotonic()
         self.unkeyed = False  # its last message had no key
         self.arrived_until = math.inf  # the time before which no message is still on its way
@@ -127,21 +127,21 @@ class InputPartition(OwnedPartition):
             self._fed_at = time.monotonic()
         self._advance(part, output, "lost_messages")
         if part.messages:
-            times = message_times(part.messages, self._fetched_until, now, not part.behind)
+            times = message_times(part.messages, self.fetched_until, now, not part.behind)
             self.waiting += part.messages
             self._times = np.concatenate([self._times, times])
-            self._fetched_until = float(times[-1])
+            self.fetched_until = float(times[-1])
             self.size += part.size
             self.unkeyed = part.messages[-1].key is None
 
     def horizon(self) -> float:
         """How far the worker may read without overtaking this partition."""
         starved = time.monotonic() - self._fed_at > PATIENCE
-        before_tie = math.nextafter(self._fetched_until, 0)  # more may follow with the same time
+        before_tie = math.nextafter(self.fetched_until, 0)  # more may follow with the same time
         if not self.behind or starved:
             return max(before_tie, self.arrived_until)
         # A tie is cut only when nothing else is left, as it may be larger than a round.
-        return before_tie if self.waiting and self._times[0] <= before_tie else self._fetched_until
+        return before_tie if self.waiting and self._times[0] <= before_tie else self.fetched_until
 
     def taken_until(self) -> float:
         """The time before which no message is left."""

@@ -27,7 +27,7 @@ from pipeline.bus.delivery.partitions import BlockPartition, InputPartition, Own
 from pipeline.bus.kafka.faust_adapter import RoleApp
 from pipeline.bus.kafka.fetches import Fetch, Request, Want
 from pipeline.bus.redis.store import FencedError, StaleError, Store
-from pipeline.bus.step import Agent, Batch, Output
+from pipeline.bus.step import ANY_TIME, Agent, Batch, LargeWork, Output
 from pipeline.bus.topics import topic_name
 from pipeline.errors import RarepathError
 
@@ -39,8 +39,9 @@ class FetchPolicy:
     period: float  # seconds from one live round to the next, since each has a fixed cost
 
 
-MESSAGES = FetchPolicy(16 << 20, len, 0.1)
-BLOCKS = FetchPolicy(4 << 20, size_in_memory, 0.05)
+MESSAGES = FetchPolicy(16 << 20, len, 0.05)
+BLOCKS = FetchPolicy(4 << 20, size_in_memory, 0.025)
+LARGE_SHARE = 0.4  # A round with more than this share of the full size is large.
 HELD_BYTES = 64 << 20  # of rows that wait to be merged, over all partitions
 # Live rounds that take more of the time than this come up to half as often. Their fixed costs
 # would leave no room to catch up after a pause.
@@ -60,17 +61,24 @@ log = logging.getLogger(__name__)
 class Runner(ABC, Generic[Owned]):
     """`steps` runs the agent's steps; with None, any free thread does.
 
-    `share` scales the size of its rounds.
+    `share` scales the size of its rounds. A large round holds `large_work`, unless the agent runs
+    in the background.
     """
 
     policy: FetchPolicy
     partition_type: type[Owned]
 
     def __init__(
-        self, agent: Agent, store: Store, app: RoleApp, steps: Executor | None, share: float = 1.0
+        self,
+        agent: Agent,
+        store: Store,
+        app: RoleApp,
+        steps: Executor | None,
+        share: float = 1.0,
+        large_work: LargeWork = ANY_TIME,
     ) -> None:
         self.agent, self._store, self._app, self._steps = agent, store, app, steps
-        self._size = share * self.policy.size
+        self._size, self._large_work = share * self.policy.size, large_work
         self.topic = topic_name(store.settings, agent.topic)
         self.committer = Committer(agent.topic, store, app)
         self.finished: dict[int, int] = {}  # offsets that are committed and sent
@@ -94,8 +102,10 @@ class Runner(ABC, Generic[Owned]):
         period = min(max(policy.period, passed / BUSY_SHARE), 2 * policy.period)
         pause = 0.0 if busy else max(period - passed, 0)
         gather, age = 0.0, max((each.backlog_age() for each in owned), default=0.0)
-        if age or not self.agent.latency_sensitive:
+        if age and not self.agent.in_background:  # In a backlog, `assign` waits for the learner.
             gather = min(max(age * GATHER_SHARE, MIN_GATHER), MAX_GATHER)
+        elif not (age or self.agent.latency_sensitive):
+            gather = MIN_GATHER
         return Request(wants, policy.weigh, pause, IDLE_WAIT if idle else BUSY_WAIT, gather)
 
     async def handle(self, fetch: Fetch) -> None:
@@ -189,6 +199,12 @@ class Runner(ABC, Generic[Owned]):
         return self.agent.tick is not None and time.monotonic() - self._ticked >= self.agent.tick
 
     def _prepare(self, fetch: Fetch, now: float) -> Commit | None:
+        size = sum(part.size for part in (*fetch.parts.values(), *self._owned.values()))
+        is_large = size > LARGE_SHARE * self._size and not self.agent.in_background
+        with self._large_work if is_large else ANY_TIME:
+            return self._planned(fetch, now)
+
+    def _planned(self, fetch: Fetch, now: float) -> Commit | None:
         output = Output()
         for partition, each in self._owned.items():
             part = fetch.parts.get(partition)
@@ -244,7 +260,8 @@ class InputRunner(Runner[InputPartition]):
         watermark = None
         if any(p.waiting and p.taken_until() <= mark for p in owned) and self.agent.ready():
             begin = min(each.taken_until() for each in owned)
-            watermark = self._pacer.watermark(self._owned, begin, mark, now)
+            fetched_until = min(each.fetched_until for each in owned)
+            watermark = self._pacer.watermark(self._owned, begin, mark, now, fetched_until)
         until = -math.inf if watermark is None else mark
         return [each.take(until, now) for each in owned], watermark
 

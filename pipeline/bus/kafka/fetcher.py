@@ -24,6 +24,7 @@ from pipeline.errors import RarepathError
 
 PARTITION_BYTES, ANSWER_BYTES = 1 << 20, 4 << 20  # in one answer, as Kafka stores them
 SPARE = 0.25  # room that is not worth filling, as a share of what was fetched
+ENOUGH = 0.5  # the share of a full round at which a gathering ends
 # In seconds.
 GRACE = 0.005  # for the other brokers, once one has answered
 PARTIAL_WAIT = 0.02  # at a broker, for a request that would keep other partitions waiting
@@ -76,7 +77,7 @@ class Fetcher:
         try:
             if await self._fill(request, parts, request.wait):
                 until = time.monotonic() + request.gather
-                while _with_room(request, parts) and (left := self._gathering_left(until)) > 0:
+                while _is_meagre(request, parts) and (left := self._gathering_left(until)) > 0:
                     await asyncio.sleep(min(left, GATHER_POLL))
                     await self._fill(request, parts, 0)
         except FATAL as error:
@@ -228,6 +229,12 @@ class Fetcher:
                 f"to {part.start}: Kafka lost data, or the topic was created anew. "
                 "Run `rarepath init` with a new namespace"
             )
+
+
+def _is_meagre(request: Request, parts: dict[int, Fetched]) -> bool:
+    """Whether so little was fetched that it is worth waiting for more."""
+    room = sum(want.size for want in request.wants.values())
+    return sum(p.size for p in parts.values()) < ENOUGH * room and bool(_with_room(request, parts))
 
 
 def _with_room(request: Request, parts: dict[int, Fetched]) -> list[int]:

@@ -1,6 +1,7 @@
 """What `rarepath run` starts: the agents of some roles, with their settings agreed and watched."""
 
 import logging
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -67,18 +68,21 @@ def serve(
 
     assigner = AssignAgent(store, models, started, settings.home_net)
     updater = UpdateAgent(store, models, lambda: membership.roles["score"])
-    learner = LearnerAgent(store, models, settings)
+    large_work = threading.Lock()
+    learner = LearnerAgent(store, models, settings, large_work)
     grouper = GrouperAgent(store, models)
     on_blocks = partial(Agent, read=BlockReader(models))
-    background = partial(on_blocks, latency_sensitive=False, longest_step=TRAINING_SECONDS)
+    unhurried = partial(on_blocks, latency_sensitive=False)
+    background = partial(unhurried, in_background=True, longest_step=TRAINING_SECONDS)
     agents = (
         Agent(INPUT, assigner.step, ready=assigner.ready, share=lambda: assigner.lead.share),
         on_blocks("states", updater.step, updater.new_state, merge=True, on_assignment=updater.own),
         background("samples", learner.step, learner.new_state, TICK_SECONDS),
-        on_blocks("trajectories", ScoreAgent(store, models).step),
+        unhurried("trajectories", ScoreAgent(store, models).step),
         on_blocks("flagged", grouper.step, lambda _: Alerter(alert_settings), TICK_SECONDS),
     )
-    worker = Worker(store, [a for a in agents if ROLE_OF[a.topic] in roles], membership.beat)
+    own = [agent for agent in agents if ROLE_OF[agent.topic] in roles]
+    worker = Worker(store, own, membership.beat, large_work)
     with monitoring(store, worker):
         membership.join()
         try:

@@ -22,7 +22,7 @@ from pipeline.bus.operations.namespace import upgrade
 from pipeline.bus.outage import Outage
 from pipeline.bus.redis.connection import can_pass, failure
 from pipeline.bus.redis.store import Store
-from pipeline.bus.step import Agent
+from pipeline.bus.step import ANY_TIME, Agent, LargeWork
 from pipeline.bus.topics import HISTORY, INPUT, PUBLIC, ROLE_OF, topic_name
 from pipeline.compiled import load_compiler
 from pipeline.errors import RarepathError
@@ -45,14 +45,16 @@ class Worker:
         store: Store,
         agents: Sequence[Agent],
         beat: Callable[[list[str]], None] = lambda _: None,
+        large_work: LargeWork = ANY_TIME,
     ) -> None:
+        self._large_work = large_work
         self._store, self._agents, self._beat = store, agents, beat
         self._running: set[str] = set()  # the roles that have joined their groups
         self._limit = blocks.MESSAGE_LIMIT  # bytes of a message
         self._apps: list[RoleApp] = []
         self._outages: list[Outage] = []
         # Steps that ran side by side would fight for the GIL, and add up their peaks of memory.
-        self._sensitive_steps = ThreadPoolExecutor(1)
+        self._steps = ThreadPoolExecutor(1)
         self._stopping = asyncio.Event()
         self._error: BaseException | None = None
 
@@ -115,9 +117,9 @@ class Worker:
         share = 1.0 if all(ROLE_OF[agent.topic] == role for agent in self._agents) else SHARED_ROUND
         for agent in self._agents:
             if ROLE_OF[agent.topic] == role:
-                steps = self._sensitive_steps if agent.latency_sensitive else None
+                steps = None if agent.in_background else self._steps
                 kind = InputRunner if agent.topic == INPUT else BlockRunner
-                runner = kind(agent, self._store, app, steps, share)
+                runner = kind(agent, self._store, app, steps, share, self._large_work)
                 app.add_reader(runner)
                 self._outages += (runner.committer.redis_outage, runner.committer.kafka_outage)
         return app
