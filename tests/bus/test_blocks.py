@@ -65,6 +65,11 @@ def test_a_block_tells_its_size_in_memory():
     assert blocks.decode("states", message)[0] == HEADER
 
 
+def test_a_frame_whose_columns_were_compressed_one_by_one_is_still_read():
+    frame = pl.DataFrame({"n": range(100), "text": "the same"})
+    assert blocks.unpack(frame.write_ipc_stream(None, compression="lz4").getvalue()).equals(frame)
+
+
 def test_a_newer_block_is_refused():
     with pytest.raises(RarepathError, match="upgrade"):
         blocks.decode(

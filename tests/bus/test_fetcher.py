@@ -149,18 +149,19 @@ def test_a_refusal_or_a_damaged_batch_is_an_error():
 
 def test_a_gathering_takes_what_follows_and_does_not_sit_out_a_silence_twice(monkeypatch):
     monkeypatch.setattr(fetcher, "GATHER_POLL", 0.01)
-    brokers = Brokers({0: 0, 1: 0})
+    silent = dict.fromkeys((1, 2, 3), 0)  # Their room keeps the round less than half full.
+    brokers = Brokers({0: 0} | silent)
     brokers.append(0, [b"first"])
     fetch = reader(brokers)
 
     async def read():
-        gathering = asyncio.create_task(fetch({0: 0, 1: 0}, size=1000, gather=FOR_EVER))
+        gathering = asyncio.create_task(fetch({0: 0} | silent, size=1000, gather=FOR_EVER))
         while not brokers.requests:
             await asyncio.sleep(0)
         brokers.append(0, [b"x" * 1000, b"beyond the room"])
         assert len((await gathering)[0].messages) == 2
         before = brokers.requests
-        [last] = (await fetch({0: 2, 1: 0}, size=1000, gather=FOR_EVER))[0].messages
+        [last] = (await fetch({0: 2} | silent, size=1000, gather=FOR_EVER))[0].messages
         assert (last.value, brokers.requests - before) == (b"beyond the room", 1)
 
     asyncio.run(read())

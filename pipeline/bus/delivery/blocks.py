@@ -1,4 +1,4 @@
-"""A block carries many records between agents: a header, then a frame as an Arrow IPC stream."""
+"""A block carries many records between agents: a header, then a compressed Arrow IPC stream."""
 
 import io
 import struct
@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import lz4.frame
 import orjson
 import polars as pl
 
@@ -14,6 +15,7 @@ from pipeline.errors import RarepathError
 
 VERSION = len(STEPS) + 1
 MAGIC = b"RPB"
+LZ4_MAGIC = b"\x04\x22\x4d\x18"
 # magic, version, bytes of the frame in memory, bytes of the header, CRC-32 of header and frame
 PREFIX = struct.Struct("<3sBQHI")
 MESSAGE_LIMIT = 950_000  # bytes, on a topic that takes more too
@@ -40,11 +42,15 @@ class Body:
 
 
 def pack(frame: pl.DataFrame) -> bytes:
-    return frame.write_ipc_stream(None, compression="lz4").getvalue()
+    """Arrow would compress each column by itself, which makes a small frame larger and slower."""
+    packed: bytes = lz4.frame.compress(frame.write_ipc_stream(None).getbuffer())
+    return packed
 
 
 def unpack(data: bytes) -> pl.DataFrame:
-    return pl.read_ipc_stream(io.BytesIO(data))
+    """Read what `pack` wrote, or a plain Arrow stream, as outboxes and earlier blocks are."""
+    stream = lz4.frame.decompress(data) if data.startswith(LZ4_MAGIC) else data
+    return pl.read_ipc_stream(io.BytesIO(stream))
 
 
 def split(frame: pl.DataFrame, limit: int = MESSAGE_LIMIT) -> Iterator[Body]:

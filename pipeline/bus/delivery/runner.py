@@ -199,7 +199,8 @@ class Runner(ABC, Generic[Owned]):
         return self.agent.tick is not None and time.monotonic() - self._ticked >= self.agent.tick
 
     def _prepare(self, fetch: Fetch, now: float) -> Commit | None:
-        size = sum(part.size for part in (*fetch.parts.values(), *self._owned.values()))
+        size = sum(part.size for part in fetch.parts.values())
+        size += sum(each.size for each in self._owned.values())
         is_large = size > LARGE_SHARE * self._size and not self.agent.in_background
         with self._large_work if is_large else ANY_TIME:
             return self._planned(fetch, now)
