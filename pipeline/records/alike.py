@@ -18,8 +18,8 @@ from pipeline.records.formats.format import Format
 from pipeline.records.joined import as_bytes
 from pipeline.records.outlines import outlines_of
 
-MIN_TEXTS = 1000  # Fewer records are decoded sooner one by one.
-MIN_ALIKE = 300  # So is a group of fewer than this.
+MIN_TEXTS = 2000  # Fewer records are decoded sooner one by one.
+MIN_ALIKE = 500  # So is a group of fewer than this.
 _RECORDS_PER_OUTLINE = 50  # Looking at an outline takes about as long as decoding so many saves.
 _MIN_COMMON_SHARE = 0.1  # of the records, which those outlines must cover to be worth the look
 _TEXTS = pl.List(pl.String)

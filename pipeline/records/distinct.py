@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-MIN_TEXTS = 2500  # In a shorter column, the fixed cost of the extra queries outweighs the gain.
+MIN_TEXTS = 4000  # In a shorter column, the fixed cost of the extra queries outweighs the gain.
 _PROBED = 500  # texts at the top of a column
 
 

@@ -39,6 +39,9 @@ def latest_so_far(seconds: Floats, written: Floats) -> Floats:
     """
     if not len(seconds) or seconds.max() - written.min() <= _DAY / 1e6:
         return np.maximum.accumulate(seconds)
+    longest_step = np.abs(np.diff(written)).max(initial=0)
+    if longest_step * _NEIGHBOURS + (seconds - written).max() < _DAY / 1e6:
+        return np.maximum.accumulate(seconds)  # no time is a day ahead of any neighbour
     rows = pl.Series(written)
     before = rows.rolling_quantile(0.5, "lower", _NEIGHBOURS, min_samples=1).to_numpy()
     after = rows.reverse().rolling_quantile(0.5, "higher", _NEIGHBOURS, min_samples=1).to_numpy()
