@@ -48,7 +48,14 @@ class Summary(NamedTuple):
 def records_at(rows: pl.DataFrame, places: Places) -> list[Record]:
     """These rows as plain data, with their terms by name."""
     kept = pl.DataFrame([column for column in rows if column.name not in _DROPPED_COLUMNS])
-    return [each | {"terms": named_terms(each["terms"])} for each in kept[places].to_dicts()]
+    # Polars gives whole columns much faster than rows.
+    columns = {
+        column.name: map(named_terms, column.to_numpy().tolist())
+        if column.name == "terms"
+        else column.to_list()
+        for column in kept[places]
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def summary_of_one(alert: int, flow: Record) -> Summary:
