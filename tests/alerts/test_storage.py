@@ -4,11 +4,12 @@ import random
 from functools import cache
 from itertools import pairwise
 
+import numpy as np
 import polars as pl
 import pytest
 
 from pipeline.alerts import storage
-from pipeline.alerts.correlation.bounded_map import BoundedMap
+from pipeline.alerts.correlation.bounded_map import BoundedMap, TabledMap
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
 from pipeline.records.simulator import HOUR, NEW_APP, Attack
@@ -95,3 +96,14 @@ def test_a_full_memory_is_restored_from_its_changes(seed):
                 kept[key] = [key] * chance.randrange(1, 5)
         restored.apply(kept.changes())
         assert list(restored.items()) == list(kept.items())
+
+
+def test_the_table_of_a_map_holds_its_values_and_no_others():
+    kept, rng = TabledMap(int, 5, lambda value: (value, -value), 2), np.random.default_rng(0)
+    for value, key in enumerate(rng.integers(9, size=200).tolist()):
+        if value % 3:
+            kept[key] = value
+        else:
+            kept.discard(key)
+        columns = [column for column in kept.table(without=0).T.tolist() if column[0] > -np.inf]
+        assert sorted(columns) == sorted([v, -v] for k, v in kept.items() if k)

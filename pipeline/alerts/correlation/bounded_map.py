@@ -6,7 +6,10 @@ from functools import cache, lru_cache
 from hashlib import blake2b
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 from pydantic import TypeAdapter
+
+from pipeline.arrays import Floats
 
 Value = TypeVar("Value")
 
@@ -96,3 +99,40 @@ class BoundedMap(Generic[Value]):
         """A key that was discarded has the value None."""
         values = ((key, self._entries.get(key)) for key in keys)
         return [(key, None if v is None else self._adapter.dump_python(v)) for key, v in values]
+
+
+class TabledMap(BoundedMap[Value]):
+    """Also keeps `width` numbers of each value in a table, so NumPy can go through all at once."""
+
+    def __init__(
+        self,
+        values: type[Value],
+        limit: int,
+        numbers: Callable[[Value], Sequence[float]],
+        width: int,
+    ) -> None:
+        super().__init__(values, limit)
+        self._numbers, self._table = numbers, np.empty((width, limit))
+        self._columns: dict[int, int] = {}  # by key
+        self._vacant: list[int] = []
+
+    def __setitem__(self, key: int, value: Value) -> None:
+        super().__setitem__(key, value)
+        if key not in self._columns:
+            self._columns[key] = self._vacant.pop() if self._vacant else len(self._columns)
+        self.refresh(key)
+
+    def refresh(self, key: int) -> None:
+        """Bring the table up to date with a value that was changed in place, and not set again."""
+        self._table[:, self._columns[key]] = self._numbers(self[key])
+
+    def discard(self, key: int) -> None:
+        super().discard(key)
+        if (column := self._columns.pop(key, None)) is not None:
+            self._table[:, column] = -np.inf
+            self._vacant.append(column)
+
+    def table(self, without: int | None = None) -> Floats:
+        """A column for each value, in no order. A column with no value holds minus infinity."""
+        table = self._table[:, : len(self._columns) + len(self._vacant)]
+        return np.delete(table, self._columns[without], 1) if without in self._columns else table

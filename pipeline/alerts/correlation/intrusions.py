@@ -7,9 +7,12 @@ explains: that the host has many such findings, or that many other hosts have on
 
 import math
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
-from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
+import numpy as np
+
+from pipeline.alerts.correlation.bounded_map import TabledMap, stable_key
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Record
 from pipeline.kinds.kind import has_unknown_peer
@@ -23,6 +26,7 @@ ORDINARY_NATS = 4.0  # Any host may show a step of this strength by chance.
 MIN_ADDED_NATS = NATS - ORDINARY_NATS
 MAX_HOSTS = 8192  # hosts whose steps are remembered
 MAX_LISTED = 16  # hosts of one intrusion, hops of one host, and subjects of one stage
+_STAGES = tuple(dict.fromkeys(kind.stage for kind in KINDS.values() if kind.stage))
 
 
 @dataclass
@@ -51,7 +55,7 @@ class Story(NamedTuple):
 
 class Intrusions:
     def __init__(self) -> None:
-        self.memory = BoundedMap(Host, MAX_HOSTS)
+        self.memory = TabledMap(Host, MAX_HOSTS, _numbers, 3 * len(_STAGES))
 
     def add(self, finding: Record, alert: int) -> Story | None:
         """The story that this finding begins or changes, if there is one."""
@@ -73,23 +77,26 @@ class Intrusions:
         return self._story(name, clock)
 
     def _host(self, name: str, clock: float) -> Host:
-        host = self.memory.get(stable_key(name)) or Host()
+        if (host := self.memory.get(id := stable_key(name))) is None:
+            return Host()
         for steps in (host.steps, host.hops_out):
             old = [k for k, s in steps.items() if abs(clock - s.finding["clock"]) > REMEMBERED]
             for key in old:
                 del steps[key]
+                self.memory.refresh(id)
         if not host.steps:
             host.intrusion = 0
         return host
 
     def _linked(self, name: str, clock: float) -> tuple[dict[str, Host], list[Step]]:
         """The hosts that hops link to this one, and those hops."""
-        hosts, hops, waiting = {name: self._host(name, clock)}, {}, [name]
+        known = cache(lambda each: self._host(each, clock))
+        hosts, hops, waiting = {name: known(name)}, {}, [name]
         while waiting and len(hosts) < MAX_LISTED:
             this = waiting.pop()
             ends = [(this, to) for to in hosts[this].hops_out]
             for pair in (*ends, *((source, this) for source in hosts[this].reached_from)):
-                source, target = (self._host(each, clock) for each in pair)
+                source, target = map(known, pair)
                 hop = source.hops_out.get(pair[1])
                 if hop and _links(hop, target):
                     hops[pair] = hop
@@ -134,20 +141,17 @@ class Intrusions:
     def _added(self, step: Step, stronger: list[Step], host: Host) -> float:
         """The nats that a step of this host adds to the stronger ones."""
         finding, earlier = step.finding, [other.finding for other in stronger]
-        elsewhere = [
-            other.finding
-            for each in self.memory.values()
-            if (other := each.steps.get(KINDS[finding["kind"]].stage or ""))
-            and abs(other.finding["clock"] - finding["clock"]) <= REMEMBERED
-        ]
-        hosts_with_subject = sum(other["subject"] == finding["subject"] for other in elsewhere)
+        first = 3 * _STAGES.index(KINDS[finding["kind"]].stage)
+        clocks, scores, subjects = self.memory.table()[first : first + 3]
+        recent = np.abs(clocks - finding["clock"]) <= REMEMBERED
+        hosts_with_subject = np.count_nonzero(recent & (subjects == float(finding["subject"])))
         is_poll = finding["kind"] == "beacon" and not has_unknown_peer(finding)
         is_rollout = hosts_with_subject >= SEVERAL_HOSTS and (is_poll or "hop" in finding["terms"])
         # A chain has added its hops up already, and one exchange can look like several stages.
         is_chained = finding["kind"] == "lateral" and any(o["kind"] == "lateral" for o in earlier)
         if is_rollout or is_chained or any(_is_one_exchange(finding, o) for o in earlier):
             return 0.0
-        as_strong = sum(other["score"] >= finding["score"] for other in elsewhere)
+        as_strong = int(np.count_nonzero(recent & (scores >= finding["score"])))
         other_findings = sum(len(each.rivals) - 1 for each in host.steps.values())
         chance = math.log(1 + other_findings) + math.log(max(as_strong, 1)) / 2
         nats = max(finding["score"] * NATS - ORDINARY_NATS - chance, 0)
@@ -155,6 +159,15 @@ class Intrusions:
         # half.
         same = any(o[name] == finding[name] for o in earlier for name in ("subject", "peer"))
         return float(nats / (1 + same))
+
+
+def _numbers(host: Host) -> list[float]:
+    """The clock, the score and the subject of its step of each stage."""
+    return [
+        host.steps[stage].finding[name] if stage in host.steps else -math.inf
+        for stage in _STAGES
+        for name in ("clock", "score", "subject")
+    ]
 
 
 def _links(hop: Step, target: Host) -> bool:
