@@ -1,7 +1,6 @@
 """`rarepath host`"""
 
 import json
-from dataclasses import asdict
 from ipaddress import ip_network
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -85,7 +84,7 @@ def command(
     if peer:
         profile, own = profile.with_peer(name_of(peer), own)
     if as_json:
-        typer.echo(json.dumps(asdict(profile) | {"habits": habits, "alerts": own}))
+        typer.echo(json.dumps(profile.as_plain_data() | {"habits": habits, "alerts": own}))
     elif peer:
         print_peer(profile, own)
     else:

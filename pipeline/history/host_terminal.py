@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable
 from itertools import groupby
 
+import polars as pl
+
 from pipeline.alerts.ecs import Alert
-from pipeline.history.profile import Profile, Row
+from pipeline.history.profile import Profile, Row, peer_rows
 from pipeline.history.tables import DAY, HOUR
 from pipeline.history.terminal import amounts, print_alerts, print_section, times
 from pipeline.ranking.weights import NATS, WEAK
@@ -24,10 +26,10 @@ def print_profile(profile: Profile, habits: list[Row], alerts: list[Alert]) -> N
     _print_rows("Addresses", profile.addresses[::-1], "latest", _with_times)
     _print_rows("Days (UTC)", _days(profile.timeline), "latest")
     _print_rows("Ports served", profile.serves, "most used")
-    _print_rows("Peers in alerts", profile.alerted_peers, "busiest", _peer)
-    _print_rows("New peers", profile.new_peers, "newest", _peer)
-    _print_rows("Usual peers", profile.usual_peers, "busiest", _peer)
-    _print_rows("Clients", profile.clients, "busiest", _peer)
+    _print_peers("Peers in alerts", profile.alerted_peers, "busiest")
+    _print_peers("New peers", profile.new_peers, "newest")
+    _print_peers("Usual peers", profile.usual_peers, "busiest")
+    _print_peers("Clients", profile.clients, "busiest")
     _print_rows("Domains looked up", profile.lookups, "commonest", _with_times)
     _print_rows("Findings that did not alert", weak, "strongest", _finding)
     if weak:
@@ -39,10 +41,10 @@ def print_profile(profile: Profile, habits: list[Row], alerts: list[Alert]) -> N
 def print_peer(profile: Profile, alerts: list[Alert]) -> None:
     """Print a profile that `with_peer` has narrowed to one peer."""
     _print_heading(profile)
-    others = [row for row in profile.new_peers if row not in profile.alerted_peers]
-    calls = [*profile.alerted_peers, *others, *profile.usual_peers]
-    _print_rows("Connections to it", calls, "first", _peer)
-    _print_rows("Connections from it", profile.clients, "busiest", _peer)
+    lists = (profile.alerted_peers, profile.new_peers, profile.usual_peers)
+    calls = pl.concat(lists).unique(["peer", "port"], keep="first", maintain_order=True)
+    _print_peers("Connections to it", calls, "first")
+    _print_peers("Connections from it", profile.clients, "busiest")
     _print_rows("Lookups", profile.lookups, "commonest", _with_times)
     print()
     for row in profile.findings[:SHOWN]:
@@ -56,7 +58,7 @@ def print_peer(profile: Profile, alerts: list[Alert]) -> None:
     if profile.findings:
         print(f"A score is the sum of its terms, over {NATS:g}.")
         print("An alert needs a score of 1, or more while the budget of alerts is spent.")
-    elif calls or profile.clients or profile.lookups:
+    elif len(calls) or len(profile.clients) or profile.lookups:
         print(f"Nothing that it did with this peer scored {WEAK:g} or more. Warm-up is not scored.")
     else:
         print("The history has no traffic between it and this peer.")
@@ -68,14 +70,22 @@ def _print_heading(profile: Profile) -> None:
     print(visible(f"{profile.address}{f' ({labels})' if labels else ''}: {profile.role}"))
 
 
+def _print_peers(title: str, peers: pl.DataFrame, which: str) -> None:
+    _print_rows(title, peer_rows(peers.head(SHOWN)), which, _peer, len(peers))
+
+
 def _print_rows(
-    title: str, rows: list[Row], which: str, shown: Callable[[Row], Row] = lambda row: row
+    title: str,
+    rows: list[Row],
+    which: str,
+    shown: Callable[[Row], Row] = lambda row: row,
+    count: int = 0,
 ) -> None:
     """A list with no rows is left out, and so is a column with no values."""
     if table := list(map(shown, rows[:SHOWN])):
         filled = [name for name in table[0] if any(row[name] is not None for row in table)]
         table = [{name: row[name] for name in filled} for row in table]
-        print_section(title, table, len(rows), which, _REST)
+        print_section(title, table, count or len(rows), which, _REST)
 
 
 def _with_times(row: Row) -> Row:

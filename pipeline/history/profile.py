@@ -23,6 +23,7 @@ _PEER_COLUMNS = (
     "peer", "port", "direction", "peer_ip", "peer_name", "other_clients", "connections", "failed",
     "sent", "received", "first", "last",
 )  # fmt: skip
+_LISTS = ("alerted_peers", "usual_peers", "new_peers", "clients")
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,14 @@ class Profile:
     role: str
     hours: str  # in which it has made or taken connections
     serves: list[Row]
-    alerted_peers: list[Row]
-    usual_peers: list[Row]  # the busiest first; never one that an alert names
-    new_peers: list[Row]  # the newest first
+    # A host can have very many peers, so they stay frames until `peer_rows` is given those to show.
+    alerted_peers: pl.DataFrame
+    usual_peers: pl.DataFrame  # the busiest first; never one that an alert names
+    new_peers: pl.DataFrame  # the newest first
     mac: str | None = None
     addresses: list[Row] = field(default_factory=list)
     timeline: list[Row] = field(default_factory=list)
-    clients: list[Row] = field(default_factory=list)
+    clients: pl.DataFrame = field(default_factory=pl.DataFrame)
     lookups: list[Row] = field(default_factory=list)
     findings: list[Row] = field(default_factory=list)
 
@@ -70,11 +72,11 @@ class Profile:
             describe_role(usual if len(usual) else calls, serves),
             _hours(page, relations, id),
             serves.to_dicts(),
-            _peers(calls.filter(alerted)),
-            _peers(usual),
-            _peers(calls.filter("new").sort("first", "peer", "port", descending=True)),
+            calls.filter(alerted),
+            usual,
+            calls.filter("new").sort("first", "peer", "port", descending=True),
             page.mac if page else None,
-            clients=_peers(as_server),
+            clients=as_server,
             findings=[_explained(f, alerts) for f in page.findings.to_dicts()] if page else [],
             **{name: getattr(page, name).to_dicts() for name in from_history},
         )
@@ -82,16 +84,10 @@ class Profile:
     def with_peer(self, peer: str, alerts: list[Alert]) -> tuple[Self, list[Alert]]:
         """Only what concerns one peer, given by any of its names, and the alerts on that."""
         names = {peer, domain_of(peer) or peer}
-        lists = ("alerted_peers", "usual_peers", "new_peers", "clients")
-        narrowed: dict[str, Any] = {
-            name: [
-                row
-                for row in getattr(self, name)
-                if names & {row["peer"], row["peer_ip"], (row["peer_name"] or "").lower()}
-            ]
-            for name in lists
-        }
-        names |= {row["peer"] for rows in narrowed.values() for row in rows}
+        labels = (pl.col("peer", "peer_ip"), pl.col("peer_name").str.to_lowercase())
+        is_named = pl.any_horizontal(each.is_in(names) for each in labels)
+        narrowed: dict[str, Any] = {name: getattr(self, name).filter(is_named) for name in _LISTS}
+        names |= {each for rows in narrowed.values() for each in rows["peer"]}
         narrowed["findings"] = [row for row in self.findings if row["peer"] in names]
         narrowed["lookups"] = [row for row in self.lookups if row["domain"] in names]
         concerned = [
@@ -103,8 +99,10 @@ class Profile:
 
     @property
     def is_known(self) -> bool:
-        peers = (self.clients, self.alerted_peers, self.usual_peers, self.new_peers, self.addresses)
-        return any(peers)
+        return any(len(getattr(self, name)) for name in (*_LISTS, "addresses"))
+
+    def as_plain_data(self) -> Row:
+        return vars(self) | {name: peer_rows(getattr(self, name)) for name in _LISTS}
 
 
 def _remembered(relations: pl.DataFrame, id: str) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -145,7 +143,7 @@ def _combined(frames: list[pl.DataFrame]) -> pl.DataFrame:
     return rows.sort("connections", *relation, descending=[True, False, False])
 
 
-def _peers(rows: pl.DataFrame) -> list[Row]:
+def peer_rows(rows: pl.DataFrame) -> list[Row]:
     peers = rows.select(_PEER_COLUMNS).to_dicts()
     for row in peers:
         address = row["peer_ip"] or row["peer"]
