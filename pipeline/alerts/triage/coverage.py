@@ -1,6 +1,7 @@
 """Whether today's rules cover an alert that was raised before they were added."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import product
 from typing import Any
@@ -12,20 +13,20 @@ from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.shown import Listed, Shown, devices, directions, host_addresses
 from pipeline.records.addresses import is_address
+from pipeline.records.schema import INBOUND
 
 Flow = dict[str, Any]
 
 _PEER_FIELDS = ("dst_ip", "domain", "query_domain")
 _NAMES = ("server_name", "query", "query_domain")
-_TEXTS = (
-    "kind", "entity", "direction", "proto", "src_ip", "dst_ip", "src_zone", "dst_zone",
-    "host", "host_name", "host_mac", "peer", "server_name", "query", "query_domain",
-)  # fmt: skip
-_SCHEMA = dict.fromkeys(_TEXTS, pl.String) | {
+_HOST_TEXTS = ("host", "host_address", "host_name", "host_mac")
+_SCHEMA: dict[str, Any] = dict.fromkeys(("kind", "src_zone", "dst_zone"), pl.String) | {
     "alert": pl.Int64,
-    "lookup": pl.Boolean,
     "ts": pl.Float64,
-    "dst_port": pl.Int64,
+    "direction": pl.List(pl.String),
+    "hosts": pl.List(pl.Struct(dict.fromkeys(_HOST_TEXTS, pl.String))),
+    "peers": pl.List(pl.Struct(dict.fromkeys(("peer", "peer_address", *_NAMES), pl.String))),
+    "ports": pl.List(pl.Struct({"proto": pl.String, "dst_port": pl.Int64})),
 }
 
 
@@ -36,8 +37,7 @@ def covering_rules(allow_list: AllowList, alerts: Sequence[Alert]) -> list[list[
     """
     if not allow_list.rules:
         return [[] for _ in alerts]
-    rows = [flow | {"alert": place} for place, each in enumerate(alerts) for flow in _flows(each)]
-    flows, index = pl.DataFrame(rows, _SCHEMA), allow_list.rule_index
+    flows, index = _flows(alerts), allow_list.rule_index
     found, places = index.matches(flows), flows["alert"].to_numpy()
     allowed = np.isin(np.arange(len(flows)), found.rows) & ~allow_list.confirmed(flows)
     ids: list[set[str]] = [set() for _ in alerts]
@@ -47,38 +47,40 @@ def covering_rules(allow_list: AllowList, alerts: Sequence[Alert]) -> list[list[
     return [[] if place in uncovered else sorted(each) for place, each in enumerate(ids)]
 
 
-def _flows(alert: Alert) -> list[Flow]:
-    """One flow for each host, peer and port that the alert may hold. What it omits is null."""
-    try:
-        last, hosts = datetime.fromisoformat(alert["@timestamp"]).timestamp(), list(_hosts(alert))
-        zones = alert["rarepath"].get("zones", {})
-        common = {"ts": last, "src_zone": zones.get("source"), "dst_zone": zones.get("destination")}
-        return [
-            common | {"kind": shown.kind} | _flow(*parts)
-            for shown in Shown.of(alert)
-            for parts in product(
-                hosts, _peers(alert, shown.peers), _or_unknown(shown.ports), directions(alert)
-            )
-        ]
-    except (AttributeError, LookupError, TypeError, ValueError):  # rarepath did not write it so
-        return []
+def _flows(alerts: Sequence[Alert]) -> pl.DataFrame:
+    """One flow for each host, peer and port that an alert may hold. What it omits is null."""
+    rows = []
+    for place, alert in enumerate(alerts):
+        with suppress(AttributeError, LookupError, TypeError, ValueError):  # not rarepath's own
+            rows += [activity | {"alert": place} for activity in _activities(alert)]
+    flows = pl.DataFrame(rows, _SCHEMA)
+    for name in ("hosts", "peers", "ports", "direction"):
+        flows = flows.filter(pl.col(name).list.len() > 0).explode(name)
+    return flows.unnest("hosts", "peers", "ports").with_columns(
+        src_ip=pl.when(INBOUND).then("peer_address").otherwise("host_address"),
+        dst_ip=pl.when(INBOUND).then("host_address").otherwise("peer_address"),
+        entity=pl.col("host") + pl.when(INBOUND).then(pl.lit(" in")).otherwise(pl.lit(" out")),
+        lookup=(pl.col("query") != "").fill_null(False),
+    )
 
 
-def _flow(host: Flow, peer: Flow, port: str | None, direction: str) -> Flow:
-    protocol, _, number = (port or "").partition("/")
-    inbound = direction == "inbound"
-    own_end, peer_end = ("dst_ip", "src_ip") if inbound else ("src_ip", "dst_ip")
-    return {
-        **host,
-        **peer,
-        own_end: host.get("host_address"),
-        peer_end: peer.get("peer_address"),
-        "entity": host.get("host") and f"{host['host']} {'in' if inbound else 'out'}",
-        "direction": direction,
-        "lookup": bool(peer.get("query")),
-        "proto": protocol or None,
-        "dst_port": int(number) if number else None,
+def _activities(alert: Alert) -> Iterator[Flow]:
+    zones = alert["rarepath"].get("zones", {})
+    common = {
+        "ts": datetime.fromisoformat(alert["@timestamp"]).timestamp(),
+        "src_zone": zones.get("source"),
+        "dst_zone": zones.get("destination"),
+        "direction": list(directions(alert)),
+        "hosts": list(_hosts(alert)),
     }
+    for shown in Shown.of(alert):
+        peers, ports = _peers(alert, shown.peers), map(_port, _or_unknown(shown.ports))
+        yield common | {"kind": shown.kind, "peers": list(peers), "ports": list(ports)}
+
+
+def _port(port: str | None) -> Flow:
+    protocol, _, number = (port or "").partition("/")
+    return {"proto": protocol or None, "dst_port": int(number) if number else None}
 
 
 def _hosts(alert: Alert) -> Iterator[Flow]:
