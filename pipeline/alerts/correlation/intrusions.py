@@ -8,9 +8,10 @@ explains: that the host has many such findings, or that many other hosts have on
 import math
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from pipeline.alerts.correlation.bounded_map import TabledMap, stable_key
 from pipeline.kinds import KINDS
@@ -43,6 +44,8 @@ class Host:
     hops_out: dict[str, Step] = field(default_factory=dict)  # by the host that was reached
     reached_from: list[str] = field(default_factory=list)
     intrusion: int = 0
+    # No step's clock lies outside these two times. They spare a look at each, and are not stored.
+    span: Annotated[tuple[float, float], Field(exclude=True)] = (-math.inf, math.inf)
 
 
 class Story(NamedTuple):
@@ -79,11 +82,17 @@ class Intrusions:
     def _host(self, name: str, clock: float) -> Host:
         if (host := self.memory.get(id := stable_key(name))) is None:
             return Host()
-        for steps in (host.steps, host.hops_out):
-            old = [k for k, s in steps.items() if abs(clock - s.finding["clock"]) > REMEMBERED]
-            for key in old:
-                del steps[key]
-                self.memory.refresh(id)
+        earliest, latest = host.span
+        if max(clock - earliest, latest - clock) > REMEMBERED:
+            earliest = latest = clock
+            for steps in (host.steps, host.hops_out):
+                for key, step in list(steps.items()):
+                    if abs(clock - (own := step.finding["clock"])) > REMEMBERED:
+                        del steps[key]
+                    else:
+                        earliest, latest = min(earliest, own), max(latest, own)
+            self.memory.refresh(id)
+        host.span = min(earliest, clock), max(latest, clock)  # a step may be added at this clock
         if not host.steps:
             host.intrusion = 0
         return host
