@@ -17,6 +17,8 @@ from pipeline.records.schema import INBOUND
 
 Flow = dict[str, Any]
 
+ALERTS_AT_ONCE = 200  # compared with the rules in one batch, which bounds the memory
+
 _PEER_FIELDS = ("dst_ip", "domain", "query_domain")
 _NAMES = ("server_name", "query", "query_domain")
 _HOST_TEXTS = ("host", "host_address", "host_name", "host_mac")
@@ -37,6 +39,11 @@ def covering_rules(allow_list: AllowList, alerts: Sequence[Alert]) -> list[list[
     """
     if not allow_list.rules:
         return [[] for _ in alerts]
+    batches = (alerts[at : at + ALERTS_AT_ONCE] for at in range(0, len(alerts), ALERTS_AT_ONCE))
+    return [ids for batch in batches for ids in _covering(allow_list, batch)]
+
+
+def _covering(allow_list: AllowList, alerts: Sequence[Alert]) -> list[list[str]]:
     flows, index = _flows(alerts), allow_list.rule_index
     found, places = index.matches(flows), flows["alert"].to_numpy()
     allowed = np.isin(np.arange(len(flows)), found.rows) & ~allow_list.confirmed(flows)

@@ -14,11 +14,10 @@ from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.ecs import Alert
 from pipeline.alerts.published import Revision
 from pipeline.alerts.severity import LEVELS
-from pipeline.alerts.triage.coverage import covering_rules
+from pipeline.alerts.triage.coverage import ALERTS_AT_ONCE, covering_rules
 from pipeline.errors import RarepathError
 
 NO_VERDICT, ALLOWED = "none", "allowed"
-ALERTS_AT_ONCE = 200  # compared with the rules in one batch
 
 
 class _Activity(BaseModel):
