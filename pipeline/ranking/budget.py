@@ -4,9 +4,11 @@ So the number of alerts follows the budget on any network. One host counts once,
 cause, and what is flagrant neither counts nor is held back. None of them can hide another attack.
 """
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+
+from pipeline.arrays import Floats
 from pipeline.durations import DAY
 from pipeline.ranking.weights import FLAGRANT, MEDIUM
 
@@ -23,28 +25,31 @@ class Cause(NamedTuple):
     score: float  # its highest
 
 
-def threshold(causes: Iterable[Cause], now: float, budget: float, watched_days: float) -> float:
-    """The score that a new cause must pass, given the others. It lies between 1 and FLAGRANT."""
-    recent = [cause for cause in causes if abs(now - cause.began) < REMEMBERED_DAYS * DAY]
-    today = _by_host_and_day(cause for cause in recent if abs(now - cause.began) < DAY)
+def threshold(causes: Floats, now: float, budget: float, watched_days: float) -> float:
+    """The score that a new cause must pass, given the others. It lies between 1 and FLAGRANT.
+
+    `causes` has three rows: a key of each cause's host and day, when it began, and its score.
+    """
+    host_days, began, scores = causes.take(np.argsort(causes[0]), axis=1)
+    starts = np.flatnonzero(np.append(True, host_days[1:] != host_days[:-1])[: len(host_days)])
+    age = np.abs(now - began)
+
+    def by_host_and_day(days: int) -> Floats:
+        """The score of each host's strongest cause on each day."""
+        strongest = np.maximum.reduceat(np.where(age < days * DAY, scores, -np.inf), starts)
+        return strongest[strongest > -np.inf]
+
+    today = by_host_and_day(1)
     a_week = max(AIM * min(watched_days, REMEMBERED_DAYS), 1) * budget
     # Ranking alone would admit every cause that beats the earlier ones, and so pass the budget.
-    spent = sum(score < MEDIUM for score in today) >= budget
+    spent = np.count_nonzero(today < MEDIUM) >= budget
     return max(
         MEDIUM if spent else 1.0,
         _weakest_allowed(today, budget),
-        _weakest_allowed(_by_host_and_day(recent), a_week),
+        _weakest_allowed(by_host_and_day(REMEMBERED_DAYS), a_week),
     )
 
 
-def _by_host_and_day(causes: Iterable[Cause]) -> list[float]:
-    """The score of each host's strongest cause on each day."""
-    strongest: dict[tuple[str, float], float] = {}
-    for host, began, score in causes:
-        strongest[host, began // DAY] = max(score, strongest.get((host, began // DAY), 0))
-    return [*strongest.values()]
-
-
-def _weakest_allowed(scores: Iterable[float], allowed: float) -> float:
-    ranked = [FLAGRANT, *sorted((score for score in scores if score < FLAGRANT), reverse=True)]
-    return ranked[int(allowed)] if int(allowed) < len(ranked) else 1.0
+def _weakest_allowed(scores: Floats, allowed: float) -> float:
+    ranked = np.append(FLAGRANT, np.sort(scores[scores < FLAGRANT])[::-1])
+    return float(ranked[int(allowed)]) if int(allowed) < len(ranked) else 1.0

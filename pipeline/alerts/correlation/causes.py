@@ -8,7 +8,7 @@ joins the alert that any of these keys leads to.
 import math
 from typing import NamedTuple
 
-from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
+from pipeline.alerts.correlation.bounded_map import BoundedMap, TabledMap, stable_key
 from pipeline.durations import DAY, HOUR
 from pipeline.kinds import KINDS
 from pipeline.kinds.activity import Record
@@ -30,7 +30,7 @@ class Route(NamedTuple):
 class Causes:
     def __init__(self, max_alerts: int) -> None:
         self.routes, self.merged = BoundedMap(Route, 8 * max_alerts), BoundedMap(int, max_alerts)
-        self.ranked = BoundedMap(budget.Cause, MAX_CAUSES)
+        self.ranked = TabledMap(budget.Cause, MAX_CAUSES, _numbers, 3)
         self.began = BoundedMap(float, 1)  # the event time at which watching began
 
     def own(self, finding: Record) -> int:
@@ -72,12 +72,16 @@ class Causes:
     def threshold(self, cause: int, clock: float, alerts_a_day: float) -> float:
         if (began := self.began.get(0)) is None or clock < began:
             began = self.began[0] = clock
-        others = (each for key, each in self.ranked.items() if key != cause)
+        others = self.ranked.table(without=cause)
         return budget.threshold(others, clock, alerts_a_day, (clock - began) / DAY)
 
     def _route(self, key: int, clock: float, within: float) -> int:
         route = self.routes.get(key)
         return self.current(route.alert) if route and abs(clock - route.clock) <= within else 0
+
+
+def _numbers(cause: budget.Cause) -> tuple[float, float, float]:
+    return stable_key(cause.host, cause.began // DAY), cause.began, cause.score
 
 
 def _shared(finding: Record, in_crowd: bool) -> list[tuple[int, float]]:
