@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pipeline.web.leads import Lead
 from pipeline.web.plots import DAY, Axis, Plot, Scale
-from pipeline.words import rounded
+from pipeline.words import counted, rounded
 
 DAYS = 30  # in the plot
 
@@ -30,8 +30,10 @@ def daily_alerts(leads: Sequence[Lead], health: Health) -> Plot | None:
     counts = [days[day] for day in shown]
     axis, scale = Axis(shown, DAY), Scale(max(*counts, health.budget or 0))
     heights = [scale.height(count) for count in counts]
-    mean = sum(counts) / min(DAYS, last - min(days) + 1)
-    remark, layers = f"They average {rounded(mean)} a day.", {"calm": axis.bars(shown, heights)}
+    spanned = min(DAYS, last - min(days) + 1)
+    mean, period = rounded(sum(counts) / spanned), counted(spanned, "calendar day")
+    remark = f"They average {mean} a day over {period} (UTC)."
+    layers = {"calm": axis.bars(shown, heights)}
     if health.budget is not None:
         over = [
             height * (days[day] > health.budget) for day, height in zip(shown, heights, strict=True)

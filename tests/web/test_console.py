@@ -190,7 +190,9 @@ def test_health_shows_sensors_and_days_against_the_budget(browse, console):
     page.get_by_role("link", name="Health").click()
     for text in ("7 messages", "<b>gate", "2026-01-13 00:00", "It cannot judge new peers."):
         expect(page.locator("main")).to_contain_text(text)
-    expect(page.locator("figcaption")).to_contain_text("They average 2.5 a day")
+    expect(page.locator("figcaption")).to_contain_text(
+        "They average 2.5 a day over 2 calendar days"
+    )
     assert page.locator(".canvas .flagged").get_attribute("d").count("M") == 1
     assert page.evaluate(FITS)
     page.get_by_role("link", name="Queue").click()
