@@ -38,7 +38,10 @@ class Recording:
                 self._recorder.add(identify(unscored, self._home_net))
             for scored in parts:
                 self._recorder.add(scored.records)
-                self._recorder.add_findings(findings_of(scored.findings))
+            if findings := [scored.findings for scored in parts if len(scored.findings)]:
+                self._recorder.add_findings(
+                    findings_of(pl.concat(findings, how="diagonal_relaxed"))
+                )
 
     def summary(self) -> Iterator[str]:
         yield from self._recorder.summary() if self._recorder else ()

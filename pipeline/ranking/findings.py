@@ -5,9 +5,10 @@ terms of its score, and the keys by which it finds its alert. Every flagged reco
 weaker finding makes one now and then, so that it can add up with others, and be looked up later.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -165,10 +166,10 @@ def _subjects(seen: Observations, evidence: Evidence, rows: Integers) -> tuple[K
     return np.where(routine, seen.pair[rows], subjects), newness
 
 
-def named_terms(nats: Iterable[float]) -> dict[str, float]:
+def named_terms(nats: Sequence[float]) -> dict[str, float]:
     """The `terms` of a row by name, without those that round to nothing."""
-    rounded = ((name, round(n, 2)) for name, n in zip(TERM_NAMES, nats, strict=True) if n)
-    return {name: value for name, value in rounded if value}
+    given = compress(zip(TERM_NAMES, nats, strict=True), nats)
+    return {name: rounded for name, value in given if (rounded := round(value, 2))}
 
 
 def findings_of(rows: pl.DataFrame) -> pl.DataFrame:
