@@ -10,7 +10,6 @@ import numba
 from llvmlite import ir
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
@@ -61,11 +60,6 @@ def compiled_part(part: Kernel) -> Kernel:
     """
     options = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True, "_nrt": False}
     return cast(Kernel, numba.njit(error_model="numpy", **options)(part))
-
-
-def load_compiler() -> None:
-    """Load numba now. Otherwise the first call of a kernel waits for that, even if it is cached."""
-    cpu_target.target_context.refresh()
 
 
 @intrinsic  # type: ignore[untyped-decorator]

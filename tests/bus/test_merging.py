@@ -2,7 +2,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from pipeline.bus.delivery.merging import PATIENCE, Holdback, log_order, reordered
+from pipeline.bus.delivery.frames import reordered
+from pipeline.bus.delivery.merging import PATIENCE, Holdback, entity_order, log_order
 from pipeline.bus.step import MESSAGE_TIME
 
 ROW = pl.col("row")
@@ -49,6 +50,20 @@ def test_message_times_that_differ_outrank_the_records_own():
     unsorted = {"ts": (ROW * 7919 % 900) * 1.0}
     merged = in_order(received(unsorted, ROW // 3))
     assert merged["row"].to_list() == list(range(900))
+
+
+def test_rows_are_merged_only_if_some_entity_came_from_several_partitions():
+    rows = received(START_SORTED, ROW * 0)
+    apart, spread = (rows.with_columns(key=pl.col(name)) for name in ("partition", "shard"))
+    assert entity_order(apart).tolist() == list(range(900))
+    assert spread[entity_order(spread)]["row"].to_list() == list(range(900))
+
+
+def test_blocks_with_different_columns_are_released_as_one_frame():
+    holdback = Holdback()
+    holdback.add(0, pl.DataFrame({MESSAGE_TIME: [3.0, 1.0], "a": [3, 1]}), None, 0)
+    holdback.add(1, pl.DataFrame({MESSAGE_TIME: [2.0], "b": [2]}), 2.0, 0)
+    assert holdback.release(0, 1000)[0].rows() == [(1.0, 1, None), (2.0, None, 2)]
 
 
 def test_a_tie_is_held_for_as_long_as_it_grows():

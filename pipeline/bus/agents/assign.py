@@ -13,7 +13,8 @@ from pipeline.bus.agents.block_types import ONLY_FOR_ASSIGN
 from pipeline.bus.agents.columns import SOURCE, stamped
 from pipeline.bus.agents.naming import joined, routed, with_shared_devices
 from pipeline.bus.agents.pacing import Lead
-from pipeline.bus.delivery.merging import log_order, reordered
+from pipeline.bus.delivery.frames import reordered
+from pipeline.bus.delivery.merging import log_order
 from pipeline.bus.redis.devices import SharedDevices
 from pipeline.bus.redis.last_seen import note_last_seen
 from pipeline.bus.redis.models import Models
@@ -64,7 +65,7 @@ class AssignAgent:
         self._devices = SharedDevices(store)
         self._health, self.lead = HealthCheck(), Lead(store)
         # Warm-up's records never reach `update`, so they get what names this worker has seen.
-        self._early_names = Names(home_net)
+        self._early_names: Names | None = None
 
     def ready(self) -> bool:
         """During warm-up the learner gets one round at a time, or a backlog would all go to it."""
@@ -125,6 +126,7 @@ class AssignAgent:
         note_last_seen(self._store, records, observers, output)
         self.lead.resize(records)
         if model:
+            self._early_names = None
             self.lead.note(records)
             entities = send_assigned(model, records, self._store.layout, output, sightings)
             output.needs_merging = sightings is not None or not _are_keys(
@@ -156,6 +158,7 @@ class AssignAgent:
         rows = pl.concat((p for p in (records, sightings) if p is not None), how="diagonal")
         rows = reordered(rows, _as_they_came(rows))
         if "ts" in rows:
+            self._early_names = self._early_names or Names(self._home_net)
             rows = joined(
                 [(self._early_names, rows)], _as_they_came if records is None else log_order
             )

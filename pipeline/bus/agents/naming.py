@@ -13,7 +13,7 @@ import polars as pl
 from pipeline.arrays import Flags, Integers
 from pipeline.bus.agents.block_types import ARRIVAL, ONLY_FOR_ASSIGN, SIGHTING, as_read
 from pipeline.bus.agents.columns import SOURCE, stamped
-from pipeline.bus.delivery.merging import reordered
+from pipeline.bus.delivery.frames import reordered, stacked
 from pipeline.columns import without
 from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
@@ -91,7 +91,7 @@ def joined(
     sizes = np.array([len(rows) for _, rows in parts])
     owners, starts = np.repeat(np.arange(len(parts)), sizes), sizes.cumsum() - sizes
     order = np.concatenate([order_of(rows) for _, rows in parts]) + starts[owners]
-    mixed = pl.concat([rows for _, rows in parts], how="diagonal_relaxed", rechunk=True)
+    mixed = stacked([rows for _, rows in parts]).rechunk()
     if "sighting" in mixed:
         is_flow = mixed["sighting"].is_null().to_numpy()[order]
         flows, sightings, before = _parted(mixed, order, is_flow, owners)
@@ -135,7 +135,7 @@ def _parted(
         flows = NO_FLOWS.hstack(flows["partition", "offset", *ARRIVAL])
     ids = mix(text_keys(mixed["id"])[order], owners)
     of_flows = Lookup(ids[is_flow])
-    firsts = np.flatnonzero(of_flows.one_of_each(np.ones(len(flows), bool)))
+    firsts = of_flows.firsts
     sighted, found = order[~is_flow], of_flows.find(ids[~is_flow])
     found[mixed["id"].is_null().to_numpy()[sighted]] = -1
     before = np.minimum(is_flow.cumsum()[~is_flow], np.append(firsts, len(flows))[found])

@@ -16,7 +16,8 @@ from pipeline.bus.agents.entities import Entities
 from pipeline.bus.agents.history import send_history
 from pipeline.bus.agents.naming import assigned_anew, joined
 from pipeline.bus.agents.pacing import note_updated
-from pipeline.bus.delivery.merging import entity_order, reordered
+from pipeline.bus.delivery.frames import reordered
+from pipeline.bus.delivery.merging import entity_order
 from pipeline.bus.redis.allow_store import HITS, RedisAllowStore
 from pipeline.bus.redis.indicator_store import RedisIndicatorStore
 from pipeline.bus.redis.models import Models

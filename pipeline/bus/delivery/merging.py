@@ -27,6 +27,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from pipeline.arrays import Flags, Floats, Integers
+from pipeline.bus.delivery.frames import reordered, stacked
 from pipeline.bus.redis.store import Store
 from pipeline.bus.step import MESSAGE_TIME, Message
 from pipeline.compiled import compiled
@@ -87,11 +88,6 @@ def entity_order(merged: pl.DataFrame) -> Integers:
     return log_order(merged) if spread else np.arange(len(merged))
 
 
-def reordered(frame: pl.DataFrame, order: Integers) -> pl.DataFrame:
-    """The frame's rows in this order. Wide rows are costly to copy, so that is done only once."""
-    return frame.rechunk()[order] if np.any(np.diff(order) < 0) else frame
-
-
 @compiled
 def _running_maxima(values: Floats, goes_on: Flags) -> Floats:
     """The highest value so far in each run. `goes_on` says if the next value is of the same run."""
@@ -146,9 +142,16 @@ class Pacer:
 
 @dataclass
 class _Held:
-    frame: pl.DataFrame  # the rows not released yet
+    frame: pl.DataFrame  # the rows not released yet, in the order of their times
+    times: Floats
     released: float  # the time up to which the others were
     due: float
+
+    def release(self, until: float) -> pl.DataFrame:
+        count = int(np.searchsorted(self.times, until, side="right"))
+        ready, self.frame = self.frame.slice(0, count), self.frame.slice(count)
+        self.times, self.released = self.times[count:], until
+        return ready
 
 
 class Holdback:
@@ -179,11 +182,12 @@ class Holdback:
     ) -> None:
         live = watermark is not None and now - watermark < LIVE
         due = now + (LIVE_PATIENCE if live else PATIENCE)
+        frame = _by_time(frame)
+        added = self._blocks[offset] = _Held(frame, frame[MESSAGE_TIME].to_numpy(), released, due)
         if released >= 0:
-            frame = frame.filter(frame[MESSAGE_TIME] > released)
-        self._blocks[offset] = _Held(frame, released, due)
+            added.release(released)
         for held in self._blocks.values():
-            if held.frame[MESSAGE_TIME][-1] == frame[MESSAGE_TIME][0]:  # a tie that still grows
+            if held.times[-1] == added.times[0]:  # a tie that still grows
                 held.due = max(held.due, due)
         if watermark is not None:
             self._watermark = max(self._watermark, watermark)
@@ -194,15 +198,15 @@ class Holdback:
         for held in reversed(self._blocks.values()):
             room -= int(held.frame.estimated_size())
             if room < 0 or held.due <= now:
-                until = max(until, held.frame[MESSAGE_TIME].to_numpy().max())
+                until = max(until, float(held.times[-1]))
         pieces = []
         for offset, held in list(self._blocks.items()):
-            ready = held.frame[MESSAGE_TIME].to_numpy() <= until
-            if ready.all():
+            if held.times[-1] <= until:
                 pieces.append(self._blocks.pop(offset).frame)
-            elif ready.any():
-                pieces.append(held.frame.filter(ready))
-                held.frame, held.released = held.frame.filter(~ready), float(until)
-        if not pieces or (len(pieces) == 1 and pieces[0][MESSAGE_TIME].is_sorted()):
-            return pieces
-        return [pl.concat(pieces, how="diagonal_relaxed").sort(MESSAGE_TIME, maintain_order=True)]
+            elif held.times[0] <= until:
+                pieces.append(held.release(until))
+        return [_by_time(stacked(pieces))] if pieces else []
+
+
+def _by_time(rows: pl.DataFrame) -> pl.DataFrame:
+    return reordered(rows, np.argsort(rows[MESSAGE_TIME].to_numpy(), kind="stable"))

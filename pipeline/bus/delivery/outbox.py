@@ -11,7 +11,7 @@ import polars as pl
 
 from pipeline.arrays import Integers
 from pipeline.bus.delivery import blocks
-from pipeline.bus.delivery.merging import reordered
+from pipeline.bus.delivery.frames import reordered
 from pipeline.bus.step import Output
 from pipeline.bus.topics import HISTORY, PUBLIC, TOPIC_OF
 

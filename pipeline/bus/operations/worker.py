@@ -24,7 +24,6 @@ from pipeline.bus.redis.connection import can_pass, failure
 from pipeline.bus.redis.store import Store
 from pipeline.bus.step import ANY_TIME, Agent, LargeWork
 from pipeline.bus.topics import HISTORY, INPUT, PUBLIC, ROLE_OF, topic_name
-from pipeline.compiled import load_compiler
 from pipeline.errors import RarepathError
 
 WATCH_SECONDS = 1.0
@@ -67,7 +66,6 @@ class Worker:
                 written.append(HISTORY)
             limits = message_limits(admin, (topic_name(self._store.settings, t) for t in written))
         self._limit = min(self._limit, min(limits.values()) - blocks.FRAMING)
-        load_compiler()
         sys.setswitchinterval(SWITCH_SECONDS)
         gc.freeze()  # A full collection would hold up a round.
         asyncio.run(self._serve())
