@@ -8,8 +8,8 @@ pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="these
 
 TUNED = """
 import ctypes, threading, time
-from pipeline.bus.operations.process import tune_process
-tune_process(frugal=True)
+from pipeline.bus.operations.process import Trimmed, tune_process
+tune_process(frugal={})
 """
 THREADS = """
 import polars
@@ -25,13 +25,21 @@ def pages():
 buffers = [b"x" * 200_000 for _ in range(500)]
 full = pages()
 buffers = buffers[9::10]
+"""
+WAITING = """
 while pages() > full / 2:
     time.sleep(0.05)
 """
+LEARNING = """
+lock = threading.Lock()
+with Trimmed(lock):
+    assert lock.locked() and pages() < full / 2
+assert not lock.locked()
+"""
 
 
-def run(script):
-    command = [sys.executable, "-c", TUNED + script]
+def run(script, frugal=True):
+    command = [sys.executable, "-c", TUNED.format(frugal) + script]
     return subprocess.run(command, capture_output=True, text=True, timeout=30)
 
 
@@ -40,4 +48,8 @@ def test_threads_share_one_heap():
 
 
 def test_holes_between_buffers_that_are_kept_are_given_back():
-    assert run(HOLES).returncode == 0
+    assert run(HOLES + WAITING).returncode == 0
+
+
+def test_any_worker_gives_back_the_holes_before_it_learns():
+    assert run(HOLES + LEARNING, frugal=False).returncode == 0

@@ -4,7 +4,6 @@ import ctypes
 import os
 import threading
 import time
-from collections.abc import Callable
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 TRIM_SECONDS = 2.0  # much more often, taking the pages again would slow the worker
@@ -32,12 +31,31 @@ def tune_heaps(*, frugal: bool = False) -> None:
         # The buffers of a model or a dump would leave holes in the heap that are never given back.
         mallopt(M_MMAP_THRESHOLD, 768 << 10 if frugal else 6 << 20)
         mallopt(M_TRIM_THRESHOLD, 16 << 20 if frugal else 64 << 20)
-    if frugal and (trim := getattr(libc, "malloc_trim", None)):
-        threading.Thread(target=_keep_trimming, args=[trim], daemon=True).start()
+    if frugal:
+        threading.Thread(target=_keep_trimming, daemon=True).start()
 
 
-def _keep_trimming(trim: Callable[[int], int]) -> None:
+class Trimmed:
+    """Holds a lock, and first gives back what earlier work under that lock has freed."""
+
+    def __init__(self, lock: "threading.Lock") -> None:
+        self._lock = lock
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+        _trim()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
+
+
+def _trim() -> None:
     """By itself, glibc gives back only the end of its heap, and not the holes that rounds leave."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
+def _keep_trimming() -> None:
     while True:
         time.sleep(TRIM_SECONDS)
-        trim(0)
+        _trim()

@@ -17,6 +17,7 @@ from pipeline.bus.agents.learner import LearnerAgent
 from pipeline.bus.agents.score import ScoreAgent
 from pipeline.bus.agents.update import UpdateAgent
 from pipeline.bus.operations.monitoring import monitoring
+from pipeline.bus.operations.process import Trimmed
 from pipeline.bus.operations.worker import Worker
 from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.store import Store
@@ -69,7 +70,7 @@ def serve(
     assigner = AssignAgent(store, models, started, settings.home_net)
     updater = UpdateAgent(store, models, lambda: membership.roles["score"])
     large_work = threading.Lock()
-    learner = LearnerAgent(store, models, settings, large_work)
+    learner = LearnerAgent(store, models, settings, Trimmed(large_work))
     grouper = GrouperAgent(store, models)
     on_blocks = partial(Agent, read=BlockReader(models))
     unhurried = partial(on_blocks, latency_sensitive=False)

@@ -62,7 +62,8 @@ class SharedDevices:
         for name in entries.changed:
             earlier = self._written.get(name)
             replaced = {*earlier.replaced, earlier.bucket} if earlier else {self._read.get(name)}
-            bucket = orjson.dumps(entries.buckets[name])
+            # This is kept, so it is copied: orjson leaves 4 kB of room in the shortest result.
+            bucket = bytes(memoryview(orjson.dumps(entries.buckets[name])))
             self._written[name] = _Written(bucket, replaced - {bucket})
             output.put(DEVICES, {name: bucket.decode()})
         if entries.changed:
