@@ -170,8 +170,14 @@ def test_a_gathering_takes_what_follows_and_does_not_sit_out_a_silence_twice(mon
 def test_a_gathering_ends_once_it_has_half_a_round(monkeypatch):
     monkeypatch.setattr(fetcher, "LULL", FOR_EVER)
     brokers = Brokers({0: 0})
-    brokers.append(0, [b"x" * 250])
-    assert asyncio.run(reader(brokers)({0: 0}, size=1000, gather=FOR_EVER))[0].end == 1
+    brokers.append(0, [b"x" * 250] * 10)
+    assert asyncio.run(reader(brokers)({0: 0}, size=10_000, gather=FOR_EVER))[0].end == 10
+
+
+def test_a_round_takes_no_further_message_if_one_like_the_last_would_not_fit():
+    brokers = Brokers({0: 0})
+    brokers.append(0, [b"x" * 4000] * 5)
+    assert asyncio.run(reader(brokers)({0: 0}, size=10_000))[0].end == 2
 
 
 def test_a_marker_that_compaction_has_emptied_is_passed_over():

@@ -111,19 +111,19 @@ class Fetcher:
     def _take(self, request: Request, parts: dict[int, Fetched]) -> bool:
         found = False
         for partition, part in parts.items():
-            cursor, room = self._cursors[partition], request.wants[partition].size
-            weigh = request.weigh
-            if (unread := cursor.unread) and (size := part.size) < room:
-                keep = part.messages.append
+            cursor, want = self._cursors[partition], request.wants[partition]
+            if (unread := cursor.unread) and part.room(want) > 0:
+                keep, weigh, room = part.messages.append, request.weigh, want.size
+                size, last = part.size, part.last_size
                 for message in unread._records_iterator:
                     keep(message)
-                    size += MESSAGE_OVERHEAD + weigh(message.value or b"")
-                    if size >= room:
+                    size += (last := MESSAGE_OVERHEAD + weigh(message.value or b""))
+                    if size + last >= room:
                         break
                 else:
                     cursor.unread = None
                 found |= unread.next_fetch_offset > part.end
-                part.size = size
+                part.size, part.last_size = size, last
                 part.end = cursor.offset = max(unread.next_fetch_offset, part.end)
             part.behind = cursor.end is None or cursor.offset < cursor.end
         return found
@@ -239,7 +239,5 @@ def _is_meagre(request: Request, parts: dict[int, Fetched]) -> bool:
 
 def _with_room(request: Request, parts: dict[int, Fetched]) -> list[int]:
     """The partitions that have room, if together they have enough."""
-    rooms = {
-        p: room for p, part in parts.items() if (room := request.wants[p].size - part.size) > 0
-    }
+    rooms = {p: room for p, part in parts.items() if (room := part.room(request.wants[p])) > 0}
     return [*rooms] if sum(rooms.values()) > SPARE * sum(p.size for p in parts.values()) else []

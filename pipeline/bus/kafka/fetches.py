@@ -34,6 +34,11 @@ class Fetched:
     size: int = 0
     lost: int = 0  # offsets from `start` on that retention had removed
     behind: bool = True
+    last_size: int = 0  # of the last message
+
+    def room(self, want: Want) -> int:
+        """The bytes that would be left after another message like the last. A block is large."""
+        return want.size - self.size - self.last_size
 
 
 @dataclass(frozen=True)

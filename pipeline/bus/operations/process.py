@@ -18,12 +18,12 @@ def tune_process(*, frugal: bool) -> None:
 def tune_heaps(*, frugal: bool = False) -> None:
     """Call this before importing numpy or Polars, whose threads would get heaps first.
 
-    A `frugal` worker gives freed memory back at once, which costs a tenth of its speed. That suits
+    A `frugal` worker gives freed memory back at once, which costs a fifth of its speed. That suits
     one with several roles, whose peaks would add up.
     """
     # glibc gives each thread a heap of its own, and each keeps a round's worth of freed buffers.
     # So does Polars's allocator, jemalloc. Its one heap keeps freed pages for the next round.
-    kept = f"dirty_decay_ms:{150 if frugal else 4000},muzzy_decay_ms:0"
+    kept = f"dirty_decay_ms:{30 if frugal else 4000},muzzy_decay_ms:0"
     os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:1,{kept}")
     libc = ctypes.CDLL(None)
     if mallopt := getattr(libc, "mallopt", None):
