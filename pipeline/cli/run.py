@@ -48,7 +48,7 @@ def command(
 
     started = time.time()
     roles = [each.value for each in Role if not role or each in role]
-    tune_process(frugal=len(roles) > 1)
+    tune_process(roles)
 
     from pipeline.alerts.settings import AlertSettings
     from pipeline.bus.operations.logs import start_log

@@ -85,8 +85,9 @@ def tampered(arguments):
     parser.add_argument("--on")
     parser.add_argument("--set", action="append", default=[])
     options, others = parser.parse_known_args(arguments)
-    process.tune_process(frugal=sum(word.startswith("--role") for word in others) != 1)
-    process.tune_process = lambda frugal: None  # or `run` would start a second trimming thread
+    every = ("assign", "update", "score")
+    process.tune_process([role for role in every if {role, f"--role={role}"} & {*others}] or every)
+    process.tune_process = lambda roles: None  # or `run` would start a second trimming thread
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as `main` would, but these options import numpy
     for change in options.set:
         name, value = change.split("=")

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="these
 TUNED = """
 import ctypes, threading, time
 from pipeline.bus.operations.process import Trimmed, tune_process
-tune_process(frugal={})
+tune_process({})
 """
 THREADS = """
 import polars
@@ -38,8 +38,8 @@ assert not lock.locked()
 """
 
 
-def run(script, frugal=True):
-    command = [sys.executable, "-c", TUNED.format(frugal) + script]
+def run(script, roles=("update", "score")):
+    command = [sys.executable, "-c", TUNED.format(roles) + script]
     return subprocess.run(command, capture_output=True, text=True, timeout=30)
 
 
@@ -52,4 +52,4 @@ def test_holes_between_buffers_that_are_kept_are_given_back():
 
 
 def test_any_worker_gives_back_the_holes_before_it_learns():
-    assert run(HOLES + LEARNING, frugal=False).returncode == 0
+    assert run(HOLES + LEARNING, ["update"]).returncode == 0

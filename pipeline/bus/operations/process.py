@@ -4,18 +4,23 @@ import ctypes
 import os
 import threading
 import time
+from collections.abc import Collection
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+KEPT_MS = 4000  # for which Polars keeps freed pages, since taking them again is slow
 TRIM_SECONDS = 2.0  # much more often, taking the pages again would slow the worker
 
 
-def tune_process(*, frugal: bool) -> None:
+def tune_process(roles: Collection[str]) -> None:
     """For a worker. On a round's small frames, Polars's threads cost more than they gain."""
     os.environ.setdefault("POLARS_MAX_THREADS", "1")
-    tune_heaps(frugal=frugal)
+    if len(roles) > 1:
+        tune_heaps(frugal=True, kept_ms=30)
+    else:  # The tables and the learner leave `update` little room for pages that it does not use.
+        tune_heaps(kept_ms=300 if "update" in roles else KEPT_MS)
 
 
-def tune_heaps(*, frugal: bool = False) -> None:
+def tune_heaps(*, frugal: bool = False, kept_ms: int = KEPT_MS) -> None:
     """Call this before importing numpy or Polars, whose threads would get heaps first.
 
     A `frugal` worker gives freed memory back at once, which costs a fifth of its speed. That suits
@@ -23,7 +28,7 @@ def tune_heaps(*, frugal: bool = False) -> None:
     """
     # glibc gives each thread a heap of its own, and each keeps a round's worth of freed buffers.
     # So does Polars's allocator, jemalloc. Its one heap keeps freed pages for the next round.
-    kept = f"dirty_decay_ms:{30 if frugal else 4000},muzzy_decay_ms:0"
+    kept = f"dirty_decay_ms:{kept_ms},muzzy_decay_ms:0"
     os.environ.setdefault("_RJEM_MALLOC_CONF", f"narenas:1,{kept}")
     libc = ctypes.CDLL(None)
     if mallopt := getattr(libc, "mallopt", None):

@@ -67,6 +67,7 @@ class Worker:
             limits = message_limits(admin, (topic_name(self._store.settings, t) for t in written))
         self._limit = min(self._limit, min(limits.values()) - blocks.FRAMING)
         sys.setswitchinterval(SWITCH_SECONDS)
+        gc.collect()
         gc.freeze()  # A full collection would hold up a round.
         asyncio.run(self._serve())
         if isinstance(self._error, RarepathError):
