@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,6 @@ from pipeline.bus.agents.grouper import GrouperAgent
 from pipeline.bus.agents.learner import LearnerAgent
 from pipeline.bus.agents.score import ScoreAgent
 from pipeline.bus.agents.update import UpdateAgent
-from pipeline.bus.operations.monitoring import monitoring
 from pipeline.bus.operations.process import Trimmed
 from pipeline.bus.operations.worker import Worker
 from pipeline.bus.redis.models import Models
@@ -84,13 +83,21 @@ def serve(
     )
     own = [agent for agent in agents if ROLE_OF[agent.topic] in roles]
     worker = Worker(store, own, membership.beat, large_work)
-    with monitoring(store, worker):
+    with _monitoring(store, worker):
         membership.join()
         try:
             worker.run()
         finally:
             with suppress(RedisError):
                 membership.leave()
+
+
+def _monitoring(store: Store, worker: Worker) -> AbstractContextManager[None]:
+    if store.settings.metrics_port is None:
+        return nullcontext()
+    from pipeline.bus.operations.monitoring import monitoring  # Its HTTP server takes memory.
+
+    return monitoring(store, worker)
 
 
 def _declared(
