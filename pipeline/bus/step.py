@@ -61,6 +61,7 @@ class Batch:
     times: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
     # From any other topic: the frames that were sent to this partition, each once, by type.
     frames: dict[str, list[pl.DataFrame]] = field(default_factory=dict)
+    backlog: bool = False  # whether the blocks that have come lately are of a backlog
 
 
 def received(batches: Iterable[Batch], block_type: str) -> Iterator[pl.DataFrame]:

@@ -12,6 +12,7 @@ from pipeline.bus.redis.models import Models
 from pipeline.bus.redis.scoring import SCORED
 from pipeline.bus.step import MESSAGE_TIME, Batch, Output
 from pipeline.detector.learning import warm_up
+from pipeline.detector.learning.learner import Learner
 from pipeline.detector.model.archive import unpack
 from pipeline.detector.model.version import Model
 from pipeline.detector.settings import DetectorSettings
@@ -59,6 +60,23 @@ def test_input_does_not_wait_for_ever_for_an_offer_that_was_lost(store, monkeypa
     monkeypatch.setattr(learner, "OFFER_SECONDS", 0)
     publisher.step(tick, output)
     assert output.increments["warm_up"]["settled"] == 50
+
+
+@pytest.mark.parametrize("backlog", [False, True])
+def test_only_in_a_backlog_is_the_index_of_relations_freed_for_learning(
+    store, trained, monkeypatch, backlog
+):
+    monkeypatch.setattr(learner, "MIN_VERSION_SECONDS", 0)
+    models = Models(store)
+    store.redis.hset(store.key(SCORED), "0", models.load(trained).version)
+    store.redis.hset(store.key("counters"), "learned", trained.model.settings.refresh)
+    agent = LearnerAgent(store, models, DetectorSettings())
+    state = agent.new_state(0)
+    state.learner = Learner(models.checkpoint())
+    relations = state.learner.model.relations
+    index = relations.index
+    agent.step([Batch(0, state, time.time(), backlog=backlog)], Output())
+    assert (relations.index is not index) == backlog
 
 
 @pytest.mark.parametrize("rolled_back", [False, True])

@@ -162,10 +162,13 @@ def test_a_large_round_takes_turns_with_other_large_work(store, share, in_backgr
 def test_an_agent_waits_for_a_fuller_round_only_if_nobody_waits_for_it(
     store, options, gathers_live, gathers_a_backlog
 ):
-    runner = BlockRunner(Agent("trajectories", lambda *_: None, **options), store, APP, None)
+    batches = []
+    agent = Agent("trajectories", lambda given, _: batches.extend(given), **options)
+    runner = BlockRunner(agent, store, APP, None)
     assert bool(runner.request().gather) == gathers_live
     asyncio.run(runner.handle(Fetch(frozenset([0]), {0: block_part("a", time.time() - 60)})))
     assert bool(runner.request().gather) == gathers_a_backlog
+    assert [batch.backlog for batch in batches] == [True]
 
 
 def test_only_kafkas_errors_may_go_unheard(caplog):

@@ -121,7 +121,7 @@ class LearnerAgent:
         awaited = answer_assign(self._store, output)
         if catalogue and not self._store.settings.frozen:
             self._collect(state, batch.frames.get("samples", []))
-            checkpoint = self._learn(state, catalogue, batch.now, awaited, output)
+            checkpoint = self._learn(batch, catalogue, awaited, output)
         if catalogue and (requests := self._store.get(UNDONE_HABITS)):
             checkpoint = with_undone(checkpoint or self._unchanged_version(), requests)
             state.learner = None  # it starts again from what is published here
@@ -185,11 +185,13 @@ class LearnerAgent:
             excess -= len(state.samples.pop(0))
 
     def _learn(
-        self, state: LearnerState, catalogue: Catalogue, now: float, awaited: bool, output: Output
+        self, batch: Batch, catalogue: Catalogue, awaited: bool, output: Output
     ) -> Checkpoint | None:
+        state: LearnerState = batch.state
         counters = self._store.counters()
         counted = counters.get("learned", 0) + counters.get("withheld", 0)
-        new, waited = counted - int(self._store.get(COUNTED) or 0), abs(now - catalogue.published)
+        new = counted - int(self._store.get(COUNTED) or 0)
+        waited = abs(batch.now - catalogue.published)
         if new <= 0 or (waited < MIN_VERSION_SECONDS and not awaited):
             return None
         if state.learner is None or state.learner.model.version != catalogue.version:
@@ -208,6 +210,8 @@ class LearnerAgent:
         # What was sampled under a model that has since been replaced goes with it.
         samples = state.take_samples(since=catalogue.loaded)
         with self._large_work:
+            if batch.backlog:  # `update` now waits, so the memory of this cache serves the merge.
+                vars(state.learner.model.relations).pop("index", None)
             model = state.learner.learn(take_transitions(self._store, output), samples)
         output.set(COUNTED, b"%d" % counted)
         # A flag holds for as long as the workers are given it, and does not enter the model.

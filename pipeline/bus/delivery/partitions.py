@@ -97,7 +97,7 @@ class OwnedPartition(ABC):
         return 0.0
 
     def batch(self, now: float) -> Batch:
-        return Batch(self.partition, self.state, now)
+        return Batch(self.partition, self.state, now, backlog=self.backlog_age() > 0)
 
     def _advance(self, part: Fetched, output: Output, counter: str) -> None:
         self.position, self.behind, self.fed = part.end, part.behind, bool(part.messages)

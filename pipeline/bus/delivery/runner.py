@@ -61,8 +61,8 @@ log = logging.getLogger(__name__)
 class Runner(ABC, Generic[Owned]):
     """`steps` runs the agent's steps; with None, any free thread does.
 
-    `share` scales the size of its rounds. A large round holds `large_work`, unless the agent runs
-    in the background.
+    `share` scales the size of its rounds. A round that is large or of a backlog holds
+    `large_work`, unless the agent runs in the background.
     """
 
     policy: FetchPolicy
@@ -199,10 +199,10 @@ class Runner(ABC, Generic[Owned]):
         return self.agent.tick is not None and time.monotonic() - self._ticked >= self.agent.tick
 
     def _prepare(self, fetch: Fetch, now: float) -> Commit | None:
-        size = sum(part.size for part in fetch.parts.values())
-        size += sum(each.size for each in self._owned.values())
-        is_large = size > LARGE_SHARE * self._size and not self.agent.in_background
-        with self._large_work if is_large else ANY_TIME:
+        owned = self._owned.values()
+        size = sum(part.size for part in fetch.parts.values()) + sum(each.size for each in owned)
+        is_large = size > LARGE_SHARE * self._size or any(each.backlog_age() for each in owned)
+        with self._large_work if is_large and not self.agent.in_background else ANY_TIME:
             return self._planned(fetch, now)
 
     def _planned(self, fetch: Fetch, now: float) -> Commit | None:
