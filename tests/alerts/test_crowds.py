@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 from functools import cache
 
 import numpy as np
+import orjson
 import polars as pl
 import pytest
 
 from pipeline.alerts.allow_list import AllowList
 from pipeline.alerts.budget import daily_rate
+from pipeline.alerts.correlation.crowds import Crowds
 from pipeline.alerts.feedback import Feedback
 from pipeline.alerts.settings import AlertSettings
 from pipeline.detector.alerting import Alerter
@@ -340,3 +342,14 @@ def test_a_peer_to_peer_program_is_called_that_and_is_no_attack():
 def test_alerts_a_day_are_not_scaled_up_from_a_short_run():
     assert daily_rate(3, hours=1, budget=10) == "within the budget of 10 a day"
     assert daily_rate(25, hours=48, budget=10) == "or 12 a day, over the budget of 10 a day"
+
+
+def test_a_finding_that_waits_for_its_crowd_is_released_unchanged_also_after_a_restart():
+    finding = {"kind": "beacon", "subject": 2**63 + 1, "subject_newness": 1.0, "clock": 0.1}
+    finding |= {"host": "10.0.0.5", "terms": {"rhythm": 1.5}, "domain": None}
+    crowds, restarted = Crowds(), Crowds()
+    crowd = crowds.count(finding, has_alert=False)
+    stored = orjson.loads(orjson.dumps(crowds.memory.dump()))
+    assert stored[0][1]["10.0.0.5"]["finding"] == finding
+    restarted.memory.apply(stored)
+    assert crowds.release(crowd) == restarted.release(crowd) == [finding]

@@ -2,7 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+
+import orjson
+from pydantic import PlainSerializer, PlainValidator
 
 from pipeline.alerts.correlation.bounded_map import BoundedMap, stable_key
 from pipeline.kinds import KINDS
@@ -13,12 +16,22 @@ MAX_COUNTED = 64  # hosts of one crowd; more add little to its score
 MAX_WAITING = 16_384  # hosts, over all crowds
 
 
+def _as_json(finding: Record) -> str:
+    return orjson.dumps(finding).decode()
+
+
+# A finding that waits is kept as JSON, in a third of the memory. It is stored as that object.
+_Waiting = Annotated[
+    str, PlainValidator(_as_json), PlainSerializer(lambda text: orjson.Fragment(text))
+]
+
+
 @dataclass
 class Joiner:
     """One host of a crowd."""
 
     clock: float
-    finding: Record | None  # It is kept only until the host has an alert.
+    finding: _Waiting | None  # It is kept only until the host has an alert.
 
 
 class Crowd(NamedTuple):
@@ -40,7 +53,7 @@ class Crowds:
         known = self.memory.get(key) or {}
         hosts = {host: each for host, each in known.items() if abs(clock - each.clock) <= together}
         if finding["host"] in hosts or len(hosts) < MAX_COUNTED:
-            hosts[finding["host"]] = Joiner(clock, None if has_alert else finding)
+            hosts[finding["host"]] = Joiner(clock, None if has_alert else _as_json(finding))
             self.memory[key] = hosts
         nats = TERMS["crowd"].weight * math.log(len(hosts)) * finding["subject_newness"]
         return Crowd(key, len(hosts), nats)
@@ -48,6 +61,6 @@ class Crowds:
     def release(self, crowd: Crowd) -> list[Record]:
         """The findings that waited for the crowd to have an alert."""
         hosts = self.memory.get(crowd.key) or {}
-        if waiting := [each.finding for each in hosts.values() if each.finding]:
+        if waiting := [orjson.loads(each.finding) for each in hosts.values() if each.finding]:
             self.memory[crowd.key] = {host: Joiner(e.clock, None) for host, e in hosts.items()}
         return waiting
