@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 
 import polars as pl
@@ -111,8 +112,11 @@ class LearnerAgent:
 
     def step(self, batches: list[Batch], output: Output) -> None:
         batch = batches[0]  # partitions that were added later get no blocks
-        if batch.partition:
-            return
+        if not batch.partition:
+            with ExitStack() as until_packed:
+                self._step(batch, until_packed, output)
+
+    def _step(self, batch: Batch, until_packed: ExitStack, output: Output) -> None:
         state: LearnerState = batch.state
         listed = self._store.get(CATALOGUE)
         catalogue = Catalogue.parse(listed)
@@ -121,7 +125,7 @@ class LearnerAgent:
         awaited = answer_assign(self._store, output)
         if catalogue and not self._store.settings.frozen:
             self._collect(state, batch.frames.get("samples", []))
-            checkpoint = self._learn(batch, catalogue, awaited, output)
+            checkpoint = self._learn(batch, catalogue, awaited, until_packed, output)
         if catalogue and (requests := self._store.get(UNDONE_HABITS)):
             checkpoint = with_undone(checkpoint or self._unchanged_version(), requests)
             state.learner = None  # it starts again from what is published here
@@ -185,7 +189,12 @@ class LearnerAgent:
             excess -= len(state.samples.pop(0))
 
     def _learn(
-        self, batch: Batch, catalogue: Catalogue, awaited: bool, output: Output
+        self,
+        batch: Batch,
+        catalogue: Catalogue,
+        awaited: bool,
+        until_packed: ExitStack,
+        output: Output,
     ) -> Checkpoint | None:
         state: LearnerState = batch.state
         counters = self._store.counters()
@@ -209,10 +218,10 @@ class LearnerAgent:
             return None
         # What was sampled under a model that has since been replaced goes with it.
         samples = state.take_samples(since=catalogue.loaded)
-        with self._large_work:
-            if batch.backlog:  # `update` now waits, so the memory of this cache serves the merge.
-                vars(state.learner.model.relations).pop("index", None)
-            model = state.learner.learn(take_transitions(self._store, output), samples)
+        until_packed.enter_context(self._large_work)
+        if batch.backlog:  # `update` now waits, so the memory of this cache serves the merge.
+            vars(state.learner.model.relations).pop("index", None)
+        model = state.learner.learn(take_transitions(self._store, output), samples)
         output.set(COUNTED, b"%d" % counted)
         # A flag holds for as long as the workers are given it, and does not enter the model.
         return replace(state.learner.checkpoint, model=replace(model, settings=state.trained_with))

@@ -34,7 +34,7 @@ def tune_heaps(*, frugal: bool = False, kept_ms: int = KEPT_MS) -> None:
     if mallopt := getattr(libc, "mallopt", None):
         mallopt(M_ARENA_MAX, 1)
         # The buffers of a model or a dump would leave holes in the heap that are never given back.
-        mallopt(M_MMAP_THRESHOLD, 768 << 10 if frugal else 6 << 20)
+        mallopt(M_MMAP_THRESHOLD, 384 << 10 if frugal else 6 << 20)
         mallopt(M_TRIM_THRESHOLD, 16 << 20 if frugal else 64 << 20)
     if frugal:
         threading.Thread(target=_keep_trimming, daemon=True).start()
