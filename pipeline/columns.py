@@ -1,8 +1,14 @@
-"""Adding and dropping a batch's columns without a query, which can cost more than a stage."""
+"""Changing a batch without a query, whose fixed cost can exceed that of a stage.
+
+Where a stage needs one, it calls `select_seq` or `with_columns_seq`. Those stay in the caller's
+thread, and waking Polars's threads would take longer than a small batch does.
+"""
 
 from typing import Any
 
 import polars as pl
+
+from pipeline.arrays import Flags
 
 
 def extended(batch: pl.DataFrame, **columns: Any) -> pl.DataFrame:
@@ -16,6 +22,12 @@ def without(batch: pl.DataFrame, *names: str) -> pl.DataFrame:
     for name in set(names).intersection(batch.columns):
         kept.drop_in_place(name)
     return kept
+
+
+def filtered(batch: pl.DataFrame, kept: Flags | pl.Series) -> pl.DataFrame:
+    """The marked rows. It goes column by column, and so does not wait for Polars's threads."""
+    mask = pl.Series(kept)
+    return pl.DataFrame([column.filter(mask) for column in batch.get_columns()])
 
 
 def compacted(table: pl.DataFrame) -> pl.DataFrame:

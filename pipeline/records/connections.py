@@ -117,7 +117,7 @@ def oriented(flows: pl.DataFrame) -> pl.DataFrame:
     """Make the client the source of every row, and add `turned` for the rows that changed."""
     flows = without(flows, "turned")
     uncounted = min(flows[name].null_count() for name in ("dst_bytes", "dst_packets"))
-    one_way = uncounted > 0 and bool(flows.select(_ANY_ONE_WAY).item())
+    one_way = uncounted > 0 and bool(flows.select_seq(_ANY_ONE_WAY).item())
     if not (one_way or flows["midstream"].any()):
         return extended(flows, turned=np.zeros(len(flows), bool))
     ranks = {f"{end}_rank": server_ranks(flows[f"{end}_port"]) for end in ("src", "dst")}

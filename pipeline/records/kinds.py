@@ -50,7 +50,7 @@ class RecordKind:
         return [*dict.fromkeys((*self.amounts, *read))]
 
     def observe(self, records: pl.DataFrame) -> Observed:
-        return {c.name: c.to_numpy(writable=True) for c in records.select(self._named_observed)}
+        return {c.name: c.to_numpy(writable=True) for c in records.select_seq(self._named_observed)}
 
     @cached_property
     def _named_observed(self) -> list[pl.Expr]:
@@ -62,7 +62,7 @@ def _text(column: str) -> pl.Expr:
 
 
 def _flow_ports(flows: pl.DataFrame) -> Keys:
-    ports = flows.select(PORT.fill_null(-1)).to_series().to_numpy()
+    ports = flows.select_seq(_PORT_NUMBER).to_series().to_numpy()
     return mix(text_keys(flows["proto"]), ports.astype(np.int64))
 
 
@@ -79,6 +79,7 @@ def _on(protocol: str, ports: Iterable[int]) -> pl.Expr:
     return ((pl.col("proto") == protocol) & pl.col("dst_port").is_in(list(ports))).fill_null(False)
 
 
+_PORT_NUMBER = PORT.fill_null(-1)
 _PROTOCOL = pl.col("proto").fill_null("ip")
 
 FLOWS = RecordKind(

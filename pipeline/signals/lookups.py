@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Flags, Floats, Integers
+from pipeline.columns import filtered
 from pipeline.compiled import compiled
 from pipeline.durations import DAY, HOUR
 from pipeline.keys import Keys, mix, text_keys
@@ -47,7 +48,8 @@ def describe_names(records: pl.DataFrame, lookups: Flags) -> Observed:
     """The fields of `Observations` about the name that each lookup asks for."""
     (names, stems), lengths = np.zeros((2, len(records)), np.uint64), np.zeros(len(records))
     if len(rows := np.flatnonzero(lookups)):
-        parts = records["query", "query_domain"][rows].with_columns(_NAME).with_columns(**_PARTS)
+        asked = filtered(records["query", "query_domain"], lookups)
+        parts = asked.with_columns_seq(_NAME).with_columns_seq(**_PARTS)
         names[rows], stems[rows] = text_keys(parts["name"]), text_keys(parts["stem"])
         lengths[rows] = parts["length"].to_numpy()
     return {"name": names, "name_stem": stems, "name_length": lengths}

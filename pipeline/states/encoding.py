@@ -92,7 +92,7 @@ class Encoding:
         return {n: v.to_physical().cast(pl.Int64).fill_null(MAX_VALUES) for n, v in known.items()}
 
     def encode(self, records: pl.DataFrame) -> Encoded:
-        kind, ranks = kind_of(self.sensor), records.select(**self._ranks)
+        kind, ranks = kind_of(self.sensor), records.select_seq(**self._ranks)
         places, unfamiliar = [], np.zeros(len(records))
         for name, block in self.blocks.items():
             rank = ranks[name].to_numpy()

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from pipeline.arrays import Flags
-from pipeline.columns import extended
+from pipeline.columns import extended, filtered
 from pipeline.detector.policy.contacts import ENDS, FACTS, facts, is_contact
 from pipeline.keys import mix
 from pipeline.markov import PADDING, TransitionCounts
@@ -68,7 +68,7 @@ def what_to_learn(
         TransitionCounts.of(*np.divmod(edges, 1 << 32), counts),
         int(np.sum(hop & ~learned)),
         extended(
-            seen.records[sample_columns(kind_of_batch(seen.records))][places],
+            filtered(seen.records[sample_columns(kind_of_batch(seen.records))], sampled | contact),
             learn=sampled[places],
             contact=contact[places],
             number=trajectories.step[places],

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from pipeline.columns import extended, without
+from pipeline.columns import extended, filtered, without
 from pipeline.detector.model.version import Model
 from pipeline.detector.tracking.entities import identify
 from pipeline.errors import RarepathError
-from pipeline.records.schema import without_lookups
 
 SLICE = 50_000  # records whose vectors and distances are held at once
 
@@ -35,13 +34,17 @@ def with_states(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
 
 def locate(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
     """A lookup has no state of its own, and is given the first."""
-    flows = ~identified["lookup"].to_numpy() if "lookup" in identified else slice(None)
+    flows = (
+        ~identified["lookup"].to_numpy()
+        if "lookup" in identified
+        else np.ones(len(identified), bool)
+    )
     rows, (distances, isolations, unfamiliar) = (
         np.zeros(len(identified), int),
         np.zeros((3, len(identified))),
     )
-    features = [*model.record_kind.feature_columns, *(["lookup"] if "lookup" in identified else ())]
-    if len(some := without_lookups(identified[features])):
+    some = identified[model.record_kind.feature_columns]
+    if len(some := some if flows.all() else filtered(some, flows)):
         vectors, unfamiliar[flows] = model.encoding.encode(some)
         located = model.contexts.locate(vectors, model.baseline.support)
         rows[flows], distances[flows], isolations[flows] = located

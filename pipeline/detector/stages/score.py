@@ -59,4 +59,6 @@ def _searched(model: Model, trajectories: pl.DataFrame) -> pl.DataFrame:
 
 
 def _scores(model: Model, searched: pl.DataFrame) -> Floats:
-    return searched.select(SCORES[model.settings.score]).to_series().to_numpy().astype(np.float64)
+    return (
+        searched.select_seq(SCORES[model.settings.score]).to_series().to_numpy().astype(np.float64)
+    )

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from pipeline.columns import extended, without
+from pipeline.columns import extended, filtered, without
 from pipeline.detector.model.version import Model
 from pipeline.detector.policy.withholding import what_to_learn
 from pipeline.detector.stages.score import EVIDENCE, selected_score
@@ -75,7 +75,7 @@ def update(
 
     flows = ~seen.lookup
     if not flows.all():
-        records = records.filter(flows)
+        records = filtered(records, flows)
     counts = row_counts(records, seen.opens[flows], seen.duplicate[flows], seen.incidental[flows])
     counts["evicted"] = seen.evicted
     if not learning:

@@ -102,7 +102,7 @@ def describe(flows: pl.DataFrame, servers: Keys, ports: Keys) -> Observed:
     """What `assemble` reads of each row, given the keys of its server's address and port."""
     client_ports = np.fmax(flows["src_port"].to_numpy(), -1).astype(np.int64)
     socket = mix(text_keys(flows["src_ip"]), servers, ports, client_ports)
-    return {"socket": socket} | {fact.name: fact.to_numpy() for fact in flows.select(_FACTS)}
+    return {"socket": socket} | {fact.name: fact.to_numpy() for fact in flows.select_seq(_FACTS)}
 
 
 def assemble(rows: Observed, claim: Callable[[Keys, NDArray[np.uint8]], Claimed]) -> Assembled:

@@ -62,12 +62,12 @@ def with_peers(flows: pl.DataFrame) -> pl.DataFrame:
         flows = flows.with_columns(
             direction=pl.when(proxied).then(pl.lit("outbound")).otherwise("direction")
         )
-    return flows.with_columns(**_PEER)
+    return flows.with_columns_seq(**_PEER)
 
 
 def _with_hosts(flows: pl.DataFrame, home_nets: tuple[str, ...]) -> pl.DataFrame:
     """In NumPy and on whole columns, since each part of a Polars query has a fixed cost."""
-    marks = {column.name: column.to_numpy() for column in flows.select(**_MARKS)}
+    marks = {column.name: column.to_numpy() for column in flows.select_seq(**_MARKS)}
     source, destination = (
         home_networks(home_nets).contains(flows[f"{end}_ip"]) | (marks[end] & (not home_nets))
         for end in ("src", "dst")
