@@ -4,9 +4,12 @@ The first pass measures every record, and so learns who talks to whom and how mu
 second ranks every record with that knowledge, as `detect` does with a model's.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Self
+from itertools import islice, starmap
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -55,15 +58,13 @@ class Survey:
         measured = _measured(flows, settings, Relations(), without_verdicts)
         relations = period.with_hindsight(census(_all_contacts(*each[:2]) for each in measured))
 
-        findings, flagged, hostile = Spool(), [], []
-        slices = (part for batch in flows for part in batch.iter_slices(RANKED_AT_ONCE))
-        for seen, behaviour, malicious in _measured(slices, settings, relations, policy):
-            scores = rank(seen, behaviour, None, relations, policy, malicious, every_from=WEAK)
-            if len(scores.findings):
-                findings.append(scores.findings)
-            places = np.flatnonzero(scores.flagged & (scores.reported | np.isinf(seen.silence)))
-            flagged.append(_contacts(seen, behaviour, scores.flagged, places))
-            hostile.append(_is_hostile(scores))
+        findings, flagged, hostile = Spool(), list[pl.DataFrame](), list[Flags]()
+        for ranked in _ranked(flows, settings, relations, policy):
+            # An alert takes its samples batch by batch, so the findings of one stay together.
+            if found := [each.findings for each in ranked if len(each.findings)]:
+                findings.append(pl.concat(found, how="diagonal_relaxed"))
+            flagged += (each.flagged for each in ranked)
+            hostile += (each.hostile for each in ranked)
         sensor = next(iter(flows))["sensor"][0]
         return cls(
             sensor, period, relations, pl.concat(flagged), np.concatenate(hostile), findings, policy
@@ -108,9 +109,32 @@ class Survey:
         return min(max(scores[enough], WEAK), 1.0) if enough < len(scores) else WEAK
 
 
+class _Ranked(NamedTuple):
+    findings: pl.DataFrame
+    flagged: pl.DataFrame  # contacts
+    hostile: Flags
+
+
+def _ranked(
+    flows: Spool, settings: DetectorSettings, relations: Relations, policy: Policy
+) -> Iterator[list[_Ranked]]:
+    """For each batch, the results of its slices."""
+
+    def of(seen: Observations, behaviour: Behaviour, malicious: Flags) -> _Ranked:
+        scores = rank(seen, behaviour, None, relations, policy, malicious, every_from=WEAK)
+        places = np.flatnonzero(scores.flagged & (scores.reported | np.isinf(seen.silence)))
+        flagged = _contacts(seen, behaviour, scores.flagged, places)
+        return _Ranked(scores.findings, flagged, _is_hostile(scores))
+
+    counts = [math.ceil(len(batch) / RANKED_AT_ONCE) for batch in flows.batches(["ts"])]
+    slices = (part for batch in flows for part in batch.iter_slices(RANKED_AT_ONCE))
+    with closing(_measured(slices, settings, relations, policy)) as measured:
+        yield from ([*starmap(of, islice(measured, count))] for count in counts)
+
+
 def _measured(
     flows: Iterable[pl.DataFrame], settings: DetectorSettings, relations: Relations, policy: Policy
-) -> Iterator[tuple[Observations, Behaviour, Flags]]:
+) -> Generator[tuple[Observations, Behaviour, Flags], None, None]:
     tracker = Tracker(settings)
     for batch, description in ahead((batch, Description.of(batch)) for batch in flows):
         seen, malicious = tracker.observe(
