@@ -21,7 +21,8 @@ from pipeline.records.outlines import outlines_of
 MIN_TEXTS = 2000  # Fewer records are decoded sooner one by one.
 MIN_ALIKE = 500  # So is a group of fewer than this.
 _RECORDS_PER_OUTLINE = 50  # Looking at an outline takes about as long as decoding so many saves.
-_MIN_COMMON_SHARE = 0.1  # of the records, which those outlines must cover to be worth the look
+# Outlines are examined only if the commonest ones cover this share of the records.
+_MIN_COMMON_SHARE = 0.1
 _TEXTS = pl.List(pl.String)
 
 Kind = Format | str  # a format, or what records are skipped as
@@ -45,7 +46,7 @@ class _Outline(NamedTuple):
     number: int
     record: dict[str, Any]
     kind: Kind
-    sources: dict[str, _Source]  # of the fields that are not null
+    sources: dict[str, _Source]  # where each field that is not null lies
 
 
 @dataclass

@@ -34,7 +34,7 @@ class Fetched:
     size: int = 0
     lost: int = 0  # offsets from `start` on that retention had removed
     behind: bool = True
-    last_size: int = 0  # of the last message
+    last_size: int = 0  # the bytes that the last message added to `size`
 
     def room(self, want: Want) -> int:
         """The bytes that would be left after another message like the last. A block is large."""
