@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from pipeline.detector.embedded import Scored
 from pipeline.detector.tracking.entities import identify
 from pipeline.history.recorder import Recorder
 from pipeline.ranking.batch import Indicators
@@ -23,22 +22,24 @@ class Recording:
         self._recorder, self._indicators, self._home_net = recorder, indicators, home_net
         self._unalerted = Counter[str]()
 
-    def add(self, records: pl.DataFrame, parts: list[Scored]) -> None:
+    def add(
+        self, records: pl.DataFrame, scored: list[pl.DataFrame], findings: list[pl.DataFrame]
+    ) -> None:
         """Take a batch, and what the detector made of it: all but warm-up and lookups."""
         if not (len(records) and kind_of_batch(records).has_hosts):
             return
         flows, lookup = (~records["lookup"]).cum_sum(), records["lookup"]
-        warm_up_flows = flows[-1] - sum(len(scored.records) for scored in parts)
-        warming = (flows <= warm_up_flows) & bool(warm_up_flows or not parts)
+        warm_up_flows = flows[-1] - sum(map(len, scored))
+        warming = (flows <= warm_up_flows) & bool(warm_up_flows or not scored)
         if self._indicators and warming.any():
             listed = self._indicators(identify(records.filter(warming), self._home_net))
             self._unalerted.update(listed["indicator"].drop_nulls())
         if self._recorder:
             if len(unscored := records.filter(warming | lookup)):
                 self._recorder.add(identify(unscored, self._home_net))
-            for scored in parts:
-                self._recorder.add(scored.records)
-            if findings := [scored.findings for scored in parts if len(scored.findings)]:
+            for part in scored:
+                self._recorder.add(part)
+            if findings := [part for part in findings if len(part)]:
                 self._recorder.add_findings(
                     findings_of(pl.concat(findings, how="diagonal_relaxed"))
                 )

@@ -154,9 +154,11 @@ class FileRun:
             if not is_live(self.logs):
                 prepared = stack.enter_context(closing(ahead(prepared)))
             for batch in prepared:
-                parts = []
+                # Not each `Scored`: a batch of sparse logs would then hold a hundred versions.
+                judged, findings = [], []
                 for scored in self.detector.process(batch):
-                    parts.append(scored)
+                    judged.append(scored.records)
+                    findings.append(scored.findings)
                     results.follow(scored)
                     self.summary.add(scored)
                     with stop.on_failure():
@@ -164,7 +166,7 @@ class FileRun:
                             scores.write(scored.records, scored.model.threshold)
                         watch(scored)
                 with stop.on_failure():
-                    self._recording.add(batch.records, parts)
+                    self._recording.add(batch.records, judged, findings)
         self._new_alerts, self._unsent = results.opened, results.unsent
         if scores:
             with stop.on_failure():

@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from itertools import count
 from pathlib import Path
 
@@ -157,6 +158,19 @@ def test_what_was_read_ahead_of_a_signal_is_scored_once(day, monkeypatch):
     runs = [detect("conn.log", "--scores", name).exit_code for name in ("1.csv", "2.csv")]
     first, second = (len(pl.read_csv(name)) for name in ("1.csv", "2.csv"))
     assert runs == [128 + signal.SIGTERM, 0] and first and second and first + second == len(day)
+
+
+def test_a_batch_that_spans_many_versions_keeps_only_the_latest_in_memory(monkeypatch):
+    score, models, alive = Detector._score, [], []
+
+    def watched(detector, model, batch):
+        models.append(weakref.ref(model))
+        alive.append(sum(each() is not None for each in models))
+        return score(detector, model, batch)
+
+    monkeypatch.setattr(Detector, "_score", watched)
+    assert detect("conn.log", "--refresh", 100).exit_code == 0
+    assert len(models) > 10 and max(alive) <= 4
 
 
 def test_closed_pipes_save_and_the_next_run_sends_what_they_did_not_take(day):
