@@ -25,7 +25,7 @@ from pipeline.detector.model.version import Model
 from pipeline.detector.stages.assign import assign
 from pipeline.identity.names import Names
 from pipeline.records import Rejection, parse_messages
-from pipeline.records.health import HealthCheck
+from pipeline.records.health import CHECKED, HealthCheck
 from pipeline.records.schema import ANSWER, KDD, LOOKUP, QUESTION, count_lookups, without_lookups
 
 SENSOR = "sensor"  # the kind of record that warm-up has begun with
@@ -33,7 +33,6 @@ WARM_UP = "warm_up"  # a hash: records `offered` to the learner, `settled` by it
 PUBLISHED_REJECTIONS = 100  # All rejected lines of a message are counted, and this many published.
 EXCERPT = 1000  # bytes of a rejected message
 KEY_LENGTH = 256  # bytes of a message key that name an entity
-CHECKED = ("partition", "ts", "duration", "half_seen")  # the columns that the health check reads
 
 log = logging.getLogger(__name__)
 
@@ -138,7 +137,8 @@ class AssignAgent:
         self._offer(records, sightings, records["sensor"][0], output)
 
     def _check_health(self, flows: pl.DataFrame, output: Output) -> None:
-        for (partition,), own in flows[[c for c in CHECKED if c in flows]].group_by("partition"):
+        checked = flows[["partition", *(name for name in CHECKED if name in flows)]]
+        for (partition,), own in checked.group_by("partition"):
             output.count(out_of_order=self._health.count(own, partition).get("out_of_order", 0))
         for notice in self._health.new_notices():
             log.warning(notice)
