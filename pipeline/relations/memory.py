@@ -46,6 +46,10 @@ class Relations:
             index.usual["transferred"] = UNSETTLED_TRANSFER, UNSETTLED_TRANSFER
         return index
 
+    def free_index(self) -> None:
+        """Give up the memory of the index. It is built again if it is needed."""
+        vars(self).pop("index", None)
+
     @cached_property
     def _keyed(self) -> KeyedRows:
         return KeyedRows.of(self.table)

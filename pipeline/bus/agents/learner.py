@@ -219,8 +219,8 @@ class LearnerAgent:
         # What was sampled under a model that has since been replaced goes with it.
         samples = state.take_samples(since=catalogue.loaded)
         until_packed.enter_context(self._large_work)
-        if batch.backlog:  # `update` now waits, so the memory of this cache serves the merge.
-            vars(state.learner.model.relations).pop("index", None)
+        if batch.backlog:  # `update` now waits, so the memory of the index can serve the merge.
+            state.learner.model.relations.free_index()
         model = state.learner.learn(take_transitions(self._store, output), samples)
         output.set(COUNTED, b"%d" % counted)
         # A flag holds for as long as the workers are given it, and does not enter the model.

@@ -34,17 +34,11 @@ def with_states(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
 
 def locate(model: Model, identified: pl.DataFrame) -> pl.DataFrame:
     """A lookup has no state of its own, and is given the first."""
-    flows = (
-        ~identified["lookup"].to_numpy()
-        if "lookup" in identified
-        else np.ones(len(identified), bool)
-    )
-    rows, (distances, isolations, unfamiliar) = (
-        np.zeros(len(identified), int),
-        np.zeros((3, len(identified))),
-    )
-    some = identified[model.record_kind.feature_columns]
-    if len(some := some if flows.all() else filtered(some, flows)):
+    count, features = len(identified), identified[model.record_kind.feature_columns]
+    flows = ~identified["lookup"].to_numpy() if "lookup" in identified else np.ones(count, bool)
+    rows, (distances, isolations, unfamiliar) = np.zeros(count, int), np.zeros((3, count))
+    if flows.any():
+        some = features if flows.all() else filtered(features, flows)
         vectors, unfamiliar[flows] = model.encoding.encode(some)
         located = model.contexts.locate(vectors, model.baseline.support)
         rows[flows], distances[flows], isolations[flows] = located
